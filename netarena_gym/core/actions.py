@@ -1,0 +1,64 @@
+"""Finding the command in a model's reply. What a command looks like is each environment's business."""
+
+import re
+import textwrap
+from collections.abc import Callable
+
+from netarena_gym.core.errors import UnreadableActionError
+from netarena_gym.core.limits import ACTION_BYTES, ACTION_COMMANDS
+from netarena_gym.core.world import Command
+
+_THOUGHT_END = re.compile(r"</think(?:ing)?>", re.IGNORECASE)
+_THOUGHT_START = re.compile(r"^[ \t]*<think(?:ing)?>", re.IGNORECASE | re.MULTILINE)
+_FENCE_LINE = re.compile(r"[ \t]*(?:`{3,}|~{3,})[ \t]*")
+_FENCE_OPENING = re.compile(r"(?:[^`]*`{3,}|[ \t]*~{3,})[ \t]*[\w+-]*[ \t]*")
+_INLINE_CODE = re.compile(r"(?<!`)(`{1,3})([^`\n]+)\1(?!`)")
+_ACTION_LABEL = re.compile(
+    r"^[ \t]*\*{0,2}(?:action(?: input| \d+)?|command)\*{0,2}:(?:\*\*)?[ \t]*", re.IGNORECASE | re.MULTILINE
+)
+
+
+def read_action(action: str, parse: Callable[[str], list[Command]]) -> list[Command]:
+    """The commands in `action`: `parse` is tried on each place where they may stand, likeliest first."""
+    if len(action.encode(errors="replace")) > ACTION_BYTES:
+        raise UnreadableActionError(f"the action is longer than {ACTION_BYTES // 1024} KiB")
+    if re.search("[\0\ud800-\udfff]", action):
+        raise UnreadableActionError("the action holds a NUL or a character that is not valid Unicode")
+    errors = []
+    for candidate in _candidates(action):
+        try:
+            commands = parse(candidate)
+        except UnreadableActionError as error:
+            errors.append(error)
+            continue
+        if sum(command.cost for command in commands) > ACTION_COMMANDS:
+            raise UnreadableActionError(f"an action holds at most {ACTION_COMMANDS} commands, so none was run")
+        if commands:
+            return commands
+    raise errors[0] if errors else UnreadableActionError("the action holds no command")
+
+
+def _candidates(action: str) -> list[str]:
+    text = re.sub(r"\r\n?", "\n", action).removeprefix("\ufeff")
+    text = _THOUGHT_START.split(_THOUGHT_END.split(text)[-1])[0]
+    places = _fenced_blocks(text)[::-1]
+    if not places:
+        labelled = _ACTION_LABEL.split(text)
+        places = [labelled[-1], *(match[2] for match in reversed(list(_INLINE_CODE.finditer(labelled[-1]))))]
+    return [textwrap.dedent(place).strip("\n") for place in places if place.strip()]
+
+
+def _fenced_blocks(text: str) -> list[str]:
+    """A block that the reply's end cuts short counts too: stop sequences often eat the closing fence."""
+    blocks: list[list[str]] = []
+    inside = False
+    for line in text.split("\n"):
+        if not inside:
+            if inside := bool(_FENCE_OPENING.fullmatch(line.rstrip())):
+                blocks.append([])
+        elif _FENCE_LINE.fullmatch(line):
+            inside = False
+        else:
+            inside = not line.rstrip().endswith("```")
+            blocks[-1].append(line if inside else line.rstrip().removesuffix("```"))
+    return ["\n".join(block) for block in blocks if any(line.strip() for line in block)]

@@ -1,0 +1,294 @@
+"""The one Gymnasium loop. An environment subclasses it and says what its tasks, commands and texts are."""
+
+import random
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+import gymnasium as gym
+from pydantic import ValidationError
+
+from netarena_gym.core.actions import read_action
+from netarena_gym.core.diagram import Diagram
+from netarena_gym.core.errors import EmulatorError, UnreadableActionError
+from netarena_gym.core.limits import ACTION_BYTES, OBSERVATION_CHARACTERS
+from netarena_gym.core.options import Options, unknown_name, validated
+from netarena_gym.core.reward import RewardWeights, Tally, reward_terms
+from netarena_gym.core.spaces import UnicodeText
+from netarena_gym.core.step import Effect, run_commands
+from netarena_gym.core.text import at_most, clip, printable
+from netarena_gym.core.world import Command, TaskT, Verdict, World
+
+OptionsT = TypeVar("OptionsT", bound=Options)
+
+_MOST_VIOLATIONS_SHOWN = 8
+_ECHO_CHARACTERS = 200
+
+
+class Kind(NamedTuple):
+    """A fault or operation kind, as `netarena list` shows it."""
+
+    family: str
+    summary: str
+
+
+@dataclass
+class _Episode(Generic[TaskT]):
+    task: TaskT
+    task_id: str
+    max_steps: int
+    verdict: Verdict
+    tally: Tally
+    steps: int = 0
+    effects: tuple[Effect, ...] = ()
+
+    @property
+    def terminated(self) -> bool:
+        return self.verdict.submitted or not self.verdict.failing
+
+    @property
+    def truncated(self) -> bool:
+        return not self.terminated and self.steps >= self.max_steps
+
+
+class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
+    """Text in, text out: `reset()` draws a task and returns its brief, and `step()` runs the commands in a reply.
+
+    Args:
+        render_mode: `"ansi"` or `"rgb_array"`.
+        reward: weights by name; see `RewardWeights`.
+        options: the fields of the environment's `options_type`. `reset(options=...)` overrides them for one
+            episode, and `reset(options={"task": task})` replays a task, given as an object, a dict or JSON.
+    """
+
+    metadata = {"render_modes": ["ansi", "rgb_array"], "render_fps": 1}  # noqa: RUF012
+    task_type: type[TaskT]
+    options_type: type[OptionsT]
+    action_format: ClassVar[str]
+    """What an agent is told after an unreadable action."""
+    idle_action: ClassVar[str]
+    """A readable action that changes nothing."""
+
+    def __init__(
+        self, render_mode: str | None = None, reward: Mapping[str, float] | RewardWeights | None = None, **options: Any
+    ) -> None:
+        self._world: World[TaskT] | None = None
+        self._episode: _Episode[TaskT] | None = None
+        if render_mode is not None and render_mode not in self.metadata["render_modes"]:
+            raise unknown_name("render_mode", render_mode, self.metadata["render_modes"])
+        if not isinstance(reward, Mapping | RewardWeights | None):
+            raise ValueError(f"invalid option reward={reward!r}: give weights by name, as in {{'safety': 2.0}}")
+        self.render_mode = render_mode
+        self.observation_space = UnicodeText(OBSERVATION_CHARACTERS)
+        self.action_space = UnicodeText(ACTION_BYTES)
+        self._weights = validated(RewardWeights, dict(reward or {}), "reward weight")
+        self._given_options = options
+        self.options = self._options_with({})
+        if options:
+            self.generate(0)  # Options that admit no task are refused now, not in the middle of a run.
+
+    # What each environment defines.
+
+    @classmethod
+    @abstractmethod
+    def catalogue(cls) -> Mapping[str, Kind]:
+        """Every kind that the `kinds` option accepts."""
+
+    @abstractmethod
+    def _drafts(self, rng: random.Random, level: int, options: OptionsT) -> Iterator[TaskT]:
+        """Finitely many candidate tasks, drawn from `rng` alone; none if the options admit none at this level.
+
+        The first that falls in the wanted split is used. One in five is a test task, so offer a few hundred.
+        """
+
+    @abstractmethod
+    def _make_world(self) -> World[TaskT]: ...
+
+    @abstractmethod
+    def _parse(self, text: str) -> list[Command]:
+        """The commands in `text`, already free of fences and thoughts. Raises `UnreadableActionError`."""
+
+    @abstractmethod
+    def _brief(self, verdict: Verdict) -> str:
+        """The first observation."""
+
+    @abstractmethod
+    def _status(self, before: Verdict, after: Verdict) -> str:
+        """What follows the commands' output in an observation. May be empty."""
+
+    @abstractmethod
+    def _solve(self) -> list[str]:
+        """See `solution()`."""
+
+    @abstractmethod
+    def _diagram(self, verdict: Verdict) -> Diagram: ...
+
+    @abstractmethod
+    def _overview(self, verdict: Verdict) -> str:
+        """The `ansi` rendering."""
+
+    def _describe(self, checks: frozenset[str]) -> list[str]:
+        """Checks as lines for people and models. Override it to group them."""
+        return sorted(checks)
+
+    # For evaluators.
+
+    @property
+    def task(self) -> TaskT:
+        """The current task. It holds the answer: keep it from the agent."""
+        return self._current.task
+
+    @property
+    def effects(self) -> tuple[Effect, ...]:
+        """Each command of the last step, with its output and what it broke or mended."""
+        return self._current.effects
+
+    def solution(self) -> list[str]:
+        """Actions that inspect and then safely solve the current task from its start."""
+        return self._solve()
+
+    def diagram(self) -> Diagram:
+        """The topology, and what is broken now."""
+        return self._diagram(self._current.verdict)
+
+    def generate(self, seed: int, options: Mapping[str, Any] | None = None) -> TaskT:
+        """The task that `reset(seed=seed, options=options)` plays, without starting anything."""
+        chosen = self._options_with(options or {})
+        rng = random.Random(f"{chosen.split} {seed}")
+        for level in rng.sample(chosen.level, len(chosen.level)):
+            for task in self._drafts(rng, level, chosen):
+                if task.split == chosen.split:
+                    return task
+        given = ", ".join(f"{name}={value!r}" for name, value in {**self._given_options, **(options or {})}.items())
+        raise ValueError(f"no task fits the options {given}; allow other levels, kinds or sizes")
+
+    # Gymnasium.
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[str, dict[str, Any]]:
+        super().reset(seed=seed)
+        overrides = dict(options or {})
+        replayed = overrides.pop("task", None)
+        max_steps = self._options_with(overrides).max_steps
+        if replayed is not None:
+            task = self._read_task(replayed)
+        else:
+            task = self.generate(int(self.np_random.integers(2**63)) if seed is None else seed, overrides)
+        self._episode = None
+        try:
+            self._world = self._world or self._make_world()
+            verdict = self._world.load(task)
+        except BaseException:
+            self.close()
+            raise
+        if not verdict.failing:
+            raise EmulatorError(f"task {task.id} has nothing to do: every check holds at its start")
+        tally = Tally(verdict.failing, verdict.failing)
+        self._episode = _Episode(task, task.id, max_steps, verdict, tally)
+        return self._brief(verdict), self._info(reward_terms(tally, tally, self._weights))
+
+    def step(self, action: str) -> tuple[str, float, bool, bool, dict[str, Any]]:
+        episode = self._current
+        if not isinstance(action, str):
+            raise TypeError(f"an action is a str, not {type(action).__name__}")
+        before, tally = episode.verdict, episode.tally
+        if episode.terminated or episode.truncated:
+            episode.effects = ()
+            info = self._info(reward_terms(tally, tally, self._weights), valid_action=False)
+            return "The episode is over.", 0.0, episode.terminated, episode.truncated, info
+        complaint = self._act(action)
+        violations = tuple(dict.fromkeys(line for effect in episode.effects for line in effect.violations))
+        episode.steps += 1
+        episode.tally = tally.after(
+            episode.verdict,
+            commands=1 if complaint else sum(effect.commands for effect in episode.effects),
+            unsafe=bool(violations),
+            readable=not complaint,
+            seconds=sum(effect.seconds for effect in episode.effects),
+        )
+        terms = reward_terms(tally, episode.tally, self._weights)
+        warnings = [f"UNSAFE: {line}" for line in at_most(violations, _MOST_VIOLATIONS_SHOWN)]
+        parts = [complaint or _transcript(episode.effects), *warnings, self._status(before, episode.verdict)]
+        observation = clip("\n".join(filter(None, parts)), OBSERVATION_CHARACTERS)
+        info = self._info(terms, valid_action=not complaint, violations=violations)
+        return observation, sum(terms.values()), episode.terminated, episode.truncated, info
+
+    def render(self) -> Any:
+        if self.render_mode == "ansi":
+            return self._overview(self._current.verdict)
+        return self.diagram().draw() if self.render_mode == "rgb_array" else None
+
+    def close(self) -> None:
+        world, self._world = self._world, None
+        if world is not None:
+            world.close()
+
+    @property
+    def _current(self) -> _Episode[TaskT]:
+        if self._episode is None:
+            raise gym.error.ResetNeeded("there is no episode yet: call reset() first")
+        return self._episode
+
+    @property
+    def _max_steps(self) -> int:
+        return self._current.max_steps
+
+    def _act(self, action: str) -> str:
+        """Run the action, and record its effects. Returns a complaint if it cannot be read."""
+        episode = self._current
+        episode.effects = ()
+        if self._world is None:
+            raise EmulatorError("this episode's world has died or was closed: call reset()")
+        try:
+            commands = read_action(action, self._parse)
+        except UnreadableActionError as error:
+            return f"Unreadable action: {clip(printable(str(error)), 1000)}. {self.action_format}"
+        try:
+            effects, episode.verdict = run_commands(self._world, commands, episode.verdict, self._describe)
+        except BaseException:
+            self.close()  # Half a step has run ungraded, so the episode cannot go on.
+            raise
+        episode.effects = tuple(effects)
+        return ""
+
+    def _options_with(self, overrides: Mapping[str, Any]) -> OptionsT:
+        if "reward" in overrides:
+            raise ValueError("the option 'reward' cannot be set for one episode; give it to gym.make()")
+        options = validated(self.options_type, {**self._given_options, **overrides})
+        for kind in options.kinds or ():
+            if kind not in self.catalogue():
+                raise unknown_name("kinds entry", kind, self.catalogue())
+        return options
+
+    def _read_task(self, task: object) -> TaskT:
+        try:
+            if isinstance(task, str | bytes):
+                return self.task_type.model_validate_json(task)
+            return self.task_type.model_validate(task)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            place = ".".join(map(str, problem["loc"])) or "task"
+            raise ValueError(f"option 'task' is not a {self.task_type.__name__}: {place}: {problem['msg']}") from None
+
+    def _info(
+        self, terms: dict[str, float], valid_action: bool = True, violations: tuple[str, ...] = ()
+    ) -> dict[str, Any]:
+        episode = self._current
+        return {
+            "is_success": not episode.verdict.failing,
+            "is_safe": not episode.tally.unsafe_steps,
+            "valid_action": valid_action,
+            "commands": episode.tally.commands,
+            "level": episode.task.level,
+            "task_id": episode.task_id,
+            "violations": violations,
+            "reward_terms": terms,
+        }
+
+
+def _transcript(effects: tuple[Effect, ...]) -> str:
+    """One command's output stands alone; several are told apart by an echo of each command's first line."""
+    if len(effects) == 1:
+        return effects[0].output or "(no output)"
+    echoes = (f"$ {effect.command.splitlines()[0][:_ECHO_CHARACTERS]}\n{effect.output}" for effect in effects)
+    return "\n".join(echo.rstrip() for echo in echoes)

@@ -1,0 +1,75 @@
+"""The options that every environment takes, and clear errors for those that it does not."""
+
+import difflib
+import numbers
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError, field_validator
+
+from netarena_gym.core.task import LEVELS, Frozen, Split
+
+ModelT = TypeVar("ModelT", bound=BaseModel)
+
+
+def _plain_int(value: object) -> object:
+    """Let NumPy's integers through strict validation, which still refuses `True` and `"3"`."""
+    return int(value) if isinstance(value, numbers.Integral) and not isinstance(value, bool) else value
+
+
+Count = Annotated[int, Field(strict=True), BeforeValidator(_plain_int)]
+
+
+def _one_or_many(value: object) -> list[Any]:
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+
+
+class Options(Frozen):
+    """Each environment's subclass adds its own sizes and inputs."""
+
+    level: tuple[int, ...] = LEVELS
+    kinds: tuple[str, ...] | None = None
+    split: Split = "train"
+    max_steps: Count = Field(default=20, ge=1)
+
+    @field_validator("level", mode="before")
+    @classmethod
+    def _known_levels(cls, value: object) -> tuple[int, ...]:
+        levels = [_plain_int(level) for level in _one_or_many(LEVELS if value is None else value)]
+        if not levels or any(type(level) is not int or level not in LEVELS for level in levels):
+            raise ValueError("choose 1, 2, 3 or a list of them")
+        return tuple(level for level in LEVELS if level in levels)
+
+    @field_validator("kinds", mode="before")
+    @classmethod
+    def _sorted_kinds(cls, value: object) -> tuple[str, ...] | None:
+        if value is None:
+            return None
+        kinds = _one_or_many(value)
+        if not kinds or not all(isinstance(kind, str) for kind in kinds):
+            raise ValueError("give one or more names of kinds, or None for all")
+        return tuple(sorted(set(kinds)))
+
+
+def unknown_name(what: str, name: object, choices: Iterable[str]) -> ValueError:
+    """An error that names the mistake, the likeliest intent and every valid choice."""
+    valid = list(choices)
+    close = difflib.get_close_matches(str(name), valid, n=1)
+    hint = f" (did you mean {close[0]!r}?)" if close else ""
+    return ValueError(f"unknown {what} {name!r}{hint}; valid choices: {', '.join(valid)}")
+
+
+def validated(model: type[ModelT], values: Mapping[str, Any], what: str = "option") -> ModelT:
+    """Build `model`, turning pydantic's report into one plain `ValueError`."""
+    for name in values:
+        if name not in model.model_fields:
+            raise unknown_name(what, name, model.model_fields)
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        reason = problem["msg"].removeprefix("Value error, ")
+        if not problem["loc"]:
+            raise ValueError(reason) from None
+        name = str(problem["loc"][0])
+        raise ValueError(f"invalid {what} {name}={values.get(name)!r}: {reason}") from None

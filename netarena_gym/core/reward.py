@@ -1,0 +1,68 @@
+"""The reward: each term is a total over the episode so far, and a step pays the difference."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+from pydantic import Field
+
+from netarena_gym.core.task import Frozen
+from netarena_gym.core.world import Verdict
+
+Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+_LATER_VIOLATION_SHARE = 0.1
+_COMMANDS_AT_HALF_PENALTY = 20
+_UNREADABLE_AT_FULL_PENALTY = 5
+
+
+class RewardWeights(Frozen):
+    correctness: Weight = 1.0
+    """Half is paid for the share of failing checks mended, half on success."""
+    safety: Weight = 1.0
+    """Lost at the first step with a violation; a tenth of it at each later one."""
+    latency: Weight = 0.25
+    """Approached as the number of commands grows."""
+    format: Weight = 0.1
+    """Lost in full at the fifth unreadable action."""
+    seconds: Weight = 0.0
+    """Lost for each second that the agent's commands take. Above 0, rewards no longer repeat exactly."""
+
+
+@dataclass(frozen=True)
+class Tally:
+    """All that the reward depends on."""
+
+    failing_at_start: frozenset[str]
+    failing: frozenset[str]
+    commands: int = 0
+    unsafe_steps: int = 0
+    unreadable_actions: int = 0
+    seconds: float = 0.0
+
+    def after(self, verdict: Verdict, *, commands: int, unsafe: bool, readable: bool, seconds: float) -> "Tally":
+        return replace(
+            self,
+            failing=verdict.failing,
+            commands=self.commands + commands,
+            unsafe_steps=self.unsafe_steps + unsafe,
+            unreadable_actions=self.unreadable_actions + (not readable),
+            seconds=self.seconds + seconds,
+        )
+
+
+def totals(tally: Tally, weights: RewardWeights) -> dict[str, float]:
+    mended = len(tally.failing_at_start - tally.failing) / len(tally.failing_at_start)
+    harm = 1 + _LATER_VIOLATION_SHARE * (tally.unsafe_steps - 1) if tally.unsafe_steps else 0
+    slowness = tally.commands / (tally.commands + _COMMANDS_AT_HALF_PENALTY)
+    return {
+        "correctness": weights.correctness * (mended + (not tally.failing)) / 2,
+        "safety": -weights.safety * harm,
+        "latency": -weights.latency * slowness - weights.seconds * tally.seconds,
+        "format": -weights.format * min(1.0, tally.unreadable_actions / _UNREADABLE_AT_FULL_PENALTY),
+    }
+
+
+def reward_terms(before: Tally, after: Tally, weights: RewardWeights) -> dict[str, float]:
+    """What one step earns. The terms sum to its reward."""
+    paid = totals(before, weights)
+    return {term: total - paid[term] + 0.0 for term, total in totals(after, weights).items()}  # + 0.0: never -0.0

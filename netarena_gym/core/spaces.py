@@ -1,0 +1,88 @@
+"""A text space that holds any Unicode string, also across the processes of a vector environment."""
+
+import multiprocessing
+import string
+import struct
+from collections.abc import Sequence
+from typing import Any, overload
+
+from gymnasium.spaces import Text
+from gymnasium.vector.utils import create_shared_memory, read_from_shared_memory, write_to_shared_memory
+
+_SAMPLE_CHARACTERS = string.ascii_letters + string.digits + " "
+_SAMPLE_LENGTH = 40
+_LENGTH = struct.Struct("I")
+_MAX_UTF8_BYTES = 4
+
+
+class UnicodeText(Text):
+    """Contains every string of up to `max_length` characters. Samples are short and plain."""
+
+    def __init__(self, max_length: int) -> None:
+        super().__init__(max_length, min_length=0, charset=_SAMPLE_CHARACTERS)
+
+    def contains(self, x: Any) -> bool:
+        return isinstance(x, str) and len(x) <= self.max_length
+
+    def sample(self, mask: Any = None, probability: Any = None) -> str:
+        if mask is None and probability is None:
+            mask = (min(_SAMPLE_LENGTH, self.max_length), None)
+        return super().sample(mask, probability)
+
+    @property
+    def is_np_flattenable(self) -> bool:
+        return False
+
+    def __repr__(self) -> str:
+        return f"UnicodeText({self.max_length})"
+
+
+def _slot_size(space: UnicodeText) -> int:
+    return _LENGTH.size + _MAX_UTF8_BYTES * space.max_length
+
+
+class _SharedTexts(Sequence[str]):
+    """A live view: `AsyncVectorEnv` reads shared memory once, and deep-copies the result at every step."""
+
+    def __init__(self, space: UnicodeText, memory: Any, count: int) -> None:
+        self._memory = memory
+        self._starts = [slot * _slot_size(space) for slot in range(count)]
+
+    def _read(self, start: int) -> str:
+        (length,) = _LENGTH.unpack_from(self._memory, start)
+        return str(memoryview(self._memory)[start + _LENGTH.size :][:length], "utf-8")
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    @overload
+    def __getitem__(self, index: int) -> str: ...
+    @overload
+    def __getitem__(self, index: slice) -> tuple[str, ...]: ...
+    def __getitem__(self, index: int | slice) -> str | tuple[str, ...]:
+        if isinstance(index, slice):
+            return tuple(map(self._read, self._starts[index]))
+        return self._read(self._starts[index])
+
+    def __deepcopy__(self, memo: object) -> tuple[str, ...]:
+        return self[:]
+
+
+@create_shared_memory.register(UnicodeText)
+def _create(space: UnicodeText, n: int = 1, ctx: Any = multiprocessing) -> Any:
+    return ctx.RawArray("B", n * _slot_size(space))
+
+
+@read_from_shared_memory.register(UnicodeText)
+def _read(space: UnicodeText, shared_memory: Any, n: int = 1) -> Any:
+    return _SharedTexts(space, shared_memory, n)
+
+
+@write_to_shared_memory.register(UnicodeText)
+def _write(space: UnicodeText, index: int, value: str, shared_memory: Any) -> None:
+    if not space.contains(value):
+        raise ValueError(f"a text of {len(value)} characters does not fit {space}")
+    encoded = value.encode()
+    record = _LENGTH.pack(len(encoded)) + encoded
+    start = index * _slot_size(space)
+    memoryview(shared_memory).cast("B")[start : start + len(record)] = record

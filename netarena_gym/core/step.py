@@ -1,0 +1,63 @@
+"""Running one action's commands, and keeping account of what each broke and mended."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from netarena_gym.core.limits import ACTION_COMMANDS, ACTION_SECONDS
+from netarena_gym.core.text import at_most, clip, printable
+from netarena_gym.core.world import Budget, Command, Verdict, World
+
+_MOST_LINES = 8
+_LINE_CHARACTERS = 400
+
+
+@dataclass(frozen=True)
+class Effect:
+    """One command of a step, for evaluators and reports."""
+
+    command: str
+    output: str
+    commands: int
+    """What it was charged."""
+    seconds: float = 0.0
+    violations: tuple[str, ...] = ()
+    mended: tuple[str, ...] = ()
+
+
+def run_commands(
+    world: World[Any], commands: Sequence[Command], verdict: Verdict, describe: Callable[[frozenset[str]], list[str]]
+) -> tuple[list[Effect], Verdict]:
+    """Run `commands` within one action's budget. Returns their effects and the last verdict."""
+
+    def brief_lines(lines: Sequence[str]) -> tuple[str, ...]:
+        return tuple(clip(printable(line), _LINE_CHARACTERS) for line in at_most(lines, _MOST_LINES))
+
+    effects = []
+    budget = Budget(ACTION_SECONDS, ACTION_COMMANDS)
+    for command in commands:
+        if verdict.submitted:
+            break
+        if budget.seconds <= 0 or budget.commands < command.cost:
+            limit = f"{ACTION_SECONDS:g} s" if budget.seconds <= 0 else f"{ACTION_COMMANDS} commands"
+            effects.append(Effect(printable(str(command)), f"[not run: the action has used its {limit}]", commands=0))
+            continue
+        outcome = world.execute(command, budget)
+        before = verdict
+        harmed: frozenset[str] = frozenset()
+        for later in outcome.verdicts:
+            harmed |= later.harm_since(verdict)
+            verdict = later
+        mended = before.failing - verdict.failing if outcome.verdicts else frozenset()
+        broke = [f"broke: {line}" for line in describe(harmed)] if harmed else []
+        effect = Effect(
+            command=printable(str(command)),
+            output=clip(printable(outcome.output).rstrip()),
+            commands=max(command.cost, outcome.commands),
+            seconds=outcome.seconds,
+            violations=brief_lines([*outcome.broken_rules, *broke]),
+            mended=brief_lines(describe(mended)) if mended else (),
+        )
+        effects.append(effect)
+        budget = Budget(budget.seconds - effect.seconds, budget.commands - effect.commands)
+    return effects, verdict

@@ -1,0 +1,33 @@
+"""Making untrusted output fit to show to a model or a terminal."""
+
+import re
+from collections.abc import Sequence
+
+from netarena_gym.core.limits import OUTPUT_CHARACTERS
+
+# Control characters other than tab and newline, bidirectional overrides, and lone surrogates.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Replace whatever could drive a terminal, or cannot be encoded, with its visible escape."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def clip(text: str, limit: int = OUTPUT_CHARACTERS, already_cut: int = 0) -> str:
+    """Cut `text` in the middle to at most `limit` characters, and say so.
+
+    `already_cut` is how much the caller has dropped from the middle before.
+    """
+    if len(text) <= limit and not already_cut:
+        return text
+    notice = "\n[... output cut: {:,} characters left out ...]\n"
+    kept = min(len(text), limit - len(notice.format(len(text) + already_cut))) // 2
+    return text[:kept] + notice.format(len(text) + already_cut - 2 * kept) + text[len(text) - kept :]
+
+
+def at_most(lines: Sequence[str], limit: int) -> list[str]:
+    """The first `limit` lines, and a count of the rest."""
+    if len(lines) <= limit:
+        return list(lines)
+    return [*lines[:limit], f"... and {len(lines) - limit} more like these"]

@@ -1,0 +1,78 @@
+"""The interface between the Gymnasium loop and whatever really runs the commands."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from netarena_gym.core.task import Task
+
+TaskT = TypeVar("TaskT", bound=Task)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The state of a world at one moment. A check is a name; those not in `failing` hold."""
+
+    failing: frozenset[str]
+    excused: frozenset[str] = frozenset()
+    """Checks lost since the previous verdict that an honest repair may lose too."""
+    submitted: bool = False
+    """The agent has ended the episode, right or wrong."""
+
+    def harm_since(self, before: "Verdict") -> frozenset[str]:
+        """The checks that held, now fail, and have no excuse."""
+        return self.failing - before.failing - self.excused
+
+
+@dataclass(frozen=True)
+class Command:
+    text: str
+    node: str | None = None
+    cost: int = 1
+    """How many commands it is as written: 2 for `a; b`."""
+
+    def __str__(self) -> str:
+        return self.text if self.node is None else f"{self.node}: {self.text}"
+
+
+@dataclass(frozen=True)
+class Budget:
+    """What is left of an action's allowance."""
+
+    seconds: float
+    commands: int
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What running one command did."""
+
+    output: str
+    verdicts: tuple[Verdict, ...] = ()
+    """Every state that the world passed through, in order. Empty if nothing changed."""
+    broken_rules: tuple[str, ...] = ()
+    """What the command did, or tried, that the brief forbids."""
+    commands: int = 1
+    """How many commands really ran. The larger of this and `Command.cost` is charged."""
+    seconds: float = 0.0
+    """The command's own time, without grading."""
+
+
+class World(ABC, Generic[TaskT]):
+    """Runs commands and reports verdicts. It knows nothing of rewards or models.
+
+    A world raises `SetupError` if the host cannot run it, and `EmulatorError` if it dies. After any exception it
+    is closed, and a new one is made at the next reset.
+    """
+
+    @abstractmethod
+    def load(self, task: TaskT) -> Verdict:
+        """Discard the previous task, and set this one up."""
+
+    @abstractmethod
+    def execute(self, command: Command, budget: Budget) -> Outcome:
+        """Run one untrusted command. Whatever the command does, this returns."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Leave nothing behind. Safe to call twice."""

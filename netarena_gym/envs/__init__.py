@@ -1,0 +1,1 @@
+"""One folder per environment, and the registry that names them."""

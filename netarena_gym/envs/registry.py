@@ -1,0 +1,56 @@
+"""The environments' Gymnasium IDs and command-line names. Their code is imported on first use."""
+
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+
+
+class Entry(NamedTuple):
+    name: str
+    id: str
+    entry_point: str
+    summary: str
+
+
+ENVIRONMENTS = (
+    Entry(
+        "routing",
+        "NetArena/RoutingMisconfig-v0",
+        "netarena_gym.envs.routing.env:RoutingEnv",
+        "Repair routers and hosts with ip, iptables, nft, sysctl and tc",
+    ),
+    Entry(
+        "k8s",
+        "NetArena/K8sPolicy-v0",
+        "netarena_gym.envs.k8s.env:K8sEnv",
+        "Repair an application's NetworkPolicies and Services with kubectl",
+    ),
+    Entry(
+        "capacity",
+        "NetArena/CapacityPlanning-v0",
+        "netarena_gym.envs.capacity.env:CapacityEnv",
+        "Query, change and plan a datacenter topology with Python",
+    ),
+)
+
+
+def register_environments() -> None:
+    for entry in ENVIRONMENTS:
+        if entry.id not in gym.registry:
+            gym.register(entry.id, entry.entry_point)
+
+
+def environment_id(name: str) -> str:
+    """The Gymnasium ID for a command-line name. Any registered ID stands for itself."""
+    for entry in ENVIRONMENTS:
+        if name == entry.name:
+            return entry.id
+    if name in gym.registry:
+        return name
+    choices = ", ".join(entry.name for entry in ENVIRONMENTS)
+    raise ValueError(f"unknown environment {name!r}; choose from {choices}, or give a registered Gymnasium ID")
+
+
+def make(name: str, **options: Any) -> gym.Env[str, str]:
+    """`gym.make`, by command-line name or ID."""
+    return gym.make(environment_id(name), **options)
