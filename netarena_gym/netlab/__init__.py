@@ -1,0 +1,1 @@
+"""Networks of Linux namespaces, built by Mininet and probed with real packets."""

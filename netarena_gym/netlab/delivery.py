@@ -1,0 +1,53 @@
+"""Knowing, without sleeping, that every packet sent has gone as far as it ever will.
+
+A veth hands packets on through the sending CPU's backlog, normally before `send()` returns. On a busy machine the
+kernel may put the rest of the backlog off. So the sender stays on one CPU, and follows its packets with markers.
+"""
+
+import contextlib
+import os
+import socket
+from collections.abc import Iterator
+
+from netarena_gym.sandbox import linux
+
+_PROMPT_MARKERS = 3
+
+
+@contextlib.contextmanager
+def on_one_cpu() -> Iterator[None]:
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {linux.current_cpu()})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+class DeliveryBarrier:
+    """Make it in a namespace that no agent can configure, and use it under `on_one_cpu()`."""
+
+    def __init__(self) -> None:
+        self._socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+        self._socket.bind(("127.0.0.1", 0))
+        self._socket.connect(self._socket.getsockname())
+        self._socket.setblocking(False)
+
+    def wait(self) -> None:
+        """Return once several markers in a row have come back at once, which they do only if the backlog is run."""
+        prompt = 0
+        while prompt < _PROMPT_MARKERS:
+            self._socket.send(b".")
+            prompt = prompt + 1 if self._drain() == 1 else 0
+            if not prompt:
+                os.sched_yield()
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def _drain(self) -> int:
+        markers = 0
+        with contextlib.suppress(BlockingIOError):
+            while self._socket.recv(1):
+                markers += 1
+        return markers

@@ -1,0 +1,82 @@
+"""A network namespace, held by a descriptor and with no process of its own."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Mapping
+
+from netarena_gym.core.errors import EmulatorError
+from netarena_gym.netlab.netlink import Netlink
+from netarena_gym.sandbox import linux
+
+LOOPBACK = 1
+
+# A new namespace inherits some of these from the host, so each is set: a task must mean the same everywhere.
+_BASELINE = {
+    "ipv6/conf/all/disable_ipv6": "1",
+    "ipv4/ip_forward": "0",
+    "ipv4/icmp_ratemask": "0",
+    "bridge/bridge-nf-call-iptables": "0",
+    "bridge/bridge-nf-call-arptables": "0",
+    "ipv4/conf/all/promote_secondaries": "1",  # Or deleting a wrong address deletes the right one with it.
+    **{
+        f"ipv4/conf/{scope}/{name}": "0"
+        for scope in ("all", "default")
+        for name in (
+            *("rp_filter", "accept_redirects", "proxy_arp", "arp_ignore", "arp_announce", "arp_filter"),
+            *("arp_accept", "accept_local", "ignore_routes_with_linkdown"),
+        )
+    },
+}
+
+
+class Namespace:
+    """Making or entering one moves the calling thread into it: sockets and sysctls opened next are the namespace's."""
+
+    def __init__(self) -> None:
+        try:
+            linux.unshare(linux.CLONE_NEWNET)
+        except OSError as error:
+            raise EmulatorError(
+                f"no more network namespaces can be made ({error.strerror}): "
+                "run fewer environments, or raise the sysctl user.max_net_namespaces"
+            ) from None
+        self.descriptor = os.open("/proc/thread-self/ns/net", os.O_RDONLY)
+        self.netlink = Netlink()
+        self._last_index = LOOPBACK
+        write_sysctls(_baseline_corrections())
+        self.netlink.set_link(LOOPBACK)
+
+    def enter(self) -> None:
+        linux.setns(self.descriptor, linux.CLONE_NEWNET)
+
+    def next_index(self) -> int:
+        """An unused interface index."""
+        self._last_index += 1
+        return self._last_index
+
+    def close(self) -> None:
+        """The kernel removes the namespace, and all in it, once its last socket is closed too."""
+        self.netlink.close()
+        os.close(self.descriptor)
+
+
+def write_sysctls(values: Mapping[str, str]) -> None:
+    """Set sysctls of the current namespace, given by their paths under `/proc/sys/net`."""
+    for path, value in values.items():
+        sysctl = os.open(f"/proc/sys/net/{path}", os.O_WRONLY)
+        try:
+            os.write(sysctl, value.encode())
+        finally:
+            os.close(sysctl)
+
+
+@functools.cache
+def _baseline_corrections() -> dict[str, str]:
+    """Where a new namespace, such as the current one, differs from the baseline."""
+    corrections = {}
+    for path, value in _BASELINE.items():
+        with contextlib.suppress(FileNotFoundError), open(f"/proc/sys/net/{path}") as sysctl:
+            if sysctl.read().strip() != value:
+                corrections[path] = value
+    return corrections

@@ -1,0 +1,237 @@
+"""The few rtnetlink requests that build a network.
+
+They are packed by hand because they are the hot path of every reset: a general library takes longer to encode a
+request than the kernel takes to carry it out.
+"""
+
+import os
+import socket
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+RTM_NEWLINK, RTM_GETLINK, RTM_SETLINK = 16, 18, 19
+RTM_NEWADDR, RTM_NEWROUTE, RTM_NEWRULE, RTM_NEWQDISC = 20, 24, 32, 36
+RTM_NEWNEIGH, RTM_DELNEIGH, RTM_GETNEIGH, RTM_GETQDISC, RTM_GETNEIGHTBL = 28, 29, 30, 38, 66
+NLM_F_CREATE = 0x400
+IFF_UP = 0x1
+
+HEADER = struct.Struct("IHHII")
+LINK_HEADER = struct.Struct("BxHiII")
+
+_NLMSG_ERROR, _NLMSG_DONE = 2, 3
+_REQUEST, _ACK, _DUMP, _APPEND = 0x1, 0x4, 0x300, 0x800
+_IFF_RUNNING, _IFF_LOWER_UP = 0x40, 0x10000
+_IFLA_ADDRESS, _IFLA_IFNAME, _IFLA_MTU, _IFLA_MASTER, _IFLA_LINKINFO, _IFLA_NET_NS_FD = 1, 3, 4, 10, 18, 28
+_IFLA_NUM_TX_QUEUES, _IFLA_NUM_RX_QUEUES, _IFLA_EXT_MASK, _SKIP_STATISTICS = 31, 32, 29, 8
+_IFLA_INFO_KIND, _IFLA_INFO_DATA, _VETH_INFO_PEER, _IFLA_BR_MCAST_SNOOPING = 1, 2, 1, 23
+_IFA_ADDRESS, _IFA_LOCAL = 1, 2
+_RTA_DST, _RTA_OIF, _RTA_GATEWAY, _RTA_PRIORITY, _RTA_TABLE = 1, 4, 5, 6, 15
+_FRA_DST, _FRA_SRC, _FRA_IIFNAME, _FRA_PRIORITY, _FRA_TABLE = 1, 2, 3, 6, 15
+_NDA_DST, _NDA_LLADDR, _NUD_NOARP, _NUD_PERMANENT = 1, 2, 0x40, 0x80
+_NDTA_THRESH3, _NDTA_STATS = 4, 7
+_TCA_KIND, _TCA_OPTIONS, _TCA_STATS, _TCA_TBF_PARMS, _TCA_TBF_BURST = 1, 2, 3, 1, 6
+_TC_ROOT, _TC_HANDLE, _TC_LINKLAYER_ETHERNET = 0xFFFFFFFF, 0x10000, 1
+_RTPROT_BOOT, _SCOPE_UNIVERSE, _SCOPE_LINK = 3, 0, 253
+# Route types and rule actions share their numbers.
+_TYPES = {"unicast": 1, "lookup": 1, "blackhole": 6, "unreachable": 7, "prohibit": 8}
+
+_ATTRIBUTE = struct.Struct("HH")
+_ROUTE_HEADER = struct.Struct("8BI")
+_NEIGHBOUR_HEADER = struct.Struct("BxxxiHBB")
+_QDISC_HEADER = struct.Struct("BxxxiIII")
+
+
+class LinkEnd(NamedTuple):
+    """One end of a veth pair. Choosing its index saves asking for it."""
+
+    name: str
+    number: int
+    namespace: int
+    mac: str | None = None
+
+
+class NeighbourTable(NamedTuple):
+    """The ARP table, which all namespaces of the host share."""
+
+    limit: int
+    overflows: int
+
+
+def attributes(data: bytes) -> Iterator[tuple[int, bytes]]:
+    offset = 0
+    while offset + _ATTRIBUTE.size <= len(data):
+        length, kind = _ATTRIBUTE.unpack_from(data, offset)
+        yield kind & 0x3FFF, data[offset + _ATTRIBUTE.size : offset + length]
+        offset += max(_ATTRIBUTE.size, (length + 3) & ~3)
+
+
+def messages(data: bytes) -> Iterator[tuple[int, int, bytes]]:
+    """The type, flags and body of each message in a datagram."""
+    offset = 0
+    while offset + HEADER.size <= len(data):
+        length, kind, flags, _, _ = HEADER.unpack_from(data, offset)
+        yield kind, flags, data[offset + HEADER.size : offset + length]
+        offset += max(HEADER.size, (length + 3) & ~3)
+
+
+def _attribute(kind: int, value: bytes | str | int) -> bytes:
+    if isinstance(value, int):
+        value = struct.pack("I", value)
+    elif isinstance(value, str):
+        value = value.encode() + b"\0"
+    return _ATTRIBUTE.pack(_ATTRIBUTE.size + len(value), kind) + value + bytes(-len(value) % 4)
+
+
+def _prefix(cidr: str) -> tuple[bytes, int]:
+    address, _, length = cidr.partition("/")
+    return socket.inet_aton(address), int(length or 32)
+
+
+def _mac(text: str) -> bytes:
+    return bytes.fromhex(text.replace(":", ""))
+
+
+def _link_end(end: LinkEnd) -> bytes:
+    return b"".join(
+        [
+            LINK_HEADER.pack(0, 0, end.number, 0, 0),
+            _attribute(_IFLA_IFNAME, end.name),
+            _attribute(_IFLA_NET_NS_FD, end.namespace),
+            _attribute(_IFLA_NUM_TX_QUEUES, 1),  # The default is one for each CPU, and each costs time.
+            _attribute(_IFLA_NUM_RX_QUEUES, 1),
+            _attribute(_IFLA_ADDRESS, _mac(end.mac)) if end.mac else b"",
+        ]
+    )
+
+
+class Netlink:
+    """Speaks to the network namespace in which it was made. Interfaces go by their index."""
+
+    def __init__(self) -> None:
+        self._socket = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def add_veth(self, one: LinkEnd, other: LinkEnd) -> None:
+        data = _attribute(_IFLA_INFO_DATA, _attribute(_VETH_INFO_PEER, _link_end(other)))
+        info = _attribute(_IFLA_LINKINFO, _attribute(_IFLA_INFO_KIND, "veth") + data)
+        self._create(RTM_NEWLINK, _link_end(one) + info)
+
+    def add_bridge(self, name: str, index: int) -> None:
+        data = _attribute(_IFLA_INFO_DATA, _attribute(_IFLA_BR_MCAST_SNOOPING, b"\0"))
+        info = _attribute(_IFLA_LINKINFO, _attribute(_IFLA_INFO_KIND, "bridge") + data)
+        self._create(RTM_NEWLINK, LINK_HEADER.pack(0, 0, index, IFF_UP, IFF_UP) + _attribute(_IFLA_IFNAME, name) + info)
+
+    def set_link(self, index: int, *, up: bool = True, mtu: int | None = None, bridge: int | None = None) -> None:
+        body = LINK_HEADER.pack(0, 0, index, IFF_UP * up, IFF_UP)
+        body += _attribute(_IFLA_MTU, mtu) if mtu else b""
+        body += _attribute(_IFLA_MASTER, bridge) if bridge else b""
+        self._request(RTM_SETLINK, _ACK, body)
+
+    def link_is_settled(self, index: int) -> bool:
+        """Whether the link's state has caught up with its carrier. On recent kernels, asking makes it so."""
+        question = LINK_HEADER.pack(0, 0, index, 0, 0) + _attribute(_IFLA_EXT_MASK, _SKIP_STATISTICS)
+        flags = LINK_HEADER.unpack_from(self._request(RTM_GETLINK, 0, question)[0])[3]
+        return bool(flags & _IFF_RUNNING) == bool(flags & _IFF_LOWER_UP)
+
+    def add_address(self, index: int, cidr: str) -> None:
+        address, length = _prefix(cidr)
+        header = struct.pack("BBBBI", socket.AF_INET, length, 0, _SCOPE_UNIVERSE, index)
+        self._create(RTM_NEWADDR, header + _attribute(_IFA_LOCAL, address) + _attribute(_IFA_ADDRESS, address))
+
+    def add_route(
+        self,
+        prefix: str,
+        *,
+        via: str | None = None,
+        index: int | None = None,
+        metric: int = 0,
+        table: int = 254,
+        kind: str = "unicast",
+    ) -> None:
+        address, length = _prefix(prefix)
+        scope = _SCOPE_LINK if index and not via else _SCOPE_UNIVERSE
+        body = _ROUTE_HEADER.pack(socket.AF_INET, length, 0, 0, 0, _RTPROT_BOOT, scope, _TYPES[kind], 0)
+        body += _attribute(_RTA_DST, address) + _attribute(_RTA_TABLE, table) + _attribute(_RTA_PRIORITY, metric)
+        body += _attribute(_RTA_GATEWAY, socket.inet_aton(via)) if via else b""
+        body += _attribute(_RTA_OIF, index) if index else b""
+        self._create(RTM_NEWROUTE, body)
+
+    def add_rule(
+        self, priority: int, *, source: str, destination: str, incoming: str | None, action: str, table: int
+    ) -> None:
+        (from_address, from_length), (to_address, to_length) = _prefix(source), _prefix(destination)
+        body = _ROUTE_HEADER.pack(socket.AF_INET, to_length, from_length, 0, 0, 0, 0, _TYPES[action], 0)
+        body += _attribute(_FRA_PRIORITY, priority)
+        body += _attribute(_FRA_TABLE, table) if action == "lookup" else b""
+        body += _attribute(_FRA_SRC, from_address) if from_length else b""
+        body += _attribute(_FRA_DST, to_address) if to_length else b""
+        body += _attribute(_FRA_IIFNAME, incoming) if incoming else b""
+        self._create(RTM_NEWRULE, body)
+
+    def add_neighbour(self, index: int, address: str, mac: str) -> None:
+        body = _NEIGHBOUR_HEADER.pack(socket.AF_INET, index, _NUD_PERMANENT, 0, 0)
+        body += _attribute(_NDA_DST, socket.inet_aton(address)) + _attribute(_NDA_LLADDR, _mac(mac))
+        self._create(RTM_NEWNEIGH, body)
+
+    def add_fifo(self, index: int, packets: int) -> None:
+        self._add_qdisc(index, "pfifo", struct.pack("I", packets))
+
+    def add_token_bucket(self, index: int, bits_per_second: int, burst: int, limit: int) -> None:
+        rate = struct.pack("BBHhHI", 0, _TC_LINKLAYER_ETHERNET, 0, -1, 0, bits_per_second // 8)
+        parameters = rate + bytes(len(rate)) + struct.pack("III", limit, 0, 0)
+        self._add_qdisc(index, "tbf", _attribute(_TCA_TBF_PARMS, parameters) + _attribute(_TCA_TBF_BURST, burst))
+
+    def queued_packets(self) -> int:
+        """How many packets wait in this namespace's qdiscs."""
+        qdiscs = self._request(RTM_GETQDISC, _DUMP, bytes(_QDISC_HEADER.size))
+        statistics = (dict(attributes(body[_QDISC_HEADER.size :])).get(_TCA_STATS) for body in qdiscs)
+        return sum(struct.unpack_from("Q6I", counters)[6] for counters in statistics if counters)
+
+    def forget_neighbours(self) -> None:
+        """Delete the ARP entries that were learnt, or that failed. Static ones stay."""
+        deletions = []
+        for body in self._request(RTM_GETNEIGH, _DUMP, _NEIGHBOUR_HEADER.pack(socket.AF_INET, 0, 0, 0, 0)):
+            if not _NEIGHBOUR_HEADER.unpack_from(body)[2] & (_NUD_PERMANENT | _NUD_NOARP):
+                entry = body[: _NEIGHBOUR_HEADER.size + 8]  # The address is the first attribute.
+                deletions.append(HEADER.pack(HEADER.size + len(entry), RTM_DELNEIGH, _REQUEST, 0, 0) + entry)
+        if deletions:
+            self._socket.send(b"".join(deletions))
+            while self._discard_reply():  # An entry may have expired meanwhile.
+                pass
+
+    def neighbour_table(self) -> NeighbourTable:
+        table = self._request(RTM_GETNEIGHTBL, _DUMP, struct.pack("Bxxx", socket.AF_INET))[0]
+        fields = dict(attributes(table[4:]))
+        return NeighbourTable(
+            struct.unpack("I", fields[_NDTA_THRESH3])[0], struct.unpack_from("11Q", fields[_NDTA_STATS])[10]
+        )
+
+    def _add_qdisc(self, index: int, kind: str, options: bytes) -> None:
+        # An automatic handle would rise from reset to reset.
+        header = _QDISC_HEADER.pack(0, index, _TC_HANDLE, _TC_ROOT, 0)
+        self._create(RTM_NEWQDISC, header + _attribute(_TCA_KIND, kind) + _attribute(_TCA_OPTIONS, options))
+
+    def _create(self, kind: int, body: bytes) -> None:
+        self._request(kind, _ACK | NLM_F_CREATE | _APPEND, body)
+
+    def _discard_reply(self) -> bool:
+        try:
+            return bool(self._socket.recv(1, socket.MSG_DONTWAIT))
+        except BlockingIOError:
+            return False
+
+    def _request(self, kind: int, flags: int, body: bytes) -> list[bytes]:
+        self._socket.send(HEADER.pack(HEADER.size + len(body), kind, _REQUEST | flags, 0, 0) + body)
+        replies: list[bytes] = []
+        while True:
+            for reply_kind, _, reply in messages(self._socket.recv(32768)):
+                if reply_kind in (_NLMSG_ERROR, _NLMSG_DONE):
+                    if error := -struct.unpack_from("i", reply)[0]:
+                        raise OSError(error, f"netlink request {kind}: {os.strerror(error)}")
+                    return replies
+                replies.append(reply)
+            if not flags:
+                return replies

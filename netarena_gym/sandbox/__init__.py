@@ -1,0 +1,1 @@
+"""Confined workers, and the shell in which untrusted commands run."""

@@ -1,0 +1,165 @@
+"""A real bash for untrusted commands, used from inside a worker."""
+
+import contextlib
+import errno
+import os
+import select
+import signal
+import socket
+import time
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from netarena_gym.core.errors import EmulatorError, SetupError
+from netarena_gym.core.limits import ACTION_SECONDS, OUTPUT_CHARACTERS
+from netarena_gym.core.text import clip, printable
+from netarena_gym.sandbox import linux
+from netarena_gym.sandbox.channel import Channel
+from netarena_gym.sandbox.jail import Limits, run_jail
+from netarena_gym.sandbox.seccomp import Call, Listener
+from netarena_gym.sandbox.supervisor import HaltError, RefusedError, Supervisor
+from netarena_gym.sandbox.toolbox import BASE_FILES
+
+_ENVIRONMENT = {"PATH": "/bin", "HOME": "/tmp", "USER": "root", "LC_ALL": "C", "TERM": "dumb"}
+_KEPT_BYTES = 4 * OUTPUT_CHARACTERS
+_FLOOD_BYTES = 16 * 1024 * 1024
+_READ_BYTES = 64 * 1024
+_MOST_NOTES = 4
+
+
+class Result(NamedTuple):
+    output: str
+    """Both streams as they interleaved, cut to the limit, with the exit status unless it is 0."""
+    seconds: float
+
+
+class Shell:
+    """Make it before the worker learns any task: the jail is a fork, and keeps a copy of what the worker knew."""
+
+    def __init__(self, limits: Limits) -> None:
+        ours, theirs = socket.socketpair()
+        own_namespace = os.open("/proc/self/ns/pid", os.O_RDONLY)
+        linux.unshare(linux.CLONE_NEWPID)
+        self._jail = os.fork()
+        if not self._jail:
+            run_jail(theirs, limits)
+        linux.setns(own_namespace, linux.CLONE_NEWPID)
+        os.close(own_namespace)
+        theirs.close()
+        self._channel = Channel(ours)
+        if problem := self._channel.receive():
+            raise SetupError(f"The sandbox cannot confine commands on this host: {problem}")
+        _, (listener,), _, _ = socket.recv_fds(ours, 1, 1)
+        os.set_inheritable(listener, False)
+        self._listener = Listener(listener)
+        self.reset({})
+
+    def reset(self, files: Mapping[str, str]) -> None:
+        """Forget every node's `/tmp` and `/run`. `files`, by their paths under `/etc`, appear read-only on each."""
+        self._channel.send({"files": {**BASE_FILES, **files}})
+
+    def run(
+        self,
+        script: str,
+        *,
+        node: str,
+        network: int,
+        seconds: float,
+        supervisor: Supervisor,
+        environment: Mapping[str, str] | None = None,
+    ) -> Result:
+        """Run `script` on `node`, whose network namespace is the descriptor `network`. Nothing outlives the call."""
+        reading, writing = os.pipe()
+        try:
+            self._channel.send({"script": script, "node": node, "environment": {**_ENVIRONMENT, **(environment or {})}})
+            socket.send_fds(self._channel.socket, [b"."], [network, writing])
+            os.close(writing)
+            return _Run(self._jail, self._channel, self._listener, reading, supervisor).follow(seconds)
+        except (EOFError, BrokenPipeError, ConnectionResetError):
+            raise EmulatorError("the sandbox's shell has died; call reset()") from None
+        finally:
+            os.close(reading)
+
+
+class _Run:
+    """One command, from its start until the jail reports that all of it has ended."""
+
+    def __init__(self, jail: int, channel: Channel, listener: Listener, pipe: int, supervisor: Supervisor) -> None:
+        self._jail, self._channel, self._listener, self._pipe = jail, channel, listener, pipe
+        self._supervisor = supervisor
+        self._bash = 0
+        self._halted = False
+        self._notes: dict[str, None] = {}
+        self._head, self._tail, self._total = b"", b"", 0
+        self._start = time.monotonic()
+
+    def follow(self, seconds: float) -> Result:
+        events = select.poll()
+        control = self._channel.socket.fileno()
+        for descriptor in (self._listener.descriptor, self._pipe, control):
+            events.register(descriptor, select.POLLIN)
+        while True:
+            timed = self._bash and not self._halted
+            ready = dict(events.poll(max(0, seconds - self._elapsed()) * 1000 if timed else None))
+            if self._pipe in ready and not self._collect():
+                events.unregister(self._pipe)
+            if control in ready:
+                break
+            if ready.get(self._listener.descriptor, 0) & select.POLLIN and (call := self._listener.receive()):
+                self._listener.answer(call, self._decide(call))
+            if self._total > _FLOOD_BYTES:
+                self._halt("too much output")
+            if timed and self._elapsed() >= seconds:
+                self._halt(f"an action may take {ACTION_SECONDS:g} s")
+        status = self._channel.receive()
+        if isinstance(status, str):
+            raise EmulatorError(f"the sandbox's shell has failed: {status}")
+        while self._collect():
+            pass
+        return Result(self._text(status), self._elapsed())
+
+    def _elapsed(self) -> float:
+        return time.monotonic() - self._start - self._supervisor.paused_seconds
+
+    def _decide(self, call: Call) -> int:
+        if call.pid == self._jail:
+            return 0
+        if not self._bash:
+            self._bash = call.pid
+            return 0
+        if self._halted:
+            return errno.EPERM
+        try:
+            return self._supervisor.decide(call)
+        except RefusedError as refusal:
+            self._notes[f"[refused: {refusal}]"] = None
+        except HaltError as reason:
+            self._halt(str(reason))
+        except (FileNotFoundError, ProcessLookupError):
+            return errno.EBADF  # The caller has died, or names a descriptor that it does not have.
+        return errno.EPERM
+
+    def _halt(self, reason: str) -> None:
+        if not self._halted:
+            self._halted = True
+            self._notes[f"[stopped: {reason}]"] = None
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self._bash, signal.SIGKILL)  # The jail then ends the rest.
+
+    def _collect(self) -> bool:
+        data = os.read(self._pipe, _READ_BYTES)
+        self._total += len(data)
+        room = _KEPT_BYTES - len(self._head)
+        self._head += data[:room]
+        self._tail = (self._tail + data[room:])[-_KEPT_BYTES:]
+        return bool(data)
+
+    def _text(self, status: int) -> str:
+        notes = list(self._notes)[-_MOST_NOTES:]
+        if status and not self._halted:
+            notes.append(f"[exit status {status}]")
+        ending = "\n".join(notes)
+        kept = self._head + self._tail
+        text = printable(kept.decode(errors="replace")).rstrip()
+        body = clip(text, OUTPUT_CHARACTERS - len(ending) - 1, already_cut=self._total - len(kept))
+        return "\n".join(filter(None, [body, ending]))

@@ -1,0 +1,118 @@
+"""A long-lived, confined process that an environment calls like an object."""
+
+import dataclasses
+import os
+import socket
+import subprocess
+import sys
+import weakref
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from netarena_gym.core.errors import EmulatorError, SetupError
+from netarena_gym.sandbox import host
+from netarena_gym.sandbox.channel import Channel
+from netarena_gym.sandbox.root import Root
+
+_BOOT = str(Path(__file__).with_name("boot.py"))
+_PATIENCE_SECONDS = 300.0
+
+
+class Worker:
+    """Makes `service(**arguments)` in a process of its own, and calls its methods with JSON data.
+
+    The service is root of its own user, mount, network, PID, IPC and UTS namespaces, and sees only `root`. Its
+    module is imported before that, so it must import all that it needs at the top, and start no thread. With
+    `root=None` there are no namespaces, and the service must confine untrusted code by other means.
+
+    Args:
+        service: `"module:Class"`.
+        pass_fds: descriptors that the service inherits, under the same numbers.
+    """
+
+    def __init__(
+        self,
+        service: str,
+        root: Root | None,
+        arguments: Mapping[str, Any] | None = None,
+        pass_fds: Sequence[int] = (),
+    ) -> None:
+        host.require_linux()
+        if root is not None:
+            host.require_recent_kernel()
+        ours, theirs = socket.socketpair()
+        myself = os.pidfd_open(os.getpid())
+        try:
+            self._keeper = subprocess.Popen(
+                [sys.executable, "-I", "-S", "-X", "utf8", _BOOT, str(theirs.fileno()), str(myself)],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                cwd="/",
+                env={name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ},
+                pass_fds=[theirs.fileno(), myself, *pass_fds],
+                start_new_session=True,  # Ctrl-C is for the parent to handle.
+            )
+        finally:
+            theirs.close()
+            os.close(myself)
+        self._channel = Channel(ours)
+        self._finalizer = weakref.finalize(self, _end, self._keeper, ours, os.getpid())
+        plan = {
+            "service": service,
+            "arguments": arguments or {},
+            "root": root and dataclasses.asdict(root),
+            "path": [os.path.abspath(entry) for entry in sys.path],
+        }
+        if self._exchange(plan) == "unshared":
+            self._map_identity()
+            self._exchange("mapped")
+
+    @property
+    def pid(self) -> int:
+        """The keeper: the one process outside the namespaces, and the ancestor of all inside."""
+        return self._keeper.pid
+
+    def call(self, method: str, /, **arguments: Any) -> Any:
+        """Raises `EmulatorError` if the service fails, hangs or has died, and is then closed."""
+        return self._exchange([method, arguments])
+
+    def close(self) -> None:
+        """End every process of the worker, and wait until they are gone."""
+        self._finalizer()
+
+    def _map_identity(self) -> None:
+        try:
+            user, group = host.sandbox_identity()
+            for name, text in [("setgroups", "deny"), ("uid_map", f"0 {user} 1"), ("gid_map", f"0 {group} 1")]:
+                Path(f"/proc/{self.pid}/{name}").write_text(text)
+        except BaseException as error:
+            self.close()
+            if isinstance(error, OSError):
+                raise host.namespaces_refused(f"mapping the user: {error.strerror}") from None
+            raise
+
+    def _exchange(self, message: object) -> Any:
+        try:
+            self._channel.socket.settimeout(_PATIENCE_SECONDS)
+            self._channel.send(message)
+            reply = self._channel.receive()
+        except BaseException as error:
+            self.close()  # Also on Ctrl-C: the reply would otherwise answer the next call.
+            if isinstance(error, OSError | EOFError):
+                raise EmulatorError(f"the emulator's worker has died or hangs ({error}); call reset()") from None
+            raise
+        if "result" in reply:
+            return reply["result"]
+        self.close()
+        if "refused" in reply:
+            raise host.namespaces_refused(reply["refused"])
+        raise SetupError(reply["setup"]) if "setup" in reply else EmulatorError(reply["died"])
+
+
+def _end(keeper: "subprocess.Popen[bytes]", connection: socket.socket, owner: int) -> None:
+    connection.close()
+    if os.getpid() == owner:  # A forked copy of the parent must not end the original's worker.
+        keeper.terminate()
+        keeper.wait()

@@ -1,0 +1,34 @@
+"""Finding the processes that a test has started, to show that none is left."""
+
+import contextlib
+import os
+import time
+from pathlib import Path
+
+
+def _living():
+    """Each process that is not a zombie, with its parent."""
+    parents = {}
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            state, parent = stat.read_text().rpartition(")")[2].split()[:2]
+            if state != "Z":
+                parents[int(stat.parent.name)] = int(parent)
+    return parents
+
+
+def descendants(pid=None):
+    parents = _living()
+    found, generation = set(), {pid or os.getpid()}
+    while generation:
+        generation = {child for child, parent in parents.items() if parent in generation}
+        found |= generation
+    return found
+
+
+def survivors(pids, patience=10.0):
+    """Those of `pids` that still run after `patience` seconds."""
+    deadline = time.monotonic() + patience
+    while (alive := set(pids) & set(_living())) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return alive

@@ -1,0 +1,21 @@
+"""The smallest service that runs a shell, for testing the sandbox apart from any environment."""
+
+import os
+
+from netarena_gym.sandbox.jail import Limits
+from netarena_gym.sandbox.shell import Shell
+from netarena_gym.sandbox.supervisor import Supervisor
+
+
+class ShellService:
+    def __init__(self, hold_writes=False):
+        self.shell = Shell(Limits(hold_writes=hold_writes))
+        self.network = os.open("/proc/self/ns/net", os.O_RDONLY)
+
+    def run(self, script, node="n1", seconds=10):
+        supervisor = Supervisor(allowance=16)
+        result = self.shell.run(script, node=node, network=self.network, seconds=seconds, supervisor=supervisor)
+        return {"output": result.output, "commands": supervisor.commands}
+
+    def fail(self):
+        raise ZeroDivisionError("a bug in the service")

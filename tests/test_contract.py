@@ -1,0 +1,191 @@
+"""What every registered environment promises. A new one is tested by being registered."""
+
+import json
+import os
+import signal
+import warnings
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+
+import netarena_gym
+from netarena_gym.envs.registry import ENVIRONMENTS
+from tests.support.episodes import play
+from tests.support.processes import descendants, survivors
+
+INFO_TYPES = {
+    "is_success": bool,
+    "is_safe": bool,
+    "valid_action": bool,
+    "commands": int,
+    "level": int,
+    "task_id": str,
+    "violations": tuple,
+    "reward_terms": dict,
+}
+ECHO = {"routing": "r0: echo {}", "k8s": "echo {}", "capacity": "print('{}')"}
+
+
+@pytest.fixture(scope="module", params=ENVIRONMENTS, ids=lambda entry: entry.name)
+def entry(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def env(entry):
+    with gym.make(entry.id) as made:
+        yield made
+
+
+def assert_info(info, reward):
+    assert {key: type(info[key]) for key in INFO_TYPES} == INFO_TYPES
+    terms = info["reward_terms"]
+    assert {name: type(value) for name, value in terms.items()} == dict.fromkeys(
+        ["correctness", "safety", "latency", "format"], float
+    )
+    assert sum(terms.values()) == pytest.approx(reward)
+
+
+def test_gymnasium_checker_has_no_complaint(env):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        check_env(env.unwrapped)
+
+
+@pytest.mark.parametrize("level", [1, 2, 3])
+def test_solution_succeeds_safely_with_the_promised_info(env, level):
+    _, info = env.reset(seed=level, options={"level": level})
+    assert_info(info, 0)
+    assert (info["level"], info["is_success"], info["task_id"]) == (level, False, env.unwrapped.task.id)
+    total, ends = 0, []
+    for action in env.unwrapped.solution():
+        observation, reward, terminated, truncated, info = env.step(action)
+        assert_info(info, reward)
+        assert observation in env.observation_space
+        assert info["valid_action"] and not truncated
+        total += reward
+        ends.append(terminated)
+    assert ends == [False] * (len(ends) - 1) + [True]
+    assert info["is_success"] and info["is_safe"]
+    assert total == pytest.approx(1 - 0.25 * info["commands"] / (info["commands"] + 20))
+    assert env.step(env.unwrapped.idle_action)[1:3] == (0.0, True)
+
+
+def test_doing_nothing_is_safe_and_runs_out_of_steps(env):
+    env.reset(seed=4, options={"max_steps": 3})
+    played = play(env, [env.unwrapped.idle_action] * 5)
+    assert len(played.rewards) == 3 and played.truncated and not played.terminated
+    assert played.info["is_safe"] and played.info["valid_action"] and not played.info["is_success"]
+
+
+@pytest.mark.parametrize("action", ["", " \n", "<think>hm</think>", "x" * 70_000, "\0", "\ud800"], ids=range(6))
+def test_unreadable_action_is_an_ordinary_step(env, action):
+    env.reset(seed=4)
+    observation, reward, terminated, truncated, info = env.step(action)
+    assert env.unwrapped.action_format in observation
+    assert (terminated, truncated, info["valid_action"], info["commands"]) == (False, False, False, 1)
+    assert reward < info["reward_terms"]["format"] < 0
+
+
+def test_actions_are_read_as_models_write_them(env, entry):
+    command = ECHO[entry.name].format("héllo→世界")
+    env.reset(seed=4)
+    for action in [
+        command,
+        f"```\n{command}\n```",
+        f"Let me look first.\r\n```bash\r\n{command}\r\n```\r\nThat should tell us.",
+        f"<think>\n```\n{ECHO[entry.name].format('no')}\n```\n</think>\n{command}",
+        f"Thought: I should look.\nAction: {command}",
+    ]:
+        observation, *_, info = env.step(action)
+        assert info["valid_action"] and observation.splitlines()[0] == "héllo→世界", action
+
+
+def test_a_task_replays_from_its_json(env):
+    brief, info = env.reset(seed=5)
+    task, solution = env.unwrapped.task, env.unwrapped.solution()
+    rewards = play(env, solution).rewards
+    env.reset(seed=6)
+    assert env.unwrapped.task.id != task.id
+    for stored in (task, task.model_dump_json(), json.loads(task.model_dump_json())):
+        assert env.reset(options={"task": stored}) == (brief, info)
+        assert env.unwrapped.solution() == solution
+    assert play(env, solution).rewards == rewards
+
+
+def test_splits_share_no_structure(env):
+    def structures(split):
+        tasks = [env.unwrapped.generate(seed, {"split": split}) for seed in range(40)]
+        return {json.dumps(task.structure(), sort_keys=True) for task in tasks}
+
+    train, test = structures("train"), structures("test")
+    assert len(train) > 20 and len(test) > 20 and not train & test
+
+
+def test_each_kind_can_be_asked_for_in_both_splits(env):
+    for kind in env.unwrapped.catalogue():
+        for split in ("train", "test"):
+            assert set(env.unwrapped.generate(0, {"kinds": [kind], "split": split}).kinds) == {kind}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"levle": 1}, "levle.*level"),
+        ({"level": 4}, "level=4.*1, 2, 3"),
+        ({"level": True}, "level=True"),
+        ({"kinds": ["nonsense"]}, "nonsense.*valid choices"),
+        ({"split": "dev"}, "split='dev'.*'train' or 'test'"),
+        ({"max_steps": 0}, "max_steps=0"),
+        ({"reward": {"speed": 1}}, "reward"),
+    ],
+)
+def test_bad_options_are_named(env, entry, options, message):
+    with pytest.raises(ValueError, match=message):
+        gym.make(entry.id, **options)
+    with pytest.raises(ValueError, match=message):
+        env.reset(options=options)
+
+
+def test_rendering(entry):
+    with gym.make(entry.id, render_mode="ansi") as env:
+        env.reset(seed=1)
+        assert len(env.render().splitlines()) > 2
+    with gym.make(entry.id, render_mode="rgb_array") as env:
+        env.reset(seed=1)
+        assert env.render().shape == (600, 800, 3) and len(np.unique(env.render())) > 4
+
+
+@pytest.mark.parametrize(
+    ("mode", "settings"), [("sync", {}), ("async", {}), ("async", {"context": "spawn"})], ids=["sync", "fork", "spawn"]
+)
+def test_vector_environments_return_the_right_text(env, entry, mode, settings):
+    briefs = tuple(env.reset(seed=seed)[0] for seed in (1, 2))
+    vector = gym.make_vec(entry.id, 2, vectorization_mode=mode, vector_kwargs=settings)
+    try:
+        assert vector.reset(seed=1)[0] == briefs
+        observations, rewards, _, _, infos = vector.step([ECHO[entry.name].format(word) for word in ("naïve", "網🙂")])
+    finally:
+        vector.close()
+    assert [observation.splitlines()[0] for observation in observations] == ["naïve", "網🙂"]
+    assert list(infos["reward_terms"]["latency"]) == list(rewards) and all(rewards < 0)
+
+
+def test_a_dead_world_raises_and_the_next_reset_recovers(entry):
+    with gym.make(entry.id) as env:
+        before = descendants()
+        brief, _ = env.reset(seed=1)
+        started = descendants() - before
+        for pid in started:
+            os.kill(pid, signal.SIGSTOP)  # So that none ends, and is reaped, before its turn.
+        for pid in sorted(started, reverse=True):
+            os.kill(pid, signal.SIGKILL)
+        for _ in range(2):
+            with pytest.raises(netarena_gym.EmulatorError):
+                env.step(ECHO[entry.name].format("x"))
+        assert env.reset(seed=1)[0] == brief
+        assert play(env, env.unwrapped.solution()).safe_success
+        started = descendants() - before
+    assert started and not survivors(started)
