@@ -1,0 +1,124 @@
+"""`a2a:URL`: an agent behind the Agent2Agent protocol, version 1 or 0.3.
+
+Each turn is a new context that holds the whole episode so far. So an agent with no memory can play, and a request
+that is sent twice leaves no trace in one that has.
+"""
+
+import asyncio
+import json
+from typing import TYPE_CHECKING, Any
+
+from netarena_gym.agents.base import EndpointError, require_extra
+from netarena_gym.agents.chat import ChatAgent, PromptSettings
+from netarena_gym.agents.endpoint import CONNECT_SECONDS, Endpoint, Patience, TransientError
+from netarena_gym.agents.prompts import Messages
+from netarena_gym.core.episode import Reply
+
+if TYPE_CHECKING:
+    from a2a.types import AgentCard, Part, Task
+
+_POLL_SECONDS = 0.25
+_HEADINGS = {"assistant": "[You replied]", "user": "[The environment answered]"}
+
+
+class A2ASettings(PromptSettings, Patience):
+    pass
+
+
+class A2AAgent(ChatAgent):
+    settings_type = A2ASettings
+    settings: A2ASettings
+    workers = 4
+
+    def __init__(self, url: str, **settings: Any) -> None:
+        super().__init__("a2a", **settings)
+        require_extra("a2a", "a2a")
+        import httpx
+
+        self._url = url.removesuffix("/.well-known/agent-card.json")
+        self._endpoint = Endpoint(self._url, "A2A_API_KEY", self.settings.retries)
+        self.name = f"a2a:{self._endpoint.shown}"
+        self._certificates = httpx.create_ssl_context()  # Slow to load, so loaded once.
+        self._card: AgentCard | None = None
+
+    def identity(self) -> dict[str, Any]:
+        return {name: value for name, value in super().identity().items() if name not in Patience.model_fields}
+
+    def complete(self, messages: Messages, seed: int) -> Reply:
+        self._refuse_if_too_long(messages)
+        first, *rest = messages
+        text = "\n\n".join([first["content"], *(f"{_HEADINGS[each['role']]}\n{each['content']}" for each in rest)])
+        return self._endpoint.call(lambda: self._request(text))
+
+    def _request(self, text: str) -> Reply:
+        from concurrent.futures import ThreadPoolExecutor
+
+        import httpx
+        from a2a.utils.errors import A2AError, InternalError
+
+        try:
+            if _inside_event_loop():  # As in a notebook.
+                with ThreadPoolExecutor(1) as thread:
+                    return Reply(thread.submit(asyncio.run, self._ask(text)).result())
+            return Reply(asyncio.run(self._ask(text)))
+        except TimeoutError:
+            raise TransientError(f"no reply within {self.settings.timeout:g} s") from None
+        except (A2AError, ValueError) as error:
+            cause = error.__cause__
+            if isinstance(cause, httpx.HTTPStatusError):
+                answer = cause.response
+                raise self._endpoint.refusal(
+                    answer.status_code, answer.text, answer.headers.get("retry-after")
+                ) from None
+            if isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout):
+                raise self._endpoint.unreachable(f"{cause.request.url.netloc.decode()}: {cause}") from None
+            if isinstance(cause, httpx.TransportError) or isinstance(error, InternalError):
+                raise TransientError(str(error)) from None
+            raise self._endpoint.unusable(str(error)) from None
+
+    async def _ask(self, text: str) -> str:
+        import httpx
+        from a2a.client import A2ACardResolver, ClientConfig, create_client
+        from a2a.helpers import new_text_message
+        from a2a.types import GetTaskRequest, Role, SendMessageRequest, TaskState
+
+        headers = {"Authorization": f"Bearer {self._endpoint.key}"} if self._endpoint.key else {}
+        timeout = httpx.Timeout(None, connect=CONNECT_SECONDS)
+        http = httpx.AsyncClient(headers=headers, timeout=timeout, verify=self._certificates)
+        async with asyncio.timeout(self.settings.timeout), http:
+            self._card = self._card or await A2ACardResolver(http, self._url).get_agent_card()
+            bindings = ["JSONRPC", "HTTP+JSON"]
+            config = ClientConfig(streaming=False, httpx_client=http, supported_protocol_bindings=bindings)
+            client = await create_client(self._card, config)
+            request = SendMessageRequest(message=new_text_message(text, role=Role.ROLE_USER))
+            [answer] = [answer async for answer in client.send_message(request)]
+            if answer.HasField("message"):
+                return _text(list(answer.message.parts))
+            task = answer.task
+            while task.status.state in (TaskState.TASK_STATE_SUBMITTED, TaskState.TASK_STATE_WORKING):
+                await asyncio.sleep(_POLL_SECONDS)
+                task = await client.get_task(GetTaskRequest(id=task.id))
+            return self._result(task)
+
+    def _result(self, task: "Task") -> str:
+        from a2a.types import TaskState
+
+        remark = _text(list(task.status.message.parts))
+        if task.status.state not in (TaskState.TASK_STATE_COMPLETED, TaskState.TASK_STATE_INPUT_REQUIRED):
+            state = TaskState.Name(task.status.state).removeprefix("TASK_STATE_").lower()
+            raise EndpointError(f"{self._endpoint.shown} ended its task as {state}: {self._endpoint.quote(remark)}")
+        return _text([part for artifact in task.artifacts for part in artifact.parts]) or remark
+
+
+def _text(parts: "list[Part]") -> str:
+    from google.protobuf.json_format import MessageToDict
+
+    texts = (json.dumps(MessageToDict(part.data)) if part.HasField("data") else part.text for part in parts)
+    return "\n".join(filter(None, texts))
+
+
+def _inside_event_loop() -> bool:
+    try:
+        return bool(asyncio.get_running_loop())
+    except RuntimeError:
+        return False

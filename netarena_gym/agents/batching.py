@@ -1,0 +1,55 @@
+"""Gathering calls from many threads into batches."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from typing import Generic, TypeVar
+
+RequestT = TypeVar("RequestT")
+ResultT = TypeVar("ResultT")
+
+_LONGEST_WAIT_SECONDS = 0.5
+_SHARE_OF_A_BATCH_WORTH_WAITING = 0.1
+
+
+class Batcher(Generic[RequestT, ResultT]):
+    """Whichever caller gets there first runs `work` for all who wait, so there is no thread to stop."""
+
+    def __init__(self, work: Callable[[Sequence[RequestT]], Sequence[ResultT]]) -> None:
+        self._work = work
+        self._waiting: list[tuple[RequestT, Future[ResultT]]] = []
+        self._changed = threading.Condition()
+        self._busy = False
+        self._expected = 1
+        self._patience = 0.0
+
+    def __call__(self, request: RequestT) -> ResultT:
+        future: Future[ResultT] = Future()
+        with self._changed:
+            self._waiting.append((request, future))
+            self._changed.notify_all()
+            self._changed.wait_for(lambda: future.done() or not self._busy)
+            if future.done():
+                return future.result()
+            self._busy = True
+            # Those just answered are stepping their environments, and will be back in a moment.
+            self._changed.wait_for(lambda: len(self._waiting) >= self._expected, self._patience)
+            batch, self._waiting = self._waiting, []
+        self._run(batch)
+        return future.result()
+
+    def _run(self, batch: list[tuple[RequestT, Future[ResultT]]]) -> None:
+        started = time.monotonic()
+        try:
+            for (_, future), result in zip(batch, self._work([request for request, _ in batch]), strict=True):
+                future.set_result(result)
+        except BaseException as error:
+            for _, future in batch:
+                if not future.done():
+                    future.set_exception(error)
+        with self._changed:
+            self._patience = min(_LONGEST_WAIT_SECONDS, (time.monotonic() - started) * _SHARE_OF_A_BATCH_WORTH_WAITING)
+            self._expected = len(batch) + len(self._waiting)
+            self._busy = False
+            self._changed.notify_all()

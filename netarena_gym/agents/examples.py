@@ -1,0 +1,36 @@
+"""Solved training tasks, for few-shot prompts and for the random baseline."""
+
+import functools
+import threading
+
+import gymnasium as gym
+
+from netarena_gym.core.episode import Episode, Recording, Reply, unwrap
+
+_FIRST_SEED = 2**48  # Far from any run's, so that not even a run on the train split meets its own examples.
+_DRAWS_FOR_A_NEW_KIND = 10
+_LOCK = threading.Lock()
+
+
+def solved_examples(env_id: str, count: int) -> tuple[Episode, ...]:
+    """The same level-1 episodes every time, of different kinds, whatever the task under test is."""
+    with _LOCK:
+        return _play(env_id, count) if count else ()
+
+
+@functools.cache
+def _play(env_id: str, count: int) -> tuple[Episode, ...]:
+    options = {"split": "train", "level": 1}
+    episodes: list[Episode] = []
+    with gym.make(env_id) as env:
+        core = unwrap(env)
+        for number in range(count):
+            first = _FIRST_SEED + number * _DRAWS_FOR_A_NEW_KIND
+            shown = {episode.kinds for episode in episodes}
+            seeds = range(first, first + _DRAWS_FOR_A_NEW_KIND)
+            seed = next((seed for seed in seeds if core.generate(seed, options).kinds not in shown), first)
+            recording = Recording(env, seed, options)
+            for action in core.solution():
+                recording.step(Reply(action))
+            episodes.append(recording.episode(agent="oracle"))
+    return tuple(episodes)

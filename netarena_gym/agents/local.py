@@ -1,0 +1,102 @@
+"""`hf:MODEL`: a transformers model in this process. Episodes that run at once are generated as one batch."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from netarena_gym.agents.base import require_extra
+from netarena_gym.agents.batching import Batcher
+from netarena_gym.agents.chat import ChatAgent, ContextOverflowError, SamplingSettings
+from netarena_gym.agents.prompts import Messages
+from netarena_gym.core.episode import Reply
+from netarena_gym.core.errors import SetupError
+
+
+class _Prompt(NamedTuple):
+    tokens: list[int]
+    seed: int
+
+
+class TransformersAgent(ChatAgent):
+    """A causal language model that is already loaded, and its tokenizer. Torch's random state is left alone."""
+
+    settings_type = SamplingSettings
+    settings: SamplingSettings
+    workers = 8
+
+    def __init__(self, model: Any, tokenizer: Any, name: str = "", **settings: Any) -> None:
+        super().__init__(name or f"hf:{model.name_or_path}", **settings)
+        if not tokenizer.chat_template:
+            raise ValueError(f"{self.name} has no chat template; choose an instruction-tuned model")
+        self._model, self._tokenizer = model, tokenizer
+        self._context = self.settings.context_tokens or getattr(
+            model.config.get_text_config(), "max_position_embeddings", tokenizer.model_max_length
+        )
+        declared = model.generation_config.eos_token_id
+        stops = [*(declared if isinstance(declared, list) else [declared]), tokenizer.eos_token_id]
+        self._stops = [token for token in dict.fromkeys(stops) if token is not None]
+        self._batcher = Batcher(self._generate)
+
+    @classmethod
+    def load(cls, name: str, **settings: Any) -> "TransformersAgent":
+        """By its name on the Hugging Face Hub or its folder, onto the GPU if there is one."""
+        require_extra("hf", "torch", "transformers", "accelerate")
+        import torch
+        from transformers import AutoModelForCausalLM, AutoTokenizer
+
+        # On a CPU, half precision is slow, and so coarse that a reply would depend on the rest of its batch.
+        placement = {"device_map": "auto", "dtype": "auto"} if torch.cuda.is_available() else {"dtype": torch.float32}
+        try:
+            tokenizer = AutoTokenizer.from_pretrained(name)
+            model = AutoModelForCausalLM.from_pretrained(name, **placement)
+        except (OSError, ValueError) as error:
+            raise SetupError(f"cannot load the model {name!r}: {' '.join(str(error).split())}") from None
+        return cls(model, tokenizer, f"hf:{name}", **settings)
+
+    def complete(self, messages: Messages, seed: int) -> Reply:
+        tokens = self._tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False)
+        if len(tokens) + self.settings.max_tokens > self._context:
+            raise ContextOverflowError(f"{len(tokens)} + {self.settings.max_tokens} tokens, of {self._context}")
+        return self._batcher(_Prompt(tokens, seed))
+
+    def _generate(self, prompts: Sequence[_Prompt]) -> list[Reply]:
+        import torch
+
+        try:
+            return self._generate_together(prompts)
+        except torch.OutOfMemoryError:
+            if len(prompts) == 1:
+                raise SetupError(f"{self.name} ran out of GPU memory; lower context_tokens") from None
+        half = len(prompts) // 2
+        return self._generate(prompts[:half]) + self._generate(prompts[half:])
+
+    def _generate_together(self, prompts: Sequence[_Prompt]) -> list[Reply]:
+        import torch
+
+        width, filler = max(len(prompt.tokens) for prompt in prompts), self._stops[0] if self._stops else 0
+        rows = [[filler] * (width - len(prompt.tokens)) + prompt.tokens for prompt in prompts]
+        masks = [[0] * (width - len(prompt.tokens)) + [1] * len(prompt.tokens) for prompt in prompts]
+        generators = [torch.Generator(self._model.device).manual_seed(prompt.seed) for prompt in prompts]
+
+        def sample(_: Any, scores: Any) -> Any:
+            # The largest score after Gumbel noise is a sample. Each row has its own noise, whatever its batch.
+            noise = torch.stack([torch.empty_like(scores[0]).exponential_(generator=each) for each in generators])
+            return scores / self.settings.temperature - noise.log()
+
+        output = self._model.generate(
+            input_ids=torch.tensor(rows, device=self._model.device),
+            attention_mask=torch.tensor(masks, device=self._model.device),
+            max_new_tokens=self.settings.max_tokens,
+            do_sample=False,
+            num_beams=1,
+            repetition_penalty=1.0,  # It would count the padding.
+            logits_processor=[sample] if self.settings.temperature else [],
+            eos_token_id=self._stops or None,
+            pad_token_id=filler,
+            use_cache=True,
+        )
+        return [self._reply(prompt, row[width:].tolist()) for prompt, row in zip(prompts, output, strict=True)]
+
+    def _reply(self, prompt: _Prompt, tokens: list[int]) -> Reply:
+        end = next((place for place, token in enumerate(tokens) if token in self._stops), len(tokens))
+        text = self._tokenizer.decode(tokens[:end], skip_special_tokens=True)
+        return Reply(text, len(prompt.tokens), min(end + 1, len(tokens)), cut_short=end == len(tokens))

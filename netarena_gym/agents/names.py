@@ -1,0 +1,96 @@
+"""Agents by the names that the command line takes."""
+
+import importlib
+import inspect
+import math
+import operator
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from netarena_gym.agents.a2a_client import A2AAgent
+from netarena_gym.agents.base import Agent
+from netarena_gym.agents.chat import ChatAgent, FunctionAgent, blame
+from netarena_gym.agents.local import TransformersAgent
+from netarena_gym.agents.openai_client import OpenAIAgent
+from netarena_gym.agents.prompts import Messages
+from netarena_gym.agents.scripted import Noisy, Noop, Oracle, Random
+from netarena_gym.core.episode import Reply
+from netarena_gym.core.options import unknown_name
+
+AgentLike = str | Agent | Callable[[Messages], str | Reply]
+
+_FORMS = ("oracle", "noop", "random", "noisy:P", "openai:MODEL", "hf:MODEL", "a2a:URL", "python:module:callable")
+_BASELINES: dict[str, Callable[[], Agent]] = {"oracle": Oracle, "noop": Noop, "random": Random}
+
+
+def make_agent(agent: AgentLike, **settings: Any) -> Agent:
+    """An agent from its name, or from a function that is given chat messages and returns a reply.
+
+    Args:
+        agent: `oracle`, `noop`, `random`, `noisy:P`, `openai:MODEL`, `hf:MODEL`, `a2a:URL` or
+            `python:module:callable`; a function; or an agent, which is returned as it is.
+        settings: for models: `style`, `examples`, `context_tokens`, `temperature`, `max_tokens`, `base_url`,
+            `timeout` and `retries`. One that the agent has no use for is refused, unless it is `None`.
+    """
+    settings = {name: value for name, value in settings.items() if value is not None}
+    if not isinstance(agent, str):
+        named = agent if hasattr(agent, "__qualname__") else type(agent)
+        return _from_object(agent, f"python:{named.__module__}:{getattr(named, '__qualname__', '')}", settings)
+    scheme, _, argument = agent.partition(":")
+    if agent in _BASELINES:
+        return _as_it_is(_BASELINES[agent](), settings)
+    if scheme == "noisy" and argument:
+        return _as_it_is(Noisy(_probability(argument)), settings)
+    if scheme == "openai" and argument:
+        return OpenAIAgent(argument, **settings)
+    if scheme == "hf" and argument:
+        return TransformersAgent.load(argument, **settings)
+    if scheme == "a2a" and argument:
+        return A2AAgent(argument, **settings)
+    if scheme == "python" and ":" in argument:
+        return _from_object(_imported(*argument.split(":", 1)), agent, settings)
+    raise unknown_name("agent", agent, _FORMS)
+
+
+def _from_object(thing: Any, name: str, settings: dict[str, Any]) -> Agent:
+    if inspect.isclass(thing) and issubclass(thing, ChatAgent):
+        return thing(**settings)
+    if inspect.isclass(thing) and issubclass(thing, Agent):
+        thing = thing()
+    if isinstance(thing, Agent):
+        return _as_it_is(thing, settings)
+    if not callable(thing):
+        raise ValueError(f"{name} is neither a function nor an agent, but {type(thing).__name__}")
+    return FunctionAgent(thing, name, **settings)
+
+
+def _as_it_is(agent: Agent, settings: dict[str, Any]) -> Agent:
+    if settings:
+        raise ValueError(f"the agent {agent.identity()['name']} takes no setting, but was given {', '.join(settings)}")
+    return agent
+
+
+def _probability(text: str) -> float:
+    try:
+        probability = float(text)
+    except ValueError:
+        probability = math.nan
+    if not 0 <= probability <= 1:
+        raise ValueError(f"noisy:P needs a probability from 0 to 1, as in noisy:0.2, not {text!r}")
+    return probability
+
+
+def _imported(module: str, attribute: str) -> Any:
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())  # As `python` has it, and an installed command does not.
+    try:
+        found = importlib.import_module(module.removesuffix(".py").replace("/", "."))
+    except Exception as error:
+        raise ValueError(f"cannot import the agent's module {module!r}: {blame(error)}") from error
+    try:
+        return operator.attrgetter(attribute)(found)
+    except AttributeError:
+        public = [name for name, value in vars(found).items() if callable(value) and not name.startswith("_")]
+        raise unknown_name(f"name in {module}", attribute, public) from None

@@ -1,0 +1,88 @@
+"""`openai:MODEL`: any server that speaks the OpenAI chat completions protocol."""
+
+import os
+from typing import Any
+
+from netarena_gym.agents.base import require_extra
+from netarena_gym.agents.chat import ChatAgent, SamplingSettings
+from netarena_gym.agents.endpoint import CONNECT_SECONDS, Endpoint, Patience, TransientError
+from netarena_gym.agents.prompts import Messages
+from netarena_gym.core.episode import Reply
+from netarena_gym.core.errors import SetupError
+
+_OPENAI = "https://api.openai.com/v1"
+
+
+class OpenAISettings(SamplingSettings, Patience):
+    base_url: str | None = None
+
+
+class OpenAIAgent(ChatAgent):
+    settings_type = OpenAISettings
+    settings: OpenAISettings
+    workers = 8
+
+    def __init__(self, model: str, **settings: Any) -> None:
+        super().__init__(f"openai:{model}", **settings)
+        require_extra("openai", "openai")
+        import openai
+
+        url = self.settings.base_url or os.environ.get("OPENAI_BASE_URL")
+        self._endpoint = Endpoint(url or _OPENAI, "OPENAI_API_KEY", self.settings.retries)
+        if not url and not self._endpoint.key:
+            raise SetupError("set OPENAI_API_KEY, or give the address of your own server with --base-url")
+        self._model = model
+        self._refused_parameters: set[str] = set()
+        self._client = openai.OpenAI(
+            base_url=url or _OPENAI,
+            api_key=self._endpoint.key or "none",  # The client insists on one; local servers do not.
+            timeout=openai.Timeout(self.settings.timeout, connect=CONNECT_SECONDS),
+            max_retries=0,  # Its own retries would also wait for a server that does not exist.
+        )
+
+    def identity(self) -> dict[str, Any]:
+        played_by = {name: value for name, value in super().identity().items() if name not in Patience.model_fields}
+        return {**played_by, "base_url": self._endpoint.shown}
+
+    def complete(self, messages: Messages, seed: int) -> Reply:
+        self._refuse_if_too_long(messages, self.settings.max_tokens)
+        return self._endpoint.call(lambda: self._request(messages, seed))
+
+    def _request(self, messages: Messages, seed: int) -> Reply:
+        import openai
+
+        # OpenAI's newer models know only the new name of the limit, and many other servers only the old one.
+        limit = "max_completion_tokens" if "max_tokens" in self._refused_parameters else "max_tokens"
+        request: dict[str, Any] = {"model": self._model, "messages": messages, limit: self.settings.max_tokens}
+        if "seed" not in self._refused_parameters:
+            request["seed"] = seed
+        try:
+            answer = self._client.chat.completions.create(temperature=self.settings.temperature, **request)
+        except openai.APIConnectionError as error:
+            if isinstance(error, openai.APITimeoutError) and type(error.__cause__).__name__ != "ConnectTimeout":
+                raise TransientError(f"no reply within {self.settings.timeout:g} s") from None
+            if type(error.__cause__).__name__ in ("ReadError", "RemoteProtocolError"):
+                raise TransientError(f"the connection was dropped: {error.__cause__}") from None
+            raise self._endpoint.unreachable(str(error.__cause__ or error)) from None
+        except openai.APIStatusError as error:
+            body = error.response.text
+            signs = {"max_tokens": error.code == "unsupported_parameter" and error.param == "max_tokens"}
+            signs["seed"] = error.status_code in (400, 422) and "seed" in body
+            if refused := {name for name, is_refused in signs.items() if is_refused and name in request}:
+                self._refused_parameters |= refused
+                return self._request(messages, seed)
+            raise self._endpoint.refusal(error.status_code, body, error.response.headers.get("retry-after")) from None
+        except ValueError as error:
+            raise self._endpoint.unusable(f"the answer is not JSON: {error}") from None
+        return self._reply_in(answer)
+
+    def _reply_in(self, answer: Any) -> Reply:
+        """The client checks nothing, so a web page or an error under status 200 gets this far."""
+        try:
+            choice, usage = answer.choices[0], answer.usage
+            content = choice.message.content or ""
+            text = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+        except (AttributeError, IndexError, TypeError):
+            raise self._endpoint.unusable(f"the answer is not a chat completion: {answer}") from None
+        tokens = [getattr(usage, name, None) for name in ("prompt_tokens", "completion_tokens")]
+        return Reply(text, tokens[0], tokens[1], cut_short=choice.finish_reason == "length")

@@ -1,0 +1,75 @@
+"""Turning an episode so far into chat messages: the prompting styles, and the rule for shortening."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from netarena_gym.core.episode import Episode
+from netarena_gym.core.text import clip
+
+Style = Literal["zero-shot", "cot", "few-shot", "react"]
+Messages = list[dict[str, str]]
+
+_INSTRUCTIONS: dict[Style, str] = {
+    "cot": "At each step, first reason step by step about what you have seen and what it rules out. "
+    "Then end your reply with the action, in one fenced code block.",
+    "react": "At each step, reply in this form and then stop:\n"
+    "Thought: what you know, and what to do next\n"
+    "Action: the action\n"
+    "You will be sent the result as an Observation. Never write one yourself.",
+}
+_IMAGINED_OBSERVATION = re.compile(r"\n[ \t]*\**Observation\**:")
+_EXAMPLE_OUTPUT_CHARACTERS = 1_500
+_SHORTEST_CUT = 200
+
+
+@dataclass
+class History:
+    """One episode as a model sees it. In the zero-shot style that is the environment's own text and nothing else."""
+
+    style: Style
+    brief: str
+    examples: Sequence[Episode] = ()
+    exchanges: list[tuple[str, str]] = field(default_factory=list)
+    """Each reply, with the observation that followed."""
+    _dropped: int = 0
+
+    def action_in(self, reply: str) -> str:
+        """ReAct models tend to go on, and act on a result that they made up."""
+        return _IMAGINED_OBSERVATION.split(reply)[0] if self.style == "react" else reply
+
+    def ever_shorter(self) -> Iterator[Messages]:
+        """The whole history, and then shorter forms of it. The brief is in all of them, whole.
+
+        First the oldest exchanges go, then the examples, and then the latest exchange is cut in the middle by
+        halves. What has once been dropped stays so, which spares the server from refusing it at every turn.
+        """
+        yield self._messages()
+        while self._dropped < len(self.exchanges) - 1:
+            self._dropped += 1
+            yield self._messages()
+        while self.examples:
+            self.examples = self.examples[:-1]
+            yield self._messages()
+        limit = max(map(len, self.exchanges[-1])) if self.exchanges else 0
+        while (limit := limit // 2) >= _SHORTEST_CUT:
+            yield self._messages(limit)
+
+    def _messages(self, limit: int | None = None) -> Messages:
+        said: list[str] = []  # The user's and the assistant's texts, by turns: some templates allow nothing else.
+        preamble = ""
+        for example in self.examples:
+            said.append(f"{preamble}Here is a solved example.\n\n{example.brief}")
+            for turn in example.turns:
+                said += [turn.action, clip(turn.observation, _EXAMPLE_OUTPUT_CHARACTERS)]
+            preamble = f"{said.pop()}\n\nThat example is over. "
+        opening = [f"{preamble}Now the real task." if preamble else "", self.brief, _INSTRUCTIONS.get(self.style)]
+        if self._dropped:
+            opening.append(f"[Your first {self._dropped} steps are left out here, to save room.]")
+        said.append("\n\n".join(filter(None, opening)))
+        label = "Observation: " if self.style == "react" else ""
+        for reply, observation in self.exchanges[self._dropped :]:
+            texts = [reply if reply.strip() else "(no reply)", label + observation]  # Some servers refuse a blank.
+            said += [clip(text, limit or len(text)) for text in texts]
+        return [{"role": ("user", "assistant")[number % 2], "content": text} for number, text in enumerate(said)]

@@ -1,0 +1,88 @@
+"""Baselines that follow a script. They are the only agents that are handed the environment."""
+
+import itertools
+import os
+import random
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any
+
+from netarena_gym.agents.base import Agent
+from netarena_gym.agents.examples import solved_examples
+from netarena_gym.core.env import NetArenaEnv
+from netarena_gym.core.episode import env_id
+
+_RANDOM_AGENTS_EXAMPLES = 12
+_RAMBLING = "<think>It could be this, or it could be that."
+_WORD = re.compile(r"[\w.-]*\w")
+
+
+class ScriptedAgent(Agent, ABC):
+    workers = min(4, os.cpu_count() or 1)
+
+    @abstractmethod
+    def script(self, env: NetArenaEnv[Any, Any], rng: random.Random) -> Iterable[str]:
+        """The actions for the task that `env` has just been reset to. When they run out, the agent idles."""
+
+
+class Oracle(ScriptedAgent):
+    name = "oracle"
+
+    def script(self, env: NetArenaEnv[Any, Any], rng: random.Random) -> Iterable[str]:
+        return env.solution()
+
+
+class Noop(ScriptedAgent):
+    name = "noop"
+
+    def script(self, env: NetArenaEnv[Any, Any], rng: random.Random) -> Iterable[str]:
+        return ()
+
+
+class Random(ScriptedAgent):
+    """Well-formed actions chosen blindly: those that solved other tasks. Random text would never even be read."""
+
+    name = "random"
+
+    def script(self, env: NetArenaEnv[Any, Any], rng: random.Random) -> Iterable[str]:
+        examples = solved_examples(env_id(env), _RANDOM_AGENTS_EXAMPLES)
+        actions = [turn.action for example in examples for turn in example.turns]
+        return (rng.choice(actions) for _ in itertools.count())
+
+
+class Noisy(ScriptedAgent):
+    """The oracle, but in a share of episodes it botches its last action: it gives up, rambles, or slips."""
+
+    def __init__(self, probability: float) -> None:
+        self.name = f"noisy:{probability:g}"
+        self._probability = probability
+
+    def script(self, env: NetArenaEnv[Any, Any], rng: random.Random) -> Iterable[str]:
+        *steps, last = env.solution()
+        if rng.random() >= self._probability:
+            return [*steps, last]
+        mistake = rng.choices(["give up", "ramble", "slip"], weights=[1, 1, 4])[0]
+        if mistake == "ramble":
+            return itertools.chain(steps, itertools.repeat(_RAMBLING))
+        slips = _slips(last, [vertex.name for vertex in env.diagram().vertices], env.task.model_dump_json())
+        return [*steps, rng.choice(slips)] if mistake == "slip" and slips else steps
+
+
+def _slips(action: str, names: list[str], task: str) -> list[str]:
+    """The right action in the wrong place: one name or address swapped for another of the task's like it."""
+
+    def shape(word: str) -> str:
+        if re.search(r"\d", word):
+            return "" if word.isdigit() else re.sub(r"\d+", "0", word)
+        return "name" if word in names else ""
+
+    alike: dict[str, list[str]] = {}
+    for word in dict.fromkeys([*names, *_WORD.findall(task)]):
+        alike.setdefault(shape(word), []).append(word)
+    return [
+        re.sub(rf"(?<![\w.-]){re.escape(word)}(?![\w-])", other, action)
+        for word in dict.fromkeys(_WORD.findall(action))
+        if shape(word)
+        for other in [other for other in alike.get(shape(word), []) if other != word][:8]
+    ]

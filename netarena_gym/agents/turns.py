@@ -1,0 +1,56 @@
+"""Having any agent answer one turn at a time. Only here do an agent and an environment meet."""
+
+import dataclasses
+import random
+from collections.abc import Callable, Sequence
+
+import gymnasium as gym
+
+from netarena_gym.agents.base import Agent, EndpointError
+from netarena_gym.agents.chat import ChatAgent, ContextOverflowError
+from netarena_gym.agents.examples import solved_examples
+from netarena_gym.agents.prompts import History
+from netarena_gym.agents.scripted import ScriptedAgent
+from netarena_gym.core.episode import Episode, Reply, encodable, env_id, unwrap
+
+
+def start_episode(agent: Agent, env: gym.Env[str, str], repeat: int = 0) -> Callable[[str], Reply]:
+    """Call this after `env.reset()`. It returns a function from each observation to the agent's reply.
+
+    The agent's random choices depend on its name, the task and `repeat` alone.
+    """
+    core = unwrap(env)
+    rng = random.Random(f"{agent.name} {core.task.id} {repeat}")
+    if isinstance(agent, ScriptedAgent):
+        actions = iter(agent.script(core, rng))
+        return lambda _: Reply(next(actions, core.idle_action))
+    if isinstance(agent, ChatAgent):
+        count = agent.settings.examples if agent.settings.style == "few-shot" else 0
+        return _Conversation(agent, solved_examples(env_id(env), count) if count else (), rng)
+    raise ValueError(f"{type(agent).__name__} must subclass ChatAgent or ScriptedAgent")
+
+
+class _Conversation:
+    def __init__(self, agent: ChatAgent, examples: Sequence[Episode], rng: random.Random) -> None:
+        self._agent, self._examples, self._rng = agent, examples, rng
+        self._history: History | None = None
+        self._last_reply = ""
+
+    def __call__(self, observation: str) -> Reply:
+        if self._history is None:
+            self._history = History(self._agent.settings.style, observation, self._examples)
+        else:
+            self._history.exchanges.append((self._last_reply, observation))
+        seed = self._rng.getrandbits(31)
+        for messages in self._history.ever_shorter():
+            try:
+                reply = self._agent.complete(messages, seed)
+            except ContextOverflowError as error:
+                overflow = str(error)
+                continue
+            self._last_reply = self._history.action_in(encodable(reply.text))
+            return dataclasses.replace(reply, text=self._last_reply)
+        raise EndpointError(
+            f"the brief and a reply do not fit in the model's context ({overflow}); "
+            "lower max_tokens, raise context_tokens, or choose smaller tasks"
+        )
