@@ -1,0 +1,1 @@
+"""Datacenter capacity planning: a request in words about a MALT topology, answered with Python."""

@@ -1,0 +1,34 @@
+"""Telling Python from the prose around it. The code is parsed here, and run only in the sandbox."""
+
+import ast
+import re
+import warnings
+
+from netarena_gym.core.errors import UnreadableActionError
+from netarena_gym.core.world import Command
+
+_PROMPT = re.compile(r"(?:>>>|\.\.\.)(?: |$)(.*)")
+
+
+def parse(text: str) -> list[Command]:
+    """However long, the code is one command: it is judged by its result."""
+    if text.startswith(">>> "):  # An interactive session, in which other lines are output.
+        text = "\n".join(match[1] for line in text.split("\n") if (match := _PROMPT.match(line)))
+    text = text.removeprefix("$ ")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            statements = ast.parse(text).body
+    except SyntaxError as error:
+        line = f" in line {error.lineno}, `{(error.text or '').strip()[:200]}`" if error.lineno else ""
+        raise UnreadableActionError(f"{type(error).__name__}{line}: {error.msg}") from None
+    except (RecursionError, MemoryError, ValueError):
+        raise UnreadableActionError("the code is nested too deeply for Python to read") from None
+    return [] if all(map(_is_inert, statements)) else [Command(text)]
+
+
+def _is_inert(statement: ast.stmt) -> bool:
+    """A lone word, a quoted result or `Note: something` happens to be Python, and is not meant as code."""
+    if isinstance(statement, ast.AnnAssign):
+        return statement.value is None
+    literals = (ast.Name, ast.Constant, ast.List, ast.Tuple, ast.Dict, ast.Set, ast.Load)
+    return isinstance(statement, ast.Expr) and all(isinstance(node, literals) for node in ast.walk(statement.value))

@@ -1,0 +1,78 @@
+"""Drawing tasks: a fabric, a recipe of kinds, then operations that fit both."""
+
+import random
+from collections.abc import Callable, Iterator, Sequence
+
+from netarena_gym.envs.capacity.fabric import Fabric
+from netarena_gym.envs.capacity.operations import OPERATIONS, Operation
+from netarena_gym.envs.capacity.site import Site
+from netarena_gym.envs.capacity.task import CapacityTask
+from netarena_gym.envs.capacity.topology import Generated, Packed
+
+DEFAULT_KINDS = (
+    *("add", "remove", "update", "count", "list", "rank"),
+    *("upgrade", "rack_failure", "worst_failure", "provision", "top_up", "decommission", "prune", "rebalance"),
+)
+"""Fixed, so that a seed keeps its task when kinds are added."""
+
+_FABRICS_TRIED = 6
+_CHAINS_TRIED = 6
+_DRAWS_PER_RECIPE = 150
+_SHARE_WITH_TWO_CHANGES = 0.3
+
+
+def drafts(
+    rng: random.Random, level: int, kinds: Sequence[str], draw_topology: Callable[[], Generated | Packed]
+) -> Iterator[CapacityTask]:
+    """A recipe gets many draws before the next has any, so that kinds which are hard to fit are no rarer."""
+    for _ in range(_FABRICS_TRIED):
+        if not (recipes := _recipes(rng, level, kinds)):
+            return
+        topology = draw_topology()
+        fabric = topology.fabric()
+        for recipe in recipes:
+            for _ in range(_DRAWS_PER_RECIPE):
+                if operations := _sample(rng, recipe, fabric):
+                    distinct = tuple(dict.fromkeys(recipe))
+                    yield CapacityTask(level=level, kinds=distinct, topology=topology, operations=operations)
+
+
+def _recipes(rng: random.Random, level: int, kinds: Sequence[str]) -> list[tuple[str, ...]]:
+    changes = [kind for kind in kinds if OPERATIONS[kind].family == "change"]
+    questions = [kind for kind in kinds if OPERATIONS[kind].family == "question"]
+    if level == 2:
+        if not changes or not questions:
+            return []
+        lengths = [1 + (rng.random() < _SHARE_WITH_TWO_CHANGES) for _ in range(_CHAINS_TRIED)]
+        return [(*rng.choices(changes, k=length), rng.choice(questions)) for length in lengths]
+    fitting = [kind for kind in kinds if (kind in changes or kind in questions) == (level == 1)]
+    return [(kind,) for kind in rng.sample(fitting, len(fitting))]
+
+
+def _sample(rng: random.Random, recipe: Sequence[str], start: Fabric) -> tuple[Operation, ...]:
+    """Nothing if the draw fails."""
+    site = Site(rng, start)
+    operations: list[Operation] = []
+    changed: set[str] = set()
+    for kind in recipe:
+        if operations:
+            before, site.fabric = site.fabric, site.fabric.copy()
+            operations[-1].apply(site.fabric)
+            nodes = {change.node for change in site.fabric.changes_since(before)}
+            if nodes & changed:  # One change would undo or hide part of another.
+                return ()
+            changed |= nodes
+        if (operation := OPERATIONS[kind].sample(site)) is None:
+            return ()
+        operations.append(operation.model_copy(update={"phrasing": rng.randrange(len(operation.phrasings))}))
+    if changed and not _depends_on(operations[-1], start, site.fabric):
+        return ()
+    return tuple(operations)
+
+
+def _depends_on(question: Operation, start: Fabric, changed: Fabric) -> bool:
+    """Whether asking before the changes would give a wrong answer."""
+    if any(name in changed.nodes and name not in start.nodes for name in question.named()):
+        return True
+    stale, fresh = question.answer(start), question.answer(changed)
+    return stale is not None and fresh is not None and not fresh.accepts(stale.example())

@@ -1,0 +1,90 @@
+"""`NetArena/CapacityPlanning-v0`: a request in words about a datacenter topology, answered with Python."""
+
+import random
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Self
+
+from pydantic import field_validator, model_validator
+
+from netarena_gym.core.diagram import Diagram
+from netarena_gym.core.env import Kind, NetArenaEnv
+from netarena_gym.core.options import Count, Options
+from netarena_gym.core.world import Command, Verdict
+from netarena_gym.envs.capacity import actions, brief, picture
+from netarena_gym.envs.capacity.drafts import DEFAULT_KINDS, drafts
+from netarena_gym.envs.capacity.operations import OPERATIONS
+from netarena_gym.envs.capacity.schema import FEWEST_NODES, MOST_NODES
+from netarena_gym.envs.capacity.solution import solve
+from netarena_gym.envs.capacity.task import CapacityTask
+from netarena_gym.envs.capacity.topology import Generated, Packed
+from netarena_gym.envs.capacity.world import CapacityWorld
+
+_DEFAULT_SIZES = (300, 1500)
+
+
+class CapacityOptions(Options):
+    scale: Count | None = None
+    """The number of nodes in a generated fabric. By default it varies with the seed."""
+    model: Path | None = None
+    """A MALT text file, to use in place of generated fabrics."""
+
+    @field_validator("scale")
+    @classmethod
+    def _within_bounds(cls, scale: int | None) -> int | None:
+        if scale is not None and not FEWEST_NODES <= scale <= MOST_NODES:
+            raise ValueError(f"this is the number of nodes; choose from {FEWEST_NODES} to {MOST_NODES}")
+        return scale
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.scale is not None and self.model is not None:
+            raise ValueError("give the option scale or the option model, not both: a model has its own size")
+        return self
+
+
+class CapacityEnv(NetArenaEnv[CapacityTask, CapacityOptions]):
+    """An action is Python with `graph`, `nx` and `submit(answer)` in scope. Submitting ends the episode."""
+
+    task_type = CapacityTask
+    options_type = CapacityOptions
+    action_format = brief.ACTION_FORMAT
+    idle_action = "print(graph)"
+
+    @classmethod
+    def catalogue(cls) -> Mapping[str, Kind]:
+        names = dict.fromkeys([*DEFAULT_KINDS, *OPERATIONS])
+        return {name: Kind(OPERATIONS[name].family, OPERATIONS[name].summary) for name in names}
+
+    def _drafts(self, rng: random.Random, level: int, options: CapacityOptions) -> Iterator[CapacityTask]:
+        def draw_topology() -> Generated | Packed:
+            if options.model is not None:
+                return Packed.from_file(options.model.expanduser())
+            return Generated(seed=rng.getrandbits(48), nodes=options.scale or rng.randint(*_DEFAULT_SIZES))
+
+        return drafts(rng, level, options.kinds or DEFAULT_KINDS, draw_topology)
+
+    def _make_world(self) -> CapacityWorld:
+        return CapacityWorld()
+
+    def _parse(self, text: str) -> list[Command]:
+        return actions.parse(text)
+
+    def _brief(self, verdict: Verdict) -> str:
+        return brief.brief(self.task, self._max_steps)
+
+    def _status(self, before: Verdict, after: Verdict) -> str:
+        if not after.submitted:
+            return ""
+        return "Submitted: the request is not met." if after.failing else "Submitted: the request is met."
+
+    def _solve(self) -> list[str]:
+        return solve(self.task)
+
+    def _diagram(self, verdict: Verdict) -> Diagram:
+        harms = self._world.harms if isinstance(self._world, CapacityWorld) else []
+        return picture.diagram(self.task, [harm.node for harm in harms])
+
+    def _overview(self, verdict: Verdict) -> str:
+        state = self._status(verdict, verdict) or "Not submitted yet."
+        return f"{picture.census(self.task)}\n{brief.request(self.task)}\n{state}"

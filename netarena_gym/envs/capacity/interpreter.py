@@ -1,0 +1,157 @@
+"""The sandbox's service: it runs one step of the agent's Python. It never learns the request or its answer."""
+
+import ast
+import contextlib
+import functools
+import importlib
+import json
+import linecache
+import signal
+import sys
+import traceback
+from collections.abc import Callable, Mapping
+from typing import Any, NoReturn
+
+import networkx as nx
+
+from netarena_gym.core.limits import ACTION_SECONDS
+from netarena_gym.envs.capacity.workspace import Workspace, plain
+from netarena_gym.sandbox.cell import FILE_MIB, MEMORY_MIB
+from netarena_gym.sandbox.fork_server import ForkServer
+
+# Loaded once, so that no step pays for them. Some need a shared library, which a step cannot open.
+for _module in ("copy", "decimal", "fractions", "hashlib", "pprint", "random", "statistics", "unicodedata"):
+    importlib.import_module(_module)
+
+_FILE = "<step>"
+_PAPER_FUNCTION = "process_graph"
+_WARNING_SECONDS = 0.3
+_MOST_FRAMES = 8
+_LONGEST_MESSAGE = 1000
+_RESERVE_BYTES = 4 * 2**20
+
+
+class Interpreter(ForkServer):
+    _workspace: Workspace
+
+    def load(self, **columns: Any) -> None:
+        self.__dict__.pop("_workspace", None)  # Two graphs at once would double the memory.
+        self._workspace = Workspace(**columns)
+
+    def handle(self, request: bytes, seconds: float) -> NoReturn:
+        message = json.loads(request)
+        self._workspace.apply(message["patch"])
+        _Step(self._workspace, self.reply).run(message["code"], seconds)
+
+
+class _OutOfTimeError(BaseException):
+    """Not an `Exception`, so that a loop which catches those still ends."""
+
+
+class _Step:
+    def __init__(self, workspace: Workspace, reply: Callable[[bytes], NoReturn]) -> None:
+        self._workspace, self._reply = workspace, reply
+        self._output = open(1, "w", encoding="utf-8", errors="backslashreplace", closefd=False)  # noqa: SIM115
+        self._results: list[Any] = []
+
+        def submit(answer: object = None) -> NoReturn:
+            """End the episode, with `answer` if the request asks a question."""
+            graph = self._scope.get("graph")
+            self._finish(graph, submitted=True, answer=None if answer is graph else answer)
+
+        self._scope: dict[str, Any] = {"__name__": "__main__", "graph": workspace.graph, "nx": nx, "submit": submit}
+
+    def run(self, code: str, seconds: float) -> NoReturn:
+        sys.stdout = sys.stderr = self._output
+        linecache.cache[_FILE] = (len(code), None, [line + "\n" for line in code.split("\n")], _FILE)
+        reserve = bytes(_RESERVE_BYTES)  # Address space in which to report that there is none left.
+        signal.signal(signal.SIGALRM, _run_out_of_time)
+        signal.setitimer(signal.ITIMER_REAL, max(seconds - _WARNING_SECONDS, 0.001))
+        try:
+            self._execute(ast.parse(code, _FILE))
+        except BaseException as error:
+            del reserve
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            self._send({"error": _explain(error)})
+
+    def _execute(self, module: ast.Module) -> NoReturn:
+        """Statement by statement, to show a last expression's value as a notebook does, and to watch the function."""
+        compile(module, _FILE, "exec", dont_inherit=True)  # Errors that parsing misses come before any effect.
+        for statement in module.body:
+            if statement is module.body[-1] and isinstance(statement, ast.Expr):
+                value = eval(compile(ast.Expression(statement.value), _FILE, "eval"), self._scope)
+                if value is not None and not self._results:
+                    print(repr(value))
+            else:
+                exec(compile(ast.Module([statement], []), _FILE, "exec"), self._scope)
+            if isinstance(statement, ast.FunctionDef) and statement.name == _PAPER_FUNCTION:
+                self._scope[_PAPER_FUNCTION] = self._watched(self._scope[_PAPER_FUNCTION])
+        if callable(self._scope.get(_PAPER_FUNCTION)):
+            self._submit_result(self._results[-1] if self._results else self._scope[_PAPER_FUNCTION](self._graph))
+        self._finish(self._graph, submitted=False, answer=None)
+
+    @property
+    def _graph(self) -> Any:
+        return self._scope.get("graph")
+
+    def _watched(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """A reply that calls its own `process_graph` on `graph` must not have its changes made twice."""
+
+        @functools.wraps(function)
+        def watched(*arguments: Any, **named: Any) -> Any:
+            result = function(*arguments, **named)
+            if any(argument is self._graph for argument in (*arguments, *named.values())):
+                self._results.append(result)
+            return result
+
+        return watched
+
+    def _submit_result(self, result: Any) -> NoReturn:
+        if isinstance(result, str):
+            with contextlib.suppress(ValueError):
+                result = json.loads(result)
+        if not isinstance(result, Mapping) or not result.keys() & {"data", "updated_graph"}:
+            raise TypeError(f"{_PAPER_FUNCTION} must return a dict with the keys type, data and updated_graph")
+        data, graph = result.get("data"), result.get("updated_graph")
+        if isinstance(data, nx.Graph) or (result.get("type") == "graph" and _is_node_link_data(data)):
+            data, graph = None, data if graph is None else graph
+        if _is_node_link_data(graph):
+            graph = nx.node_link_graph(graph, True, False, edges="links" if "links" in graph else "edges")
+        self._finish(self._graph if graph is None else graph, submitted=True, answer=data)
+
+    def _finish(self, graph: Any, submitted: bool, answer: object) -> NoReturn:
+        answer = plain(answer, "the answer")  # First: a generator may still edit the graph.
+        self._send({"patch": self._workspace.patch_for(graph), "submitted": submitted, "answer": answer})
+
+    def _send(self, reply: Mapping[str, Any]) -> NoReturn:
+        message = json.dumps(reply, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+        if len(message) > FILE_MIB * 2**20:
+            raise ValueError(f"the answer and the changes to the graph take more than {FILE_MIB} MiB")
+        with contextlib.suppress(ValueError, OSError):  # The code may have closed it.
+            self._output.flush()
+        self._reply(message)
+
+
+def _is_node_link_data(value: object) -> bool:
+    return isinstance(value, Mapping) and "nodes" in value and ("links" in value or "edges" in value)
+
+
+def _run_out_of_time(*_: object) -> None:
+    raise _OutOfTimeError
+
+
+def _explain(error: BaseException) -> str:
+    """A traceback of the agent's own lines alone, so that it reads the same on every machine."""
+    lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == _FILE]
+    frames = [f"  line {line}: {linecache.getline(_FILE, line or 0).strip()[:200]}\n" for line in lines[-_MOST_FRAMES:]]
+    if len(lines) > _MOST_FRAMES:
+        frames = ["  ...\n", *dict.fromkeys(frames)]
+    if isinstance(error, _OutOfTimeError):
+        cause = f"TimeoutError: a step may take {ACTION_SECONDS:g} s"
+    elif isinstance(error, MemoryError):
+        cause = f"MemoryError: a step may use {MEMORY_MIB} MiB"
+    elif isinstance(error, SystemExit):
+        cause = "SystemExit: the code exited; let it run to its end, or call submit()"
+    else:
+        cause = "".join(traceback.format_exception_only(error)).rstrip()[:_LONGEST_MESSAGE]
+    return "".join(["Traceback (most recent call last):\n"] * bool(frames) + frames) + cause

@@ -1,0 +1,212 @@
+"""Changes that a request spells out in full."""
+
+from typing import Self
+
+from netarena_gym.envs.capacity.fabric import Fabric
+from netarena_gym.envs.capacity.operations.base import Operation
+from netarena_gym.envs.capacity.schema import AGG_BLOCK, CONTROL_POINT, GROUPINGS, PORT, SPEEDS, SWITCH
+from netarena_gym.envs.capacity.site import Site, round_up
+from netarena_gym.envs.capacity.words import listed, names, names_code, quoted, rate, rate_code
+
+
+class NewSwitch(Operation):
+    """Shared by the kinds that may install a switch. It is new if it has `parents`."""
+
+    switch: str = ""
+    types: tuple[str, ...] = ()
+    parents: tuple[str, ...] = ()
+
+    @staticmethod
+    def beside(site: Site, sibling: str) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
+        """A name, types and parents for a switch like `sibling`."""
+        name = site.new_name(f"{site.block}.s{site.rng.randint(2, 3)}c", range(20, 100))
+        return name, site.fabric.nodes[sibling].kinds, tuple(site.fabric.parents(sibling))
+
+    def apply(self, fabric: Fabric) -> None:
+        if self.parents:
+            fabric.add_switch(self.switch, self.types, self.parents)
+
+    def _switch_words(self) -> str:
+        return (
+            f"a new switch {quoted(self.switch)} of type {names_code(self.types)}, contained by {names(self.parents)}"
+        )
+
+    def _switch_code(self) -> str:
+        if not self.parents:
+            return ""
+        loop = 'graph.add_edge(switch, switch, type="RK_CONTROLS")\n' if CONTROL_POINT in self.types else ""
+        return f"""\
+switch = {quoted(self.switch)}
+graph.add_node(switch, name=switch, type={names_code(self.types)})
+for parent in {names_code(self.parents)}:
+    graph.add_edge(parent, switch, type="RK_CONTAINS")
+{loop}"""
+
+
+class Add(NewSwitch):
+    kind: str = "add"
+    family = "change"
+    summary = "Add ports to a switch, or a new switch with its ports"
+    phrasings = (
+        "Add {ports} to {switch}.",
+        "Install {ports} in {switch}.",
+        "We need {ports} on {switch}. Make it so in the graph.",
+    )
+
+    ports: tuple[tuple[str, int], ...]
+
+    @classmethod
+    def sample(cls, site: Site) -> Self | None:
+        if (switch := site.switch()) is None:
+            return None
+        name, types, parents = cls.beside(site, switch) if site.chance(0.4) else (switch, (), ())
+        speeds = [site.rng.choice(SPEEDS) for _ in range(site.rng.randint(1, 3))]
+        ports = tuple((site.new_name(f"{name}.p", range(40, 100)), speed) for speed in speeds)
+        return cls(switch=name, types=types, parents=parents, ports=ports)
+
+    def slots(self) -> dict[str, str]:
+        ports = listed(f"{quoted(name)} at {rate(speed)}" for name, speed in self.ports)
+        return {
+            "ports": f"the new port{'s' * (len(self.ports) > 1)} {ports}",
+            "switch": self._switch_words() if self.parents else f"the switch {quoted(self.switch)}",
+        }
+
+    def apply(self, fabric: Fabric) -> None:
+        super().apply(fabric)
+        for name, speed in self.ports:
+            fabric.add_port(self.switch, name, speed)
+
+    def code(self) -> str:
+        calls = (f"add_port({quoted(self.switch)}, {quoted(name)}, {rate_code(speed)})" for name, speed in self.ports)
+        return self._switch_code() + "\n".join(calls)
+
+
+class Remove(Operation):
+    kind: str = "remove"
+    family = "change"
+    summary = "Remove ports, switches or a block, with all that is under them"
+    phrasings = (
+        "Remove {nodes}.",
+        "Take {nodes} out of the topology.",
+        "We no longer need {nodes}. Do the removal.",
+    )
+
+    nodes: tuple[str, ...]
+
+    @classmethod
+    def sample(cls, site: Site) -> Self | None:
+        fabric = site.fabric
+        if (switch := site.switch()) is None:
+            return None
+        nodes = [site.rng.choice([site.rng.choice(fabric.children(switch))] * 2 + [switch] * 2 + [site.block])]
+        for _ in range(site.rng.randint(0, 3)):
+            other = site.elsewhere()
+            if fabric.role(other) == SWITCH and site.chance(0.6):
+                other = site.rng.choice(fabric.children(other))
+            if fabric.role(other) in (PORT, SWITCH, AGG_BLOCK):
+                nodes.append(other)
+        doomed = [name for node in nodes for name in (node, *fabric.under(node))]
+        gone = set(doomed)
+        # Racks and domains go when they are emptied. Nothing else may be left empty.
+        holders = [holder for node in nodes for holder in fabric.parents(node) if fabric.role(holder) not in GROUPINGS]
+        if len(gone) < len(doomed) or any(gone.issuperset(fabric.children(holder)) for holder in holders):
+            return None
+        return cls(nodes=tuple(nodes))
+
+    def slots(self) -> dict[str, str]:
+        return {"nodes": names(self.nodes)}
+
+    def apply(self, fabric: Fabric) -> None:
+        for node in self.nodes:
+            fabric.remove(node)
+
+    def code(self) -> str:
+        return "\n".join(f"remove({quoted(node)})" for node in self.nodes)
+
+
+class Update(Operation):
+    kind: str = "update"
+    family = "change"
+    summary = "Set the capacity of some ports, or of every port of a switch"
+    phrasings = (
+        "Set the capacity of {ports} to {speed}.",
+        "Change {ports} to run at {speed}.",
+        "From now on, {speed} is the speed of {ports}. Update the graph.",
+    )
+
+    nodes: tuple[str, ...]
+    whole_switch: bool
+    speed: int
+
+    @classmethod
+    def sample(cls, site: Site) -> Self | None:
+        if (switch := site.switch()) is None:
+            return None
+        whole_switch, speed = site.chance(0.35), site.rng.choice(SPEEDS)
+        ports = site.some([port for port in site.fabric.children(switch) if site.fabric.speed(port) != speed], 1, 3)
+        if not ports:
+            return None
+        return cls(nodes=(switch,) if whole_switch else tuple(ports), whole_switch=whole_switch, speed=speed)
+
+    def slots(self) -> dict[str, str]:
+        return {"ports": "every port of " * self.whole_switch + names(self.nodes), "speed": rate(self.speed)}
+
+    def apply(self, fabric: Fabric) -> None:
+        for port in fabric.children(self.nodes[0]) if self.whole_switch else self.nodes:
+            fabric.set_speed(port, self.speed)
+
+    def code(self) -> str:
+        ports = f'under({quoted(self.nodes[0])}, "EK_PORT")' if self.whole_switch else names_code(self.nodes)
+        return f'for port in {ports}:\n    graph.nodes[port]["physical_capacity_bps"] = {rate_code(self.speed)}'
+
+
+class Upgrade(Operation):
+    kind: str = "upgrade"
+    family = "sweep"
+    summary = "Raise the slow ports of every switch that is below a threshold"
+    phrasings = (
+        "On every switch under {scope} whose capacity is now below {threshold}, raise each port that is slower than "
+        "{speed} to {speed}.",
+        "Find the switches under {scope} that have less than {threshold} of capacity. Bring all of their ports that "
+        "are slower than {speed} up to {speed}.",
+        "Upgrade to {speed} every slower port under {scope}, but only on switches whose capacity is below "
+        "{threshold} before the upgrade.",
+    )
+
+    scope: str
+    threshold: int
+    speed: int
+
+    @classmethod
+    def sample(cls, site: Site) -> Self | None:
+        fabric, scope = site.fabric, site.scope()
+        capacities = sorted(map(fabric.capacity, fabric.under(scope, SWITCH)))
+        if len(capacities) < 3 or not (speeds := site.speeds_above(scope)):
+            return None
+        typical = capacities[site.rng.randrange(1, min(len(capacities) - 1, 40))]
+        threshold = round_up(typical * site.rng.randint(100, 125) // 100)
+        upgrade = cls(scope=scope, threshold=threshold, speed=site.rng.choice(speeds))
+        return upgrade if len(upgrade._slow_ports(fabric)) > 1 else None
+
+    def slots(self) -> dict[str, str]:
+        return {"scope": quoted(self.scope), "threshold": rate(self.threshold), "speed": rate(self.speed)}
+
+    def apply(self, fabric: Fabric) -> None:
+        for port in self._slow_ports(fabric):
+            fabric.set_speed(port, self.speed)
+
+    def inspection(self) -> str:
+        return (
+            f'print("switch capacities:", sorted(map(capacity, under({quoted(self.scope)}, "EK_PACKET_SWITCH")))[:50])'
+        )
+
+    def code(self) -> str:
+        return f"""\
+for switch in under({quoted(self.scope)}, "EK_PACKET_SWITCH"):
+    if capacity(switch) < {rate_code(self.threshold)}:
+        for port in under(switch, "EK_PORT"):
+            graph.nodes[port]["physical_capacity_bps"] = max(speed(port), {rate_code(self.speed)})"""
+
+    def _slow_ports(self, fabric: Fabric) -> list[str]:
+        small = [switch for switch in fabric.under(self.scope, SWITCH) if fabric.capacity(switch) < self.threshold]
+        return [port for switch in small for port in fabric.children(switch) if fabric.speed(port) < self.speed]

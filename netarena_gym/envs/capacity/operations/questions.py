@@ -1,0 +1,143 @@
+"""Questions about the fabric as it stands, after any changes that come before them."""
+
+from typing import ClassVar, Self
+
+from netarena_gym.envs.capacity.answers import Names, Number, Ranking
+from netarena_gym.envs.capacity.fabric import Fabric
+from netarena_gym.envs.capacity.operations.base import Operation
+from netarena_gym.envs.capacity.schema import AGG_BLOCK, PORT, SWITCH
+from netarena_gym.envs.capacity.site import Site
+from netarena_gym.envs.capacity.words import PLURALS, names, names_code, quoted, rate, rate_code
+
+
+class Selection(Operation):
+    """The nodes of one role under any of `scopes` that have at least the capacity `floor`."""
+
+    roles: ClassVar[tuple[str, ...]]
+    """Drawn from evenly, so a repeated role is likelier."""
+    sizes: ClassVar[range]
+
+    scopes: tuple[str, ...]
+    role: str
+    floor: int = 0
+
+    @classmethod
+    def sample(cls, site: Site) -> Self | None:
+        scopes = dict.fromkeys([site.scope(), *(site.elsewhere() for _ in range(site.rng.choice((0, 0, 1, 2, 3))))])
+        selection = cls(scopes=tuple(scopes), role=site.rng.choice(cls.roles))
+        if not all(site.fabric.under(scope, selection.role) for scope in scopes):
+            return None
+        found = selection._select(site.fabric)
+        if site.chance(0.5):
+            floor = site.fabric.capacity(site.rng.choice(found))
+            if any(site.fabric.capacity(name) < floor for name in found):
+                selection = selection.model_copy(update={"floor": floor})
+                found = selection._select(site.fabric)
+        return selection if len(found) in cls.sizes else None
+
+    def slots(self) -> dict[str, str]:
+        floor = f" with a capacity of at least {rate(self.floor)}" if self.floor else ""
+        return {"things": PLURALS[self.role] + floor, "scopes": names(self.scopes, "or")}
+
+    def _select(self, fabric: Fabric) -> list[str]:
+        found = dict.fromkeys(name for scope in self.scopes for name in fabric.under(scope, self.role))
+        return [name for name in found if not self.floor or fabric.capacity(name) >= self.floor]
+
+    def _selection_code(self) -> str:
+        code = f'found = {{node for scope in {names_code(self.scopes)} for node in under(scope, "{self.role}")}}\n'
+        if self.floor:
+            measure = "speed" if self.role == PORT else "capacity"
+            code += f"found = {{node for node in found if {measure}(node) >= {rate_code(self.floor)}}}\n"
+        return code
+
+
+class Count(Selection):
+    kind: str = "count"
+    family = "question"
+    summary = "Count the ports or switches in parts of the fabric"
+    phrasings = (
+        "How many {things} are under {scopes}? Submit the number.",
+        "Count the {things} that lie under {scopes}, and submit the count.",
+        "Looking under {scopes}, what is the number of {things}? Submit it.",
+    )
+    roles = (PORT, PORT, SWITCH)
+    sizes = range(3, 10**6)
+
+    def answer(self, fabric: Fabric) -> Number:
+        return Number(len(self._select(fabric)))
+
+    def code(self) -> str:
+        return self._selection_code() + "submit(len(found))"
+
+
+class List(Selection):
+    kind: str = "list"
+    family = "question"
+    summary = "List the ports, switches or blocks in parts of the fabric"
+    phrasings = (
+        "List the {things} under {scopes}. Submit their names.",
+        "Which {things} lie under {scopes}? Submit a list of names.",
+        "Looking under {scopes}, name all the {things}. Submit them as a list.",
+    )
+    roles = (PORT, PORT, SWITCH, SWITCH, AGG_BLOCK)
+    sizes = range(2, 101)
+
+    def answer(self, fabric: Fabric) -> Names:
+        return Names(frozenset(self._select(fabric)))
+
+    def code(self) -> str:
+        return self._selection_code() + "submit(sorted(found))"
+
+
+class Rank(Operation):
+    kind: str = "rank"
+    family = "question"
+    summary = "Rank switches, blocks or a list of nodes by capacity"
+    phrasings = (
+        "Rank {candidates} by capacity, {first} first. Submit {wanted}.",
+        "Sort {candidates} from the {first} capacity to the {last}, and submit {wanted}.",
+        "With the {first} capacity at the top, how do {candidates} rank? Submit {wanted}.",
+    )
+
+    nodes: tuple[str, ...]
+    """The candidates themselves, or with `role`, the one node that they are under."""
+    role: str | None
+    top: int | None
+    descending: bool
+
+    @classmethod
+    def sample(cls, site: Site) -> Self | None:
+        role = site.rng.choice((SWITCH, SWITCH, AGG_BLOCK, None))
+        nodes = [site.scope()]
+        if role is None:
+            nodes = list(dict.fromkeys([*nodes, *(site.elsewhere() for _ in range(site.rng.randint(3, 7)))]))
+            site.rng.shuffle(nodes)
+        candidates = site.fabric.under(nodes[0], role) if role else nodes
+        if not 4 <= len(candidates) <= 500:
+            return None
+        cut = len(candidates) > 12 or site.chance(0.3)
+        top = site.rng.randint(3, min(8, len(candidates) - 1)) if cut else None
+        rank = cls(nodes=tuple(nodes), role=role, top=top, descending=site.chance(0.7))
+        ranking = rank.answer(site.fabric)
+        # With ties, or by luck, an order that ignores capacity could be right.
+        lazy_orders = (candidates, candidates[::-1], sorted(candidates), sorted(candidates, reverse=True))
+        distinct = {ranking.values[name] for name in ranking.example()}
+        if len(distinct) < 3 or any(ranking.accepts(order[: ranking.length]) for order in lazy_orders):
+            return None
+        return rank
+
+    def slots(self) -> dict[str, str]:
+        first, last = ("highest", "lowest") if self.descending else ("lowest", "highest")
+        candidates = f"the {PLURALS[self.role]} under {quoted(self.nodes[0])}" if self.role else names(self.nodes)
+        wanted = f"the first {self.top} names in order" if self.top else "all the names in order"
+        return {"candidates": candidates, "first": first, "last": last, "wanted": wanted}
+
+    def answer(self, fabric: Fabric) -> Ranking:
+        candidates = fabric.under(self.nodes[0], self.role) if self.role else self.nodes
+        values = {name: fabric.capacity(name) for name in candidates}
+        return Ranking(values, self.top or len(values), self.descending)
+
+    def code(self) -> str:
+        candidates = f'under({quoted(self.nodes[0])}, "{self.role}")' if self.role else names_code(self.nodes)
+        cut = f"[:{self.top}]" if self.top else ""
+        return f"ranking = sorted({candidates}, key=capacity{', reverse=True' * self.descending})\nsubmit(ranking{cut})"

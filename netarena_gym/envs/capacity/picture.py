@@ -1,0 +1,46 @@
+"""A fabric in outline, for renderings and reports: its tree down to the blocks, and the switches in question."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from netarena_gym.core.diagram import Diagram, Vertex
+from netarena_gym.envs.capacity.brief import request
+from netarena_gym.envs.capacity.fabric import Fabric
+from netarena_gym.envs.capacity.schema import BLOCKS, GROUPINGS, JUPITER, PORT, SUPERBLOCK, SWITCH
+from netarena_gym.envs.capacity.task import CapacityTask
+
+_MOST_VERTICES = 40
+_CAPTION_WIDTH = 115
+_SHAPES: dict[str, Literal["hub", "group", "leaf"]] = {SWITCH: "leaf", **dict.fromkeys(BLOCKS, "hub")}
+
+
+def census(task: CapacityTask) -> str:
+    roles = Counter(node.role for node in task.topology.fabric().nodes.values())
+    return ", ".join(f"{count:,} {role}" for role, count in roles.items())
+
+
+def diagram(task: CapacityTask, harmed: Sequence[str]) -> Diagram:
+    """The fabric as it was at the start. What is `harmed` is marked, with all that it lies under."""
+    fabric = task.topology.fabric()
+    named = [name for operation in task.operations for name in operation.named()]
+    broken = _with_containers(fabric, harmed[:_MOST_VERTICES])
+    wanted = [*_with_containers(fabric, named), *broken, *fabric.members(JUPITER, SUPERBLOCK), *fabric.members(*BLOCKS)]
+    shown = list(dict.fromkeys(wanted))[:_MOST_VERTICES]
+    return Diagram(
+        vertices=tuple(
+            Vertex(name=name, role=_SHAPES.get(fabric.role(name), "group"), broken=name in broken) for name in shown
+        ),
+        edges=tuple((parent, name) for name in shown for parent in fabric.parents(name) if parent in shown),
+        caption=textwrap.fill(request(task), _CAPTION_WIDTH),
+    )
+
+
+def _with_containers(fabric: Fabric, names: Iterable[str]) -> list[str]:
+    """Ports are left out. A rack or domain comes with a few of its switches, which tie it to the tree."""
+    found = []
+    for name in filter(fabric.nodes.__contains__, names):
+        for node in [name, *(fabric.children(name)[:4] if fabric.role(name) in GROUPINGS else ())]:
+            found += [*reversed(fabric.over(node, JUPITER, SUPERBLOCK, *BLOCKS, SWITCH)), node]
+    return [name for name in dict.fromkeys(found) if fabric.role(name) != PORT]

@@ -1,0 +1,49 @@
+"""A capacity task: a fabric, and the operations that its request words."""
+
+import hashlib
+import json
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, SerializeAsAny
+
+from netarena_gym.core.options import unknown_name
+from netarena_gym.core.task import Task
+from netarena_gym.envs.capacity.fabric import Fabric
+from netarena_gym.envs.capacity.operations import OPERATIONS, Operation
+from netarena_gym.envs.capacity.schema import KINDS
+from netarena_gym.envs.capacity.topology import Generated, Packed
+
+
+def _of_its_kind(value: object) -> object:
+    if not isinstance(value, dict):
+        return value
+    if not isinstance(kind := value.get("kind"), str) or kind not in OPERATIONS:
+        raise unknown_name("kind", kind, OPERATIONS)
+    return OPERATIONS[kind].model_validate(value)
+
+
+class CapacityTask(Task):
+    topology: Generated | Packed
+    operations: tuple[Annotated[SerializeAsAny[Operation], BeforeValidator(_of_its_kind)], ...] = Field(min_length=1)
+
+    @property
+    def id(self) -> str:
+        """A packed model counts by its digest alone."""
+        return hashlib.sha256(self.model_dump_json(exclude={"topology": {"data"}}).encode()).hexdigest()[:16]
+
+    def structure(self) -> object:
+        """The operations without their phrasing, and with the size of each node in place of its name."""
+        fabric = self.topology.fabric()
+        return [
+            {"kind": operation.kind}
+            | {name: _nameless(value, fabric) for name, value in operation if name not in Operation.model_fields}
+            for operation in self.operations
+        ]
+
+
+def _nameless(value: Any, fabric: Fabric) -> Any:
+    if isinstance(value, tuple):
+        return sorted((_nameless(item, fabric) for item in value), key=json.dumps)
+    if not isinstance(value, str) or value in KINDS:
+        return value
+    return [fabric.role(value), len(fabric.below[value]), fabric.capacity(value)] if value in fabric.nodes else None

@@ -1,0 +1,83 @@
+"""The agent's `graph`, inside the sandbox. Nothing here is trusted: the agent's code can replace any of it."""
+
+import numbers
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import networkx as nx
+
+from netarena_gym.envs.capacity.schema import CAPACITY
+
+
+class Workspace:
+    """A graph, and a private record of how it began, which shares what is equal."""
+
+    def __init__(self, varieties: list[Any], nodes: dict[str, int], edges: dict[str, dict[str, str]]) -> None:
+        templates = [{"name": "", "type": kinds} | ({CAPACITY: speed} if speed else {}) for kinds, speed in varieties]
+        self._nodes = {name: {**templates[variety], "name": name} for name, variety in nodes.items()}
+        self._edges: dict[str, dict[str, Any]] = dict.fromkeys(nodes, {})  # noqa: RUF024  Never edited.
+        # Filling the tables that networkx documents for subclasses is three times as fast as its methods.
+        self.graph = nx.DiGraph()
+        self.graph._node = {name: {**data, "type": data["type"].copy()} for name, data in self._nodes.items()}
+        self.graph._succ = successors = {name: dict[str, Any]() for name in nodes}
+        self.graph._pred = predecessors = {name: dict[str, Any]() for name in nodes}
+        shared: dict[str, dict[str, str]] = {}
+        for parent, children in edges.items():
+            record = self._edges[parent] = {}
+            for child, relation in children.items():
+                successors[parent][child] = predecessors[child][parent] = data = {"type": relation}
+                record[child] = shared.get(relation) or shared.setdefault(relation, data.copy())
+
+    def apply(self, patch: Mapping[str, Any]) -> None:
+        graph = self.graph
+        graph.remove_nodes_from(patch["removed_nodes"])
+        graph.remove_edges_from(patch["removed_edges"])
+        for name, attributes in patch["nodes"].items():
+            graph.add_node(name)
+            _overwrite(graph.nodes[name], attributes)
+        for parent, child, attributes in patch["edges"]:
+            graph.add_edge(parent, child)
+            _overwrite(graph.edges[parent, child], attributes)
+
+    def patch_for(self, graph: Any) -> dict[str, Any]:
+        """How `graph` differs from the first. Raises `TypeError` if it is not a graph of plain data."""
+        if not isinstance(graph, nx.DiGraph) or graph.is_multigraph():
+            raise TypeError(f"`graph` must stay a networkx.DiGraph, and is now {type(graph).__name__}")
+        patch: dict[str, Any] = {"removed_nodes": [], "removed_edges": [], "nodes": {}, "edges": []}
+        nodes, first_nodes, first_edges = graph._node, self._nodes, self._edges
+        if nodes != first_nodes:
+            patch["removed_nodes"] = [name for name in first_nodes if name not in nodes]
+            changed = {name: data for name, data in nodes.items() if data != first_nodes.get(name)}
+            for name in changed:
+                if not isinstance(name, str):
+                    raise TypeError(f"a node's key must be its name, a str, not {name!r}")
+            patch["nodes"] = plain(changed, "a node's attribute")
+        if graph._succ != first_edges:
+            for parent, children in graph._succ.items():
+                if children != (first := first_edges.get(parent, {})):
+                    patch["removed_edges"] += [[parent, z] for z in first if z not in children and z in nodes]
+                    edges = [[parent, child, data] for child, data in children.items() if data != first.get(child)]
+                    patch["edges"] += plain(edges, "an edge's attribute")
+        return patch
+
+
+def plain(value: Any, what: str, depth: int = 0) -> Any:
+    """`value` as JSON data. Tuples, sets and other collections become lists."""
+    if depth > 20:
+        raise TypeError(f"{what} is nested too deeply, or contains itself")
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, Mapping):
+        if not all(isinstance(key, str) for key in value):
+            raise TypeError(f"the keys of a dict in {what} must be strings")
+        return {key: plain(item, what, depth + 1) for key, item in value.items()}
+    if isinstance(value, numbers.Number) and not isinstance(value, complex):
+        return float(value)  # type: ignore[arg-type]
+    if isinstance(value, Iterable) and not isinstance(value, nx.Graph | bytes):
+        return [plain(item, what, depth + 1) for item in value]
+    raise TypeError(f"{what} must be plain data (numbers, strings, lists and dicts), not {type(value).__name__}")
+
+
+def _overwrite(attributes: dict[str, Any], new: Mapping[str, Any]) -> None:
+    attributes.clear()
+    attributes.update(new)

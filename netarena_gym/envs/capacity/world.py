@@ -1,0 +1,88 @@
+"""Running the agent's Python in the sandbox, and grading what comes back."""
+
+import json
+import re
+import signal
+
+from pydantic import ValidationError
+
+from netarena_gym.core.limits import ACTION_SECONDS, OUTPUT_CHARACTERS
+from netarena_gym.core.text import clip, printable
+from netarena_gym.core.world import Budget, Command, Outcome, Verdict, World
+from netarena_gym.envs.capacity.fabric import Fabric
+from netarena_gym.envs.capacity.grader import Grader
+from netarena_gym.envs.capacity.messages import Patch, Reply, columns
+from netarena_gym.envs.capacity.rules import Breach
+from netarena_gym.envs.capacity.task import CapacityTask
+from netarena_gym.sandbox.python import PythonSandbox, Run
+
+_SERVICE = "netarena_gym.envs.capacity.interpreter:Interpreter"
+_KEPT_BYTES = 4 * OUTPUT_CHARACTERS
+_CAUSE_CHARACTERS = 3000
+_ADDRESS = re.compile(r" at 0x[0-9a-f]{8,16}(?=[>,;])")
+_UNDONE = "[the step failed, so the graph is as it was before it]"
+
+
+class CapacityWorld(World[CapacityTask]):
+    """The state is the task's first fabric and one patch. A step gets both, and returns the next patch or nothing."""
+
+    def __init__(self) -> None:
+        self._sandbox = PythonSandbox(_SERVICE, packages=["networkx"])
+        self._loaded: Fabric | None = None
+        self.harms: list[Breach] = []
+
+    def load(self, task: CapacityTask) -> Verdict:
+        self._grader = Grader(task)
+        if self._loaded is not self._grader.start:
+            self._sandbox.call("load", **columns(self._grader.start))
+            self._loaded = self._grader.start
+        self._patch, self.harms = Patch(), []
+        return Verdict(self._grader.checks)
+
+    def execute(self, command: Command, budget: Budget) -> Outcome:
+        request = f'{{"code":{json.dumps(command.text)},"patch":{self._patch.model_dump_json()}}}'
+        run = self._sandbox.run(request.encode(), budget.seconds)
+        if run.status != 0 or not run.reply:
+            return _failure(run, _why_it_ended(run.status))
+        try:
+            reply = Reply.model_validate_json(run.reply)
+            if reply.patch is None:
+                return _failure(run, reply.error)
+            if reply.patch == self._patch and not reply.submitted:
+                return Outcome(_text(run.output, ""), seconds=run.seconds)
+            now = reply.patch.applied_to(self._grader.start)
+        except (ValidationError, KeyError):
+            return _failure(run, "[the code left a graph or an answer that cannot be read]")
+        grade = self._grader.grade(now, reply.answer)
+        known = set(self.harms)
+        self._patch, self.harms = reply.patch, grade.harms
+        # Before the submission every check fails, so that no reward or status tells how close the agent is.
+        verdicts = (Verdict(grade.failing, submitted=True),) if reply.submitted else ()
+        broken = tuple(harm.text for harm in grade.harms if harm not in known)
+        return Outcome(_text(run.output, ""), verdicts, broken, seconds=run.seconds)
+
+    def close(self) -> None:
+        self._sandbox.close()
+
+
+def _failure(run: Run, cause: str) -> Outcome:
+    ending = f"{_text(cause.encode(), '', _CAUSE_CHARACTERS)}\n{_UNDONE}"
+    return Outcome(_text(run.output, ending), seconds=run.seconds)
+
+
+def _why_it_ended(status: int | None) -> str:
+    if status is None:
+        return f"[stopped: a step may take {ACTION_SECONDS:g} s]"
+    if status == -signal.SIGXFSZ:
+        return "[stopped: too much output]"
+    if status < 0:
+        return f"[the code crashed Python: {signal.strsignal(-status)}]"
+    return f"[the code ended its process, with status {status}; let it run to its end, or call submit()]"
+
+
+def _text(output: bytes, ending: str, limit: int = OUTPUT_CHARACTERS) -> str:
+    kept = output if len(output) <= 2 * _KEPT_BYTES else output[:_KEPT_BYTES] + output[-_KEPT_BYTES:]
+    # Objects' addresses differ from run to run.
+    text = printable(_ADDRESS.sub("", kept.decode(errors="replace"))).rstrip()
+    body = clip(text, limit - len(ending) - 1, already_cut=len(output) - len(kept))
+    return "\n".join(filter(None, [body, ending]))

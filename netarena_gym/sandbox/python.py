@@ -1,0 +1,96 @@
+"""Running untrusted Python, in namespaces where the host allows them and under Landlock where it does not."""
+
+import contextlib
+import importlib.util
+import os
+import socket
+import sysconfig
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from netarena_gym.core.errors import EmulatorError, SetupError
+from netarena_gym.sandbox import host
+from netarena_gym.sandbox.root import Root
+from netarena_gym.sandbox.worker import Worker
+
+_NOT_STANDARD_LIBRARY = {"site-packages", "dist-packages", "test", "sitecustomize.py"}
+
+
+@dataclass(frozen=True)
+class Run:
+    """What one child did. Untrusted code wrote both `output` and `reply`."""
+
+    output: bytes
+    reply: bytes
+    status: int | None
+    """The exit code, negative for a signal, or None if its time ran out."""
+    seconds: float
+
+
+class PythonSandbox:
+    """A `ForkServer`, whose children can read the standard library and `packages` but no other file.
+
+    Args:
+        service: the `ForkServer` subclass, as `"module:Class"`.
+    """
+
+    def __init__(self, service: str, packages: Sequence[str]) -> None:
+        host.require_linux()
+        library = sysconfig.get_path("stdlib")
+        extensions = importlib.util.find_spec("_ctypes")
+        search_path = [library]
+        if extensions and extensions.has_location and extensions.origin:
+            search_path.append(os.path.dirname(extensions.origin))
+        entries = [os.path.join(library, name) for name in os.listdir(library) if name not in _NOT_STANDARD_LIBRARY]
+        readable = [*filter(os.path.exists, entries), *search_path[1:], *map(_folder_of, packages)]
+        self._courier, theirs = socket.socketpair()
+
+        def start(root: Root | None) -> Worker:
+            plan = {"courier": theirs.fileno(), "search_path": search_path, "readable": readable}
+            return Worker(service, root, {**plan, "namespaced": root is not None}, pass_fds=[theirs.fileno()])
+
+        with theirs, contextlib.ExitStack() as on_failure:
+            on_failure.enter_context(self._courier)
+            self.namespaced = True
+            try:
+                self._worker = start(Root(mounts={path: path for path in readable}))
+            except SetupError as first:
+                self.namespaced = False
+                try:
+                    self._worker = start(None)
+                except SetupError as second:
+                    raise SetupError(str(first) if str(first) == str(second) else f"{first}\n{second}") from None
+            on_failure.pop_all()
+
+    def call(self, method: str, /, **arguments: Any) -> Any:
+        """Call the server itself. Every later child can read `arguments`."""
+        return self._worker.call(method, **arguments)
+
+    def run(self, request: bytes, seconds: float) -> Run:
+        """Have a fresh child handle `request`. Whatever the child does, this returns, and the child is gone."""
+        with contextlib.ExitStack() as stack:
+            files = [stack.enter_context(open(os.memfd_create(name), "r+b")) for name in ("request", "output", "reply")]
+            files[0].write(request)
+            files[0].flush()
+            try:
+                socket.send_fds(self._courier, [b"."], [file.fileno() for file in files], socket.MSG_NOSIGNAL)
+            except OSError as error:
+                raise EmulatorError(f"the Python sandbox has died ({error}); call reset()") from None
+            start = time.monotonic()
+            status = self._worker.call("run", seconds=seconds)
+            elapsed = time.monotonic() - start
+            output, reply = (os.pread(file.fileno(), os.fstat(file.fileno()).st_size, 0) for file in files[1:])
+        return Run(output, reply, status, elapsed)
+
+    def close(self) -> None:
+        self._worker.close()
+        self._courier.close()
+
+
+def _folder_of(package: str) -> str:
+    spec = importlib.util.find_spec(package)
+    if spec is None or spec.origin is None:
+        raise SetupError(f"The package {package} is missing. Fix: pip install {package}")
+    return os.path.dirname(spec.origin)
