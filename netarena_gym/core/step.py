@@ -23,6 +23,8 @@ class Effect:
     seconds: float = 0.0
     violations: tuple[str, ...] = ()
     mended: tuple[str, ...] = ()
+    changed: bool = False
+    """It changed the world, whether or not any check noticed."""
 
 
 def run_commands(
@@ -57,6 +59,7 @@ def run_commands(
             seconds=outcome.seconds,
             violations=brief_lines([*outcome.broken_rules, *broke]),
             mended=brief_lines(describe(mended)) if mended else (),
+            changed=bool(outcome.verdicts),
         )
         effects.append(effect)
         budget = Budget(budget.seconds - effect.seconds, budget.commands - effect.commands)

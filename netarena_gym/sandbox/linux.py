@@ -34,7 +34,7 @@ _MNT_DETACH = 2
 _AT_FDCWD = -100
 _AT_RECURSIVE = 0x8000
 _MOUNT_ATTR_RDONLY_NOSUID = 0x3
-_SYS_MOUNT_SETATTR = 442  # The same on every architecture.
+_SYS_PIDFD_GETFD, _SYS_MOUNT_SETATTR = 438, 442  # The same on every architecture.
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -61,6 +61,15 @@ def prctl(option: int, value: int) -> None:
 
 def current_cpu() -> int:
     return checked(_libc.sched_getcpu(), "sched_getcpu")
+
+
+def borrow_descriptor(pid: int, descriptor: int) -> int:
+    """A copy of another process's descriptor."""
+    process = os.pidfd_open(pid)
+    try:
+        return checked(_libc.syscall(_SYS_PIDFD_GETFD, process, descriptor, 0), "pidfd_getfd")
+    finally:
+        os.close(process)
 
 
 def mount(source: str, target: str, kind: str = "", flags: int = 0, options: str = "") -> None:

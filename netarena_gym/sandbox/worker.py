@@ -41,16 +41,17 @@ class Worker:
         host.require_linux()
         if root is not None:
             host.require_recent_kernel()
+        inherited = {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
         ours, theirs = socket.socketpair()
         myself = os.pidfd_open(os.getpid())
         try:
             self._keeper = subprocess.Popen(
-                [sys.executable, "-I", "-S", "-X", "utf8", _BOOT, str(theirs.fileno()), str(myself)],
+                [sys.executable, "-s", "-P", "-S", "-X", "utf8", _BOOT, str(theirs.fileno()), str(myself)],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 cwd="/",
-                env={name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ},
+                env={"PYTHONHASHSEED": "0", **inherited},
                 pass_fds=[theirs.fileno(), myself, *pass_fds],
                 start_new_session=True,  # Ctrl-C is for the parent to handle.
             )
