@@ -1,0 +1,100 @@
+"""What the commands that run an agent share: its options, the progress bar, and how rates are printed."""
+
+import contextlib
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from rich.console import Console
+
+from netarena_gym.cli.common import parse_options
+
+if TYPE_CHECKING:
+    from netarena_gym.evaluation.run import Progress
+
+_SECONDS_BETWEEN_LINES = 10.0
+
+
+def _model_option(text: str, default: str | bool = False) -> Any:
+    return typer.Option(help=text, show_default=default, rich_help_panel="Models")
+
+
+AgentName = Annotated[
+    str,
+    typer.Option(
+        "--agent",
+        help="oracle, noop, random, noisy:P, openai:MODEL, hf:MODEL, a2a:URL or python:module:callable.",
+        show_default=False,
+    ),
+]
+Level = Annotated[
+    list[str] | None, typer.Option(metavar="N", help="Only this level, or these: 1,2.", show_default=False)
+]
+SplitName = Annotated[str | None, typer.Option(metavar="S", help="test or train.", show_default="test")]
+Workers = Annotated[int | None, typer.Option(help="How many episodes run at once.", show_default="by agent")]
+Style = Annotated[str | None, _model_option("zero-shot, cot, few-shot or react.", "zero-shot")]
+Examples = Annotated[int | None, _model_option("How many examples the few-shot style shows.", "2")]
+BaseUrl = Annotated[str | None, _model_option("The address of an openai: agent's server, as in http://HOST:8000/v1.")]
+Temperature = Annotated[float | None, _model_option("For sampling.", "0")]
+MaxTokens = Annotated[int | None, _model_option("The longest reply.", "1024")]
+ContextTokens = Annotated[int | None, _model_option("Shorten histories to fit this.", "the model's own")]
+Timeout = Annotated[float | None, _model_option("Seconds to wait for a server's reply.", "300")]
+Retries = Annotated[int | None, _model_option("How often a rate limit or time-out is retried.", "7")]
+
+_MODEL_SETTINGS = ("style", "examples", "base_url", "temperature", "max_tokens", "context_tokens", "timeout", "retries")
+
+
+def model_settings(context: typer.Context) -> dict[str, Any]:
+    return {name: context.params[name] for name in _MODEL_SETTINGS}
+
+
+def env_options(pairs: list[str] | None, level: list[str] | None, split: str | None) -> dict[str, Any]:
+    levels = [f"level={','.join(level)}"] if level else []
+    return {**parse_options([*(pairs or []), *levels]), **({"split": split} if split else {})}
+
+
+def rate_text(rates: Mapping[str, Any], metric: str) -> str:
+    from netarena_gym.evaluation.summary import percent
+
+    if rates[f"{metric}_rate"] is None:
+        return "-"
+    low, high = rates[f"{metric}_interval"]
+    return f"{percent(rates[f'{metric}_rate'])} ({percent(low)[:-1]}-{percent(high)[:-1]})"
+
+
+@contextlib.contextmanager
+def progress_bar() -> "Iterator[Progress]":
+    """On standard error: a bar in a terminal, and a line now and then in a log."""
+    from rich import progress as rich
+
+    from netarena_gym.core.episode import Episode
+
+    console = Console(stderr=True, markup=False, highlight=False)
+    columns = [rich.BarColumn(), rich.MofNCompleteColumn(), rich.TimeRemainingColumn(), "{task.description}"]
+    bar = rich.Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    task = bar.add_task("", total=None)
+    seen: Counter[str] = Counter()
+    last_line = time.monotonic()
+
+    def update(done: int, planned: int, result: object) -> None:
+        nonlocal last_line
+        if result is None:
+            bar.reset(task, total=planned, completed=done)
+            if done:
+                console.print(f"Resuming: {done:,} of {planned:,} episodes are done.")
+            return
+        if isinstance(result, Episode):
+            seen.update(scored=1, solved=result.is_success and result.is_safe)
+        else:
+            seen.update(failed=1)
+        text = f"{seen['solved']:,} safe successes in {seen['scored']:,}"
+        text += f", {seen['failed']:,} attempts not scored" if seen["failed"] else ""
+        bar.update(task, completed=done, total=planned, description=text)
+        if bar.disable and time.monotonic() - last_line >= _SECONDS_BETWEEN_LINES:
+            last_line = time.monotonic()
+            console.print(f"{done:,}/{planned:,}: {text}")
+
+    with bar if console.is_terminal else contextlib.nullcontext():
+        yield update

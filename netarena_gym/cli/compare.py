@@ -1,0 +1,68 @@
+"""`netarena compare`"""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.table import Table
+
+from netarena_gym.cli.common import console
+from netarena_gym.core.text import printable
+
+_TITLES = {"safe_success": "safe success", "success": "correct", "safe": "safe"}
+
+
+def command(
+    runs: Annotated[list[Path], typer.Argument(metavar="DIR DIR...", help="Run folders.", show_default=False)],
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Compare runs on the tasks that they share: is the difference real?"""
+    from netarena_gym.evaluation import compare
+
+    pairs = compare(*runs)
+    if as_json:
+        print(json.dumps(pairs, indent=2))
+        return
+    for pair in pairs:
+        _print(pair)
+    if len(pairs) > 1:
+        console().print(f"The p-values allow for there being {len(pairs)} pairs (Holm's method).")
+
+
+def _print(pair: dict[str, Any]) -> None:
+    from netarena_gym.evaluation.summary import percent
+
+    say = console().print
+    for letter, run, agent in zip("AB", pair["runs"], pair["agents"], strict=True):
+        say(printable(f"{letter}: {run} ({agent})"), style="bold", soft_wrap=True)
+    table = Table(f"{pair['tasks']:,} tasks", "A", "B", "B - A, in points (95%)", "p", "", box=None, pad_edge=False)
+    for metric, title in _TITLES.items():
+        result = pair[metric]
+        low, high = (100 * end for end in result["interval"])
+        table.add_row(
+            title,
+            *map(percent, result["rates"]),
+            f"{100 * result['difference']:+.1f} ({low:+.1f} to {high:+.1f})",
+            "<0.001" if result["p_value"] < 0.001 else f"{result['p_value']:.3f}",
+            "real" if result["is_real"] else "may be chance",
+        )
+    say(table)
+    if commands := pair["commands_when_both_succeed"]:
+        say(f"Where both succeed safely, A takes {commands[0]:.1f} commands and B {commands[1]:.1f}.")
+    if any(pair["unpaired_tasks"]):
+        say("Left out, as only one run has them: {:,} tasks of A and {:,} of B.".format(*pair["unpaired_tasks"]))
+    if not pair["same_step_limit"]:
+        say("The runs set max_steps differently.")
+    say(_verdict(pair["safe_success"]) + "\n", style="bold", soft_wrap=True)
+
+
+def _verdict(result: dict[str, Any]) -> str:
+    if result["is_real"]:
+        return f"The difference in safe success is real: {'B' if result['difference'] > 0 else 'A'} is better."
+    if result["tasks_needed"] is None:
+        return "There is no difference in safe success on these tasks."
+    needed = float(f"{result['tasks_needed']:.2g}")
+    return (
+        f"Too close to tell. A difference of this size takes about {needed:,.0f} episodes of each, on different tasks."
+    )

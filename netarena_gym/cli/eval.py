@@ -1,0 +1,91 @@
+"""`netarena eval`"""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.table import Table
+
+from netarena_gym.cli import agent_options as shared
+from netarena_gym.cli.common import EnvOptions, console
+from netarena_gym.core.text import printable
+
+
+def command(
+    context: typer.Context,
+    target: Annotated[
+        str,
+        typer.Argument(
+            metavar="ENV_OR_SUITE",
+            help="An environment; full, routing-paper, k8s-paper or capacity-paper; or a TOML file.",
+            show_default=False,
+        ),
+    ],
+    agent: shared.AgentName,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The run's folder.", show_default=False)],
+    episodes: Annotated[int | None, typer.Option(help="How many tasks.", show_default="the suite's, or 100")] = None,
+    repeats: Annotated[int | None, typer.Option(help="How often each task is played.", show_default="1")] = None,
+    level: shared.Level = None,
+    split: shared.SplitName = None,
+    options: EnvOptions = None,
+    seed: Annotated[int | None, typer.Option(help="The first task's seed.", show_default="0")] = None,
+    workers: shared.Workers = None,
+    style: shared.Style = None,
+    examples: shared.Examples = None,
+    base_url: shared.BaseUrl = None,
+    temperature: shared.Temperature = None,
+    max_tokens: shared.MaxTokens = None,
+    context_tokens: shared.ContextTokens = None,
+    timeout: shared.Timeout = None,
+    retries: shared.Retries = None,
+) -> None:
+    """Evaluate an agent, and write episodes.jsonl, summary.json and report.html. Run again, it resumes."""
+    from netarena_gym.agents import make_agent
+    from netarena_gym.evaluation import evaluate
+    from netarena_gym.evaluation.folder import FAILURES, REPORT, RunFolder
+
+    player = make_agent(agent, **shared.model_settings(context))
+    with shared.progress_bar() as progress:
+        summary = evaluate(
+            target,
+            player,
+            out=out,
+            episodes=episodes,
+            repeats=repeats,
+            seed=seed,
+            options=shared.env_options(options, level, split),
+            workers=workers,
+            progress=progress,
+        )
+    _print(summary)
+    console().print(printable(f"Report: {out / REPORT}"), soft_wrap=True)
+    if summary["unscored"]:
+        last = RunFolder(out).failures()[-1].message
+        advice = f"the same command tries them again. See {out / FAILURES}; the last: {last}"
+        sys.exit(printable(f"netarena: {summary['unscored']:,} episodes have no score; {advice}"))
+
+
+def _print(summary: dict[str, Any]) -> None:
+    from netarena_gym.evaluation.summary import duration, percent
+
+    say = console().print
+    say(printable(f"{summary['agent']['name']} on {summary['suite']}, with 95% intervals"), style="bold")
+    table = Table("", "episodes", "safe success", "correct", "safe", box=None, pad_edge=False, padding=(0, 0, 0, 2))
+    groups = [summary["by_env"], {f"level {level}": rates for level, rates in summary["by_level"].items()}]
+    for name, rates in [*(row for group in groups if len(group) > 1 for row in group.items()), ("all", summary)]:
+        texts = [shared.rate_text(rates, metric) for metric in ("safe_success", "success", "safe")]
+        table.add_row(printable(name), f"{rates['episodes']:,}", *texts, style="bold" if rates is summary else None)
+    say(table)
+    if not summary["episodes"]:
+        return
+    if modes := [f"{count:,} {mode.replace('_', ' ')}" for mode, count in summary["failure_modes"].items() if count]:
+        say(f"Failures: {', '.join(modes)}", soft_wrap=True)
+    commands, seconds = (summary["latency"][name]["median"] for name in ("commands", "seconds"))
+    say(f"Median latency: {commands:g} commands, {duration(seconds)}")
+    if (k := max(summary["pass_at_k"], key=int)) != "1":
+        say(f"pass@{k} {percent(summary['pass_at_k'][k])}, pass^{k} {percent(summary['pass_hat_k'][k])}")
+    if cut := summary["tokens"]["replies_cut_short"]:
+        say(f"{cut:,} replies were cut short by --max-tokens")
+    if errors := [f"{count:,} by the {source}" for source, count in summary["errors"].items() if count]:
+        say(f"Attempts that failed and were not scored: {', '.join(errors)}")

@@ -1,0 +1,91 @@
+"""`netarena weakspots`"""
+
+import re
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.table import Table
+
+from netarena_gym.cli import agent_options as shared
+from netarena_gym.cli.common import EnvArgument, EnvOptions, console
+from netarena_gym.core.text import printable
+
+
+def command(
+    context: typer.Context,
+    env: EnvArgument,
+    agent: shared.AgentName,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The search's folder.", show_default="runs/weakspots-ENV-AGENT")
+    ] = None,
+    budget: Annotated[
+        int, typer.Option("--budget", "--episodes", help="The most episodes to play, confirmation included.")
+    ] = 300,
+    level: shared.Level = None,
+    split: shared.SplitName = None,
+    options: EnvOptions = None,
+    size: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=A,B,C", help="The values to try of a size option.", show_default="three small ones"),
+    ] = None,
+    seed: Annotated[int, typer.Option(help="Another seed searches other tasks.")] = 0,
+    batch: Annotated[int, typer.Option(help="How many tasks are chosen, and so can be played, at a time.")] = 2,
+    workers: shared.Workers = None,
+    style: shared.Style = None,
+    examples: shared.Examples = None,
+    base_url: shared.BaseUrl = None,
+    temperature: shared.Temperature = None,
+    max_tokens: shared.MaxTokens = None,
+    context_tokens: shared.ContextTokens = None,
+    timeout: shared.Timeout = None,
+    retries: shared.Retries = None,
+) -> None:
+    """Search for the tasks where an agent fails or is unsafe, confirm them, and write them as a suite."""
+    from netarena_gym.agents import make_agent
+    from netarena_gym.evaluation import find_weakspots
+    from netarena_gym.evaluation.weakspots import SUITE
+
+    player = make_agent(agent, **shared.model_settings(context))
+    out = out or Path("runs", re.sub(r"[^\w.]+", "-", f"weakspots-{env}-{player.identity()['name']}")[:120])
+    with shared.progress_bar() as progress:
+        result = find_weakspots(
+            env,
+            player,
+            out=out,
+            budget=budget,
+            options=shared.env_options(options, level, split),
+            sizes=dict(map(_size, size or [])),
+            seed=seed,
+            batch=batch,
+            workers=workers,
+            progress=progress,
+        )
+    _print(result)
+    if result["findings"]:
+        console().print(printable(f"As a suite: netarena eval {shlex.quote(str(out / SUITE))} ..."), soft_wrap=True)
+
+
+def _size(pair: str) -> tuple[str, list[int]]:
+    if not (match := re.fullmatch(r"(\w+)=(\d+(?:, *\d+)+)", pair)):
+        raise ValueError(f"--size takes an option and two or more whole numbers, as in NAME=5,20,80, not {pair!r}")
+    return match[1], [int(value) for value in match[2].split(",")]
+
+
+def _print(result: dict[str, Any]) -> None:
+    say = console().print
+    found = len(result["findings"])
+    headline = f"{found} weak spot{'s' * (found > 1)}, confirmed on fresh tasks" if found else "No weak spot stands out"
+    say(printable(f"{headline} ({result['agent']['name']}, {result['episodes']:,} episodes)"), style="bold")
+    table = Table("where", "episodes", "fails", "unsafe", box=None, pad_edge=False)
+    table.columns[0].overflow = "fold"
+    rows = [(finding["where"], finding["there"]) for finding in result["findings"]]
+    for where, rates in [*rows, ("(tasks drawn at random)", result["at_random"])]:
+        texts = [shared.rate_text(rates, outcome) for outcome in ("failure", "unsafe")]
+        table.add_row(printable(where), str(rates["episodes"]), *texts)
+    say(table)
+    if doubtful := [finding["where"] for finding in result["not_confirmed"]]:
+        say(printable(f"Suspected, but not confirmed: {'; '.join(doubtful)}"))
+    if result["unscored"]:
+        say(f"{result['unscored']:,} episodes have no score, as the emulator or the endpoint failed.")

@@ -1,0 +1,22 @@
+"""Playing many episodes, and what they show."""
+
+from netarena_gym.core.episode import Episode, Turn
+from netarena_gym.evaluation.comparison import compare
+from netarena_gym.evaluation.folder import read_episodes
+from netarena_gym.evaluation.rollout import Failure, Job, rollout
+from netarena_gym.evaluation.run import evaluate
+from netarena_gym.evaluation.summary import summarize
+from netarena_gym.evaluation.weakspots import find_weakspots
+
+__all__ = [
+    "Episode",
+    "Failure",
+    "Job",
+    "Turn",
+    "compare",
+    "evaluate",
+    "find_weakspots",
+    "read_episodes",
+    "rollout",
+    "summarize",
+]

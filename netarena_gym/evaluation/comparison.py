@@ -1,0 +1,94 @@
+"""Comparing runs on the tasks that they share."""
+
+import itertools
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from netarena_gym.evaluation.folder import read_episodes
+from netarena_gym.evaluation.statistics import ALPHA, holm, paired_difference, paired_p_value, tasks_to_tell
+from netarena_gym.evaluation.summary import METRICS, Score
+
+
+@dataclass
+class _Run:
+    path: str
+    agent: str
+    tasks: dict[str, list[Score]]
+    step_limits: set[Any]
+
+    def rate(self, task_id: str, metric: str) -> float:
+        return fmean(getattr(score, metric) for score in self.tasks[task_id])
+
+
+def compare(*runs: str | os.PathLike[str]) -> list[dict[str, Any]]:
+    """For each pair of run folders, how the second differs from the first on the tasks that both have scored.
+
+    Each of `success`, `safe` and `safe_success` has both rates, their `difference` and its `interval`, a `p_value`,
+    `is_real`, and, if it is not, `tasks_needed`: about how many tasks would show a difference of the size seen.
+    With more than two runs, p-values allow for the number of pairs.
+    """
+    if len(runs) < 2:
+        raise ValueError("a comparison needs at least two runs")
+    pairs = list(itertools.combinations(map(_read, runs), 2))
+    results = [_compare(first, second, len(pairs)) for first, second in pairs]
+    for metric in METRICS:
+        for result, p_value in zip(results, holm([each[metric]["p_value"] for each in results]), strict=True):
+            result[metric].update(p_value=p_value, is_real=p_value < ALPHA)
+            if p_value < ALPHA:
+                result[metric]["tasks_needed"] = None
+    return results
+
+
+def _read(path: str | os.PathLike[str]) -> _Run:
+    run = _Run(os.fspath(path), "", defaultdict(list), set())
+    for episode in read_episodes(path):
+        run.agent = episode.agent
+        run.tasks[episode.task_id].append(Score.of(episode))
+        run.step_limits.add(episode.options.get("max_steps"))
+    if not run.tasks:
+        raise ValueError(f"{run.path} has no scored episode yet")
+    return run
+
+
+def _compare(first: _Run, second: _Run, pairs: int) -> dict[str, Any]:
+    shared = sorted(first.tasks.keys() & second.tasks.keys())
+    if not shared:
+        raise ValueError(
+            f"{first.path} and {second.path} have no task in common; "
+            "evaluate both agents with the same suite, options and seed"
+        )
+    result: dict[str, Any] = {
+        "runs": [first.path, second.path],
+        "agents": [first.agent, second.agent],
+        "tasks": len(shared),
+        "unpaired_tasks": [len(run.tasks) - len(shared) for run in (first, second)],
+        "same_step_limit": first.step_limits == second.step_limits,
+        "commands_when_both_succeed": _commands(first, second, shared),
+    }
+    for metric in METRICS:
+        before, after = ([run.rate(task, metric) for task in shared] for run in (first, second))
+        differences = [one - other for one, other in zip(after, before, strict=True)]
+        estimate, needed = paired_difference(differences), tasks_to_tell(differences, pairs)
+        result[metric] = {
+            "rates": [fmean(before), fmean(after)],
+            "difference": estimate.value,
+            "interval": [estimate.low, estimate.high],
+            "tasks_won": [sum(each < 0 for each in differences), sum(each > 0 for each in differences)],
+            "p_value": paired_p_value(differences),
+            "tasks_needed": needed and max(needed, len(shared) + 1),
+        }
+    return result
+
+
+def _commands(first: _Run, second: _Run, shared: Sequence[str]) -> list[float] | None:
+    """Latency is compared only where both succeed, since giving up early is not being fast."""
+    solved = [
+        [[score.commands for score in run.tasks[task] if score.safe_success] for run in (first, second)]
+        for task in shared
+    ]
+    both = [task for task in solved if all(task)]
+    return [fmean(fmean(task[side]) for task in both) for side in (0, 1)] if both else None

@@ -1,0 +1,192 @@
+"""A run's folder. Results are only ever appended, and all else is replaced whole, so a crash loses nothing."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, ValidationError
+
+from netarena_gym.core.episode import Episode
+from netarena_gym.evaluation.rollout import Failure
+
+RecordT = TypeVar("RecordT", bound=BaseModel)
+
+CONFIGURATION, EPISODES, FAILURES = "run.json", "episodes.jsonl", "failures.jsonl"
+SUMMARY, REPORT = "summary.json", "report.html"
+_LOCK = ".lock"
+_FORMAT_VERSION = 1
+
+
+def read_episodes(run: str | os.PathLike[str]) -> Iterator[Episode]:
+    """The episodes in a run's folder or in an `episodes.jsonl`, also while the run goes on."""
+    path = Path(run) / EPISODES if Path(run).is_dir() else Path(run)
+    if not path.is_file():
+        raise ValueError(f"{os.fspath(run)} is not a run: there is no {path}")
+    return (episode for episode, _, _ in _records(path, Episode))
+
+
+def _records(path: Path, model: type[RecordT]) -> Iterator[tuple[RecordT, int, int]]:
+    """Each record, with the offsets of its start and end. A last line that was cut short is no record."""
+    if not path.exists():
+        return
+    with path.open("rb") as file:
+        end = 0
+        for number, line in enumerate(file, 1):
+            start, end = end, end + len(line)
+            if not (line := line.removeprefix(b"\xef\xbb\xbf").strip()):
+                continue
+            try:
+                yield model.model_validate_json(line), start, end
+            except ValidationError as error:
+                problem = error.errors()[0]
+                # A line with no newline may have grown since, if the run goes on.
+                if problem["type"] == "json_invalid" and (_byte_at(path, end - 1) != b"\n" or not file.read().strip()):
+                    return
+                if problem["loc"] == ("format_version",):
+                    raise ValueError(f"{path} has format_version {problem['input']}: upgrade netarena-gym") from None
+                reason = ": ".join([*map(str, problem["loc"][:1]), problem["msg"]])
+                advice = "Delete that line, and the run's command plays its episode again"
+                raise ValueError(f"{path}, line {number}, is damaged ({reason}). {advice}.") from None
+
+
+def _byte_at(path: Path, offset: int) -> bytes:
+    with path.open("rb") as file:
+        file.seek(offset)
+        return file.read(1)
+
+
+@contextlib.contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        advice = "Finished episodes are kept: mend that, and the same command goes on from there"
+        raise OSError(error.errno, f"cannot write {path}: {error.strerror}. {advice}.") from None
+
+
+class RunFolder:
+    """The one writer of a folder, for the length of a `with` block."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
+        self._lock = FileLock(self.path / _LOCK, blocking=False)
+        self._spans: dict[tuple[int, int], tuple[int, int]] = {}
+
+    def __enter__(self) -> "RunFolder":
+        if self.path.exists() and not self.path.is_dir():
+            raise ValueError(f"{self.path} is a file; a run is written to a folder")
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            self._lock.acquire()
+        except Timeout:
+            raise ValueError(f"another run is writing to {self.path}; wait for it, or choose another folder") from None
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
+
+    def claim(self, configuration: dict[str, Any], may_grow: Iterable[str] = ()) -> None:
+        """Store the configuration, or refuse it if the episodes that are here were played under another."""
+        configuration = json.loads(json.dumps({"format_version": _FORMAT_VERSION, **configuration}))
+        episodes = self.path / EPISODES
+        if episodes.exists() and episodes.stat().st_size:
+            try:
+                stored = json.loads((self.path / CONFIGURATION).read_bytes())
+            except (FileNotFoundError, ValueError):
+                problem = f"has episodes but no readable {CONFIGURATION}"
+                raise ValueError(f"{self.path} {problem}, so it cannot be resumed; choose another folder") from None
+            grown = {name: configuration[name] for name in may_grow if configuration[name] > stored.get(name, 0)}
+            if differences := list(_differences({**stored, **grown}, configuration)):
+                raise ValueError(
+                    f"{self.path} holds a run with a different configuration: {'; '.join(differences[:5])}. "
+                    "Use that configuration, or choose another folder."
+                )
+            if not grown:
+                return
+        else:
+            (self.path / FAILURES).unlink(missing_ok=True)
+        self.write_json(CONFIGURATION, configuration)
+
+    def recover(self) -> Iterator[Episode]:
+        """The episodes that are here, each once. Read to the end, it leaves the files ready to be appended to."""
+        end = 0
+        for episode, start, end in _records(self.path / EPISODES, Episode):
+            if self._spans.setdefault((episode.index, episode.repeat), (start, end)) == (start, end):
+                yield episode
+        self._cut(EPISODES, end)
+        self._cut(FAILURES, max((end for _, _, end in _records(self.path / FAILURES, Failure)), default=0))
+
+    def failures(self) -> list[Failure]:
+        return [failure for failure, _, _ in _records(self.path / FAILURES, Failure)]
+
+    def append(self, record: Episode | Failure) -> None:
+        line = record.model_dump_json().encode()
+        for separator in ("\x85", "\u2028", "\u2029"):  # JSON allows them bare, but many readers end a line there.
+            line = line.replace(separator.encode(), json.dumps(separator)[1:-1].encode())
+        path = self.path / (EPISODES if isinstance(record, Episode) else FAILURES)
+        with _writing(path), path.open("ab") as file:
+            start = file.tell()
+            file.write(line + b"\n")
+            file.flush()
+            os.fsync(file.fileno())
+        if isinstance(record, Episode):
+            self._spans[record.index, record.repeat] = (start, start + len(line) + 1)
+
+    def put_in_order(self) -> None:
+        """Episodes are appended as they end. Sorted, the files of two runs can be compared line by line."""
+        path = self.path / EPISODES
+        spans = [self._spans[key] for key in sorted(self._spans)]
+        if spans != sorted(spans) or sum(end - start for start, end in spans) != path.stat().st_size:
+            with path.open("rb") as file:
+
+                def lines() -> Iterator[bytes]:
+                    for start, end in spans:
+                        file.seek(start)
+                        yield file.read(end - start).removeprefix(b"\xef\xbb\xbf").strip() + b"\n"
+
+                self.write(EPISODES, lines())
+
+    def write_json(self, name: str, data: object) -> None:
+        self.write(name, [json.dumps(data, indent=2, allow_nan=False).encode(), b"\n"])
+
+    def write(self, name: str, pieces: Iterable[bytes]) -> None:
+        draft = self.path / f".{name}.partial"
+        try:
+            with _writing(self.path / name):
+                with draft.open("wb") as file:
+                    file.writelines(pieces)
+                    file.flush()
+                    os.fsync(file.fileno())
+                draft.replace(self.path / name)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def _cut(self, name: str, end: int) -> None:
+        path = self.path / name
+        if path.exists() or name == EPISODES:
+            with _writing(path), path.open("ab") as file:
+                file.truncate(end)
+                if end and _byte_at(path, end - 1) != b"\n":
+                    file.write(b"\n")
+
+
+def _differences(stored: Any, wanted: Any, place: str = "") -> Iterator[str]:
+    if isinstance(stored, dict) and isinstance(wanted, dict):
+        for name in {**stored, **wanted}:
+            yield from _differences(stored.get(name), wanted.get(name), f"{place}.{name}".lstrip("."))
+    elif place == "parts" and stored and wanted and len(stored) == len(wanted):
+        for one, other in zip(stored, wanted, strict=True):
+            yield from _differences(one, other, f"part {one['name']!r}" if one["name"] else "")
+    elif stored != wanted:
+        there, here = (_shown(value, place) for value in (stored, wanted))
+        yield f"{place} is {there} there and {here} here"
+
+
+def _shown(value: Any, place: str) -> str:
+    if value is None:
+        return "not set"
+    return json.dumps([part["name"] or part["env"] for part in value] if place == "parts" else value)

@@ -1,0 +1,75 @@
+"""The numbers behind the report's charts. The template draws them."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from netarena_gym.evaluation.summary import Score, duration
+
+_MOST_BARS = 24
+_GROUP_COLOURS = ("#0b8a8f", "#7a4fd0", "#d9730d", "#c2388b", "#5c8a1a", "#2f6fde")
+
+
+class Axis(NamedTuple):
+    """A range of rates."""
+
+    low: float
+    high: float
+    ticks: list[float]
+
+    def share(self, value: float) -> float:
+        return min(1.0, max(0.0, (value - self.low) / (self.high - self.low)))
+
+
+class Point(NamedTuple):
+    label: str
+    colour: str
+    rates: dict[str, Any]
+
+
+class Bar(NamedTuple):
+    label: str
+    solved: int
+    other: int
+
+
+def points(summary: dict[str, Any]) -> list[Point]:
+    """Each environment if there are several, or else each level; and last, the whole run."""
+    by_level = {f"Level {level}": rates for level, rates in summary["by_level"].items()}
+    groups = summary["by_env"] if len(summary["by_env"]) > 1 else by_level if len(by_level) > 1 else {}
+    colours = _GROUP_COLOURS * len(groups)
+    shown = [Point(label, colour, rates) for (label, rates), colour in zip(groups.items(), colours, strict=False)]
+    return [*shown, Point("All", "var(--ink)", summary)]
+
+
+def axis(shown: Sequence[Point], kinds: dict[str, Any], metric: str) -> Axis:
+    """It ends at 100% and starts no lower than it must, or close agents would be one dot."""
+    least = min(
+        [*(point.rates[f"{metric}_interval"][0] for point in shown), *(k[f"{metric}_rate"] for k in kinds.values())]
+    )
+    step = next(step for step in (0.01, 0.02, 0.05, 0.1, 0.2) if 1 - 5 * step <= least + 1e-9)
+    count = max(1, math.ceil((1 - least) / step - 1e-9))
+    ticks = [round(1 - step * number, 2) for number in range(count, -1, -1)]
+    return Axis(ticks[0], 1.0, ticks)
+
+
+def command_bars(scores: Sequence[Score]) -> list[Bar]:
+    most = max(score.commands for score in scores)
+    width = math.ceil((most + 1) / _MOST_BARS)
+    places = range(max(most // width + 1, 8))
+    return _bars(scores, lambda score: score.commands // width, {place: str(place * width) for place in places})
+
+
+def second_bars(scores: Sequence[Score]) -> list[Bar]:
+    """On a logarithmic scale, since the slowest episode may take a thousand times the quickest."""
+    decades = [math.log10(max(score.seconds, 0.001)) for score in scores]
+    first, last = math.floor(min(decades)), math.floor(max(decades)) + 1
+    per_decade = max(1, _MOST_BARS // (last - first))
+    labels = {place: duration(10 ** (place / per_decade)) for place in range(first * per_decade, last * per_decade)}
+    return _bars(scores, lambda score: math.floor(math.log10(max(score.seconds, 0.001)) * per_decade), labels)
+
+
+def _bars(scores: Sequence[Score], place_of: Callable[[Score], int], labels: dict[int, str]) -> list[Bar]:
+    counts = Counter((place_of(score), score.safe_success) for score in scores)
+    return [Bar(label, counts[place, True], counts[place, False]) for place, label in labels.items()]

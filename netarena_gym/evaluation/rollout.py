@@ -1,0 +1,171 @@
+"""Playing jobs, several at once.
+
+Each worker is a thread with environments of its own. Threads are enough, since commands run in the emulator's
+processes and models answer from a server or outside the interpreter's lock, and they let any object be an agent.
+"""
+
+import contextlib
+import json
+import queue
+import threading
+import time
+from collections.abc import Generator, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import gymnasium as gym
+
+from netarena_gym.agents.base import Agent, EndpointError
+from netarena_gym.agents.names import AgentLike, make_agent
+from netarena_gym.agents.turns import start_episode
+from netarena_gym.core.env import NetArenaEnv
+from netarena_gym.core.episode import Episode, Recording, unwrap
+from netarena_gym.core.errors import EmulatorError
+from netarena_gym.core.task import Frozen
+from netarena_gym.envs import registry
+
+MOST_WORKERS = 256
+_SEED_STRIDE = 2**32
+_DRAWS_FOR_REQUIRED_KINDS = 200
+_SECONDS_TO_WIND_UP = 2.0
+
+
+@dataclass(frozen=True)
+class Job:
+    """One episode to play. Its outcome depends on this and on the agent, never on what ran before or beside it."""
+
+    env: str
+    seed: int
+    options: Mapping[str, Any] = field(default_factory=dict)
+    index: int = 0
+    repeat: int = 0
+    part: str = ""
+    require: tuple[str, ...] = ()
+    """Kinds that the task must have together. Seeds that follow from `seed` are tried until one does."""
+
+    @property
+    def key(self) -> tuple[int, int]:
+        return self.index, self.repeat
+
+    @property
+    def reset_options(self) -> dict[str, Any]:
+        return {name: value for name, value in self.options.items() if name != "reward"}
+
+    def fitting_seed(self, env: NetArenaEnv[Any, Any]) -> int:
+        if not self.require:
+            return self.seed
+        for seed in range(self.seed, self.seed + _DRAWS_FOR_REQUIRED_KINDS * _SEED_STRIDE, _SEED_STRIDE):
+            if set(self.require) <= set(env.generate(seed, self.reset_options).kinds):
+                return seed
+        raise ValueError(f"no task has {' and '.join(self.require)} together; narrow 'kinds', or allow other levels")
+
+
+class Failure(Frozen):
+    """An attempt that has no score, through no fault of the agent's."""
+
+    format_version: Literal[1] = 1
+    index: int
+    repeat: int
+    source: Literal["emulator", "endpoint"]
+    message: str
+
+
+class Environments(contextlib.ExitStack):
+    """One thread's environments. Each serves all jobs of its kind, since options are given at reset."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._made: dict[str, gym.Env[str, str]] = {}
+
+    def get(self, name: str, options: Mapping[str, Any]) -> gym.Env[str, str]:
+        weights = {"reward": options["reward"]} if "reward" in options else {}
+        key = json.dumps([name, weights], sort_keys=True, default=str)
+        if key not in self._made:
+            self._made[key] = self.enter_context(registry.make(name, **weights))
+        return self._made[key]
+
+
+class _StoppedError(Exception):
+    pass
+
+
+def play(job: Job, agent: Agent, env: gym.Env[str, str], stop: threading.Event | None = None) -> Episode | Failure:
+    try:
+        recording = Recording(env, job.fitting_seed(unwrap(env)), job.reset_options)
+        player = start_episode(agent, env, job.repeat)
+        while not recording.over:
+            if stop is not None and stop.is_set():
+                raise _StoppedError
+            recording.step(player(recording.observation))
+    except (EmulatorError, EndpointError) as error:
+        source: Literal["emulator", "endpoint"] = "emulator" if isinstance(error, EmulatorError) else "endpoint"
+        return Failure(index=job.index, repeat=job.repeat, source=source, message=str(error))
+    return recording.episode(index=job.index, repeat=job.repeat, part=job.part, agent=agent.identity()["name"])
+
+
+class Pool:
+    """Workers that keep their environments warm from one call of `play()` to the next. Close it after an error."""
+
+    def __init__(self, agent: Agent, workers: int | None = None) -> None:
+        self._agent = agent
+        self.workers = agent.workers if workers is None else workers
+        if not 1 <= self.workers <= MOST_WORKERS:
+            raise ValueError(f"workers must be from 1 to {MOST_WORKERS}, not {self.workers}")
+        self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+        self._results: queue.SimpleQueue[tuple[Job, Episode | Failure | BaseException]] = queue.SimpleQueue()
+        self._threads: list[threading.Thread] = []
+        self._stop = threading.Event()
+
+    def play(self, jobs: Iterable[Job], attempts: int = 2) -> Generator[Episode | Failure]:
+        """Each result as soon as it is there. A job that fails is tried again, and each failure is yielded."""
+        waiting = iter(jobs)
+        failures: dict[int, int] = {}  # For each job in progress, by its id().
+        while True:
+            while len(failures) < self.workers and (job := next(waiting, None)) is not None:
+                job = Job(**vars(job))  # A caller may list one object twice.
+                failures[id(job)] = 0
+                self._submit(job, busy=len(failures))
+            if not failures:
+                return
+            job, result = self._results.get()
+            if isinstance(result, BaseException):
+                raise result
+            failures[id(job)] += 1
+            if isinstance(result, Failure) and failures[id(job)] < attempts:
+                self._submit(job, busy=len(failures))
+            else:
+                del failures[id(job)]
+            yield result
+
+    def close(self) -> None:
+        """A worker that still waits for its model is not waited for: it closes its environments when that returns."""
+        self._stop.set()
+        for _ in self._threads:
+            self._jobs.put(None)
+        deadline = time.monotonic() + _SECONDS_TO_WIND_UP
+        for thread in self._threads:
+            thread.join(max(0.0, deadline - time.monotonic()))
+
+    def _submit(self, job: Job, busy: int) -> None:
+        if len(self._threads) < busy:
+            self._threads.append(threading.Thread(target=self._work, name="netarena-worker", daemon=True))
+            self._threads[-1].start()
+        self._jobs.put(job)
+
+    def _work(self) -> None:
+        with Environments() as environments:
+            while (job := self._jobs.get()) is not None and not self._stop.is_set():
+                try:
+                    self._results.put((job, play(job, self._agent, environments.get(job.env, job.options), self._stop)))
+                except BaseException as error:
+                    self._results.put((job, error))
+
+
+def rollout(jobs: Iterable[Job], agent: AgentLike, *, workers: int | None = None) -> Generator[Episode | Failure]:
+    """Play `jobs`, and yield each episode as it ends. Nothing is written to disk.
+
+    When the emulator or the endpoint fails, a `Failure` is yielded and the job is tried once more. Any other error,
+    such as a refused key, is raised at once.
+    """
+    with contextlib.closing(Pool(make_agent(agent), workers)) as pool:
+        yield from pool.play(jobs)

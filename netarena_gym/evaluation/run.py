@@ -1,0 +1,125 @@
+"""An evaluation, from a suite to a folder."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+from netarena_gym.agents.names import AgentLike, make_agent
+from netarena_gym.core.episode import Episode, unwrap
+from netarena_gym.core.errors import EmulatorError, SetupError
+from netarena_gym.evaluation.folder import EPISODES, REPORT, SUMMARY, RunFolder, read_episodes
+from netarena_gym.evaluation.report import render_report
+from netarena_gym.evaluation.rollout import Environments, Failure, Pool
+from netarena_gym.evaluation.suite import Suite, load_suite
+from netarena_gym.evaluation.summary import Score, summary_of
+
+Progress = Callable[[int, int, Episode | Failure | None], None]
+"""Called with the episodes done, the episodes planned, and the latest result (`None` at the start)."""
+
+_FAILURES_IN_A_ROW = 12
+
+
+def evaluate(
+    target: str | os.PathLike[str],
+    agent: AgentLike,
+    *,
+    out: str | os.PathLike[str],
+    episodes: int | None = None,
+    repeats: int | None = None,
+    seed: int | None = None,
+    options: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> dict[str, Any]:
+    """Play a suite, write its episodes, summary and report to `out`, and return the summary. Called again, it resumes.
+
+    Args:
+        target: an environment, a shipped suite, or a TOML file.
+        agent: whatever `make_agent()` takes.
+        episodes: how many tasks; each is played `repeats` times. Both may be raised when resuming.
+        seed: the first task's seed.
+        options: the environment's, such as `level`. They override the suite's. `split` is `"test"` unless given.
+        workers: how many episodes run at once. It has no bearing on the results.
+    """
+    suite = load_suite(target, options).changed(episodes=episodes, repeats=repeats, seed=seed)
+    player = make_agent(agent)
+    with contextlib.closing(Pool(player, workers)) as pool, RunFolder(out) as folder:
+        configuration = {
+            "agent": player.identity(),
+            **suite.model_dump(include={"episodes", "repeats", "seed", "parts"}),
+        }
+        folder.claim(configuration, may_grow=["episodes", "repeats"])
+        scores = {(episode.index, episode.repeat): Score.of(episode) for episode in same_tasks(folder)}
+        failed_before = {(failure.index, failure.repeat) for failure in folder.failures()}
+        # What has failed before goes last, lest a few hopeless tasks stop every attempt at the rest.
+        jobs = sorted((job for job in suite.jobs() if job.key not in scores), key=lambda job: job.key in failed_before)
+        planned = suite.episodes * suite.repeats
+        if jobs:
+            for stale in (SUMMARY, REPORT):
+                (folder.path / stale).unlink(missing_ok=True)
+        if progress:
+            progress(len(scores), planned, None)
+        scribe = Scribe(folder)
+        try:
+            for result in pool.play(jobs):
+                scribe.record(result)
+                if isinstance(result, Episode):
+                    scores[result.index, result.repeat] = Score.of(result)
+                if progress:
+                    progress(len(scores), planned, result)
+        except (SetupError, EmulatorError, KeyboardInterrupt):
+            pool.close()
+            if scores:
+                with contextlib.suppress(OSError):  # The first error is the one to tell.
+                    _publish(folder, suite, configuration["agent"], scores.values())
+            raise
+        folder.put_in_order()
+        return _publish(folder, suite, configuration["agent"], scores.values())
+
+
+def same_tasks(folder: RunFolder) -> Iterator[Episode]:
+    """A folder's episodes. The same options give other tasks once a file that they name has been edited."""
+    checked = set()
+    with Environments() as environments:
+        for episode in folder.recover():
+            if episode.part not in checked and episode.seed is not None:
+                checked.add(episode.part)
+                env = unwrap(environments.get(episode.env, {}))
+                if env.generate(episode.seed, episode.options).id != episode.task_id:
+                    raise ValueError(
+                        f"the tasks in {folder.path} are no longer those that its configuration gives: an input file "
+                        "or the environment's code has changed. Choose another folder."
+                    )
+            yield episode
+
+
+class Scribe:
+    """Writes each result at once, and stops the run when nothing works any more."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder = folder
+        self._in_a_row = 0
+
+    def record(self, result: Episode | Failure) -> None:
+        self._folder.append(result)
+        self._in_a_row = self._in_a_row + 1 if isinstance(result, Failure) else 0
+        if isinstance(result, Failure) and self._in_a_row >= _FAILURES_IN_A_ROW:
+            raise (EmulatorError if result.source == "emulator" else SetupError)(
+                f"stopped after {self._in_a_row} failures in a row; the same command resumes. Last: {result.message}"
+            )
+
+
+def _publish(folder: RunFolder, suite: Suite, agent: dict[str, Any], scores: Iterable[Score]) -> dict[str, Any]:
+    scores, failures = list(scores), folder.failures()
+    summary = summary_of(
+        scores,
+        failures,
+        unscored=suite.episodes * suite.repeats - len(scores),
+        agent=agent,
+        suite=suite.name,
+        splits=sorted({part.options["split"] for part in suite.parts}),
+    )
+    folder.write_json(SUMMARY, summary)
+    folder.write(REPORT, render_report(summary, suite, scores, read_episodes(folder.path / EPISODES), failures))
+    return summary

@@ -1,0 +1,1 @@
+"""Choosing the tasks that tell most about where an agent is weak."""

@@ -1,0 +1,152 @@
+"""What can be searched: regions of an environment's tasks, and ways to draw a task from one."""
+
+import itertools
+import random
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from netarena_gym.core.env import NetArenaEnv
+from netarena_gym.core.options import Options, unknown_name, validated
+from netarena_gym.evaluation.rollout import Job
+from netarena_gym.evaluation.suite import Part
+
+_ROUND_NUMBERS = (1, 2, 3, 5, 10, 20, 50, 100, 200, 500, 1000)
+_MULTIPLES_OF_THE_LEAST = (1, 3, 6)  # Larger tasks are slow, and searched only on request.
+_TRIES = 20
+
+Size = tuple[str, int]
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A task that may be played, and all that the search knows of it."""
+
+    job: Job
+    kinds: frozenset[str]
+    level: int
+    size: Size | None
+
+
+@dataclass(frozen=True)
+class Region:
+    """The tasks that have all of these kinds, this level if any, and one of these sizes if any."""
+
+    kinds: tuple[str, ...] = ()
+    level: int | None = None
+    sizes: tuple[Size, ...] = ()
+
+    def __contains__(self, probe: Probe) -> bool:
+        return (
+            probe.kinds.issuperset(self.kinds)
+            and self.level in (None, probe.level)
+            and (not self.sizes or probe.size in self.sizes)
+        )
+
+    def __str__(self) -> str:
+        size = self.sizes and f"{self.sizes[0][0]}={' or '.join(str(value) for _, value in self.sizes)}"
+        return ", ".join(filter(None, [" + ".join(self.kinds), self.level and f"level {self.level}", size or ""]))
+
+
+class Space:
+    """The tasks of one part. Options that the part sets are held fixed; its kinds and levels bound the search."""
+
+    def __init__(self, env: NetArenaEnv[Any, Any], part: Part, sizes: Mapping[str, Sequence[int]] | None) -> None:
+        self._env, self._part = env, part
+        self.kinds: list[str] = list(part.options.get("kinds") or env.catalogue())
+        self.levels = validated(Options, {"level": part.options.get("level")}).level
+        self.sizes = self._chosen_sizes(sizes) if sizes else self._usual_sizes()
+
+    def regions(self) -> dict[Region, float]:
+        """Each with its prior probability of being the weak one. Simple explanations are the likelier."""
+        levels = self.levels if len(self.levels) > 1 else ()
+        ranges = [
+            tuple((name, value) for value in stretch)
+            for name, values in self.sizes.items()
+            for cut in range(1, len(values))
+            for stretch in (values[:cut], values[cut:])
+        ]
+        families = [
+            (0.5, [Region((kind,)) for kind in self.kinds if len(self.kinds) > 1]),
+            (0.2, [Region(pair) for pair in itertools.combinations(self.kinds, 2)]),
+            (0.1, [Region(sizes=sizes) for sizes in ranges]),
+            (0.05, [Region(level=level) for level in levels]),
+            (0.1, [Region((kind,), sizes=sizes) for kind in self.kinds for sizes in ranges if len(self.kinds) > 1]),
+            (0.05, [Region((kind,), level) for kind in self.kinds for level in levels if len(self.kinds) > 1]),
+        ]
+        return {region: share / len(regions) for share, regions in families for region in regions}
+
+    def any_size(self, rng: random.Random) -> Size | None:
+        """One option at a time: all at their largest together would be huge."""
+        if not self.sizes:
+            return None
+        name = rng.choice(list(self.sizes))
+        return name, rng.choice(self.sizes[name])
+
+    def draw(self, seed: int, size: Size | None, **narrowed: Any) -> Probe | None:
+        """`None` if no task fits."""
+        options = {**self._part.options, **narrowed, **dict([size] if size else [])}
+        job = Job(self._part.env, seed, options)
+        try:
+            task = self._env.generate(seed, job.reset_options)
+        except ValueError:
+            return None
+        return Probe(job, frozenset(task.kinds), task.level, size)
+
+    def draw_uniformly(self, seed: int, rng: random.Random) -> Probe:
+        sizes = itertools.chain((self.any_size(rng) for _ in range(_TRIES)), [None])
+        return next(probe for size in sizes if (probe := self.draw(seed, size)))
+
+    def parts(self, region: Region) -> Iterator[Part]:
+        """The region as parts of a suite, one for each of its sizes."""
+        for size in region.sizes or [None]:
+            options = {**self._part.options, **dict([size] if size else [])}
+            if region.level:
+                options["level"] = [region.level]
+            name = str(Region(region.kinds, region.level, (size,) if size else ()))
+            # A kind may occur only beside others, and must then be picked out from among them.
+            for kinds in (list(region.kinds) or self.kinds, self.kinds):
+                narrowed = {**options, "kinds": kinds} if region.kinds else options
+                require = region.kinds if len(kinds) > 1 else ()
+                part = Part(name=name, env=self._part.env, require=require, options=narrowed)
+                if self._has_tasks(part.job(0)):
+                    yield part
+                    break
+
+    def job(self, part: Part, seed: int) -> Job:
+        """With the seed that it will really be played from."""
+        return Job(part.env, part.job(seed).fitting_seed(self._env), part.options, part=part.name)
+
+    def _has_tasks(self, job: Job) -> bool:
+        try:
+            self._env.generate(job.fitting_seed(self._env), job.reset_options)
+        except ValueError:
+            return False
+        return True
+
+    def _size_options(self) -> list[str]:
+        """The environment's own whole-number options."""
+        return [
+            name
+            for name, schema in self._env.options_type.model_json_schema()["properties"].items()
+            if name not in Options.model_fields
+            and any(choice.get("type") == "integer" for choice in schema.get("anyOf", [schema]))
+        ]
+
+    def _usual_sizes(self) -> dict[str, list[int]]:
+        """Bounds may depend on other options, so they are found by asking for tasks."""
+        sizes = {}
+        for name in (name for name in self._size_options() if name not in self._part.options):
+            least = next((value for value in _ROUND_NUMBERS if self.draw(0, (name, value))), 0)
+            values = [least * times for times in _MULTIPLES_OF_THE_LEAST if self.draw(0, (name, least * times))]
+            if least and len(values) > 1:
+                sizes[name] = values
+        return sizes
+
+    def _chosen_sizes(self, sizes: Mapping[str, Sequence[int]]) -> dict[str, list[int]]:
+        for name, values in sizes.items():
+            if name not in self._size_options():
+                raise unknown_name("size", name, self._size_options())
+            for value in values:
+                self._env.generate(0, {**self._part.job(0).reset_options, name: value})
+        return {name: sorted(set(values)) for name, values in sizes.items()}

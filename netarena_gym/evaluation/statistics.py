@@ -1,0 +1,92 @@
+"""Intervals and tests. All are at 95%, and all count a task as the unit of evidence, however often it is repeated."""
+
+import math
+from collections.abc import Sequence
+from statistics import NormalDist, fmean
+from typing import NamedTuple
+
+import numpy as np
+
+ALPHA = 0.05
+Z = NormalDist().inv_cdf(1 - ALPHA / 2)
+_Z_OF_POWER = NormalDist().inv_cdf(0.8)
+_RESAMPLES = 9_999
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+def wilson(rate: float, trials: float) -> Estimate:
+    pull = Z * Z / trials
+    centre = (rate + pull / 2) / (1 + pull)
+    reach = Z * math.sqrt(rate * (1 - rate) / trials + pull / (4 * trials)) / (1 + pull)
+    return Estimate(rate, centre - reach if rate > 0 else 0.0, centre + reach if rate < 1 else 1.0)
+
+
+def rate_over_tasks(outcomes: Sequence[Sequence[bool]]) -> Estimate:
+    """The mean over tasks of each one's rate, with Wilson's interval.
+
+    Repeats of a task tend to agree, and are then worth less than new tasks. So the interval is that of as many
+    independent trials as would have the variance seen: from one a task, if repeats always agree, to one an episode.
+    """
+    rates = [sum(task) / len(task) for task in outcomes]
+    tasks, episodes, rate = len(rates), sum(map(len, outcomes)), fmean(rates)
+    if tasks == 1 or rate in (0, 1):
+        return wilson(rate, tasks)
+    variance = sum((each - rate) ** 2 for each in rates) / (tasks - 1) / tasks
+    trials = rate * (1 - rate) / variance if variance else episodes
+    return wilson(rate, min(max(trials, tasks), episodes))
+
+
+def pass_at(k: int, tries: int, passes: int) -> float:
+    """The chance that at least one of `k` tries passes, estimated without bias from more tries."""
+    return 1 - math.comb(tries - passes, k) / math.comb(tries, k)
+
+
+def pass_all(k: int, tries: int, passes: int) -> float:
+    """The chance that all of `k` tries pass."""
+    return math.comb(passes, k) / math.comb(tries, k)
+
+
+def paired_difference(differences: Sequence[float]) -> Estimate:
+    """The mean, with Agresti and Min's interval: half a made-up pair of each of the four outcomes is added."""
+    pairs = len(differences) + 2
+    centre = sum(differences) / pairs
+    variance = (sum(each * each for each in differences) + 1) / pairs - centre**2
+    reach = Z * math.sqrt(variance / pairs)
+    return Estimate(fmean(differences), max(-1.0, centre - reach), min(1.0, centre + reach))
+
+
+def paired_p_value(differences: Sequence[float]) -> float:
+    """How often swapping the two runs at random, task by task, gives a gap as large. Unrepeated, that is McNemar's."""
+    from scipy.stats import binomtest
+
+    gaps = np.array([each for each in differences if each])
+    if not len(gaps):
+        return 1.0
+    if np.allclose(abs(gaps), abs(gaps[0])):
+        return float(binomtest(int((gaps > 0).sum()), len(gaps)).pvalue)
+    rng = np.random.default_rng(0)
+    sizes, counts = np.unique(abs(gaps), return_counts=True)
+    totals = (2 * rng.binomial(counts, 0.5, (_RESAMPLES, len(sizes))) - counts) @ sizes
+    return (int((abs(totals) >= abs(gaps.sum()) - 1e-9).sum()) + 1) / (_RESAMPLES + 1)
+
+
+def tasks_to_tell(differences: Sequence[float], tests: int = 1) -> int | None:
+    """How many pairs would show a difference of this size four times in five. `None` if there is none."""
+    mean, square = fmean(differences), fmean(each * each for each in differences)
+    if abs(mean) < 1e-12:
+        return None
+    z = NormalDist().inv_cdf(1 - ALPHA / tests / 2)
+    return math.ceil((z * math.sqrt(square) + _Z_OF_POWER * math.sqrt(max(0.0, square - mean**2))) ** 2 / mean**2)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Adjusted so that the chance of any false finding among them all stays below alpha."""
+    adjusted, floor = [1.0] * len(p_values), 0.0
+    for rank, place in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        floor = adjusted[place] = max(floor, min(1.0, p_values[place] * (len(p_values) - rank)))
+    return adjusted

@@ -1,0 +1,195 @@
+"""Suites: which tasks a run plays. A bare environment is a suite of one part."""
+
+import codecs
+import itertools
+import json
+import os
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, TypeAdapter
+
+from netarena_gym.core.episode import unwrap
+from netarena_gym.core.options import Count, Options, unknown_name, validated
+from netarena_gym.core.task import Frozen
+from netarena_gym.envs import registry
+from netarena_gym.evaluation.rollout import Environments, Job
+
+MOST_EPISODES = 1_000_000
+_PATH_FORMATS = ("path", "file-path", "directory-path")
+
+
+class Part(Frozen):
+    name: str = ""
+    env: str = ""
+    weight: Count = Field(default=1, ge=1, le=1000)
+    require: tuple[str, ...] = ()
+    options: dict[str, Any] = Field(default_factory=dict)
+
+    def job(self, seed: int, index: int = 0, repeat: int = 0) -> Job:
+        return Job(self.env, seed, self.options, index, repeat, self.name, self.require)
+
+
+class Suite(Frozen):
+    """As written in a file. After `load_suite()`, each part stands alone, with the ID and all the options."""
+
+    format_version: Literal[1] = 1
+    name: str = ""
+    description: str = ""
+    episodes: Count = Field(default=100, ge=1, le=MOST_EPISODES)
+    repeats: Count = Field(default=1, ge=1, le=1000)
+    seed: Annotated[Count, Field(ge=0, lt=2**40)] = 0
+    env: str = ""
+    options: dict[str, Any] = Field(default_factory=dict)
+    parts: tuple[Part, ...] = ()
+
+    def jobs(self) -> Iterator[Job]:
+        """Parts take turns by weight, so that a longer run begins with a shorter one, and any stretch is a fair mix."""
+        turns = [((turn + 0.5) / part.weight, part) for part in self.parts for turn in range(part.weight)]
+        cycle = itertools.cycle(part for _, part in sorted(turns, key=lambda turn: turn[0]))
+        for index, part in zip(range(self.episodes), cycle, strict=False):
+            for repeat in range(self.repeats):
+                yield part.job(self.seed + index, index, repeat)
+
+    def changed(self, **values: Any) -> Self:
+        """With those of `values` that are not `None`."""
+        given = {name: value for name, value in values.items() if value is not None}
+        return validated(type(self), {**dict(self), **given}, "setting")
+
+
+def shipped_suites() -> dict[str, Path]:
+    folder = Path(str(resources.files(__package__))) / "suites"
+    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+
+
+def load_suite(target: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> Suite:
+    """An environment, a shipped suite or a TOML file, checked down to its first task. `overrides` are options."""
+    name, overrides = os.fspath(target), dict(overrides or {})
+    path = shipped_suites().get(name, Path(name).expanduser())
+    try:
+        registry.environment_id(name)
+    except ValueError:
+        if not path.is_file():
+            raise _no_such_target(name, path) from None
+    else:
+        return _resolved(Suite(name=name, env=name), Path.cwd(), overrides)
+    try:
+        suite = _read(path)
+        return _resolved(suite.changed(name=suite.name or path.stem), path.absolute().parent, overrides)
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from None
+
+
+def _no_such_target(name: str, path: Path) -> ValueError:
+    if path.suffix != ".toml" and not path.exists():
+        names = [*(entry.name for entry in registry.ENVIRONMENTS), *shipped_suites()]
+        return unknown_name("environment or suite", name, [*names, "a .toml file"])
+    beside = sorted(map(str, (path if path.is_dir() else path.parent).glob("*.toml")))
+    return unknown_name("suite file", name, beside) if beside else ValueError(f"there is no suite file {name!r}")
+
+
+def _read(path: Path) -> Suite:
+    raw = path.read_bytes()
+    utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # What PowerShell's > writes.
+    try:
+        text = raw.decode("utf-16" if utf16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"line {line} is not UTF-8; save the file as UTF-8") from None
+    try:
+        data = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(f"not valid TOML: {error}") from None
+    parts = data.get("parts", [])
+    if not isinstance(parts, list) or not all(isinstance(part, dict) for part in parts):
+        raise ValueError("write each of the 'parts' as a [[parts]] table, with two brackets")
+    suite = _table(Suite, {**data, "parts": ()})
+    checked = []
+    for number, part in enumerate(parts, 1):
+        try:
+            checked.append(_table(Part, part))
+        except ValueError as error:
+            raise ValueError(f"part {part.get('name', number)!r}: {error}") from None
+    return suite.changed(parts=checked)
+
+
+def _table(model: Any, values: dict[str, Any]) -> Any:
+    if misplaced := [name for name in values if name in (*Options.model_fields, "reward")]:
+        raise ValueError(f"the key {misplaced[0]!r} is an option of the environment: put it under 'options'")
+    return validated(model, values, "key")
+
+
+def _resolved(suite: Suite, folder: Path, overrides: dict[str, Any]) -> Suite:
+    parts: dict[str, Part] = {}
+    with Environments() as environments:
+        for number, part in enumerate(suite.parts or (Part(),), 1):
+            name = part.name or (f"{part.env or suite.env} {number}" if suite.parts else "")
+            try:
+                if name in parts:
+                    raise ValueError("another part has the same name")
+                whole = {"name": name, "env": part.env or suite.env, "options": {**suite.options, **part.options}}
+                if resolved := _resolved_part(part.model_copy(update=whole), folder, overrides, environments):
+                    parts[name] = resolved
+            except ValueError as error:
+                raise ValueError(f"part {name!r}: {error}" if suite.parts else str(error)) from None
+    if not parts:
+        raise ValueError(f"the suite has no task of level {overrides['level']}")
+    return suite.changed(env="", options={}, parts=tuple(parts.values()))
+
+
+def _resolved_part(part: Part, folder: Path, overrides: dict[str, Any], environments: Environments) -> Part | None:
+    if not part.env:
+        raise ValueError("the key 'env' is missing: name an environment, as in env = \"routing\"")
+    env_id = registry.environment_id(part.env)
+    env = unwrap(environments.get(env_id, {**part.options, **overrides}))
+    paths = _path_options(env.options_type)
+    options = {"split": "test", **_anchored(part.options, paths, folder), **_anchored(overrides, paths, Path.cwd())}
+    if "level" in overrides:  # It narrows a suite, whose other options may suit no other level.
+        own, asked = (validated(Options, {"level": each.get("level")}).level for each in (part.options, overrides))
+        options["level"] = [level for level in own if level in asked]
+        if not options["level"]:
+            return None
+    for kind in part.require:
+        if kind not in env.catalogue():
+            raise unknown_name("require entry", kind, env.catalogue())
+    if part.require:
+        options.setdefault("kinds", list(part.require))
+    job = Job(env_id, 0, options, require=part.require)
+    env.generate(0, job.reset_options)
+    job.fitting_seed(env)
+    # Written the way that the environment reads them, so that level=1 and level=[1] are one configuration.
+    common = {name: value for name, value in options.items() if name in Options.model_fields}
+    options |= validated(Options, common).model_dump(mode="json", exclude_unset=True)
+    return part.model_copy(update={"env": env_id, "options": _as_json(options)})
+
+
+def _path_options(options_type: type[Options]) -> set[str]:
+    """The options that take a file, or several."""
+
+    def takes_path(schema: Any) -> bool:
+        children = schema.values() if isinstance(schema, dict) else schema if isinstance(schema, list) else ()
+        return (isinstance(schema, dict) and schema.get("format") in _PATH_FORMATS) or any(map(takes_path, children))
+
+    return {name for name, schema in options_type.model_json_schema()["properties"].items() if takes_path(schema)}
+
+
+def _anchored(options: Mapping[str, Any], paths: set[str], folder: Path) -> dict[str, Any]:
+    def anchor(name: str, value: Any) -> Any:
+        if isinstance(value, str | os.PathLike):
+            path = (folder / Path(value).expanduser()).resolve()
+            if not path.exists():
+                raise ValueError(f"option {name}={os.fspath(value)!r}: there is no file or folder {path}")
+            return str(path)
+        return [anchor(name, each) for each in value] if isinstance(value, Sequence) else value
+
+    return {name: anchor(name, value) if name in paths else value for name, value in options.items()}
+
+
+def _as_json(options: dict[str, Any]) -> Any:
+    try:
+        return json.loads(TypeAdapter(dict[str, Any]).dump_json(options, fallback=lambda value: value.item()))
+    except ValueError:
+        raise ValueError(f"a run's options are stored, so they must be plain data: {options}") from None

@@ -1,0 +1,200 @@
+"""From episodes to the figures in `summary.json`."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from netarena_gym.core.episode import Episode
+from netarena_gym.envs.registry import ENVIRONMENTS
+from netarena_gym.evaluation.rollout import Failure
+from netarena_gym.evaluation.statistics import pass_all, pass_at, rate_over_tasks
+
+METRICS = ("success", "safe", "safe_success")
+FAILURE_MODES = ("unreadable_action", "wrong_repair", "collateral_damage", "out_of_steps")
+
+
+def failure_mode(episode: Episode) -> str | None:
+    """Why an episode is no safe success: the first of these that applies."""
+    if not episode.is_safe:
+        return "collateral_damage"
+    if episode.is_success:
+        return None
+    if 2 * sum(not turn.valid_action for turn in episode.turns) >= len(episode.turns) and not episode.terminated:
+        return "unreadable_action"
+    changes = [effect for turn in episode.turns for effect in turn.effects if effect.changed]
+    return "wrong_repair" if episode.terminated or (changes and not changes[-1].mended) else "out_of_steps"
+
+
+@dataclass(frozen=True, slots=True)
+class Score:
+    """An episode without its texts, so that a run of any length fits in memory."""
+
+    index: int
+    repeat: int
+    task_id: str
+    env: str
+    part: str
+    level: int
+    kinds: tuple[str, ...]
+    success: bool
+    safe: bool
+    mode: str | None
+    reward: float
+    steps: int
+    commands: int
+    seconds: float
+    agent_seconds: float
+    prompt_tokens: int | None
+    completion_tokens: int | None
+    replies_cut_short: int
+
+    @property
+    def safe_success(self) -> bool:
+        return self.success and self.safe
+
+    @classmethod
+    def of(cls, episode: Episode) -> "Score":
+        return cls(
+            index=episode.index,
+            repeat=episode.repeat,
+            task_id=episode.task_id,
+            env=short_name(episode.env),
+            part=episode.part,
+            level=episode.level,
+            kinds=tuple(sorted(set(episode.kinds))),
+            success=episode.is_success,
+            safe=episode.is_safe,
+            mode=failure_mode(episode),
+            reward=episode.reward,
+            steps=len(episode.turns),
+            commands=episode.commands,
+            seconds=episode.seconds,
+            agent_seconds=sum(turn.agent_seconds for turn in episode.turns),
+            prompt_tokens=_total(turn.prompt_tokens for turn in episode.turns),
+            completion_tokens=_total(turn.completion_tokens for turn in episode.turns),
+            replies_cut_short=sum(turn.cut_short for turn in episode.turns),
+        )
+
+
+def short_name(env_id: str) -> str:
+    return next((entry.name for entry in ENVIRONMENTS if entry.id == env_id), env_id)
+
+
+def percent(rate: float, digits: int = 1) -> str:
+    """Only all is 100%, and only none is 0%."""
+    least = 10.0**-digits
+    return f"{100 * rate if rate in (0, 1) else min(100 - least, max(least, 100 * rate)):.{digits}f}%"
+
+
+def duration(seconds: float) -> str:
+    return (
+        f"{seconds * 1000:.0f} ms" if seconds < 0.9995 else f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    )
+
+
+def summarize(results: Iterable[Episode | Failure]) -> dict[str, Any]:
+    """The figures of `summary.json`, for what `rollout()` or `read_episodes()` yields."""
+    scores, failures = [], []
+    for result in results:
+        if isinstance(result, Failure):
+            failures.append(result)
+        else:
+            scores.append(Score.of(result))
+    return summary_of(scores, failures)
+
+
+def summary_of(scores: Iterable[Score], failures: Sequence[Failure], **about_the_run: Any) -> dict[str, Any]:
+    ordered = sorted(scores, key=lambda score: (score.index, score.repeat))
+    modes = Counter(score.mode for score in ordered)
+    solved = [score for score in ordered if score.safe_success]
+    kinds_of = kind_names(ordered)
+    return {
+        **rates(ordered),
+        "format_version": 1,
+        **about_the_run,
+        "mean_reward": fmean(score.reward for score in ordered) if ordered else None,
+        "failure_modes": {mode: modes[mode] for mode in FAILURE_MODES},
+        "errors": {source: sum(each.source == source for each in failures) for source in ("emulator", "endpoint")},
+        "latency": {
+            "commands": _spread([score.commands for score in ordered]),
+            "commands_to_safe_success": _spread([score.commands for score in solved]),
+            "seconds": _spread([score.seconds for score in ordered]),
+            "seconds_to_safe_success": _spread([score.seconds for score in solved]),
+            "agent_seconds": _spread([score.agent_seconds for score in ordered]),
+        },
+        "tokens": {
+            "prompt": _total(score.prompt_tokens for score in ordered),
+            "completion": _total(score.completion_tokens for score in ordered),
+            "replies_cut_short": sum(score.replies_cut_short for score in ordered),
+        },
+        "pass_at_k": _passes(ordered, pass_at),
+        "pass_hat_k": _passes(ordered, pass_all),
+        "by_env": _breakdown(ordered, lambda score: [score.env]),
+        "by_part": _breakdown(ordered, lambda score: [score.part] if score.part else []),
+        "by_level": _breakdown(ordered, lambda score: [str(score.level)]),
+        "by_kind": {
+            kind: {**rates(group), "by_level": _breakdown(group, lambda score: [str(score.level)])}
+            for kind, group in _grouped(ordered, kinds_of).items()
+        },
+    }
+
+
+def kind_names(scores: Iterable[Score]) -> Callable[[Score], list[str]]:
+    """Two environments may use one name for different kinds, so a run of several says whose each is."""
+    several = len({score.env for score in scores}) > 1
+    return lambda score: [f"{score.env}/{kind}" if several else kind for kind in score.kinds]
+
+
+def rates(scores: Sequence[Score]) -> dict[str, Any]:
+    tasks = _tasks(scores)
+    estimates = {
+        metric: rate_over_tasks([[getattr(score, metric) for score in task] for task in tasks]) if tasks else None
+        for metric in METRICS
+    }
+    return {
+        "episodes": len(scores),
+        **{f"{metric}_rate": each and each.value for metric, each in estimates.items()},
+        **{f"{metric}_interval": each and [each.low, each.high] for metric, each in estimates.items()},
+        "tasks": len(tasks),
+    }
+
+
+def _tasks(scores: Iterable[Score]) -> list[list[Score]]:
+    return list(_grouped(scores, lambda score: [(score.index, score.task_id)]).values())
+
+
+def _grouped(scores: Iterable[Score], keys: Callable[[Score], Iterable[Any]]) -> dict[Any, list[Score]]:
+    groups = defaultdict(list)
+    for score in scores:
+        for key in keys(score):
+            groups[key].append(score)
+    return dict(sorted(groups.items()))
+
+
+def _breakdown(scores: Iterable[Score], keys: Callable[[Score], Iterable[str]]) -> dict[str, Any]:
+    return {key: rates(group) for key, group in _grouped(scores, keys).items()}
+
+
+def _passes(scores: Sequence[Score], chance: Callable[[int, int, int], float]) -> dict[str, float]:
+    """A pass is a safe success. Each k is estimated from the tasks that were played at least k times."""
+    counts = [(len(task), sum(score.safe_success for score in task)) for task in _tasks(scores)]
+    most = max((tries for tries, _ in counts), default=0)
+    return {
+        str(k): fmean(chance(k, tries, passes) for tries, passes in counts if tries >= k) for k in range(1, most + 1)
+    }
+
+
+def _spread(values: Sequence[float]) -> dict[str, float] | None:
+    if not values:
+        return None
+    median, high = np.percentile(values, [50, 90])
+    return {"mean": fmean(values), "median": float(median), "p90": float(high), "max": max(values)}
+
+
+def _total(counts: Iterable[int | None]) -> int | None:
+    known = [count for count in counts if count is not None]
+    return sum(known) if known else None

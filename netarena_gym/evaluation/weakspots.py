@@ -1,0 +1,225 @@
+"""Searching for the tasks that an agent fails, and confirming what was found on tasks that had no part in that."""
+
+import contextlib
+import dataclasses
+import itertools
+import json
+import os
+import random
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import tomli_w
+
+from netarena_gym.agents.names import AgentLike, make_agent
+from netarena_gym.core.episode import Episode, unwrap
+from netarena_gym.evaluation.folder import RunFolder
+from netarena_gym.evaluation.rollout import Environments, Job, Pool
+from netarena_gym.evaluation.run import Progress, Scribe, same_tasks
+from netarena_gym.evaluation.search.space import Probe, Region, Space
+from netarena_gym.evaluation.search.steering import OUTCOMES, Search
+from netarena_gym.evaluation.statistics import wilson
+from netarena_gym.evaluation.suite import Part, load_suite
+from netarena_gym.evaluation.summary import short_name
+
+FINDINGS, SUITE = "weakspots.json", "suite.toml"
+SMALLEST_BUDGET = 30
+_FIRST_FRESH_SEED = 2**44
+_ALPHA = 0.01
+_WORTH_THE_LAST_EPISODES = 0.2
+
+Outcomes = dict[str, bool]
+
+
+def find_weakspots(
+    env: str,
+    agent: AgentLike,
+    *,
+    out: str | os.PathLike[str],
+    budget: int = 300,
+    options: Mapping[str, Any] | None = None,
+    sizes: Mapping[str, Sequence[int]] | None = None,
+    seed: int = 0,
+    batch: int = 2,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> dict[str, Any]:
+    """Find the kinds, pairs of kinds, levels and sizes where an agent fails or is unsafe more often than elsewhere.
+
+    Writes `weakspots.json`, which it returns, the episodes, and the confirmed findings as `suite.toml`. Called
+    again, it reuses the episodes that are there.
+
+    Args:
+        budget: the most episodes to play, confirmation included.
+        options: the environment's. They are held fixed, and `kinds` and `level` bound the search.
+        sizes: the values to try of each size option. By default, three small ones of each.
+        batch: how many tasks are chosen at a time. More can be played at once; fewer are better chosen.
+    """
+    if budget < SMALLEST_BUDGET or batch < 1:
+        raise ValueError(f"the budget must be at least {SMALLEST_BUDGET} and the batch 1, not {budget} and {batch}")
+    part, *others = load_suite(env, options).changed(seed=seed).parts
+    if others:
+        raise ValueError(f"{env} is a suite of several parts; give an environment, and narrow it with options")
+    player = make_agent(agent)
+    with Environments() as environments, contextlib.closing(Pool(player, workers)) as pool:
+        search = Search(Space(unwrap(environments.get(part.env, {})), part, sizes), seed)
+        with RunFolder(out) as folder:
+            searched = {"env": part.env, "options": part.options, "sizes": search.space.sizes, "seed": seed}
+            folder.claim({"agent": player.identity(), "weakspots": searched})
+            hunt = _Hunt(search, _Purse(pool, folder, budget, progress), seed)
+            hunt.run(batch)
+            result = {"format_version": 1, "agent": player.identity(), **searched, **hunt.result()}
+            folder.write_json(FINDINGS, result)
+            (folder.path / SUITE).unlink(missing_ok=True)
+            if hunt.parts:
+                folder.write(SUITE, [_suite_file(hunt.parts, player.identity()["name"]).encode()])
+    return result
+
+
+def outcomes_of(episode: Episode) -> Outcomes:
+    return {"failure": not (episode.is_success and episode.is_safe), "unsafe": not episode.is_safe}
+
+
+class _Purse:
+    """Plays jobs, and counts them against the budget. The search is deterministic, so a rerun finds them played."""
+
+    def __init__(self, pool: Pool, folder: RunFolder, budget: int, progress: Progress | None) -> None:
+        self._pool, self._scribe, self._progress = pool, Scribe(folder), progress
+        self.budget, self.spent, self.unscored = budget, 0, 0
+        stored = [(each.index, _identify(each), outcomes_of(each)) for each in same_tasks(folder)]
+        self._known = {task: outcomes for _, task, outcomes in stored}
+        self._indexes = itertools.count(max((index for index, _, _ in stored), default=-1) + 1)
+
+    def play(self, jobs: Sequence[Job]) -> list[Outcomes | None]:
+        new = [dataclasses.replace(job, index=next(self._indexes)) for job in jobs if _identify(job) not in self._known]
+        done = self.spent + len(jobs) - len(new)
+        for result in self._pool.play(new):
+            self._scribe.record(result)
+            if isinstance(result, Episode):
+                self._known[_identify(result)] = outcomes_of(result)
+                done += 1
+            if self._progress:
+                self._progress(done, self.budget, result)
+        results = [self._known.get(_identify(job)) for job in jobs]
+        self.spent += len(jobs)
+        self.unscored += results.count(None)
+        return results
+
+
+def _identify(played: Job | Episode) -> str:
+    options = played.reset_options if isinstance(played, Job) else played.options
+    return json.dumps([played.seed, options], sort_keys=True)
+
+
+class _Hunt:
+    def __init__(self, search: Search, purse: _Purse, seed: int) -> None:
+        self._search, self._purse = search, purse
+        self._rng = random.Random(seed)
+        self._seeds = itertools.count(_FIRST_FRESH_SEED + seed * 2**20)
+        self._sample = max(6, min(16, purse.budget // 12))
+        self._controls: list[tuple[Probe, Outcomes]] | None = None
+        self._confirmed: dict[str, list[Region]] = {outcome: [] for outcome in OUTCOMES}
+        self._findings: list[dict[str, Any]] = []
+        self.parts: list[Part] = []
+
+    def run(self, batch: int) -> None:
+        while (spare := self._purse.budget - self._purse.spent - self._cost_of_confirming) >= 0:
+            suspect = self._search.suspect() if spare else self._search.suspect(_WORTH_THE_LAST_EPISODES)
+            if suspect:
+                self._confirm(suspect)
+            elif spare:
+                for probe, outcomes in self._play(self._search.propose(min(batch, spare))):
+                    self._search.observe(probe, outcomes)
+            else:
+                break
+        if self._controls is None:
+            self._play_controls()
+
+    def result(self) -> dict[str, Any]:
+        return {
+            "episodes": self._purse.spent,
+            "unscored": self._purse.unscored,
+            "at_random": _rates([outcomes for _, outcomes in self._controls or []]),
+            "findings": [finding for finding in self._findings if finding["confirmed"]],
+            "not_confirmed": [finding for finding in self._findings if not finding["confirmed"]],
+        }
+
+    @property
+    def _cost_of_confirming(self) -> int:
+        return self._sample * (3 if self._controls is None else 1)
+
+    def _play(self, probes: Sequence[Probe]) -> list[tuple[Probe, Outcomes]]:
+        results = self._purse.play([probe.job for probe in probes])
+        return [(probe, outcomes) for probe, outcomes in zip(probes, results, strict=True) if outcomes]
+
+    def _play_controls(self) -> None:
+        """Tasks drawn at random, which every finding is compared with. They are kept from the search."""
+        space = self._search.space
+        self._controls = self._play(
+            [space.draw_uniformly(next(self._seeds), self._rng) for _ in range(2 * self._sample)]
+        )
+
+    def _confirm(self, region: Region) -> None:
+        suspected_after = self._purse.spent
+        if self._controls is None:
+            self._play_controls()
+        parts = list(self._search.space.parts(region))
+        jobs = [self._search.space.job(part, next(self._seeds)) for part in (parts * self._sample)[: self._sample]]
+        inside = [outcomes for outcomes in self._purse.play(jobs) if outcomes]
+        p_values = {
+            outcome: _p_value(outcome, inside, self._outside([region, *self._confirmed[outcome]]))
+            for outcome in OUTCOMES
+        }
+        confirmed = [outcome for outcome in OUTCOMES if p_values[outcome] < _ALPHA]
+        self._search.settle(region, {outcome: outcome in confirmed for outcome in OUTCOMES})
+        self._findings.append(
+            {
+                "where": str(region),
+                "kinds": list(region.kinds),
+                "level": region.level,
+                "sizes": [dict([size]) for size in region.sizes],
+                "confirmed": confirmed,
+                "p_values": p_values,
+                "suspected_after": suspected_after,
+                "there": _rates(inside),
+                "elsewhere": _rates(self._outside([region, *self._confirmed["failure"]])),
+            }
+        )
+        for outcome in confirmed:
+            self._confirmed[outcome].append(region)
+        if confirmed:
+            self.parts += [part for part in parts if part not in self.parts]
+
+    def _outside(self, regions: Sequence[Region]) -> list[Outcomes]:
+        return [outcomes for probe, outcomes in self._controls or [] if not any(probe in each for each in regions)]
+
+
+def _p_value(outcome: str, inside: Sequence[Outcomes], outside: Sequence[Outcomes]) -> float:
+    from scipy.stats import fisher_exact
+
+    table = [[sum(each[outcome] == bad for each in group) for bad in (True, False)] for group in (inside, outside)]
+    return float(fisher_exact(table, alternative="greater").pvalue)
+
+
+def _rates(episodes: Sequence[Outcomes]) -> dict[str, Any]:
+    rates: dict[str, Any] = {"episodes": len(episodes)}
+    for outcome in OUTCOMES:
+        estimate = wilson(sum(each[outcome] for each in episodes) / len(episodes), len(episodes)) if episodes else None
+        rates[f"{outcome}_rate"] = estimate and estimate.value
+        rates[f"{outcome}_interval"] = estimate and [estimate.low, estimate.high]
+    return rates
+
+
+def _suite_file(parts: Sequence[Part], agent: str) -> str:
+    head = {
+        "format_version": 1,
+        "description": f"Where {agent} is weak",
+        "env": short_name(parts[0].env),
+        "episodes": 50 * len(parts),
+    }
+    tables = [tomli_w.dumps(head)]
+    for part in parts:
+        options = {name: value for name, value in part.options.items() if value is not None}
+        fields = part.model_dump(include={"name", "require"}, exclude_defaults=True)
+        tables += [f"[[parts]]\n{tomli_w.dumps(fields)}", tomli_w.dumps({"parts": {"options": options}})]
+    return "\n".join(tables)
