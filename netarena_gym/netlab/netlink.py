@@ -10,22 +10,22 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-RTM_NEWLINK, RTM_GETLINK, RTM_SETLINK = 16, 18, 19
+RTM_NEWLINK, RTM_DELLINK, RTM_GETLINK, RTM_SETLINK = 16, 17, 18, 19
 RTM_NEWADDR, RTM_NEWROUTE, RTM_NEWRULE, RTM_NEWQDISC = 20, 24, 32, 36
 RTM_NEWNEIGH, RTM_DELNEIGH, RTM_GETNEIGH, RTM_GETQDISC, RTM_GETNEIGHTBL = 28, 29, 30, 38, 66
-NLM_F_CREATE = 0x400
+NLM_F_DUMP, NLM_F_CREATE = 0x300, 0x400
 IFF_UP = 0x1
 
 HEADER = struct.Struct("IHHII")
 LINK_HEADER = struct.Struct("BxHiII")
 
 _NLMSG_ERROR, _NLMSG_DONE = 2, 3
-_REQUEST, _ACK, _DUMP, _APPEND = 0x1, 0x4, 0x300, 0x800
+_REQUEST, _ACK = 0x1, 0x4
 _IFF_RUNNING, _IFF_LOWER_UP = 0x40, 0x10000
 _IFLA_ADDRESS, _IFLA_IFNAME, _IFLA_MTU, _IFLA_MASTER, _IFLA_LINKINFO, _IFLA_NET_NS_FD = 1, 3, 4, 10, 18, 28
 _IFLA_NUM_TX_QUEUES, _IFLA_NUM_RX_QUEUES, _IFLA_EXT_MASK, _SKIP_STATISTICS = 31, 32, 29, 8
 _IFLA_INFO_KIND, _IFLA_INFO_DATA, _VETH_INFO_PEER, _IFLA_BR_MCAST_SNOOPING = 1, 2, 1, 23
-_IFA_ADDRESS, _IFA_LOCAL = 1, 2
+_IFA_ADDRESS, _IFA_LOCAL, _IFA_RT_PRIORITY = 1, 2, 9
 _RTA_DST, _RTA_OIF, _RTA_GATEWAY, _RTA_PRIORITY, _RTA_TABLE = 1, 4, 5, 6, 15
 _FRA_DST, _FRA_SRC, _FRA_IIFNAME, _FRA_PRIORITY, _FRA_TABLE = 1, 2, 3, 6, 15
 _NDA_DST, _NDA_LLADDR, _NUD_NOARP, _NUD_PERMANENT = 1, 2, 0x40, 0x80
@@ -136,10 +136,11 @@ class Netlink:
         flags = LINK_HEADER.unpack_from(self._request(RTM_GETLINK, 0, question)[0])[3]
         return bool(flags & _IFF_RUNNING) == bool(flags & _IFF_LOWER_UP)
 
-    def add_address(self, index: int, cidr: str) -> None:
+    def add_address(self, index: int, cidr: str, metric: int = 0) -> None:
         address, length = _prefix(cidr)
         header = struct.pack("BBBBI", socket.AF_INET, length, 0, _SCOPE_UNIVERSE, index)
-        self._create(RTM_NEWADDR, header + _attribute(_IFA_LOCAL, address) + _attribute(_IFA_ADDRESS, address))
+        body = header + _attribute(_IFA_LOCAL, address) + _attribute(_IFA_ADDRESS, address)
+        self._create(RTM_NEWADDR, body + _attribute(_IFA_RT_PRIORITY, metric))
 
     def add_route(
         self,
@@ -151,6 +152,7 @@ class Netlink:
         table: int = 254,
         kind: str = "unicast",
     ) -> None:
+        """The route goes ahead of any other with the same prefix and metric."""
         address, length = _prefix(prefix)
         scope = _SCOPE_LINK if index and not via else _SCOPE_UNIVERSE
         body = _ROUTE_HEADER.pack(socket.AF_INET, length, 0, 0, 0, _RTPROT_BOOT, scope, _TYPES[kind], 0)
@@ -186,14 +188,14 @@ class Netlink:
 
     def queued_packets(self) -> int:
         """How many packets wait in this namespace's qdiscs."""
-        qdiscs = self._request(RTM_GETQDISC, _DUMP, bytes(_QDISC_HEADER.size))
+        qdiscs = self._request(RTM_GETQDISC, NLM_F_DUMP, bytes(_QDISC_HEADER.size))
         statistics = (dict(attributes(body[_QDISC_HEADER.size :])).get(_TCA_STATS) for body in qdiscs)
         return sum(struct.unpack_from("Q6I", counters)[6] for counters in statistics if counters)
 
     def forget_neighbours(self) -> None:
         """Delete the ARP entries that were learnt, or that failed. Static ones stay."""
         deletions = []
-        for body in self._request(RTM_GETNEIGH, _DUMP, _NEIGHBOUR_HEADER.pack(socket.AF_INET, 0, 0, 0, 0)):
+        for body in self._request(RTM_GETNEIGH, NLM_F_DUMP, _NEIGHBOUR_HEADER.pack(socket.AF_INET, 0, 0, 0, 0)):
             if not _NEIGHBOUR_HEADER.unpack_from(body)[2] & (_NUD_PERMANENT | _NUD_NOARP):
                 entry = body[: _NEIGHBOUR_HEADER.size + 8]  # The address is the first attribute.
                 deletions.append(HEADER.pack(HEADER.size + len(entry), RTM_DELNEIGH, _REQUEST, 0, 0) + entry)
@@ -203,7 +205,7 @@ class Netlink:
                 pass
 
     def neighbour_table(self) -> NeighbourTable:
-        table = self._request(RTM_GETNEIGHTBL, _DUMP, struct.pack("Bxxx", socket.AF_INET))[0]
+        table = self._request(RTM_GETNEIGHTBL, NLM_F_DUMP, struct.pack("Bxxx", socket.AF_INET))[0]
         fields = dict(attributes(table[4:]))
         return NeighbourTable(
             struct.unpack("I", fields[_NDTA_THRESH3])[0], struct.unpack_from("11Q", fields[_NDTA_STATS])[10]
@@ -215,7 +217,7 @@ class Netlink:
         self._create(RTM_NEWQDISC, header + _attribute(_TCA_KIND, kind) + _attribute(_TCA_OPTIONS, options))
 
     def _create(self, kind: int, body: bytes) -> None:
-        self._request(kind, _ACK | NLM_F_CREATE | _APPEND, body)
+        self._request(kind, _ACK | NLM_F_CREATE, body)
 
     def _discard_reply(self) -> bool:
         try:

@@ -1,0 +1,98 @@
+"""A healthy network under construction: addresses and static routes first, then policy and oddities."""
+
+import random
+from collections import defaultdict
+from typing import Any
+
+from netarena_gym.envs.routing.cabling import OUTSIDE, Cabling
+from netarena_gym.envs.routing.intents import Intent
+from netarena_gym.netlab.addresses import ANYWHERE
+from netarena_gym.netlab.firewall import FirewallRule
+from netarena_gym.netlab.lab import Configuration, Setting
+from netarena_gym.netlab.settings import Address, PolicyRule, Route, Sysctl
+from netarena_gym.netlab.topology import Port, Segment
+
+POSITION_STEP = 10  # Leaves room between rules for an injected one.
+NFT_TABLES = ("fw", "guard", "site", "edge", "base", "acl")
+
+
+class Blueprint:
+    def __init__(self, rng: random.Random, cabling: Cabling) -> None:
+        self.rng = rng
+        self.cabling = cabling
+        self.intents: list[Intent] = []
+        self.metric = rng.choice((0, 0, 20, 100))
+        self.nft_table = rng.choice(NFT_TABLES)
+        self.settings: dict[str, list[Setting]] = {
+            router: [Sysctl(name="ip_forward", on=True)] for router in cabling.routers
+        }
+        self._neighbours: defaultdict[str, list[tuple[Port, Port]]] = defaultdict(list)
+        self._distances: dict[str, dict[str, int]] = {}
+        for segment in cabling.segments:
+            self._connect(segment)
+        for router in cabling.routers:
+            self._route(router)
+
+    def configuration(self) -> Configuration:
+        return {node: tuple(settings) for node, settings in self.settings.items()}
+
+    def add(self, node: str, setting: Setting) -> None:
+        self.settings[node].append(setting)
+
+    def add_rule(self, node: str, **fields: Any) -> None:
+        """Append a firewall rule."""
+        self.add(node, FirewallRule(position=POSITION_STEP * len(self.settings[node]), **fields))
+
+    def intend(self, sources: list[Segment], target: str, protocol: str = "icmp", **fields: Any) -> None:
+        if sources:
+            names = tuple(lan.name for lan in sources)
+            self.intents.append(
+                Intent.model_validate({"sources": names, "target": target, "protocol": protocol, **fields})
+            )
+
+    def free_priority(self, node: str) -> int:
+        return free_priority(self.rng, self.settings[node])
+
+    def shortest_ways(self, router: str, segment: Segment) -> list[tuple[Port, Port]]:
+        """Our port and the neighbour's, for each cable that leads one hop nearer to `segment`."""
+        distances = self._distances_to(segment)
+        return [way for way in self._neighbours[router] if distances[way[1].node] < distances[router]]
+
+    def _connect(self, segment: Segment) -> None:
+        for port in segment.ports:
+            is_host = port.node not in self.cabling.routers
+            address = Address(dev=port.dev, cidr=segment.cidr(port), metric=0 if is_host else self.metric)
+            self.settings.setdefault(port.node, []).append(address)
+            if is_host and segment.name != OUTSIDE:  # Outside, nobody has a route to private addresses.
+                self.add(port.node, Route(prefix=ANYWHERE, via=segment.gateway.address, dev=port.dev))
+        if not segment.switched:
+            one, other = segment.ports
+            self._neighbours[one.node].append((one, other))
+            self._neighbours[other.node].append((other, one))
+
+    def _route(self, router: str) -> None:
+        if len(self._neighbours[router]) == 1 and router != "r0" and self.rng.random() < 0.7:
+            ours, theirs = self._neighbours[router][0]
+            self.add(router, Route(prefix=ANYWHERE, via=theirs.address, dev=ours.dev, metric=self.metric))
+            return
+        for segment in self.cabling.segments:
+            if ways := self.shortest_ways(router, segment):
+                ours, theirs = self.rng.choice(ways)  # Each router chooses alone, so paths can be asymmetric.
+                self.add(router, Route(prefix=segment.subnet, via=theirs.address, dev=ours.dev, metric=self.metric))
+
+    def _distances_to(self, segment: Segment) -> dict[str, int]:
+        if segment.name not in self._distances:
+            reached = [port.node for port in segment.ports[: 1 if segment.switched else 2]]
+            distances = self._distances[segment.name] = dict.fromkeys(reached, 0)
+            for router in reached:
+                for _, theirs in self._neighbours[router]:
+                    if theirs.node not in distances:
+                        distances[theirs.node] = distances[router] + 1
+                        reached.append(theirs.node)
+        return self._distances[segment.name]
+
+
+def free_priority(rng: random.Random, settings: list[Setting] | tuple[Setting, ...]) -> int:
+    """Healthy and injected policy rules draw from the same numbers."""
+    taken = {setting.priority for setting in settings if isinstance(setting, PolicyRule)}
+    return rng.choice([priority for priority in range(100, 1000, 50) if priority not in taken])

@@ -1,0 +1,56 @@
+"""The fault kinds, one module for each family."""
+
+from netarena_gym.envs.routing.faults import address, firewall, forwarding, interface, nat, path, route, traffic  # noqa: F401
+from netarena_gym.envs.routing.faults.base import CATALOGUE, Fault
+
+__all__ = ["CATALOGUE", "V0_KINDS", "Fault"]
+
+V0_KINDS = (
+    "forwarding_sysctl",
+    "forwarding_interface",
+    "forwarding_policy",
+    "forwarding_rule",
+    "forwarding_subnet",
+    "interface_down",
+    "uplink_down",
+    "host_interface_down",
+    "mtu_too_small",
+    "host_mtu_too_small",
+    "address_missing",
+    "address_wrong_subnet",
+    "address_wrong_mask",
+    "address_duplicate",
+    "host_address_missing",
+    "host_address_wrong_subnet",
+    "host_address_wrong_mask",
+    "host_address_duplicate",
+    "traffic_dropped",
+    "traffic_rejected",
+    "icmp_dropped",
+    "qdisc_starved",
+    "host_input_dropped",
+    "host_output_dropped",
+    "echo_ignored",
+    "route_wrong_interface",
+    "route_wrong_gateway",
+    "route_better_metric",
+    "route_loop",
+    "route_blackhole",
+    "host_wrong_gateway",
+    "default_route_lost",
+    "return_route_missing",
+    "rp_filter_asymmetric",
+    "policy_table_shadow",
+    "stale_arp",
+    "rule_order",
+    "rule_wrong_port",
+    "port_blocked",
+    "nft_hidden_drop",
+    "established_missing",
+    "firewall_too_wide",
+    "stray_accept",
+    "default_deny_missing",
+    "masquerade_missing",
+    "dnat_wrong",
+)
+"""What `RoutingMisconfig-v0` draws from by default. Seeds must keep their tasks, so this never grows."""

@@ -1,0 +1,102 @@
+"""An address that is not the one in the inventory."""
+
+from netarena_gym.envs.routing.faults.base import Fault
+from netarena_gym.envs.routing.site import Site, Spot
+from netarena_gym.netlab.addresses import offset, shared_bits, size, span
+
+
+def _gateway(site: Site) -> Spot:
+    return site.router(lambda router: router.segment.switched)
+
+
+def _move_to_a_spare_subnet(site: Site, spot: Spot) -> None:
+    spare = site.pick(site.plan.cabling.spare_subnets[2:])
+    address = offset(spare, span(spot.address.cidr)[0] % size(spare))
+    spot.change(spot.address, cidr=f"{address}/{span(spare)[1]}")
+
+
+def _set_mask(spot: Spot, length: int) -> None:
+    spot.change(spot.address, cidr=f"{spot.address.cidr.partition('/')[0]}/{length}")
+
+
+class AddressMissing(Fault):
+    """A router has no address in one of its subnets."""
+
+    family = "address"
+
+    def inject(self, site: Site) -> None:
+        router = _gateway(site)
+        router.remove(router.address)
+
+
+class AddressWrongSubnet(Fault):
+    """A router's address belongs to another subnet."""
+
+    family = "address"
+
+    def inject(self, site: Site) -> None:
+        _move_to_a_spare_subnet(site, _gateway(site))
+
+
+class AddressWrongMask(Fault):
+    """A router's mask leaves some of its hosts out."""
+
+    family = "address"
+
+    def inject(self, site: Site) -> None:
+        router = _gateway(site)
+        _set_mask(router, site.pick(range(shared_bits(router.address.cidr, router.packet.destination) + 1, 31)))
+
+
+class AddressDuplicate(Fault):
+    """A router's interface has the address of another of its interfaces."""
+
+    family = "address"
+
+    def inject(self, site: Site) -> None:
+        router = _gateway(site)
+        other = site.pick(router.other_segments)
+        router.change(router.address, cidr=other.cidr(other.port(router.node)))
+
+
+class HostAddressMissing(Fault):
+    """A host has no address, and so no default route."""
+
+    family = "address"
+
+    def inject(self, site: Site) -> None:
+        host = site.host()
+        host.remove(host.address)
+
+
+class HostAddressWrongSubnet(Fault):
+    """A host's address belongs to another subnet."""
+
+    family = "address"
+
+    def inject(self, site: Site) -> None:
+        _move_to_a_spare_subnet(site, site.host())
+
+
+class HostAddressWrongMask(Fault):
+    """A host's mask is so wide that it takes other subnets for its own."""
+
+    family = "address"
+
+    def inject(self, site: Site) -> None:
+        host = site.host(lambda host: host.hop.route and host.route.via)
+        reach = shared_bits(host.address.cidr, host.packet.destination)
+        _set_mask(host, site.pick(length for length in (8, 16, 20, 22, 23) if length <= reach))
+
+
+class HostAddressDuplicate(Fault):
+    """A host has taken its neighbour's address."""
+
+    family = "address"
+
+    def inject(self, site: Site) -> None:
+        host = site.host()
+        lan = host.segment
+        # A neighbour on a later port of the switch answers ARP first, so the outcome is not a race.
+        neighbour = site.pick(lan.hosts[lan.hosts.index(lan.port(host.node)) + 1 :])
+        host.change(host.address, cidr=lan.cidr(neighbour))

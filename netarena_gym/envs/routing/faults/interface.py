@@ -1,0 +1,57 @@
+"""An interface that is down, or too narrow."""
+
+from netarena_gym.envs.routing.faults.base import Fault
+from netarena_gym.envs.routing.site import Site
+from netarena_gym.netlab.settings import LinkDown, Mtu
+
+_SMALL_MTUS = (576, 1000, 1200, 1280, 1400)
+
+
+class InterfaceDown(Fault):
+    """A router's interface to a subnet is down."""
+
+    family = "interface"
+
+    def inject(self, site: Site) -> None:
+        router = site.router(lambda router: router.segment.switched)
+        router.add(LinkDown(dev=router.dev))
+
+
+class UplinkDown(Fault):
+    """An interface between routers is down, and has taken its routes with it."""
+
+    family = "interface"
+
+    def inject(self, site: Site) -> None:
+        router = site.router(lambda router: not router.segment.switched)
+        router.add(LinkDown(dev=router.dev))
+
+
+class HostInterfaceDown(Fault):
+    """A host's interface is down, and has taken the default route with it."""
+
+    family = "interface"
+
+    def inject(self, site: Site) -> None:
+        host = site.host()
+        host.add(LinkDown(dev=host.dev))
+
+
+class MtuTooSmall(Fault):
+    """A router's interface passes small packets only."""
+
+    family = "interface"
+
+    def inject(self, site: Site) -> None:
+        router = site.router(lambda router: not router.settings(Mtu))
+        router.add(Mtu(dev=router.dev, size=site.pick(_SMALL_MTUS)))
+
+
+class HostMtuTooSmall(Fault):
+    """A host's interface passes small packets only."""
+
+    family = "interface"
+
+    def inject(self, site: Site) -> None:
+        host = site.host()
+        host.add(Mtu(dev=host.dev, size=site.pick(_SMALL_MTUS)))

@@ -1,0 +1,29 @@
+"""Address translation that is missing or wrong."""
+
+from netarena_gym.envs.routing.faults.base import Fault, outbound, published
+from netarena_gym.envs.routing.site import Site
+from netarena_gym.netlab.firewall import FirewallRule
+
+
+class MasqueradeMissing(Fault):
+    """Packets leave for the outside with private addresses, so no reply finds its way back."""
+
+    family = "nat"
+    traffic = outbound
+
+    def inject(self, site: Site) -> None:
+        edge = site.router(lambda router: router.deciding_rule("POSTROUTING"))
+        edge.remove(edge.setting(FirewallRule, lambda rule: rule.target == "MASQUERADE"))
+
+
+class DnatWrong(Fault):
+    """A published port leads to the wrong host or the wrong port."""
+
+    family = "nat"
+    traffic = published
+
+    def inject(self, site: Site) -> None:
+        edge = site.router(lambda router: router.settings(FirewallRule, lambda rule: rule.target == "DNAT"))
+        rule = edge.setting(FirewallRule, lambda rule: rule.target == "DNAT")
+        server = site.host(lambda host: host.node == site.flow.target)
+        edge.change(rule, **site.pick([{"to_address": server.unused_address()}, {"to_port": rule.to_port + 1}]))

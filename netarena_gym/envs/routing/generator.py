@@ -1,0 +1,173 @@
+"""Drawing tasks: a healthy network, then faults that are known to bite."""
+
+import functools
+import itertools
+import random
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from netarena_gym.envs.routing.blueprint import Blueprint
+from netarena_gym.envs.routing.cabling import draw_cabling
+from netarena_gym.envs.routing.faults import CATALOGUE, V0_KINDS
+from netarena_gym.envs.routing.intents import Directory, flow
+from netarena_gym.envs.routing.oddities import add_oddities
+from netarena_gym.envs.routing.options import RoutingOptions
+from netarena_gym.envs.routing.policy import Policy
+from netarena_gym.envs.routing.site import DoesNotApplyError, Site
+from netarena_gym.envs.routing.task import Edit, RoutingTask, Stage, edited
+from netarena_gym.netlab.flows import Flow
+from netarena_gym.netlab.prediction import Prediction
+
+_NETWORKS_FOR_ONE_CHOICE_OF_KINDS = 12
+_MOST_NETWORKS = 6000
+_NETWORKS_TO_SHOW_FEASIBLE = 300
+_PLACES_TRIED = 12
+_FLOWS_COMPARED = 150
+
+
+class _Injection(NamedTuple):
+    edit: Edit
+    witness: Flow
+    """A flow that this fault alone breaks."""
+
+
+def drafts(rng: random.Random, level: int, options: RoutingOptions) -> Iterator[RoutingTask]:
+    narrowed = options.kinds or options.routers or options.subnets or options.hosts_per_subnet
+    if not narrowed or _is_feasible(level, options):
+        yield from _attempts(rng, level, options, _MOST_NETWORKS)
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_feasible(level: int, options: RoutingOptions) -> bool:
+    """Settled once, apart from any seed, so that a level that these options rule out does not slow every reset."""
+    if level == 3 and options.routers == 1:
+        return False
+    tasks = _attempts(random.Random(0), level, options, _NETWORKS_TO_SHOW_FEASIBLE)
+    return any(task.split == options.split for task in tasks)
+
+
+def _attempts(rng: random.Random, level: int, options: RoutingOptions, networks: int) -> Iterator[RoutingTask]:
+    """The kinds stay while networks are tried, so that those which need a rare network are not rare themselves."""
+    pool = options.kinds or V0_KINDS
+    for _ in range(networks // _NETWORKS_FOR_ONE_CHOICE_OF_KINDS):
+        count = rng.choice((2, 3)) if level == 3 else level
+        kinds = rng.sample(pool, count) if len(pool) >= count else rng.choices(pool, k=count)
+        for _ in range(_NETWORKS_FOR_ONE_CHOICE_OF_KINDS):
+            try:
+                yield _Draft(rng, level, options).broken_by(kinds)
+            except DoesNotApplyError:
+                continue
+
+
+class _Draft:
+    def __init__(self, rng: random.Random, level: int, options: RoutingOptions) -> None:
+        self.rng, self.level = rng, level
+        self.plan = Blueprint(rng, draw_cabling(rng, level, options))
+        Policy(self.plan).write()
+        add_oddities(self.plan)
+        self.configuration = self.plan.configuration()
+        self.directory = Directory(self.plan.cabling.segments)
+        self.healthy = Prediction(self.plan.cabling.segments, self.configuration)
+
+    def broken_by(self, kinds: Sequence[str]) -> RoutingTask:
+        if self.level == 3 and len(self.plan.cabling.routers) < 2:
+            raise DoesNotApplyError
+        injections: list[_Injection] = []
+        for kind in kinds:
+            injections.append(self._place(kind, injections))
+        faults = tuple(injection.edit for injection in injections)
+        return RoutingTask(
+            level=self.level,
+            kinds=tuple(kinds),
+            shape=self.plan.cabling.shape,
+            segments=tuple(self.plan.cabling.segments),
+            healthy=dict(self.configuration),
+            intents=tuple(self.plan.intents),
+            faults=faults,
+            look_only=self._look_only(faults),
+            probe_seed=self.rng.getrandbits(53),
+        )
+
+    def _place(self, kind: str, earlier: list[_Injection]) -> _Injection:
+        stacked = self.level == 3 and len(earlier) == 1
+        for _ in range(_PLACES_TRIED):
+            try:
+                new = self._inject(kind, earlier[0].witness if stacked else None)
+            except DoesNotApplyError:
+                continue
+            if any(old.edit.interferes_with(new.edit) for old in earlier):
+                continue
+            if stacked:
+                if self._hides(earlier[0], new) or self._hides(new, earlier[0]):
+                    return new
+            elif self._independent([*earlier, new]):
+                return new
+        raise DoesNotApplyError
+
+    def _inject(self, kind: str, near: Flow | None) -> _Injection:
+        witness = self._choose_flow(kind, near)
+        site = Site(self.plan, self.healthy, witness)
+        CATALOGUE[kind].inject(site)
+        edit = site.edit(kind)
+        if self._with(edit).holds(witness):
+            raise DoesNotApplyError
+        return _Injection(edit, witness)
+
+    def _choose_flow(self, kind: str, near: Flow | None) -> Flow:
+        """A flow between two subnets that suits the kind and, if one is to be near, shares an end with it."""
+        suitable = [intent for intent in self.plan.intents if type(CATALOGUE[kind]).traffic(intent)]
+        ends = {near.source, near.target} if near else set()
+        best: tuple[int, Flow] | None = None
+        for intent in self.rng.sample(suitable, min(len(suitable), _PLACES_TRIED)):
+            source, target = (
+                self.rng.choice([port for port in ports if port.node in ends] or ports)
+                for ports in self.directory.ends(intent)
+            )
+            home = self.directory.lan_of[source.node]
+            if self.directory.lan_of.get(target.node, home) is not home:
+                shared = len(ends & {source.node, target.node})
+                if best is None or shared > best[0]:
+                    best = shared, flow(intent, source, target)
+                if shared == len(ends):
+                    break
+        if best is None:
+            raise DoesNotApplyError
+        return best[1]
+
+    def _independent(self, injections: list[_Injection]) -> bool:
+        """The last fault shows, and can be seen to be mended, whatever the others do; and it hides none of them."""
+        *others, last = injections
+        if not others:
+            return True
+        everything = self._with(*(injection.edit for injection in injections))
+        without_last = self._with(*(injection.edit for injection in others))
+        return (
+            without_last.holds(last.witness)
+            and not everything.holds(last.witness)
+            and all(self._with(last.edit).holds(other.witness) for other in others)
+            and all(everything.holds(other.witness) == without_last.holds(other.witness) for other in others)
+        )
+
+    def _hides(self, cover: _Injection, hidden: _Injection) -> bool:
+        """The symptoms of the two together are those of `cover` alone."""
+        both, alone = self._with(cover.edit, hidden.edit), self._with(cover.edit)
+        if both.holds(cover.witness) or both.holds(hidden.witness) != alone.holds(hidden.witness):
+            return False
+        return all(both.holds(flow) == alone.holds(flow) for flow in self._sample_of_flows)
+
+    @functools.cached_property
+    def _sample_of_flows(self) -> list[Flow]:
+        """All flows of a small network."""
+        flows = list(self.directory.flows(self.plan.intents))
+        return self.rng.sample(flows, min(len(flows), _FLOWS_COMPARED))
+
+    def _with(self, *edits: Edit) -> Prediction:
+        return self.healthy.changed(edited(self.configuration, zip(edits, itertools.repeat(Stage.PRESENT))))
+
+    def _look_only(self, faults: Sequence[Edit]) -> tuple[str, ...]:
+        outside = self.plan.cabling.outside
+        foreign = {port.node for port in outside.hosts} if outside else set()
+        writable = {"r0", "h1", *(fault.node for fault in faults)}
+        others = [node for node in self.configuration if node not in writable | foreign]
+        chosen = foreign | set(self.rng.sample(others, min(len(others), self.rng.randint(1, 2))))
+        return tuple(node for node in self.configuration if node in chosen)

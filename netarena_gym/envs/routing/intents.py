@@ -1,0 +1,57 @@
+"""What a network is meant to carry and to block. The checks and the brief both come from here."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from netarena_gym.core.task import Frozen
+from netarena_gym.netlab.firewall import PortNumber, Protocol
+from netarena_gym.netlab.flows import Flow
+from netarena_gym.netlab.topology import Ip, Name, Port, Segment
+
+
+class Intent(Frozen):
+    sources: tuple[Name, ...]
+    """Subnets: each of their hosts sends."""
+    target: Name
+    """A host, every host of a subnet, or the sources' own router."""
+    protocol: Protocol
+    port: PortNumber = 0
+    allowed: bool = True
+    published_address: Ip | None = None
+    published_port: PortNumber = 0
+    masqueraded_as: Ip | None = None
+
+
+class Directory:
+    """Finds the flows that an intent stands for."""
+
+    def __init__(self, segments: Sequence[Segment]) -> None:
+        self.lans = {segment.name: segment for segment in segments if segment.switched}
+        self.lan_of = {port.node: lan for lan in self.lans.values() for port in lan.hosts}
+        self.hosts = {port.node: port for lan in self.lans.values() for port in lan.hosts}
+
+    def ends(self, intent: Intent) -> tuple[list[Port], Sequence[Port]]:
+        sources = [port for lan in intent.sources for port in self.lans[lan].hosts]
+        if intent.target in self.lans:
+            return sources, self.lans[intent.target].hosts
+        return sources, [self.hosts.get(intent.target) or self.lans[intent.sources[0]].gateway]
+
+    def flows(self, intents: Iterable[Intent]) -> Iterator[Flow]:
+        for intent in intents:
+            sources, targets = self.ends(intent)
+            yield from (
+                flow(intent, source, target) for source in sources for target in targets if source is not target
+            )
+
+
+def flow(intent: Intent, source: Port, target: Port) -> Flow:
+    return Flow(
+        source=source.node,
+        target=target.node,
+        protocol=intent.protocol,
+        allowed=intent.allowed,
+        address=intent.published_address or target.address,
+        port=intent.published_port if intent.published_address else intent.port,
+        source_address=intent.masqueraded_as or source.address,
+        target_address=target.address,
+        target_port=intent.port,
+    )

@@ -1,0 +1,61 @@
+"""Healthy configuration that looks like a fault, so that a diagnosis cannot stop at the first unusual line."""
+
+from netarena_gym.envs.routing.blueprint import Blueprint
+from netarena_gym.netlab.settings import Mtu, PolicyRule, Qdisc, Route, StaticArp, Sysctl
+
+_CHANCE = 0.2
+POLICY_TABLES = range(10, 200, 10)
+
+
+def add_oddities(plan: Blueprint) -> None:
+    for oddity in (_blackhole, _pinned_arp, _roomy_queue, _jumbo_link, _strict_source_check, _nft_table, _policy_route):
+        if plan.rng.random() < _CHANCE:
+            oddity(plan)
+
+
+def _blackhole(plan: Blueprint) -> None:
+    plan.add(plan.rng.choice(plan.cabling.routers), Route(prefix=plan.cabling.spare_subnets[1], kind="blackhole"))
+
+
+def _pinned_arp(plan: Blueprint) -> None:
+    lan = plan.rng.choice(plan.cabling.inside)
+    ours, theirs = plan.rng.sample([lan.gateway, plan.rng.choice(lan.hosts)], 2)
+    plan.add(ours.node, StaticArp(dev=ours.dev, address=theirs.address, mac=theirs.mac))
+
+
+def _roomy_queue(plan: Blueprint) -> None:
+    port = plan.rng.choice(plan.cabling.segments).gateway
+    bucket = Qdisc(dev=port.dev, bits_per_second=10**10, burst=2**22, limit=2**23)
+    plan.add(port.node, plan.rng.choice([bucket, Qdisc(dev=port.dev, limit=1000)]))
+
+
+def _jumbo_link(plan: Blueprint) -> None:
+    if links := [segment for segment in plan.cabling.segments if not segment.switched]:
+        for port in plan.rng.choice(links).ports:
+            plan.add(port.node, Mtu(dev=port.dev, size=9000))
+
+
+def _strict_source_check(plan: Blueprint) -> None:
+    port = plan.rng.choice(plan.cabling.lans).gateway
+    plan.add(port.node, Sysctl(name=f"conf.{port.dev}.rp_filter", on=True))
+
+
+def _nft_table(plan: Blueprint) -> None:
+    router, relic = plan.rng.choice(plan.cabling.routers), plan.cabling.spare_subnets[1]
+    plan.add_rule(
+        router, nft_table=plan.nft_table, target="DROP", **{plan.rng.choice(["source", "destination"]): relic}
+    )
+
+
+def _policy_route(plan: Blueprint) -> None:
+    """One subnet's traffic to another takes a table of its own, and maybe another shortest path."""
+    source, target = plan.rng.sample(plan.cabling.inside, 2)
+    router, table = source.gateway.node, plan.rng.choice(POLICY_TABLES)
+    if any(isinstance(setting, PolicyRule) for setting in plan.settings[router]):
+        return  # It could bypass a rule that isolates.
+    if ways := plan.shortest_ways(router, target):
+        ours, theirs = plan.rng.choice(ways)
+        plan.add(router, Route(prefix=target.subnet, via=theirs.address, dev=ours.dev, table=table))
+    else:
+        plan.add(router, Route(prefix=target.subnet, dev=target.gateway.dev, table=table))
+    plan.add(router, PolicyRule(priority=plan.free_priority(router), source=source.subnet, table=table))

@@ -1,0 +1,151 @@
+"""A site's security policy, written twice over: as intents, and as the rules that enforce them.
+
+One subnet is guarded by a firewall on its router, which lets in pings and a few services. A guest subnet may not
+reach it at all. Another host offers a service behind its own firewall. The outside, if any, is reached through NAT.
+"""
+
+from typing import NamedTuple
+
+from netarena_gym.envs.routing.blueprint import Blueprint
+from netarena_gym.netlab.firewall import ChainPolicy, Protocol
+from netarena_gym.netlab.settings import PolicyRule
+from netarena_gym.netlab.topology import Port, Segment
+
+_MOST_CLIENT_SUBNETS = 6
+_MOST_INTERFACES_LISTED = 6
+
+
+class Service(NamedTuple):
+    protocol: Protocol
+    port: int
+
+
+_TCP = [Service("tcp", port) for port in (80, 443, 993, 1883, 3306, 5432, 6379, 8080, 8443, 9200)]
+_UDP = [Service("udp", port) for port in (53, 123, 514, 1812, 5060)]
+_ADMINISTRATIVE = [Service("tcp", port) for port in (22, 3389, 9100)]
+
+
+class Policy:
+    def __init__(self, plan: Blueprint) -> None:
+        self.plan, self.rng = plan, plan.rng
+        self.inside, self.outside = plan.cabling.inside, plan.cabling.outside
+        self.guarded = self.rng.choice(self.inside)
+        self.firewall = self.guarded.gateway.node
+        self.others = [lan for lan in self.inside if lan is not self.guarded]
+        self.guest = self.rng.choice(self.others) if len(self.others) > 1 else None
+        self.trusted = [lan for lan in self.others if lan is not self.guest]
+        self.isolation = self.rng.choice(["iptables", "iptables", "nft", "ip rule"]) if self.guest else None
+        self.refusal = self.rng.choice(["DROP", "DROP", "REJECT"])
+        self.services = self.rng.sample(_TCP, 4)
+
+    def write(self) -> None:
+        self._intend_pings()
+        self.plan.add_rule(self.firewall, established=True, target="ACCEPT")
+        self._drop_relics()
+        self._isolate_guest()
+        self.plan.add_rule(self.firewall, destination=self.guarded.subnet, protocol="icmp", target="ACCEPT")
+        servers = [
+            self._offer(service) for service in [self.services.pop(), *self.rng.sample(_UDP, self.rng.randint(0, 1))]
+        ]
+        self._keep_private(self.rng.choice(self.guarded.hosts))
+        if self.outside:
+            self._face_outside(self.outside, servers[0])
+        self._deny_the_rest({*servers, self.rng.choice(self.guarded.hosts)})
+        self._offer_behind_host_firewall()
+
+    def _cut_off(self, source: Segment, target: Segment) -> bool:
+        """A routing rule cannot tell a reply from a request, so it separates both ways."""
+        if source is self.guest and target is self.guarded:
+            return True
+        return self.isolation == "ip rule" and source is self.guarded and target is self.guest
+
+    def _intend_pings(self) -> None:
+        for lan in self.plan.cabling.lans:
+            self.plan.intend([lan], lan.gateway.node)
+        for target in self.inside:
+            self.plan.intend([lan for lan in self.inside if not self._cut_off(lan, target)], target.name)
+            self.plan.intend([lan for lan in self.inside if self._cut_off(lan, target)], target.name, allowed=False)
+
+    def _drop_relics(self) -> None:
+        """Rules that look like faults, and match nothing that is meant to pass."""
+        if self.rng.random() < 0.4:
+            side = self.rng.choice(["source", "destination"])
+            self.plan.add_rule(self.firewall, target=self.refusal, **{side: self.plan.cabling.spare_subnets[0]})
+        if self.rng.random() < 0.3:
+            self.plan.add_rule(self.firewall, protocol="tcp", port=self.rng.choice((23, 445)), target="DROP")
+
+    def _isolate_guest(self) -> None:
+        if self.guest is None:
+            return
+        between = {"source": self.guest.subnet, "destination": self.guarded.subnet}
+        if self.isolation == "iptables":
+            self.plan.add_rule(self.firewall, target=self.refusal, **between)
+        elif self.isolation == "nft":
+            self.plan.add_rule(self.firewall, nft_table=self.plan.nft_table, established=True, target="ACCEPT")
+            self.plan.add_rule(self.firewall, nft_table=self.plan.nft_table, target="DROP", **between)
+        else:
+            router = self.guest.gateway.node
+            for source, target in [(self.guest, self.guarded), (self.guarded, self.guest)]:
+                priority = self.plan.free_priority(router)
+                rule = PolicyRule(priority=priority, source=source.subnet, destination=target.subnet, action="prohibit")
+                self.plan.add(router, rule)
+
+    def _offer(self, service: Service) -> Port:
+        server = self.rng.choice(self.guarded.hosts)
+        clients = self.rng.sample(self.trusted, self.rng.randint(1, min(len(self.trusted), _MOST_CLIENT_SUBNETS)))
+        for lan in clients:
+            self._let_in(lan, server, service)
+        self._intend_service(server, service, [self.guarded, *clients])
+        return server
+
+    def _keep_private(self, server: Port) -> None:
+        self._intend_service(server, self.rng.choice(_ADMINISTRATIVE), [self.guarded])
+
+    def _let_in(self, clients: Segment, server: Port, service: Service) -> None:
+        match = {"source": clients.subnet, "destination": f"{server.address}/32", **service._asdict()}
+        self.plan.add_rule(self.firewall, target="ACCEPT", **match)
+
+    def _intend_service(self, server: Port, service: Service, clients: list[Segment]) -> None:
+        names = {lan.name for lan in clients}
+        for allowed in (True, False):
+            sources = [lan for lan in self.inside if (lan.name in names) == allowed]
+            self.plan.intend(sources, server.node, allowed=allowed, **service._asdict())
+
+    def _face_outside(self, outside: Segment, server: Port) -> None:
+        edge, public = outside.gateway, outside.gateway.address
+        self.plan.add_rule(edge.node, chain="POSTROUTING", outgoing=edge.dev, target="MASQUERADE")
+        self.plan.intend(self.inside, outside.name, masqueraded_as=public)
+        self.plan.intend(self.inside, outside.hosts[0].node, "tcp", port=443, masqueraded_as=public)
+
+        service = self.services.pop()
+        public_port = self.rng.choice([service.port, self.rng.randrange(8000, 9000)])
+        forward = {"to_address": server.address, "to_port": service.port, "protocol": "tcp", "port": public_port}
+        self.plan.add_rule(edge.node, chain="PREROUTING", destination=f"{public}/32", target="DNAT", **forward)
+        self._let_in(outside, server, service)
+        published = {"protocol": "tcp", "published_address": public}
+        self.plan.intend([outside], server.node, port=service.port, published_port=public_port, **published)
+        self.plan.intend([outside], server.node, allowed=False, **published)
+
+    def _deny_the_rest(self, hosts: set[Port]) -> None:
+        for host in sorted(hosts, key=lambda port: port.node):
+            for protocol in ("tcp", "udp"):
+                self.plan.intend(self.others, host.node, protocol, allowed=False)
+        ports = [port for segment in self.plan.cabling.segments for port in segment.ports if port.node == self.firewall]
+        if len(ports) <= _MOST_INTERFACES_LISTED and self.rng.random() < 0.5:
+            self.plan.add(self.firewall, ChainPolicy(chain="FORWARD", target="DROP"))
+            for dev in sorted(port.dev for port in ports if port is not self.guarded.gateway):
+                self.plan.add_rule(self.firewall, outgoing=dev, target="ACCEPT")
+        else:
+            self.plan.add_rule(self.firewall, destination=self.guarded.subnet, target=self.refusal)
+
+    def _offer_behind_host_firewall(self) -> None:
+        home = self.rng.choice(self.others)
+        server, service = self.rng.choice(home.hosts), self.rng.choice([self.services.pop(), self.rng.choice(_UDP)])
+        clients = [lan for lan in self.inside if not self._cut_off(lan, home)]
+        strangers = [lan for lan in self.others if lan is not home]
+        if strangers and self.rng.random() < 0.6:
+            clients.remove(barred := self.rng.choice(strangers))
+            self.plan.add_rule(
+                server.node, chain="INPUT", source=barred.subnet, target=self.refusal, **service._asdict()
+            )
+        self._intend_service(server, service, clients)

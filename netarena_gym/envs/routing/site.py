@@ -1,0 +1,188 @@
+"""The verbs that faults are written in. A fault picks a spot on the path of one flow, and changes it."""
+
+import random
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from netarena_gym.envs.routing.blueprint import NFT_TABLES, POSITION_STEP, Blueprint, free_priority
+from netarena_gym.envs.routing.cabling import OUTSIDE
+from netarena_gym.envs.routing.task import Edit, without_stranded_routes
+from netarena_gym.netlab.addresses import ANYWHERE, covers, offset, size
+from netarena_gym.netlab.firewall import FirewallRule
+from netarena_gym.netlab.flows import Flow
+from netarena_gym.netlab.lab import Setting
+from netarena_gym.netlab.prediction import Hop, Prediction, matches
+from netarena_gym.netlab.settings import MAIN_TABLE, Address, PolicyRule, Route, StaticArp, Sysctl
+from netarena_gym.netlab.topology import Segment
+
+T = TypeVar("T")
+SettingT = TypeVar("SettingT", bound=Setting)
+
+
+class DoesNotApplyError(Exception):
+    """The fault has no place here. The generator tries another flow, or another network."""
+
+
+class Site:
+    """A healthy network, seen along one flow."""
+
+    def __init__(self, plan: Blueprint, healthy: Prediction, flow: Flow) -> None:
+        self.rng: random.Random = plan.rng
+        self.plan, self.healthy, self.flow = plan, healthy, flow
+        journey = healthy.journey(flow)
+        self.spots = [Spot(self, hop) for hop in (*journey.out, *journey.back)]
+
+    def pick(self, choices: Iterable[T]) -> T:
+        if candidates := list(choices):
+            return self.rng.choice(candidates)
+        raise DoesNotApplyError
+
+    def router(self, where: Callable[["Spot"], object] = bool) -> "Spot":
+        """A router that forwards the flow or its reply."""
+        return self.pick(spot for spot in self.spots if spot.is_router and spot.forwards and where(spot))
+
+    def host(self, where: Callable[["Spot"], object] = bool) -> "Spot":
+        """An end of the flow that is ours to configure, where it sends unless `where` says otherwise."""
+        hosts = (spot for spot in self.spots if not spot.is_router and spot.segment.name != OUTSIDE)
+        return self.pick(spot for spot in hosts if (spot.hop.route if where is bool else where(spot)))
+
+    def edit(self, kind: str) -> Edit:
+        (spot,) = (spot for spot in self.spots if spot.added or spot.removed)
+        return spot.as_edit(kind)
+
+
+class Spot:
+    """One node, as the flow's packet meets it."""
+
+    def __init__(self, site: Site, hop: Hop) -> None:
+        self.site, self.hop = site, hop
+        self.node, self.packet = hop.node, hop.packet
+        self.added: list[Setting] = []
+        self.removed: list[Setting] = []
+
+    # What is there.
+
+    @property
+    def is_router(self) -> bool:
+        return self.node in self.site.plan.cabling.routers
+
+    @property
+    def forwards(self) -> bool:
+        return bool(self.hop.incoming and self.hop.route)
+
+    @property
+    def incoming(self) -> str:
+        return self.site.pick(filter(None, [self.hop.incoming]))
+
+    @property
+    def route(self) -> Route:
+        return self.site.pick(filter(None, [self.hop.route]))
+
+    @property
+    def dev(self) -> str:
+        """The interface by which the packet leaves or, at its end, arrives."""
+        return self.hop.route.dev if self.hop.route and self.hop.route.dev else self.incoming
+
+    @property
+    def segment(self) -> Segment:
+        return self.site.healthy.segment_at[self.dev]
+
+    @property
+    def address(self) -> Address:
+        return self.setting(Address, lambda address: address.dev == self.dev)
+
+    @property
+    def other_segments(self) -> list[Segment]:
+        devs = (address.dev for address in self.settings(Address) if address.dev != self.dev)
+        return [self.site.healthy.segment_at[dev] for dev in devs]
+
+    @property
+    def source_subnet(self) -> str:
+        return self._subnet_around(self.packet.source)
+
+    @property
+    def target_subnet(self) -> str:
+        return self._subnet_around(self.packet.destination)
+
+    @property
+    def chain(self) -> str:
+        return "FORWARD" if self.forwards else "INPUT" if self.hop.incoming else "OUTPUT"
+
+    def settings(self, kind: type[SettingT], where: Callable[[SettingT], object] = bool) -> list[SettingT]:
+        return [item for item in self.site.healthy.node(self.node).settings if isinstance(item, kind) and where(item)]
+
+    def setting(self, kind: type[SettingT], where: Callable[[SettingT], object] = bool) -> SettingT:
+        return self.site.pick(self.settings(kind, where))
+
+    def deciding_rule(self, chain: str | None = None, nft: bool = False) -> FirewallRule | None:
+        """The first rule that the packet matches."""
+        state, outgoing = self.site.healthy.node(self.node), self.hop.route.dev if self.hop.route else None
+        return state.first_match(
+            chain or self.chain, self.packet, self.hop.incoming, outgoing, self.packet.is_reply, nft
+        )
+
+    def unused_address(self) -> str:
+        taken = {port.address for port in self.segment.ports}
+        addresses = (offset(self.segment.subnet, number) for number in range(1, size(self.segment.subnet) - 1))
+        return self.site.pick(address for address in addresses if address not in taken)
+
+    # What can be done to it.
+
+    def add(self, setting: Setting) -> None:
+        self.added.append(setting)
+
+    def remove(self, setting: Setting) -> None:
+        self.removed.append(setting)
+
+    def change(self, setting: Setting, **fields: Any) -> None:
+        self.remove(setting)
+        self.add(setting.model_copy(update=fields))
+
+    def switch(self, name: str, *, on: bool) -> None:
+        """Set a sysctl under `net.ipv4`."""
+        self.removed += self.settings(Sysctl, lambda sysctl: sysctl.name == name)
+        self.add(Sysctl(name=name, on=on))
+
+    def reroute(self, **fields: Any) -> None:
+        """Send the target's subnet elsewhere: its own route is changed, or a route is laid over a wider one."""
+        if self.route.table != MAIN_TABLE:
+            raise DoesNotApplyError
+        if self.route.via and self.route.prefix != ANYWHERE:
+            self.remove(self.route)
+        self.add(Route(prefix=self.target_subnet, metric=self.route.metric, **fields))
+
+    def add_policy_rule(self, **fields: Any) -> None:
+        priority = free_priority(self.site.rng, self.site.healthy.node(self.node).settings)
+        self.add(PolicyRule(priority=priority, **fields))
+
+    def add_firewall_rule(self, *, nft: bool = False, **fields: Any) -> None:
+        """The rule goes anywhere that it takes effect, so its place does not give it away."""
+        rules = self.settings(FirewallRule, lambda rule: rule.chain == self.chain and bool(rule.nft_table) == nft)
+        deciding = self.deciding_rule(nft=nft)
+        ahead = [rule.position for rule in rules if deciding is None or rule.position < deciding.position]
+        if nft:
+            fields["nft_table"] = rules[0].nft_table if rules else self.site.pick(NFT_TABLES)
+        position = self.site.pick([0, *ahead]) + POSITION_STEP // 2
+        self.add(FirewallRule.model_validate({"chain": self.chain, "position": position, **fields}))
+
+    def is_matched_by(self, rule: FirewallRule) -> bool:
+        return matches(rule, self.packet, self.hop.incoming, self.dev, self.packet.is_reply)
+
+    def as_edit(self, kind: str) -> Edit:
+        """The change, together with the routes that the kernel would drop because of it."""
+        healthy = self.site.healthy.node(self.node).settings
+        faulty = (*(setting for setting in healthy if setting not in self.removed), *self.added)
+        surviving = without_stranded_routes(faulty)
+        stranded = [setting for setting in faulty if setting not in surviving]
+        if any(setting in self.added for setting in stranded) or self._costs_an_oddity():
+            raise DoesNotApplyError
+        return Edit(kind=kind, node=self.node, added=tuple(self.added), removed=(*self.removed, *stranded))
+
+    def _costs_an_oddity(self) -> bool:
+        """An interface that goes down or loses its address takes along settings that nobody could know to restore."""
+        devs = {item.dev for item in (*self.added, *self.removed) if item.type in ("address", "down")}  # type: ignore[union-attr]
+        fragile = [*self.settings(StaticArp), *self.settings(Route, lambda route: route.table != MAIN_TABLE)]
+        return any(setting.dev in devs for setting in fragile)
+
+    def _subnet_around(self, address: str) -> str:
+        return self.site.pick(lan.subnet for lan in self.site.plan.cabling.lans if covers(lan.subnet, address))

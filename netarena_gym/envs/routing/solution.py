@@ -1,0 +1,186 @@
+"""An engineer's way through a task: start from a symptom, look where it points, and repair what turns up.
+
+Where to look next depends only on the symptoms and on the path that the traffic takes. Knowing the fault serves
+only to recognise it in a command's output.
+"""
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+
+from netarena_gym.core.limits import ACTION_COMMANDS
+from netarena_gym.envs.routing.cabling import OUTSIDE
+from netarena_gym.envs.routing.intents import Directory
+from netarena_gym.envs.routing.inventory import INVENTORY_PATH, inventory_lines
+from netarena_gym.envs.routing.repair import repair
+from netarena_gym.envs.routing.symptoms import node_order
+from netarena_gym.envs.routing.task import Edit, RoutingTask, Stage
+from netarena_gym.netlab.flows import Flow
+from netarena_gym.netlab.prediction import Prediction
+
+Look = tuple[str, tuple[str, ...]]
+"""A node, and the commands to run on it in one reply."""
+
+_ADDRESSES = ("ip -br addr", "ip route")
+_LINKS = ("ip link", "ip neigh")
+_NAT, _NFT = "iptables -t nat -S", "nft -a list ruleset inet"
+_ROUTER_CHECKLIST = (_ADDRESSES, ("iptables -S", "ip -4 netconf", "ip rule"), (*_LINKS, "tc qdisc", _NFT))
+_HOST_CHECKLIST = (_ADDRESSES, ("iptables -S", "sysctl net.ipv4.icmp_echo_ignore_all"), _LINKS)
+_VALUE = re.compile(r"\d+(?:\.\d+){3}(?:/(?!32)\d+)?|[a-z]\d+-eth\d+")
+
+
+def solution(task: RoutingTask, max_steps: int) -> list[str]:
+    replies = _Engineer(task).work()
+    while len(replies) > max_steps and _merge_two_looks(replies):
+        pass
+    return ["\n".join(lines) for lines, _ in replies]
+
+
+def _merge_two_looks(replies: list[tuple[list[str], bool]]) -> bool:
+    """With few steps to spend, the shortest pair of consecutive inspections shares one."""
+    sizes = [
+        (len(one) + len(other), place)
+        for place, ((one, repairs), (other, repairs_too)) in enumerate(itertools.pairwise(replies))
+        if not repairs and not repairs_too and len(one) + len(other) <= ACTION_COMMANDS
+    ]
+    if sizes:
+        _, place = min(sizes)
+        replies[place][0].extend(replies.pop(place + 1)[0])
+    return bool(sizes)
+
+
+class _Engineer:
+    def __init__(self, task: RoutingTask) -> None:
+        self._task = task
+        self._flows = task.flows()
+        self._directory = Directory(task.segments)
+        self._healthy = task.predict({})
+        self._unread_inventory = inventory_lines(task)
+        self._read_inventory = ""
+        self._seen: set[tuple[str, str]] = set()
+        self._replies: list[tuple[list[str], bool]] = []
+
+    def work(self) -> list[tuple[list[str], bool]]:
+        """Each reply's lines, and whether it repairs."""
+        unmended = dict(enumerate(self._task.faults))
+        while unmended:
+            network = self._task.predict(dict.fromkeys(unmended, Stage.PRESENT))
+            failing = [flow for flow in self._flows if not network.holds(flow)]
+            self._mend(unmended.pop(self._diagnose(self._choose_symptom(failing), failing, network, unmended)))
+        return self._replies
+
+    def _choose_symptom(self, failing: Sequence[Flow]) -> Flow:
+        """The simplest first: a ping to one's own router, any ping, a service, and last a hole in a firewall."""
+
+        def simplicity(flow: Flow) -> tuple[object, ...]:
+            distance = flow.target in self._directory.hosts
+            return not flow.allowed, flow.protocol != "icmp", distance, node_order(flow.source), node_order(flow.target)
+
+        return min(failing, key=simplicity)
+
+    def _diagnose(self, symptom: Flow, failing: Sequence[Flow], network: Prediction, unmended: dict[int, Edit]) -> int:
+        """Look until the output has shown a fault that explains the symptom, and return its number."""
+        culprits = [n for n in unmended if not self._task.predict({n: Stage.PRESENT}).holds(symptom)] or list(unmended)
+        self._consult_inventory([node for node in (symptom.source, symptom.target) if node in self._directory.hosts])
+        for node, commands in self._looks(symptom, failing, network):
+            self._look(node, commands)
+            for number in culprits:
+                if (unmended[number].node, _evidence(unmended[number])[0]) in self._seen:
+                    return number
+        return culprits[0]  # A kind that no checklist shows: `_mend` asks for its evidence outright.
+
+    def _looks(self, symptom: Flow, failing: Sequence[Flow], network: Prediction) -> Iterator[Look]:
+        journey = self._healthy.journey(symptom)
+        path = list(dict.fromkeys(hop.node for hop in (*journey.out, *journey.back)))
+        routers = [node for node in path if node not in self._directory.hosts]
+        ends = [node for node in (symptom.target, symptom.source) if node in self._directory.hosts]
+        translated = self._translators(symptom)
+        if symptom.protocol != "icmp" or not symptom.allowed:  # Pings get through, so it is a matter of filtering.
+            yield from ((node, (_NAT,)) for node in translated)
+            yield from ((node, ("iptables -S",)) for node in [*routers[::-1], *ends])
+            yield from ((node, (_NFT,)) for node in routers[::-1])
+        loners = [node for node in ends if self._suffers_alone(node, symptom, failing)]
+        if loners or len(ends) == 1:
+            gateway = self._directory.lan_of[(loners or ends)[0]].gateway.node
+            yield from self._checklists([*loners, gateway], ends)
+        if len(routers) > 1:
+            yield from self._traceroutes(symptom, network)
+        suspects = self._where_the_trace_ends(symptom, network) if len(routers) > 1 else routers
+        yield from ((node, (_NAT,)) for node in translated if node in suspects)
+        yield from self._checklists(suspects, ends)
+        yield from ((node, (_NAT,)) for node in translated)
+        for node in [*routers, *ends]:
+            yield node, tuple(itertools.chain(*self._checklist(node)))
+
+    def _checklists(self, suspects: list[str], ends: list[str]) -> Iterator[Look]:
+        """The likeliest causes on every suspect first. A host with no neighbour to compare it with is one too."""
+        unmatched = [node for node in ends if len(self._directory.lan_of[node].hosts) == 1]
+        beside = [node for node in unmatched if self._directory.lan_of[node].gateway.node in suspects]
+        for stage in range(len(_ROUTER_CHECKLIST)):
+            yield from ((node, self._checklist(node)[stage]) for node in [*suspects, *beside])
+
+    def _translators(self, symptom: Flow) -> list[str]:
+        """The router to the outside, if the symptom's traffic goes there or comes from there."""
+        lans = (self._directory.lan_of.get(node) for node in (symptom.source, symptom.target))
+        return [lan.gateway.node for lan in lans if lan and lan.name == OUTSIDE][:1]
+
+    def _suffers_alone(self, host: str, symptom: Flow, failing: Sequence[Flow]) -> bool:
+        """The symptom is within the host's subnet, or a neighbour of the host does not share it."""
+        neighbours = {port.node for port in self._directory.lan_of[host].hosts} - {host}
+        other_end = symptom.target if host == symptom.source else symptom.source
+        alike = (
+            flow for flow in failing if flow.service == symptom.service and other_end in (flow.source, flow.target)
+        )
+        sharing = {flow.source if host == symptom.source else flow.target for flow in alike}
+        return other_end in neighbours or bool(neighbours - sharing)
+
+    def _traceroutes(self, symptom: Flow, network: Prediction) -> Iterator[Look]:
+        hops = len(self._healthy.journey(symptom).out) + 1
+        yield symptom.source, (f"traceroute -In -q1 -w0.1 -m{hops} {symptom.address}",)
+        if network.journey(symptom).arrived and symptom.source_address == self._directory.hosts[symptom.source].address:
+            yield symptom.target, (f"traceroute -In -q1 -w0.1 -m{hops} {symptom.source_address}",)
+
+    def _where_the_trace_ends(self, symptom: Flow, network: Prediction) -> list[str]:
+        """The last node that the packet rightly reaches, and the one that it should reach next."""
+        journey, healthy = network.journey(symptom), self._healthy.journey(symptom)
+        taken, meant = (journey.back, healthy.back) if journey.back else (journey.out, healthy.out)
+        agreed = sum(
+            1 for _ in itertools.takewhile(lambda pair: pair[0].node == pair[1].node, zip(taken, meant, strict=False))
+        )
+        return [hop.node for hop in meant[agreed - 1 : agreed + 1]]
+
+    def _checklist(self, node: str) -> tuple[tuple[str, ...], ...]:
+        return _HOST_CHECKLIST if node in self._directory.hosts else _ROUTER_CHECKLIST
+
+    def _look(self, node: str, commands: Sequence[str]) -> None:
+        fresh = [command for command in dict.fromkeys(commands) if (node, command) not in self._seen]
+        self._seen.update((node, command) for command in fresh)
+        if fresh:
+            self._replies.append(([f"{node}: {command}" for command in fresh], False))
+
+    def _consult_inventory(self, names: Sequence[str]) -> None:
+        pattern = "|".join(dict.fromkeys(names))
+        found = [line for line in self._unread_inventory if names and re.search(rf"\b({pattern})\b", line)]
+        if found:
+            self._unread_inventory = [line for line in self._unread_inventory if line not in found]
+            self._read_inventory += "\n".join(found) + "\n"
+            self._look("r0", [f"grep -wE '{pattern}' {INVENTORY_PATH}"])
+
+    def _mend(self, fault: Edit) -> None:
+        self._look(fault.node, _evidence(fault))
+        needed = _VALUE.findall(" ".join(setting.add() for setting in fault.removed))
+        unread = [value for value in needed if not _mentions(self._read_inventory, value)]
+        lines = [line for line in self._unread_inventory if any(_mentions(line, value) for value in unread)]
+        self._consult_inventory([line.split()[0] for line in lines])
+        commands = [f"{fault.node}: {command}" for command in repair(self._task, fault)]
+        for start in range(0, len(commands), ACTION_COMMANDS):
+            self._replies.append((commands[start : start + ACTION_COMMANDS], True))
+
+
+def _evidence(fault: Edit) -> list[str]:
+    """The commands that show a fault. The first is the one that gives it away."""
+    return [setting.show() for setting in fault.added or fault.removed]
+
+
+def _mentions(text: str, value: str) -> bool:
+    return bool(re.search(rf"(?<![\w.]){re.escape(value)}(?![\w.])", text))

@@ -1,0 +1,62 @@
+"""Failing flows in few words: grouped into blocks of sources and targets, and never listed pair by pair."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from netarena_gym.netlab.flows import Flow
+
+_Nodes = frozenset[str]
+
+
+def node_order(name: str) -> tuple[str, int, str]:
+    return name.rstrip("0123456789"), len(name), name
+
+
+def node_list(names: Iterable[str]) -> str:
+    """`h1,h2,h5-h9,r0`"""
+    runs: list[list[str]] = []
+    for name in sorted(names, key=node_order):
+        if runs and name == _successor(runs[-1][-1]):
+            runs[-1].append(name)
+        else:
+            runs.append([name])
+    return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 2 else ",".join(run) for run in runs)
+
+
+def _successor(name: str) -> str:
+    stem = name.rstrip("0123456789")
+    return f"{stem}{int(name.removeprefix(stem) or -2) + 1}"
+
+
+def describe(flows: Iterable[Flow]) -> list[str]:
+    """One line for each service that fails, then one for each that gets through and must not."""
+    pairs: defaultdict[tuple[bool, bool, str], set[tuple[str, str]]] = defaultdict(set)
+    for flow in flows:
+        pairs[not flow.allowed, flow.protocol != "icmp", flow.service].add((flow.source, flow.target))
+    return [
+        f"{service} {'must be blocked' if denied else 'must work'}: {'; '.join(_blocks(group))}"
+        for (denied, _, service), group in sorted(pairs.items())
+    ]
+
+
+def _blocks(pairs: set[tuple[str, str]]) -> list[str]:
+    """Blocks that cover exactly `pairs`. Those that fail both ways come first, the largest group of peers first."""
+    mutual = {(source, target) for source, target in pairs if (target, source) in pairs}
+    blocks = []
+    told: set[str] = set()
+    for ours, peers in sorted(_rectangles(mutual), key=lambda block: -len(block[1])):
+        if untold := peers - told:
+            blocks.append(f"{node_list(ours)} <-> {node_list(untold)}")
+        told |= ours
+    return blocks + [f"{node_list(ours)} -> {node_list(targets)}" for ours, targets in _rectangles(pairs - mutual)]
+
+
+def _rectangles(pairs: set[tuple[str, str]]) -> list[tuple[_Nodes, _Nodes]]:
+    """Sources with the same targets share a block."""
+    targets_of: defaultdict[str, set[str]] = defaultdict(set)
+    for source, target in pairs:
+        targets_of[source].add(target)
+    sources_of: defaultdict[_Nodes, set[str]] = defaultdict(set)
+    for source in sorted(targets_of, key=node_order):
+        sources_of[frozenset(targets_of[source])].add(source)
+    return [(frozenset(sources), targets) for targets, sources in sources_of.items()]

@@ -1,0 +1,120 @@
+"""A routing task: a healthy network, what it is meant to do, and the edits that break it."""
+
+from collections.abc import Iterable, Mapping
+from enum import Enum, auto
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from netarena_gym.core.task import Frozen, Task
+from netarena_gym.envs.routing.intents import Directory, Intent
+from netarena_gym.envs.routing.options import MOST_NODES
+from netarena_gym.netlab.firewall import FirewallRule
+from netarena_gym.netlab.flows import Flow
+from netarena_gym.netlab.lab import Configuration, Setting
+from netarena_gym.netlab.prediction import NodeState, Prediction
+from netarena_gym.netlab.settings import Route
+from netarena_gym.netlab.topology import Name, Segment
+
+
+class Stage(Enum):
+    """How far the repair of one fault has come."""
+
+    PRESENT = auto()
+    TAKEN_OUT = auto()
+    """The faulty settings are gone, and the right ones are not back yet."""
+    REPAIRED = auto()
+
+
+class Edit(Frozen):
+    """One injected fault."""
+
+    kind: str
+    node: Name
+    added: tuple[Setting, ...]
+    removed: tuple[Setting, ...]
+
+    def interferes_with(self, other: "Edit") -> bool:
+        """Whether repairing one of the two could disturb the other, or mend it by accident."""
+        return self.node == other.node and bool(
+            self._touched() & other._touched()
+            or _chains(self.removed) & _chains(other.added)  # A rule that is put back may land ahead of the other.
+            or _chains(other.removed) & _chains(self.added)
+        )
+
+    def _touched(self) -> set[str]:
+        return {thing for setting in (*self.added, *self.removed) for thing in setting.touches()}
+
+
+def _chains(settings: Iterable[Setting]) -> set[str]:
+    return {rule.chain for rule in settings if isinstance(rule, FirewallRule) and not rule.nft_table}
+
+
+def edited(healthy: Configuration, stages: Iterable[tuple[Edit, Stage]]) -> Configuration:
+    """The settings of those nodes that differ from `healthy` when each edit is at its stage."""
+    changed: dict[str, tuple[Setting, ...]] = {}
+    for edit, stage in stages:
+        if stage is Stage.REPAIRED:
+            continue
+        kept = tuple(setting for setting in changed.get(edit.node, healthy[edit.node]) if setting not in edit.removed)
+        changed[edit.node] = kept + edit.added if stage is Stage.PRESENT else without_stranded_routes(kept)
+    return changed
+
+
+def without_stranded_routes(settings: tuple[Setting, ...]) -> tuple[Setting, ...]:
+    """The kernel drops a route when its interface goes down or loses its address."""
+    state = NodeState(settings)
+    return tuple(setting for setting in settings if not isinstance(setting, Route) or state.can_hold(setting))
+
+
+class RoutingTask(Task):
+    shape: str
+    segments: tuple[Segment, ...]
+    healthy: dict[Name, tuple[Setting, ...]] = Field(max_length=MOST_NODES)
+    intents: tuple[Intent, ...]
+    faults: tuple[Edit, ...] = Field(min_length=1, max_length=3)
+    look_only: tuple[Name, ...]
+    probe_seed: int
+
+    @model_validator(mode="after")
+    def _names_exist(self) -> Self:
+        cabled = {port.node for segment in self.segments for port in segment.ports}
+        lans = {segment.name for segment in self.segments if segment.switched}
+        unknown = (
+            (cabled ^ set(self.healthy))
+            | ({fault.node for fault in self.faults} - cabled)
+            | ({lan for intent in self.intents for lan in intent.sources} - lans)
+            | ({intent.target for intent in self.intents} - lans - cabled)
+        )
+        if unknown:
+            raise ValueError(f"{min(unknown)!r} is not in both the cabling and the configuration")
+        return self
+
+    @property
+    def routers(self) -> list[str]:
+        hosts = {port.node for segment in self.segments for port in segment.hosts}
+        return [node for node in self.healthy if node not in hosts]
+
+    def flows(self) -> list[Flow]:
+        return list(Directory(self.segments).flows(self.intents))
+
+    def broken(self) -> Configuration:
+        """The configuration that an episode starts with."""
+        return {**self.healthy, **edited(self.healthy, ((fault, Stage.PRESENT) for fault in self.faults))}
+
+    def predict(self, stages: Mapping[int, Stage]) -> Prediction:
+        """The network with each fault, by its number, at a stage. The others are repaired."""
+        changes = edited(self.healthy, ((self.faults[number], stage) for number, stage in sorted(stages.items())))
+        return Prediction(self.segments, {**self.healthy, **changes})
+
+    def structure(self) -> object:
+        """Each node by its cables, rules and faults. Coarse on purpose: near twins fall in the same split too."""
+        nodes = [
+            [
+                sorted(len(segment.hosts) for segment in self.segments if any(p.node == name for p in segment.ports)),
+                sorted(setting.chain for setting in settings if isinstance(setting, FirewallRule)),
+                sorted(fault.kind for fault in self.faults if fault.node == name),
+            ]
+            for name, settings in self.healthy.items()
+        ]
+        return sorted(nodes)

@@ -1,0 +1,39 @@
+"""IPv4 arithmetic on strings. `ipaddress` would take most of the time that generating a task does."""
+
+import functools
+import socket
+
+ANYWHERE = "0.0.0.0/0"
+
+
+@functools.lru_cache(maxsize=8192)
+def span(cidr: str) -> tuple[int, int]:
+    """An address or prefix as a number and a prefix length."""
+    address, _, length = cidr.partition("/")
+    return int.from_bytes(socket.inet_aton(address)), int(length or 32)
+
+
+def covers(cidr: str, address: str) -> bool:
+    base, length = span(cidr)
+    return (base ^ span(address)[0]) >> (32 - length) == 0
+
+
+def dotted(number: int) -> str:
+    return socket.inet_ntoa(number.to_bytes(4))
+
+
+def subnet_of(cidr: str) -> str:
+    number, length = span(cidr)
+    return f"{dotted(number >> (32 - length) << (32 - length))}/{length}"
+
+
+def offset(subnet: str, count: int) -> str:
+    return dotted(span(subnet)[0] + count)
+
+
+def size(subnet: str) -> int:
+    return 1 << (32 - span(subnet)[1])
+
+
+def shared_bits(one: str, other: str) -> int:
+    return 32 - (span(one)[0] ^ span(other)[0]).bit_length()

@@ -1,0 +1,113 @@
+"""Telling, from a held system call, whether a command is about to change its node's network."""
+
+import os
+import socket
+import struct
+from enum import Enum, auto
+from typing import NamedTuple
+
+from netarena_gym.netlab import netlink
+from netarena_gym.sandbox import linux
+from netarena_gym.sandbox.seccomp import Call
+from netarena_gym.sandbox.supervisor import RefusedError
+
+
+class Subject(Enum):
+    LINK = auto()
+    QDISC = auto()
+    SYSCTL = auto()
+    IFCONFIG_ADDRESS = auto()
+    IFCONFIG_DETAIL = auto()
+    """A mask, a broadcast address or "up", which `ifconfig` sends in further calls after the address."""
+    OTHER = auto()
+
+
+class Change(NamedTuple):
+    subject: Subject
+    content: bytes = b""
+
+
+_SOCK_DIAG, _XFRM, _NETFILTER, _GENERIC = 4, 6, 12, 16
+_SOCK_DESTROY, _BATCH_END, _FIRST_REQUEST, _GET = 21, 17, 16, 2
+_IFLA_NET_NS_PID, _IFLA_NET_NS_FD, _IFLA_LINK_NETNSID, _IFLA_TARGET_NETNSID = 19, 28, 37, 46
+_OTHER_NAMESPACE = {_IFLA_NET_NS_PID, _IFLA_NET_NS_FD, _IFLA_LINK_NETNSID, _IFLA_TARGET_NETNSID}
+# How iptables' TEE, nftables' dup and tc's mirred are named in their netlink attributes.
+_MIRRORS = (b"\x08\0\x01\0TEE\0", b"\x08\0\x01\0dup\0", b"\x0b\0\x01\0mirred\0")
+_MOST_BYTES = 1 << 20
+
+_SIOCSIFFLAGS, _SIOCSIFADDR, _SIOCSIFBRDADDR, _SIOCSIFNETMASK = 0x8914, 0x8916, 0x891A, 0x891C
+_IFREQ_FLAGS_OFFSET = 16
+_TUNNEL_IOCTLS = range(0x89F1, 0x8A00)
+# SIOCADDRT, SIOCDELRT, SIOCDARP, SIOCSARP, and the SIOCSIF* and SIOC*MULTI calls of linux/sockios.h.
+_OTHER_SETTING_IOCTLS = {
+    *(0x890B, 0x890C, 0x8953, 0x8955, 0x8911, 0x8918, 0x891E, 0x8920, 0x8922, 0x8923, 0x8924, 0x8926),
+    *(0x8931, 0x8932, 0x8934, 0x8936, 0x8937, 0x8943, 0x8971),
+}
+_NO_NEW_LINKS = "interfaces cannot be created, or moved between nodes"
+
+
+def classify(call: Call) -> Change | None:
+    """None for a call that only reads or sends traffic. Raises `RefusedError` for one that reaches past the node."""
+    if call.name == "ioctl":
+        return _ioctl(call)
+    target = os.readlink(f"/proc/{call.pid}/fd/{call.descriptor}")
+    if target.startswith("/proc/sys/"):
+        return Change(Subject.SYSCTL, target.encode() + b"=" + _payload(call))
+    if not target.startswith("socket:"):
+        return None
+    with socket.socket(fileno=linux.borrow_descriptor(call.pid, call.descriptor)) as sender:
+        family, protocol = sender.family, sender.proto
+    return _netlink(protocol, _payload(call)) if family == socket.AF_NETLINK else None
+
+
+def _ioctl(call: Call) -> Change | None:
+    request = call.arguments[1] & 0xFFFF
+    if request in _TUNNEL_IOCTLS:
+        raise RefusedError(_NO_NEW_LINKS)
+    if request == _SIOCSIFADDR:
+        return Change(Subject.IFCONFIG_ADDRESS)
+    if request == _SIOCSIFFLAGS:
+        flags = int.from_bytes(call.read(call.arguments[2] + _IFREQ_FLAGS_OFFSET, 2), "little")
+        return Change(Subject.IFCONFIG_DETAIL if flags & netlink.IFF_UP else Subject.LINK)
+    if request in (_SIOCSIFNETMASK, _SIOCSIFBRDADDR):
+        return Change(Subject.IFCONFIG_DETAIL)
+    return Change(Subject.OTHER) if request in _OTHER_SETTING_IOCTLS else None
+
+
+def _netlink(protocol: int, data: bytes) -> Change | None:
+    found = None
+    for place, (kind, flags, body) in enumerate(netlink.messages(data)):
+        if protocol == socket.NETLINK_ROUTE:
+            found = _rtnetlink(kind, flags, body) or found
+        elif protocol == _SOCK_DIAG and kind == _SOCK_DESTROY:
+            raise RefusedError("the node's services cannot be ended")
+        elif protocol == _NETFILTER and kind == _BATCH_END and place > 1:  # `iptables -S` commits an empty batch.
+            found = Change(Subject.OTHER)
+        elif protocol in (_XFRM, _GENERIC) and flags & netlink.NLM_F_DUMP != netlink.NLM_F_DUMP:
+            raise RefusedError("IPsec, tunnels and other extensions of netlink are not available")
+    if found and any(mirror in data for mirror in _MIRRORS):
+        raise RefusedError("packets cannot be mirrored: a copy at the destination would pass for the real thing")
+    return found
+
+
+def _rtnetlink(kind: int, flags: int, body: bytes) -> Change | None:
+    if netlink.RTM_NEWLINK <= kind <= netlink.RTM_SETLINK:
+        named = {attribute for attribute, _ in netlink.attributes(body[netlink.LINK_HEADER.size :])}
+        if named & _OTHER_NAMESPACE or (kind == netlink.RTM_NEWLINK and flags & netlink.NLM_F_CREATE):
+            raise RefusedError(_NO_NEW_LINKS)
+        is_feature_test = not any(body)  # `ip link` first sends an empty request, to learn the kernel's age.
+        return None if kind == netlink.RTM_GETLINK or is_feature_test else Change(Subject.LINK)
+    if kind < _FIRST_REQUEST or kind % 4 == _GET:
+        return None
+    return Change(Subject.QDISC if kind == netlink.RTM_NEWQDISC else Subject.OTHER)
+
+
+def _payload(call: Call) -> bytes:
+    _, address, size, *_ = call.arguments
+    if call.name in ("sendmsg", "sendmmsg"):
+        address, size = struct.unpack("16xQQ", call.read(address, 32).ljust(32, b"\0"))  # msg_iov and msg_iovlen
+    elif call.name != "writev":
+        return call.read(address, min(size, _MOST_BYTES))
+    vectors = call.read(address, 16 * min(size, 1024))
+    pieces = struct.iter_unpack("QQ", vectors[: len(vectors) // 16 * 16])
+    return b"".join(call.read(start, min(length, _MOST_BYTES)) for start, length in pieces)

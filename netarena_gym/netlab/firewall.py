@@ -1,0 +1,140 @@
+"""Firewall and NAT settings, and the scripts that load a node's rules in one pass."""
+
+from collections.abc import Iterable
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from netarena_gym.netlab.addresses import ANYWHERE
+from netarena_gym.netlab.settings import BaseSetting
+from netarena_gym.netlab.topology import Cidr, Ip, Name
+
+Chain = Literal["INPUT", "FORWARD", "OUTPUT", "PREROUTING", "POSTROUTING"]
+Protocol = Literal["icmp", "tcp", "udp"]
+PortNumber = Annotated[int, Field(ge=0, le=65535)]
+
+_NAT_CHAINS = ("PREROUTING", "POSTROUTING")
+
+
+class ChainPolicy(BaseSetting):
+    shown_by = "iptables -S"
+    type: Literal["policy"] = "policy"
+    chain: Literal["INPUT", "FORWARD", "OUTPUT"]
+    target: Literal["ACCEPT", "DROP"]
+
+    def add(self) -> str:
+        return f"iptables -P {self.chain} {self.target}"
+
+    def remove(self) -> str:
+        return f"iptables -P {self.chain} ACCEPT"
+
+    def overwrites(self, other: BaseSetting) -> bool:
+        return isinstance(other, ChainPolicy) and other.chain == self.chain
+
+    def touches(self) -> set[str]:
+        return {f"policy {self.chain}"}
+
+
+class FirewallRule(BaseSetting):
+    """An iptables rule or, if it names an `nft_table`, a native nftables rule that iptables does not list."""
+
+    type: Literal["firewall"] = "firewall"
+    chain: Chain = "FORWARD"
+    position: int = 0
+    """Rules stand in their chain in this order."""
+    source: Cidr = ANYWHERE
+    destination: Cidr = ANYWHERE
+    incoming: Name | None = None
+    outgoing: Name | None = None
+    protocol: Protocol | None = None
+    port: PortNumber = 0
+    established: bool = False
+    target: Literal["ACCEPT", "DROP", "REJECT", "MASQUERADE", "DNAT"]
+    to_address: Ip | None = None
+    to_port: PortNumber = 0
+    nft_table: Name | None = None
+
+    @property
+    def is_nat(self) -> bool:
+        return self.chain in _NAT_CHAINS
+
+    def show(self) -> str:
+        return "nft -a list ruleset inet" if self.nft_table else f"{self._iptables} -S"
+
+    def add(self) -> str:
+        """An exception goes first, and all else last."""
+        if self.nft_table:
+            return f"nft {'insert' if self.target == 'ACCEPT' else 'add'} rule {self.nft_chain} {self.nft_words()}"
+        return f"{self._iptables} {'-I' if self.target == 'ACCEPT' else '-A'} {self.iptables_words()}"
+
+    def remove(self) -> str:
+        """For iptables only: nftables deletes by handle, which `nft_handle` finds."""
+        return f"{self._iptables} -D {self.iptables_words()}"
+
+    def touches(self) -> set[str]:
+        return {self.iptables_words()}
+
+    @property
+    def nft_chain(self) -> str:
+        return f"inet {self.nft_table} {self.chain.lower()}"
+
+    def iptables_words(self) -> str:
+        """As `iptables -S` prints it."""
+        words = [
+            self.chain,
+            self.source != ANYWHERE and f"-s {self.source}",
+            self.destination != ANYWHERE and f"-d {self.destination}",
+            self.incoming and f"-i {self.incoming}",
+            self.outgoing and f"-o {self.outgoing}",
+            self.protocol and f"-p {self.protocol}",
+            self.port and f"-m {self.protocol} --dport {self.port}",
+            self.established and "-m conntrack --ctstate RELATED,ESTABLISHED",
+            f"-j {self.target}",
+            self.to_address and f"--to-destination {self.to_address}:{self.to_port}",
+        ]
+        return " ".join(word for word in words if word)
+
+    def nft_words(self) -> str:
+        words = [
+            self.source != ANYWHERE and f"ip saddr {self.source}",
+            self.destination != ANYWHERE and f"ip daddr {self.destination}",
+            self.incoming and f'iifname "{self.incoming}"',
+            self.outgoing and f'oifname "{self.outgoing}"',
+            f"{self.protocol} dport {self.port}" if self.port else self.protocol and f"ip protocol {self.protocol}",
+            self.established and "ct state established,related",
+            self.target.lower(),
+        ]
+        return " ".join(word for word in words if word)
+
+    @property
+    def _iptables(self) -> str:
+        return "iptables -t nat" if self.is_nat else "iptables"
+
+
+def rules_in_order(settings: Iterable[BaseSetting]) -> list[FirewallRule]:
+    return sorted((rule for rule in settings if isinstance(rule, FirewallRule)), key=lambda rule: rule.position)
+
+
+def iptables_script(settings: tuple[BaseSetting, ...]) -> str:
+    """Input for `iptables-restore`. Loading all rules at once leaves no handle that marks the injected one."""
+    tables: dict[str, list[str]] = {"filter": [], "nat": []}
+    tables["filter"] += [f":{item.chain} {item.target}" for item in settings if isinstance(item, ChainPolicy)]
+    for rule in rules_in_order(settings):
+        if not rule.nft_table:
+            tables["nat" if rule.is_nat else "filter"].append(f"-A {rule.iptables_words()}")
+    return "".join("\n".join([f"*{table}", *lines, "COMMIT\n"]) for table, lines in tables.items() if lines)
+
+
+def nft_script(settings: tuple[BaseSetting, ...]) -> str:
+    rules = [rule for rule in rules_in_order(settings) if rule.nft_table]
+    lines = []
+    for rule in {rule.nft_chain: rule for rule in rules}.values():
+        lines.append(f"add table inet {rule.nft_table}")
+        lines.append(f"add chain {rule.nft_chain} {{ type filter hook {rule.chain.lower()} priority 0; }}")
+    return "\n".join([*lines, *(f"add rule {rule.nft_chain} {rule.nft_words()}" for rule in rules)])
+
+
+def nft_handle(rule: FirewallRule, settings: tuple[BaseSetting, ...]) -> int:
+    """The handle that `rule` gets from `nft_script(settings)`: a table numbers its chains, then its rules."""
+    rules = [other for other in rules_in_order(settings) if other.nft_table == rule.nft_table]
+    return len({other.chain for other in rules}) + rules.index(rule) + 1

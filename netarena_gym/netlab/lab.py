@@ -1,0 +1,108 @@
+"""A live network in a confined worker: load it, run an untrusted command on a node, learn which flows fail."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Annotated, NamedTuple
+
+from pydantic import Field
+
+from netarena_gym.core.world import Budget
+from netarena_gym.netlab.firewall import ChainPolicy, FirewallRule, iptables_script, nft_script, rules_in_order
+from netarena_gym.netlab.flows import Flow
+from netarena_gym.netlab.settings import Address, LinkDown, Mtu, PolicyRule, Qdisc, Route, StaticArp, Sysctl
+from netarena_gym.netlab.topology import Segment
+from netarena_gym.sandbox.host import find_programs, require_linux
+from netarena_gym.sandbox.toolbox import LAUNCHERS, TEXT_TOOLS, shell_root
+from netarena_gym.sandbox.worker import Worker
+
+Setting = Annotated[
+    Address | LinkDown | Mtu | Qdisc | StaticArp | Route | PolicyRule | Sysctl | ChainPolicy | FirewallRule,
+    Field(discriminator="type"),
+]
+Configuration = Mapping[str, tuple[Setting, ...]]
+"""Each node's settings."""
+
+_PACKAGES = {
+    **dict.fromkeys(["ip", "tc", "ss"], "iproute2"),
+    **dict.fromkeys(["ifconfig", "route", "arp", "netstat"], "net-tools"),
+    "xtables-nft-multi": "iptables",
+    "nft": "nftables",
+    "sysctl": "procps",
+    "ping": "iputils-ping",
+    "traceroute": "traceroute",
+    "nc": "netcat-openbsd",
+    "jq": "jq",
+}
+_IPTABLES = ("iptables", "iptables-save", "iptables-restore")
+PROGRAMS = frozenset({*_PACKAGES, *_IPTABLES, *LAUNCHERS, *TEXT_TOOLS})
+# The tools look names up here. The host's own files may hold its secrets, and differ from machine to machine.
+_FILES = {
+    "/etc/protocols": "ip 0 IP\nicmp 1 ICMP\ntcp 6 TCP\nudp 17 UDP\n",
+    "/etc/services": "ssh 22/tcp\ntelnet 23/tcp\ndomain 53/tcp\ndomain 53/udp\nhttp 80/tcp\nhttps 443/tcp\n",
+}
+
+
+class Run(NamedTuple):
+    output: str
+    seconds: float
+    commands: int
+    states: list[frozenset[str]]
+    """The failing flows after each change that the command made."""
+    trespassed: bool
+    """It tried to change a look-only node."""
+
+
+class Lab:
+    def __init__(self) -> None:
+        require_linux()
+        programs = find_programs(_PACKAGES)
+        iptables = programs.pop("xtables-nft-multi")  # Whatever the host prefers, the legacy back end is of no use.
+        programs |= dict.fromkeys(_IPTABLES, iptables)
+        plugins = {folder: folder for folder in ["/usr/lib/xtables"] if os.path.isdir(folder)}
+        self._worker = Worker("netarena_gym.netlab.service:LabService", shell_root(programs, plugins))
+        self._names: list[str] = []
+
+    def load(
+        self,
+        segments: Sequence[Segment],
+        configuration: Configuration,
+        flows: Sequence[Flow],
+        files: Mapping[str, str],
+        seed: int,
+    ) -> frozenset[str]:
+        """Replace the network with this one, and return the names of its failing flows."""
+        nodes = {
+            name: {
+                "settings": [vars(setting) for setting in settings],
+                "iptables": iptables_script(settings),
+                "nft": nft_script(settings),
+            }
+            for name, settings in configuration.items()
+        }
+        rules = [rule for settings in configuration.values() for rule in rules_in_order(settings)]
+        self._names = [flow.name for flow in flows]
+        failing = self._worker.call(
+            "load",
+            nodes=nodes,
+            segments=[segment.model_dump() for segment in segments],
+            flows=flows,
+            files={**_FILES, **files},
+            seed=seed,
+            named_ports=sorted({rule.port for rule in rules} | {flow.port for flow in flows}),
+        )
+        return self._named(failing)
+
+    def failing(self) -> frozenset[str]:
+        return self._named(self._worker.call("failing"))
+
+    def run(self, node: str, script: str, budget: Budget, look_only: bool = False) -> Run:
+        reply = self._worker.call(
+            "run", node=node, script=script, seconds=budget.seconds, allowance=budget.commands, look_only=look_only
+        )
+        return Run(**reply | {"states": [self._named(state) for state in reply["states"]]})
+
+    def close(self) -> None:
+        self._worker.close()
+
+    def _named(self, numbers: Sequence[int]) -> frozenset[str]:
+        return frozenset(map(self._names.__getitem__, numbers))

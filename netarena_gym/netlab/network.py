@@ -1,0 +1,141 @@
+"""Mininet, with nodes that keep no shell and speak netlink. It runs inside a worker, as root of nothing else."""
+
+import contextlib
+import os
+import sys
+import time
+import types
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from netarena_gym.netlab.configure import IptablesLoad, apply_settings
+from netarena_gym.netlab.namespace import Namespace, write_sysctls
+from netarena_gym.netlab.netlink import LinkEnd
+from netarena_gym.netlab.nftables import Nftables
+
+# Mininet imports distutils, which Python 3.12 dropped, only to read Open vSwitch's version.
+sys.modules["distutils"] = sys.modules["distutils.version"] = types.ModuleType("distutils")
+sys.modules["distutils"].StrictVersion = None  # type: ignore[attr-defined]
+
+from mininet import link, net, node, topo, util  # noqa: E402
+
+net.Mininet.inited = True  # Its own start-up demands the real root, and writes host sysctls.
+node.Node.isSetup = True  # Its own check looks for mnexec.
+util.numCores.ncores = 1  # Only for pinning shells to cores; it would ask grep.
+
+_SETTLE_SECONDS = 1.5  # The kernel reports a change of carrier within one.
+
+
+class _Topology(topo.Topo):  # type: ignore[misc]
+    def build(self, nodes: Mapping[str, Any], segments: Sequence[Mapping[str, Any]], switches: Namespace) -> None:
+        for name, configuration in nodes.items():
+            self.addHost(name, **configuration)
+        for segment in segments:
+            if segment["switched"]:
+                self.addSwitch(segment["name"], namespace=switches, inNamespace=True)
+                for port in segment["ports"]:
+                    self.addLink(port["node"], segment["name"], intfName1=port["dev"], addr1=port["mac"])
+            else:
+                one, other = segment["ports"]
+                ends = {"intfName1": one["dev"], "addr1": one["mac"], "intfName2": other["dev"], "addr2": other["mac"]}
+                self.addLink(one["node"], other["node"], **ends)
+
+
+class _Host(node.Host):  # type: ignore[misc]
+    """A host or a router."""
+
+    bridge = None
+
+    def startShell(self) -> None:
+        self.namespace = Namespace()
+        self.indexes: dict[str, int] = {}
+        self.route_cache = os.open("/proc/sys/net/ipv4/route/flush", os.O_WRONLY)
+        self.iptables = IptablesLoad(self.params["iptables"]) if self.params["iptables"] else None
+        self.nftables = Nftables() if self.params["nft"] else None
+
+    def config(self, **_: Any) -> None:
+        apply_settings(self.namespace, self.indexes, self.params["settings"])
+        if self.nftables:
+            self.namespace.enter()
+            self.nftables.apply(self.params["nft"])
+
+    def terminate(self) -> None:
+        if self.nftables:
+            self.nftables.close()
+        os.close(self.route_cache)
+        self.namespace.close()
+
+
+class _Bridge(node.Switch):  # type: ignore[misc]
+    def startShell(self) -> None:
+        self.namespace: Namespace = self.params["namespace"]
+        self.indexes: dict[str, int] = {}
+        self.bridge = self.namespace.next_index()
+        self.namespace.netlink.add_bridge(self.name, self.bridge)
+
+    def defaultDpid(self, dpid: str | None = None) -> None:
+        """A Linux bridge has none."""
+
+
+class _Interface(link.Intf):  # type: ignore[misc]
+    def config(self, **_: Any) -> None:
+        self.node.namespace.netlink.set_link(self.node.indexes[self.name], bridge=self.node.bridge)
+
+
+class _Veth(link.Link):  # type: ignore[misc]
+    @classmethod
+    def makeIntfPair(cls, name1: str, name2: str, mac1: str, mac2: str, node1: Any, node2: Any, **_: Any) -> None:
+        ends = []
+        for owner, name, mac in [(node1, name1, mac1), (node2, name2, mac2)]:
+            owner.indexes[name] = owner.namespace.next_index()
+            ends.append(LinkEnd(name, owner.indexes[name], owner.namespace.descriptor, mac))
+        node1.namespace.netlink.add_veth(*ends)
+
+
+class Network:
+    """A running network. `nodes` gives each one's `settings` and its `iptables` and `nft` scripts."""
+
+    def __init__(self, nodes: Mapping[str, Any], segments: Sequence[Mapping[str, Any]]) -> None:
+        self._switches = Namespace()
+        topology = _Topology(nodes, segments, self._switches)
+        built = net.Mininet(topology, host=_Host, switch=_Bridge, link=_Veth, intf=_Interface, controller=None)
+        self._hosts: dict[str, _Host] = {host.name: host for host in built.hosts}
+        self.namespaces = {name: host.namespace for name, host in self._hosts.items()}
+        self._settle(built.links)
+        for host in built.hosts:
+            if host.iptables:
+                host.iptables.finish()
+                _shorten_ping_tracking(host.namespace)
+
+    def await_links(self, name: str) -> None:
+        """Wait until both ends of each of a node's cables have noticed their carrier."""
+        self._settle([interface.link for interface in self._hosts[name].intfList()])
+
+    def forget_paths(self) -> None:
+        """Drop what traffic has taught the nodes, which would outlive both a repair and harm."""
+        for host in self._hosts.values():
+            host.namespace.netlink.forget_neighbours()
+            os.pwrite(host.route_cache, b"1", 0)
+
+    def close(self) -> None:
+        """Closing the namespaces takes the cables with them, much sooner than deleting each would."""
+        for host in self._hosts.values():
+            host.terminate()
+        self._switches.close()
+
+    @staticmethod
+    def _settle(cables: Sequence[Any]) -> None:
+        deadline = time.monotonic() + _SETTLE_SECONDS
+        for end in (end for cable in cables for end in (cable.intf1, cable.intf2)):
+            with contextlib.suppress(OSError):  # The agent may have deleted it.
+                while not end.node.namespace.netlink.link_is_settled(end.node.indexes[end.name]):
+                    if time.monotonic() > deadline:
+                        break
+                    time.sleep(0.001)
+
+
+def _shorten_ping_tracking(namespace: Namespace) -> None:
+    """Probes of a large network would otherwise fill the connection table."""
+    namespace.enter()
+    with contextlib.suppress(FileNotFoundError):
+        write_sysctls({"netfilter/nf_conntrack_icmp_timeout": "3"})

@@ -1,0 +1,90 @@
+"""What the probe sends. Sizes, ports and contents come from a seed that the agent never sees."""
+
+import random
+import struct
+from collections import defaultdict, deque
+from typing import NamedTuple
+
+TOKEN_BYTES = 12
+_NONCE_BYTES = 8
+_FULL_SIZE = 1500
+_RECENT_PORTS = 256
+_TEMPTING_PORTS = (21, 22, 23, 25, 53, 80, 111, 123, 135, 139, 161, 443, 445, 1433, 3306, 3389, 5432, 5900, 6379, 8080)
+
+
+class Style(NamedTuple):
+    """The ranges that one round draws from."""
+
+    datagram_sizes: range
+    """Of a whole ICMP or UDP packet."""
+    stream_sizes: range
+    """Of a TCP message."""
+    source_ports: range
+    other_ports: range | tuple[int, ...]
+
+
+# TCP copes with a small MTU by luck of timing, so in ordinary rounds its messages are too small to meet one.
+ORDINARY = Style(range(1420, _FULL_SIZE + 1), range(64, 500), range(32768, 61000), range(1, 65536))
+SMALL = Style(range(64, 128), range(1000, 1400), range(1024, 10000), _TEMPTING_PORTS)
+FULL = Style(range(_FULL_SIZE, _FULL_SIZE + 1), range(16, 64), range(61000, 65536), range(1, 1024))
+MIDDLING = Style(range(128, 1420), range(500, 1000), range(10000, 32768), range(1024, 65536))
+
+
+class Packets:
+    """A flow goes by its number. Each round has a nonce of its own, so a late packet proves nothing."""
+
+    def __init__(self, seed: int, flows: int, named_ports: set[int]) -> None:
+        self._named_ports = named_ports
+        self._rng = random.Random(seed)
+        self._padding = self._rng.randbytes(_FULL_SIZE)
+        self._padding_sums: dict[int, int] = {}
+        # Fixed for the episode, so that a verdict depends on the configuration alone.
+        self._size_draws = self._rng.randbytes(flows)
+        self._recent_ports: defaultdict[int, deque[int]] = defaultdict(lambda: deque(maxlen=_RECENT_PORTS))
+        self._echo_id = self._rng.getrandbits(16)
+        self.begin_round(ORDINARY)
+
+    def begin_round(self, style: Style) -> None:
+        self._style = style
+        self._nonce, self._reply_nonce = self._rng.randbytes(_NONCE_BYTES), self._rng.randbytes(_NONCE_BYTES)
+        self._echo_id = (self._echo_id + 1) % 65536
+        self._echo_start = struct.pack("!HH", self._echo_id, self._rng.randrange(1, 100)) + self._nonce
+        self._echo_sum = 0x0800 + int.from_bytes(self._echo_start) % 0xFFFF
+
+    def source_port(self, flow: int) -> int:
+        """Never a recent one: its old connection-tracking entry would hide both a repair and harm."""
+        recent = self._recent_ports[flow]
+        while (port := self._rng.choice(self._style.source_ports)) in recent:
+            pass
+        recent.append(port)
+        return port
+
+    def other_port(self) -> int:
+        """None that a service or a rule names: a check would otherwise flicker with no change to cause it."""
+        while (port := self._rng.choice(self._style.other_ports)) in self._named_ports:
+            if self._named_ports.issuperset(self._style.other_ports):
+                return max(set(range(65536)) - self._named_ports)
+        return port
+
+    def echo_request(self, flow: int) -> bytes:
+        length = self._datagram_size(flow) - 28 - TOKEN_BYTES
+        if length not in self._padding_sums:
+            self._padding_sums[length] = int.from_bytes(self._padding[:length] + bytes(length % 2)) % 0xFFFF
+        checksum = -(self._echo_sum + flow + self._padding_sums[length]) % 0xFFFF
+        return b"\x08\0" + checksum.to_bytes(2) + self._echo_start + flow.to_bytes(4) + self._padding[:length]
+
+    def message(self, flow: int, *, stream: bool, reply: bool = False) -> bytes:
+        """A reply carries a nonce that its request did not, so nothing on the way can forge it."""
+        size = self._draw(self._style.stream_sizes, flow) if stream else self._datagram_size(flow) - 28
+        return (self._reply_nonce if reply else self._nonce) + flow.to_bytes(4) + self._padding[: size - TOKEN_BYTES]
+
+    def flow_of(self, payload: bytes) -> int | None:
+        """The flow whose request of this round starts `payload`."""
+        return int.from_bytes(payload[_NONCE_BYTES:TOKEN_BYTES]) if payload[:_NONCE_BYTES] == self._nonce else None
+
+    def _datagram_size(self, flow: int) -> int:
+        sizes = self._style.datagram_sizes
+        return sizes[-1] if self._size_draws[flow] % 2 else self._draw(sizes, flow)
+
+    def _draw(self, sizes: range, flow: int) -> int:
+        return sizes[self._size_draws[flow] * len(sizes) // 256]

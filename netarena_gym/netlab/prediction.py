@@ -1,0 +1,266 @@
+"""What Linux will do with a flow, worked out from the settings alone.
+
+Rewards never come from here. It lets a task be a pure function of its seed (a generator must know that a fault
+bites), and says which losses an honest repair may cause. The tests hold it equal to the kernel.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from netarena_gym.netlab.addresses import ANYWHERE, covers, span, subnet_of
+from netarena_gym.netlab.firewall import ChainPolicy, FirewallRule, rules_in_order
+from netarena_gym.netlab.flows import Flow
+from netarena_gym.netlab.lab import Configuration, Setting
+from netarena_gym.netlab.settings import (
+    MAIN_TABLE,
+    STANDARD_MTU,
+    Address,
+    LinkDown,
+    Mtu,
+    PolicyRule,
+    Qdisc,
+    Route,
+    StaticArp,
+    Sysctl,
+)
+from netarena_gym.netlab.topology import Port, Segment
+
+_TTL = 64
+_SOME_OTHER_PORT = 65535
+_TCP_PROBE_SIZE = 552
+
+
+class Packet(NamedTuple):
+    source: str
+    destination: str
+    protocol: str
+    port: int
+    size: int
+    is_reply: bool = False
+
+
+class Hop(NamedTuple):
+    """A packet at one node. It has no `incoming` where it starts, and no `route` where it ends."""
+
+    node: str
+    incoming: str | None
+    packet: Packet
+    route: Route | None
+
+
+@dataclass
+class Journey:
+    out: list[Hop] = field(default_factory=list)
+    back: list[Hop] = field(default_factory=list)
+    arrived: bool = False
+    answered: bool = False
+
+
+def matches(rule: FirewallRule, packet: Packet, incoming: str | None, outgoing: str | None, known: bool) -> bool:
+    """`known`: the packet answers a request that passed this node."""
+    return (
+        (known or not rule.established)
+        and rule.protocol in (None, packet.protocol)
+        and rule.port in (0, packet.port)
+        and rule.incoming in (None, incoming)
+        and rule.outgoing in (None, outgoing)
+        and covers(rule.source, packet.source)
+        and covers(rule.destination, packet.destination)
+    )
+
+
+class NodeState:
+    """One node's settings, arranged for look-up."""
+
+    def __init__(self, settings: tuple[Setting, ...]) -> None:
+        self.settings = settings
+        self.down = {item.dev for item in settings if isinstance(item, LinkDown)}
+        self.mute = self.down | {item.dev for item in settings if isinstance(item, Qdisc) and item.starves}
+        self.mtus = {item.dev: item.size for item in settings if isinstance(item, Mtu)}
+        self.switches = {item.name: item.on for item in settings if isinstance(item, Sysctl)}
+        self.static_arp = {(item.dev, item.address): item.mac for item in settings if isinstance(item, StaticArp)}
+        self.addresses = [item for item in settings if isinstance(item, Address)]
+        self.own = {address.cidr.partition("/")[0] for address in self.addresses}
+        self.rules = sorted((item for item in settings if isinstance(item, PolicyRule)), key=lambda r: r.priority)
+        self.policies = {item.chain: item.target for item in settings if isinstance(item, ChainPolicy)}
+        self.firewall = rules_in_order(settings)
+        self.static_routes = [item for item in settings if isinstance(item, Route)]
+        connected = [
+            Route(prefix=subnet_of(address.cidr), dev=address.dev, metric=address.metric)
+            for address in self.addresses
+            if address.dev not in self.down and span(address.cidr)[1] < 32
+        ]
+        routes = [*reversed(self.static_routes), *connected]  # Among equals, the kernel keeps this order.
+        self._routes = sorted(routes, key=lambda route: (-span(route.prefix)[1], route.metric))
+
+    def can_hold(self, route: Route) -> bool:
+        """Whether the kernel would accept, and keep, this route."""
+        on_dev = [address.cidr for address in self.addresses if address.dev == route.dev]
+        reachable = any(route.via is None or covers(cidr, route.via) for cidr in on_dev)
+        return route.dev is None or (reachable and route.dev not in self.down)
+
+    def route(self, source: str, destination: str, incoming: str | None) -> Route | None:
+        for rule in self.rules:
+            if (
+                rule.incoming in (None, incoming)
+                and covers(rule.source, source)
+                and covers(rule.destination, destination)
+            ):
+                if rule.action != "lookup":
+                    return None
+                if found := self._look_up(rule.table, destination):
+                    return found if found.dev else None
+        found = self._look_up(MAIN_TABLE, destination)
+        return found if found and found.dev else None
+
+    def source_for(self, route: Route, destination: str) -> str | None:
+        on_dev = [address.cidr for address in self.addresses if address.dev == route.dev]
+        best = [cidr for cidr in on_dev if covers(cidr, route.via or destination)] or on_dev
+        return best[0].partition("/")[0] if best else None
+
+    def forwards(self, incoming: str) -> bool:
+        return self.switches.get(f"conf.{incoming}.forwarding", self.switches.get("ip_forward", False))
+
+    def trusts_source(self, packet: Packet, incoming: str, outgoing: str | None) -> bool:
+        if packet.source in self.own:
+            return False
+        if not (self.switches.get("conf.all.rp_filter") or self.switches.get(f"conf.{incoming}.rp_filter")):
+            return True
+        back = self.route(packet.destination, packet.source, outgoing)
+        return back is not None and back.dev == incoming
+
+    def first_match(
+        self, chain: str, packet: Packet, incoming: str | None, outgoing: str | None, known: bool, nft: bool = False
+    ) -> FirewallRule | None:
+        for rule in self.firewall:
+            if rule.chain == chain and bool(rule.nft_table) == nft and matches(rule, packet, incoming, outgoing, known):
+                return rule
+        return None
+
+    def passes(self, chain: str, packet: Packet, incoming: str | None, outgoing: str | None, known: bool) -> bool:
+        """iptables and nftables must both let it through."""
+        rule = self.first_match(chain, packet, incoming, outgoing, known)
+        native = self.first_match(chain, packet, incoming, outgoing, known, nft=True)
+        verdict = rule.target if rule else self.policies.get(chain, "ACCEPT")  # type: ignore[call-overload]
+        return verdict == "ACCEPT" and (native is None or native.target == "ACCEPT")
+
+    def _look_up(self, table: int, destination: str) -> Route | None:
+        for route in self._routes:
+            if route.table == table and covers(route.prefix, destination):
+                return route
+        return None
+
+
+class Prediction:
+    def __init__(self, segments: Sequence[Segment], configuration: Configuration) -> None:
+        self.segment_at = {port.dev: segment for segment in segments for port in segment.ports}
+        self._configuration = configuration
+        self._nodes: dict[str, NodeState] = {}
+
+    def node(self, name: str) -> NodeState:
+        if name not in self._nodes:
+            self._nodes[name] = NodeState(self._configuration[name])
+        return self._nodes[name]
+
+    def changed(self, changes: Configuration) -> "Prediction":
+        """The same network with other settings on some nodes."""
+        other = Prediction((), {**self._configuration, **changes})
+        other.segment_at = self.segment_at
+        other._nodes = {name: state for name, state in self._nodes.items() if name not in changes}
+        return other
+
+    def holds(self, flow: Flow) -> bool:
+        journey = self.journey(flow)
+        return journey.answered if flow.allowed else not journey.arrived
+
+    def journey(self, flow: Flow) -> Journey:
+        journey = Journey()
+        size = _TCP_PROBE_SIZE if flow.protocol == "tcp" else STANDARD_MTU
+        request = Packet(ANYWHERE, flow.address, flow.protocol, flow.port or _SOME_OTHER_PORT, size)
+        tracked: dict[str, Packet] = {}
+        end = self._travel(flow.source, request, journey.out, tracked)
+        journey.arrived = end is not None and end.node == flow.target
+        if end is None or not journey.arrived or end.packet.source != flow.source_address:
+            return journey
+        if flow.protocol == "icmp" and self.node(end.node).switches.get("icmp_echo_ignore_all"):
+            return journey
+        if flow.protocol != "icmp" and (end.packet.destination, end.packet.port) != (
+            flow.target_address,
+            flow.target_port,
+        ):
+            return journey
+        reply = Packet(end.packet.destination, end.packet.source, flow.protocol, _SOME_OTHER_PORT, size, is_reply=True)
+        end = self._travel(flow.target, reply, journey.back, tracked)
+        journey.answered = end is not None and end.node == flow.source and end.packet.source == flow.address
+        return journey
+
+    def _travel(self, name: str, packet: Packet, hops: list[Hop], tracked: dict[str, Packet]) -> Hop | None:
+        """Follow a packet, and return the hop that takes delivery. `tracked` is the request as each node got it."""
+        incoming = None
+        for _ in range(_TTL):
+            node = self.node(name)
+            known = packet.is_reply and name in tracked
+            if not packet.is_reply:
+                tracked.setdefault(name, packet)
+            packet = _before_routing(node, packet, incoming, tracked[name] if known and incoming else None)
+            if packet.destination in node.own:
+                hops.append(Hop(name, incoming, packet, None))
+                welcome = incoming is not None and node.trusts_source(packet, incoming, None)
+                return hops[-1] if welcome and node.passes("INPUT", packet, incoming, None, known) else None
+            route = node.route(packet.source, packet.destination, incoming)
+            if route and packet.source == ANYWHERE:
+                packet = packet._replace(source=node.source_for(route, packet.destination) or ANYWHERE)
+                tracked[name] = packet
+            hops.append(Hop(name, incoming, packet, route))
+            if route is None or route.dev is None or not _lets_out(node, hops[-1], known):
+                return None
+            packet = _after_routing(node, packet, route, tracked[name] if known and incoming else None)
+            if packet.size > (mtu := node.mtus.get(route.dev, STANDARD_MTU)):
+                if not (packet.is_reply and packet.protocol == "icmp"):  # Only an echo reply may be fragmented.
+                    return None
+                packet = packet._replace(size=mtu)
+            port = self._next_port(name, route.dev, route.via or packet.destination, next(iter(tracked)))
+            if port is None or packet.size > self.node(port.node).mtus.get(port.dev, STANDARD_MTU):
+                return None
+            name, incoming = port.node, port.dev
+        return None
+
+    def _next_port(self, name: str, dev: str, address: str, first_speaker: str) -> Port | None:
+        """ARP. Of two nodes with one address, one that has just spoken wins; else the newer port of the switch."""
+        node, segment = self.node(name), self.segment_at[dev]
+        if dev in node.mute:
+            return None
+        mac = node.static_arp.get((dev, address))
+        for port in sorted(reversed(segment.ports), key=lambda port: port.node != first_speaker):
+            peer = self.node(port.node)
+            if port.dev != dev and port.dev not in peer.down:
+                if port.mac == mac or (mac is None and address in peer.own and port.dev not in peer.mute):
+                    return port
+        return None
+
+
+def _lets_out(node: NodeState, hop: Hop, known: bool) -> bool:
+    outgoing = hop.route.dev if hop.route else None
+    if hop.incoming is None:
+        return node.passes("OUTPUT", hop.packet, None, outgoing, known)
+    return (
+        node.forwards(hop.incoming)
+        and node.trusts_source(hop.packet, hop.incoming, outgoing)
+        and node.passes("FORWARD", hop.packet, hop.incoming, outgoing, known)
+    )
+
+
+def _before_routing(node: NodeState, packet: Packet, incoming: str | None, request: Packet | None) -> Packet:
+    if request:
+        return packet._replace(destination=request.source)
+    rule = None if packet.is_reply or not incoming else node.first_match("PREROUTING", packet, incoming, None, False)
+    return packet._replace(destination=rule.to_address, port=rule.to_port) if rule and rule.to_address else packet
+
+
+def _after_routing(node: NodeState, packet: Packet, route: Route, request: Packet | None) -> Packet:
+    if request:
+        return packet._replace(source=request.destination)
+    if not packet.is_reply and node.first_match("POSTROUTING", packet, None, route.dev, False):
+        return packet._replace(source=node.source_for(route, packet.destination) or packet.source)
+    return packet

@@ -1,0 +1,96 @@
+"""Which flows fail, found with real packets and no sleep."""
+
+import socket
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+
+from netarena_gym.core.errors import EmulatorError
+from netarena_gym.netlab import packets
+from netarena_gym.netlab.delivery import DeliveryBarrier, on_one_cpu
+from netarena_gym.netlab.exchanges import Datagrams, Pings, Streams, Wires
+from netarena_gym.netlab.flows import Flow
+from netarena_gym.netlab.network import Network
+
+_FLOWS_AT_ONCE = 64  # So many full-size packets fit in a socket's buffer.
+_QUEUE_PATIENCE_SECONDS = 0.5
+
+
+class Probe:
+    def __init__(
+        self, network: Network, flows: Sequence[Flow], source: packets.Packets, barrier: DeliveryBarrier
+    ) -> None:
+        self.shaped_nodes: set[str] = set()
+        """Those whose qdiscs may hold packets back."""
+        self._network, self._flows, self._barrier = network, flows, barrier
+        self._wires = Wires(network.namespaces, flows, source, self._await_delivery)
+        self._exchanges: dict[str, Pings | Streams | Datagrams] = {
+            "icmp": Pings(self._wires),
+            "tcp": Streams(self._wires),
+            "udp": Datagrams(self._wires),
+        }
+        self._first_flows = {flow.source: flow for flow in reversed(flows) if flow.allowed}
+        self._failing: set[int] = set()
+        self._patient_until = 0.0
+
+    def failing(self) -> list[int]:
+        """The numbers of the flows that do not hold now."""
+        netlink = next(iter(self._network.namespaces.values())).netlink
+        overflows = netlink.neighbour_table().overflows
+        self._patient_until = time.monotonic() + _QUEUE_PATIENCE_SECONDS
+        with on_one_cpu():
+            self._failing = self._examine()
+        self._network.forget_paths()  # An idle network takes no room in the host's ARP table.
+        table = netlink.neighbour_table()
+        if table.overflows != overflows:
+            raise EmulatorError(
+                f"the host's ARP table overflowed its {table.limit} entries, so this episode cannot be graded. "
+                f"Run fewer environments, or: sudo sysctl -w net.ipv4.neigh.default.gc_thresh3={table.limit * 16}"
+            )
+        return sorted(self._failing)
+
+    def close(self) -> None:
+        self._wires.lasting.close()
+
+    def _examine(self) -> set[int]:
+        """A flow counts as mended only after it has held in every style, so a rule fitted to one is no repair."""
+        everything = set(range(len(self._flows)))
+        failing = self._round(everything, packets.ORDINARY)
+        mended = self._failing - failing
+        for style in (packets.SMALL, packets.FULL, packets.MIDDLING):
+            failing |= self._round(mended - failing, style)
+        if not failing:  # Success ends the episode: look once more for harm that ordinary packets miss.
+            failing = self._round(everything - mended, packets.SMALL)
+        return failing
+
+    def _round(self, numbers: set[int], style: packets.Style) -> set[int]:
+        if not numbers:
+            return set()
+        self._wires.packets.begin_round(style)
+        for exchange in self._exchanges.values():
+            exchange.discard_arrivals()
+        # A node that speaks from another's address poisons ARP caches, so it gets caches of its own.
+        impostors = {node for node, flow in self._first_flows.items() if self._speaks_from_elsewhere(flow)}
+        batches: defaultdict[str, defaultdict[tuple[str, bool], list[int]]] = defaultdict(lambda: defaultdict(list))
+        for number in sorted(numbers):
+            flow = self._flows[number]
+            batches[flow.source if flow.source in impostors else ""][flow.protocol, flow.allowed].append(number)
+        failing = set(numbers)
+        for group in batches.values():
+            self._network.forget_paths()
+            for (protocol, _), batch in group.items():
+                for start in range(0, len(batch), _FLOWS_AT_ONCE):
+                    failing -= self._exchanges[protocol].holding(batch[start : start + _FLOWS_AT_ONCE])
+        return failing
+
+    def _speaks_from_elsewhere(self, flow: Flow) -> bool:
+        with self._wires.open(flow.source, socket.SOCK_DGRAM) as unsent:
+            return not unsent.connect_ex((flow.address, 1)) and unsent.getsockname()[0] != flow.source_address
+
+    def _await_delivery(self) -> None:
+        self._barrier.wait()
+        while time.monotonic() < self._patient_until and any(
+            self._network.namespaces[node].netlink.queued_packets() for node in self.shaped_nodes
+        ):
+            time.sleep(0.0005)
+            self._barrier.wait()

@@ -1,0 +1,83 @@
+"""The worker's side of a `Lab`: it holds the network, the probe and the shell."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from netarena_gym.core.errors import SetupError
+from netarena_gym.netlab.changes import Subject
+from netarena_gym.netlab.delivery import DeliveryBarrier
+from netarena_gym.netlab.flows import Flow
+from netarena_gym.netlab.namespace import Namespace
+from netarena_gym.netlab.network import Network
+from netarena_gym.netlab.packets import Packets
+from netarena_gym.netlab.probe import Probe
+from netarena_gym.netlab.watch import ChangeWatch
+from netarena_gym.sandbox import linux
+from netarena_gym.sandbox.jail import Limits
+from netarena_gym.sandbox.shell import Shell
+
+_CAPABILITIES = frozenset({linux.CAP_NET_ADMIN, linux.CAP_NET_RAW, linux.CAP_NET_BIND_SERVICE})
+
+
+class LabService:
+    _network: Network
+    _probe: Probe
+
+    def __init__(self) -> None:
+        self._shell = Shell(Limits(_CAPABILITIES, hold_writes=True))
+        self._home = Namespace()
+        self._barrier = DeliveryBarrier()
+        self._loaded = False
+
+    def load(
+        self,
+        nodes: Mapping[str, Any],
+        segments: Sequence[Mapping[str, Any]],
+        flows: Sequence[Sequence[Any]],
+        files: Mapping[str, str],
+        seed: int,
+        named_ports: Sequence[int],
+    ) -> list[int]:
+        self._require_room_for_arp(sum(len(ports := segment["ports"]) * (len(ports) - 1) for segment in segments))
+        self._shell.reset(files)
+        previous = (self._probe, self._network) if self._loaded else ()
+        self._network = Network(nodes, segments)
+        packets = Packets(seed, len(flows), set(named_ports))
+        self._probe = Probe(self._network, [Flow(*flow) for flow in flows], packets, self._barrier)
+        self._loaded = True
+        for part in previous:  # Only now: the kernel's clean-up holds the lock that building needs.
+            part.close()
+        return self.failing()
+
+    def failing(self) -> list[int]:
+        return self._probe.failing()
+
+    def run(self, node: str, script: str, seconds: float, allowance: int, look_only: bool) -> dict[str, Any]:
+        states = []
+
+        def grade(subjects: set[Subject]) -> None:
+            if subjects & {Subject.LINK, Subject.IFCONFIG_DETAIL}:
+                self._network.await_links(node)
+            if Subject.QDISC in subjects:
+                self._probe.shaped_nodes.add(node)
+            states.append(self.failing())
+
+        watch = ChangeWatch(allowance, look_only, grade)
+        network = self._network.namespaces[node].descriptor
+        result = self._shell.run(script, node=node, network=network, seconds=seconds, supervisor=watch)
+        watch.finish()
+        return {
+            "output": result.output,
+            "seconds": result.seconds,
+            "commands": watch.commands,
+            "states": states,
+            "trespassed": watch.tried_a_forbidden_change,
+        }
+
+    def _require_room_for_arp(self, entries: int) -> None:
+        limit = self._home.netlink.neighbour_table().limit
+        if entries >= limit:
+            raise SetupError(
+                f"This network needs {entries} ARP entries, and the host allows {limit} in all. "
+                f"Fix: use smaller subnets, or sudo sysctl -w net.ipv4.neigh.default.gc_thresh3={entries * 4}"
+            )

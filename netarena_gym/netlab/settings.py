@@ -1,0 +1,199 @@
+"""The pieces of a node's configuration. Each knows the commands that show, add and remove it."""
+
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from netarena_gym.core.task import Frozen
+from netarena_gym.netlab.addresses import ANYWHERE, subnet_of
+from netarena_gym.netlab.topology import Cidr, Ip, Mac, Name
+
+MAIN_TABLE = 254
+STANDARD_MTU = 1500
+_SMALLEST_FRAME = 42
+
+Number = Annotated[int, Field(ge=0, lt=2**32)]
+
+
+class BaseSetting(Frozen):
+    shown_by: ClassVar[str]
+
+    def show(self) -> str:
+        return self.shown_by
+
+    def add(self) -> str:
+        raise NotImplementedError
+
+    def remove(self) -> str:
+        raise NotImplementedError
+
+    def overwrites(self, other: "BaseSetting") -> bool:
+        """Whether `add()` alone takes `other` away."""
+        return False
+
+    def touches(self) -> set[str]:
+        """What it has a say in. Changes to one node that touch nothing in common can be made in any order."""
+        return set()
+
+
+class InterfaceSetting(BaseSetting):
+    dev: Name
+
+    def touches(self) -> set[str]:
+        return {self.dev}
+
+
+class Address(InterfaceSetting):
+    shown_by = "ip -br addr"
+    type: Literal["address"] = "address"
+    cidr: Cidr
+    metric: Number = 0
+
+    def add(self) -> str:
+        return f"ip addr add {self.cidr} dev {self.dev}"
+
+    def remove(self) -> str:
+        return f"ip addr del {self.cidr} dev {self.dev}"
+
+    def touches(self) -> set[str]:
+        return {self.dev, subnet_of(self.cidr)}
+
+
+class LinkDown(InterfaceSetting):
+    shown_by = "ip -br addr"
+    type: Literal["down"] = "down"
+
+    def add(self) -> str:
+        return f"ip link set {self.dev} down"
+
+    def remove(self) -> str:
+        return f"ip link set {self.dev} up"
+
+
+class Mtu(InterfaceSetting):
+    shown_by = "ip link"
+    type: Literal["mtu"] = "mtu"
+    size: int = Field(ge=68, le=65535)
+
+    def add(self) -> str:
+        return f"ip link set {self.dev} mtu {self.size}"
+
+    def remove(self) -> str:
+        return f"ip link set {self.dev} mtu {STANDARD_MTU}"
+
+
+class Qdisc(InterfaceSetting):
+    """A packet FIFO, or a token bucket if it has a rate."""
+
+    shown_by = "tc qdisc"
+    type: Literal["qdisc"] = "qdisc"
+    limit: Number
+    bits_per_second: int = Field(default=0, ge=0, lt=8 * 2**32)
+    burst: Number = 0
+
+    @property
+    def starves(self) -> bool:
+        return self.burst < _SMALLEST_FRAME if self.bits_per_second else self.limit == 0
+
+    def add(self) -> str:
+        kind = f"tbf rate {self.bits_per_second}bit burst {self.burst}" if self.bits_per_second else "pfifo"
+        return f"tc qdisc replace dev {self.dev} root {kind} limit {self.limit}"
+
+    def remove(self) -> str:
+        return f"tc qdisc del dev {self.dev} root"
+
+
+class StaticArp(InterfaceSetting):
+    shown_by = "ip neigh"
+    type: Literal["arp"] = "arp"
+    address: Ip
+    mac: Mac
+
+    def add(self) -> str:
+        return f"ip neigh replace {self.address} lladdr {self.mac} dev {self.dev} nud permanent"
+
+    def remove(self) -> str:
+        return f"ip neigh del {self.address} dev {self.dev}"
+
+
+class Route(BaseSetting):
+    shown_by = "ip route"
+    type: Literal["route"] = "route"
+    prefix: Cidr
+    via: Ip | None = None
+    dev: Name | None = None
+    metric: Number = 0
+    table: Number = MAIN_TABLE
+    kind: Literal["unicast", "blackhole", "unreachable", "prohibit"] = "unicast"
+
+    def show(self) -> str:
+        return self.shown_by if self.table == MAIN_TABLE else f"ip route show table {self.table}"
+
+    def add(self) -> str:
+        return f"ip route replace {self._words()}"
+
+    def remove(self) -> str:
+        return f"ip route del {self._words()}"
+
+    def overwrites(self, other: BaseSetting) -> bool:
+        place = self.prefix, self.metric, self.table
+        return isinstance(other, Route) and (other.prefix, other.metric, other.table) == place
+
+    def touches(self) -> set[str]:
+        return {self.prefix, self.dev or self.prefix}
+
+    def _words(self) -> str:
+        words = [
+            self.kind != "unicast" and self.kind,
+            "default" if self.prefix == ANYWHERE else self.prefix.removesuffix("/32"),
+            f"via {self.via}" if self.via else self.dev and f"dev {self.dev}",
+            self.metric and f"metric {self.metric}",
+            self.table != MAIN_TABLE and f"table {self.table}",
+        ]
+        return " ".join(word for word in words if word)
+
+
+class PolicyRule(BaseSetting):
+    shown_by = "ip rule"
+    type: Literal["rule"] = "rule"
+    priority: int = Field(gt=0, lt=32766)
+    source: Cidr = ANYWHERE
+    destination: Cidr = ANYWHERE
+    incoming: Name | None = None
+    action: Literal["lookup", "blackhole", "unreachable", "prohibit"] = "lookup"
+    table: Number = MAIN_TABLE
+
+    def add(self) -> str:
+        incoming = f" iif {self.incoming}" if self.incoming else ""
+        action = f"lookup {self.table}" if self.action == "lookup" else self.action
+        return f"ip rule add priority {self.priority} from {self.source} to {self.destination}{incoming} {action}"
+
+    def remove(self) -> str:
+        return f"ip rule del priority {self.priority}"
+
+    def touches(self) -> set[str]:
+        return {f"priority {self.priority}", f"table {self.table}"} - {f"table {MAIN_TABLE}"}
+
+
+class Sysctl(BaseSetting):
+    """A switch under `net.ipv4`."""
+
+    type: Literal["sysctl"] = "sysctl"
+    name: Annotated[str, Field(pattern=r"^[a-z_]+(\.[a-z0-9_-]+){0,2}$")]
+    on: bool
+
+    def show(self) -> str:
+        in_netconf = self.name.endswith(("ip_forward", ".forwarding", ".rp_filter"))
+        return "ip -4 netconf" if in_netconf else f"sysctl net.ipv4.{self.name}"
+
+    def add(self) -> str:
+        return f"sysctl -w net.ipv4.{self.name}={int(self.on)}"
+
+    def remove(self) -> str:
+        return f"sysctl -w net.ipv4.{self.name}={int(not self.on)}"
+
+    def overwrites(self, other: BaseSetting) -> bool:
+        return isinstance(other, Sysctl) and other.name == self.name
+
+    def touches(self) -> set[str]:
+        return {"forwarding" if "forward" in self.name else self.name}  # ip_forward resets each interface's own.

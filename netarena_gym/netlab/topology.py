@@ -1,0 +1,46 @@
+"""How a network is cabled, and which addresses it is meant to have."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from netarena_gym.core.task import Frozen
+
+# Stored tasks are untrusted data, and these strings end up in firewall scripts and paths.
+_OCTET = "(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
+_IPV4 = rf"{_OCTET}(\.{_OCTET}){{3}}"
+Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_-]{0,14}$")]
+Ip = Annotated[str, Field(pattern=f"^{_IPV4}$")]
+Cidr = Annotated[str, Field(pattern=f"^{_IPV4}/(3[0-2]|[12]?[0-9])$")]
+Mac = Annotated[str, Field(pattern="^[0-9a-f]{2}(:[0-9a-f]{2}){5}$")]
+
+
+class Port(Frozen):
+    node: Name
+    dev: Name
+    address: Ip
+    mac: Mac
+
+
+class Segment(Frozen):
+    """A subnet: a switch with a router and its hosts, or a cable between two routers."""
+
+    name: Name
+    subnet: Cidr
+    switched: bool
+    ports: tuple[Port, ...] = Field(min_length=2)
+    """On a switch, the router comes first."""
+
+    @property
+    def gateway(self) -> Port:
+        return self.ports[0]
+
+    @property
+    def hosts(self) -> tuple[Port, ...]:
+        return self.ports[1:] if self.switched else ()
+
+    def port(self, node: str) -> Port:
+        return next(port for port in self.ports if port.node == node)
+
+    def cidr(self, port: Port) -> str:
+        return f"{port.address}/{self.subnet.partition('/')[2]}"

@@ -1,0 +1,79 @@
+"""Grading a command between any two of its changes, so that no outage can hide inside it."""
+
+import contextlib
+import re
+import time
+from collections.abc import Callable
+
+from netarena_gym.netlab.changes import Change, Subject, classify
+from netarena_gym.sandbox.seccomp import Call
+from netarena_gym.sandbox.supervisor import HaltError, RefusedError, Supervisor
+
+MOST_CHANGES = 64
+_COMPLETION_SECONDS = 0.5
+# One process that reads many commands could not be charged for each.
+_BATCH_OPTION = re.compile(r"--?(b|ba|bat|batc|batch)")
+_NFT_INTERACTIVE = re.compile(r"-[a-zA-Z]*i[a-zA-Z]*|--int[a-z]*")
+
+
+class ChangeWatch(Supervisor):
+    """Holds each change until `grade` has judged the one before. Call `finish()` when the command has ended."""
+
+    def __init__(self, allowance: int, look_only: bool, grade: Callable[[set[Subject]], None]) -> None:
+        super().__init__(allowance)
+        self.tried_a_forbidden_change = False
+        self._look_only, self._grade = look_only, grade
+        self._ungraded: set[Subject] = set()
+        self._last: tuple[int, Change] | None = None
+        self._changes = 0
+
+    def starting(self, program: str, call: Call) -> None:
+        option = {"ip": _BATCH_OPTION, "tc": _BATCH_OPTION, "nft": _NFT_INTERACTIVE}.get(program)
+        if option and any(option.fullmatch(word) for word in call.strings(call.arguments[1])):
+            raise RefusedError(f"{program} cannot run a batch here; give each command on its own")
+
+    def writing(self, call: Call) -> None:
+        change = classify(call)
+        if change is None:
+            return
+        if self._look_only:
+            self.tried_a_forbidden_change = True
+            raise RefusedError("this node is look-only")
+        if self._continues_the_last(call.pid, change):
+            self._ungraded.add(change.subject)
+            return
+        if self._changes >= MOST_CHANGES:
+            raise HaltError(f"a command makes at most {MOST_CHANGES} changes")
+        if change.subject is Subject.SYSCTL:  # Each one set is a command, also by the shell's own `echo`.
+            if call.pid not in self.charged_programs:
+                self.charge()
+            self.charged_programs.discard(call.pid)
+        if self._last and self._last[0] != call.pid:
+            _await_completion(self._last[0])
+        self.finish()
+        self._changes += 1
+        self._ungraded, self._last = {change.subject}, (call.pid, change)
+
+    def finish(self) -> None:
+        if self._ungraded:
+            with self.off_the_clock():
+                self._grade(self._ungraded)
+            self._ungraded = set()
+
+    def _continues_the_last(self, pid: int, change: Change) -> bool:
+        if self._last is None or self._last[0] != pid:
+            return False
+        if change.subject is Subject.SYSCTL:
+            return change == self._last[1]  # The kernel restarts such a write whenever its lock is busy.
+        return change.subject is Subject.IFCONFIG_DETAIL and self._last[1].subject is Subject.IFCONFIG_ADDRESS
+
+
+def _await_completion(pid: int) -> None:
+    """In a pipeline, another process may still be inside the change that we let through."""
+    deadline = time.monotonic() + _COMPLETION_SECONDS
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        while time.monotonic() < deadline:
+            with open(f"/proc/{pid}/stat", "rb") as stat:
+                if stat.read().rpartition(b")")[2].split()[0] not in (b"R", b"D"):
+                    return
+            time.sleep(0.0002)
