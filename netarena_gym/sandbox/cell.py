@@ -31,7 +31,7 @@ _ALLOWED = (
     *("fstat", "stat", "lstat", "newfstatat"),
     *("brk", "mmap", "mremap", "munmap", "mprotect", "futex"),
     *("rt_sigaction", "rt_sigprocmask", "rt_sigreturn", "sigaltstack", "setitimer", "alarm", "restart_syscall"),
-    *("clock_gettime", "clock_getres", "gettimeofday", "time", "nanosleep", "clock_nanosleep", "sched_yield"),
+    *("gettimeofday", "time", "nanosleep", "sched_yield"),
     *("getpid", "gettid", "getuid", "geteuid", "getgid", "getegid", "getrandom", "exit", "exit_group"),
 )
 _HARMLESS_FCNTLS = (fcntl.F_GETFD, fcntl.F_SETFD, fcntl.F_GETFL, fcntl.F_DUPFD_CLOEXEC)  # F_SETOWN would signal.
@@ -87,6 +87,8 @@ def _filter() -> seccomp.Filter:
     rules = seccomp.Filter(seccomp.fail_with(errno.EPERM))
     for name in _ALLOWED:
         rules.add(seccomp.ALLOW, name)
+    for name in ("clock_gettime", "clock_getres", "clock_nanosleep"):  # A negative clock is some process's CPU time.
+        rules.add(seccomp.ALLOW, name, seccomp.argument_matches(0, 1 << 31, 0))
     for command in _HARMLESS_FCNTLS:
         rules.add(seccomp.ALLOW, "fcntl", seccomp.argument_matches(1, 0xFFFFFFFF, command))
     for name, flags in [("open", 1), ("openat", 2)]:

@@ -20,7 +20,7 @@ and, on ports alone, `physical_capacity_bps`.
 {_HIERARCHY}
   or "RK_CONTROLS", from an EK_CONTROL_POINT to an EK_PACKET_SWITCH.
 - A switch may also be its own EK_CHASSIS and EK_CONTROL_POINT, in one node. It is then contained by a block, a rack \
-and a control domain, has an RK_CONTROLS edge to itself, and contains only ports. So does a new switch of that type. \
+and a control domain, has an RK_CONTROLS edge to itself (a new one needs that too), and contains only ports. \
 Any other node has one kind.
 
 ## What requests mean

@@ -17,7 +17,8 @@ DEFAULT_KINDS = (
 
 _FABRICS_TRIED = 6
 _CHAINS_TRIED = 6
-_DRAWS_PER_RECIPE = 150
+_DRAWS_PER_RECIPE = 240
+_QUESTIONS_PER_DRAW = 8
 _SHARE_WITH_TWO_CHANGES = 0.3
 
 
@@ -31,10 +32,9 @@ def drafts(
         topology = draw_topology()
         fabric = topology.fabric()
         for recipe in recipes:
-            for _ in range(_DRAWS_PER_RECIPE):
-                if operations := _sample(rng, recipe, fabric):
-                    distinct = tuple(dict.fromkeys(recipe))
-                    yield CapacityTask(level=level, kinds=distinct, topology=topology, operations=operations)
+            distinct = tuple(dict.fromkeys(recipe))
+            for operations in _samples(rng, recipe, fabric):
+                yield CapacityTask(level=level, kinds=distinct, topology=topology, operations=operations)
 
 
 def _recipes(rng: random.Random, level: int, kinds: Sequence[str]) -> list[tuple[str, ...]]:
@@ -49,25 +49,38 @@ def _recipes(rng: random.Random, level: int, kinds: Sequence[str]) -> list[tuple
     return [(kind,) for kind in rng.sample(fitting, len(fitting))]
 
 
-def _sample(rng: random.Random, recipe: Sequence[str], start: Fabric) -> tuple[Operation, ...]:
-    """Nothing if the draw fails."""
-    site = Site(rng, start)
-    operations: list[Operation] = []
+def _samples(rng: random.Random, recipe: Sequence[str], start: Fabric) -> Iterator[tuple[Operation, ...]]:
+    """Making changes costs more than asking, so each draw of the changes gets several of the question."""
+    *changes, last = recipe
+    for _ in range(_DRAWS_PER_RECIPE // (_QUESTIONS_PER_DRAW if changes else 1)):
+        site = Site(rng, start)
+        if (made := _make_changes(changes, site)) is None:
+            continue
+        for _ in range(_QUESTIONS_PER_DRAW if changes else 1):
+            operation = _draw(last, site)
+            if operation and (not made or _depends_on(operation, start, site.fabric)):
+                yield (*made, operation)
+
+
+def _draw(kind: str, site: Site) -> Operation | None:
+    operation = OPERATIONS[kind].sample(site)
+    return operation and operation.model_copy(update={"phrasing": site.rng.randrange(len(operation.phrasings))})
+
+
+def _make_changes(kinds: Sequence[str], site: Site) -> list[Operation] | None:
+    operations = []
     changed: set[str] = set()
-    for kind in recipe:
-        if operations:
-            before, site.fabric = site.fabric, site.fabric.copy()
-            operations[-1].apply(site.fabric)
-            nodes = {change.node for change in site.fabric.changes_since(before)}
-            if nodes & changed:  # One change would undo or hide part of another.
-                return ()
-            changed |= nodes
-        if (operation := OPERATIONS[kind].sample(site)) is None:
-            return ()
-        operations.append(operation.model_copy(update={"phrasing": rng.randrange(len(operation.phrasings))}))
-    if changed and not _depends_on(operations[-1], start, site.fabric):
-        return ()
-    return tuple(operations)
+    for kind in kinds:
+        if (operation := _draw(kind, site)) is None:
+            return None
+        before, site.fabric = site.fabric, site.fabric.copy()
+        operation.apply(site.fabric)
+        nodes = {change.node for change in site.fabric.changes_since(before)}
+        if nodes & changed:  # One change would undo or hide part of another.
+            return None
+        changed |= nodes
+        operations.append(operation)
+    return operations
 
 
 def _depends_on(question: Operation, start: Fabric, changed: Fabric) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
-from netarena_gym.envs.capacity.schema import BLOCKS, CONTAINS, CONTROL_POINT, CONTROLS, GROUPINGS, PORT
+from netarena_gym.envs.capacity.schema import BLOCKS, CONTAINS, CONTROL_POINT, CONTROLS, GROUPINGS, PORT, SWITCH
 
 Edges = dict[str, dict[str, str]]
 """For each node, its neighbours and the type of the edge to each."""
@@ -85,7 +85,7 @@ class Fabric:
 
     def under(self, name: str, *roles: str) -> list[str]:
         """What edges of any type lead to from `name`: all of it, or only that of `roles`."""
-        return self._reach(self.below, name, roles)
+        return self._reach(self.below, name, roles, last=SWITCH if roles and PORT not in roles else None)
 
     def over(self, name: str, *roles: str) -> list[str]:
         return self._reach(self.above, name, roles)
@@ -98,8 +98,10 @@ class Fabric:
 
     def capacity(self, name: str) -> int:
         """Of the ports under `name`, or of the port itself."""
+        if not self.below[name]:
+            return self.speed(name)
         if name not in self._capacities:
-            self._capacities[name] = self.speed(name) + sum(map(self.speed, self.under(name, PORT)))
+            self._capacities[name] = sum(map(self.speed, self.under(name, PORT)))
         return self._capacities[name]
 
     def changes_since(self, earlier: "Fabric") -> list[Change]:
@@ -164,14 +166,15 @@ class Fabric:
                 self.below[name] = dict(self.below.get(name, ()))
                 self.above[name] = dict(self.above.get(name, ()))
 
-    def _reach(self, edges: Edges, start: str, roles: tuple[str, ...]) -> list[str]:
+    def _reach(self, edges: Edges, start: str, roles: tuple[str, ...], last: str | None = None) -> list[str]:
+        """Breadth first, and not past nodes of the role `last`."""
         seen = {start: ""}
         frontier = [start]
         while frontier:
             found: dict[str, str] = {}
             for name in frontier:
                 found.update(edges[name])
-            frontier = [name for name in found if name not in seen and edges[name]]
+            frontier = [name for name in found if edges[name] and name not in seen and self.role(name) != last]
             seen.update(found)
         del seen[start]
         nodes = self.nodes

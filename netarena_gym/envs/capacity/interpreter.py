@@ -1,5 +1,7 @@
 """The sandbox's service: it runs one step of the agent's Python. It never learns the request or its answer."""
 
+import __future__
+
 import ast
 import contextlib
 import functools
@@ -10,7 +12,7 @@ import signal
 import sys
 import traceback
 from collections.abc import Callable, Mapping
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeGuard
 
 import networkx as nx
 
@@ -76,14 +78,15 @@ class _Step:
 
     def _execute(self, module: ast.Module) -> NoReturn:
         """Statement by statement, to show a last expression's value as a notebook does, and to watch the function."""
-        compile(module, _FILE, "exec", dont_inherit=True)  # Errors that parsing misses come before any effect.
+        whole = compile(module, _FILE, "exec")  # Errors that parsing misses come before any effect.
+        flags = whole.co_flags & __future__.annotations.compiler_flag
         for statement in module.body:
             if statement is module.body[-1] and isinstance(statement, ast.Expr):
                 value = eval(compile(ast.Expression(statement.value), _FILE, "eval"), self._scope)
                 if value is not None and not self._results:
                     print(repr(value))
             else:
-                exec(compile(ast.Module([statement], []), _FILE, "exec"), self._scope)
+                exec(compile(ast.Module([statement], []), _FILE, "exec", flags), self._scope)
             if isinstance(statement, ast.FunctionDef) and statement.name == _PAPER_FUNCTION:
                 self._scope[_PAPER_FUNCTION] = self._watched(self._scope[_PAPER_FUNCTION])
         if callable(self._scope.get(_PAPER_FUNCTION)):
@@ -132,7 +135,7 @@ class _Step:
         self._reply(message)
 
 
-def _is_node_link_data(value: object) -> bool:
+def _is_node_link_data(value: object) -> TypeGuard[Mapping[str, Any]]:
     return isinstance(value, Mapping) and "nodes" in value and ("links" in value or "edges" in value)
 
 

@@ -37,9 +37,10 @@ class Site:
             return self._anchor
         return self.rng.choice(self.fabric.children(self.block))
 
-    def scope(self) -> str:
+    def scope(self, whole_fabric: bool = True) -> str:
         """The site's switch, or anything that it lies under."""
-        return self.rng.choice([name for name in self._around if name in self.fabric.nodes])
+        scopes = [name for name in self._around if name in self.fabric.nodes]
+        return self.rng.choice([name for name in scopes if whole_fabric or self.fabric.role(name) != JUPITER] or scopes)
 
     def area(self) -> str:
         """Something that holds whole blocks: the site's superblock or fabric."""
@@ -49,7 +50,7 @@ class Site:
         """Any switch of the fabric, or anything but the whole fabric that it lies under."""
         switch = self.rng.choice(self.fabric.members(SWITCH))
         return self.rng.choice(
-            [name for name in [switch, *self.fabric.over(switch)] if self.fabric.role(name) != JUPITER]
+            [name for name in [switch, switch, *self.fabric.over(switch)] if self.fabric.role(name) != JUPITER]
         )
 
     def blocks(self, area: str) -> list[str]:

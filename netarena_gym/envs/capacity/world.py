@@ -57,9 +57,9 @@ class CapacityWorld(World[CapacityTask]):
         known = set(self.harms)
         self._patch, self.harms = reply.patch, grade.harms
         # Before the submission every check fails, so that no reward or status tells how close the agent is.
-        verdicts = (Verdict(grade.failing, submitted=True),) if reply.submitted else ()
+        verdict = Verdict(grade.failing if reply.submitted else self._grader.checks, submitted=reply.submitted)
         broken = tuple(harm.text for harm in grade.harms if harm not in known)
-        return Outcome(_text(run.output, ""), verdicts, broken, seconds=run.seconds)
+        return Outcome(_text(run.output, ""), (verdict,), broken, seconds=run.seconds)
 
     def close(self) -> None:
         self._sandbox.close()

@@ -33,12 +33,12 @@ class Operation(Frozen):
     phrasings: ClassVar[tuple[str, ...]]
     """Templates for `slots()`. Published tasks refer to them by position."""
 
-    kind: str
+    kind: str = ""
     phrasing: int = Field(default=0, ge=0)
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
-        if isinstance(kind := cls.model_fields["kind"].default, str):
+        if kind := cls.model_fields["kind"].default:
             OPERATIONS.setdefault(kind, cls)
 
     @classmethod

@@ -23,17 +23,19 @@ class Selection(Operation):
 
     @classmethod
     def sample(cls, site: Site) -> Self | None:
-        scopes = dict.fromkeys([site.scope(), *(site.elsewhere() for _ in range(site.rng.choice((0, 0, 1, 2, 3))))])
-        selection = cls(scopes=tuple(scopes), role=site.rng.choice(cls.roles))
-        if not all(site.fabric.under(scope, selection.role) for scope in scopes):
-            return None
-        found = selection._select(site.fabric)
+        fabric, role = site.fabric, site.rng.choice(cls.roles)
+        others = [site.elsewhere() for _ in range(site.rng.randint(0, 4))]
+        scopes = tuple(dict.fromkeys([site.scope(whole_fabric=False), *others]))
+        members = [fabric.under(scope, role) for scope in scopes]
+        found = set().union(*members)
+        if not all(members) or (others and len(found) == max(map(len, members))):
+            return None  # A scope has nothing to give, or one covers all the others.
+        floor = 0
         if site.chance(0.5):
-            floor = site.fabric.capacity(site.rng.choice(found))
-            if any(site.fabric.capacity(name) < floor for name in found):
-                selection = selection.model_copy(update={"floor": floor})
-                found = selection._select(site.fabric)
-        return selection if len(found) in cls.sizes else None
+            capacities = list(map(fabric.capacity, found))
+            floor = site.rng.choice(sorted(set(capacities))[1:] or [0])
+            found = {name for name, capacity in zip(found, capacities, strict=True) if capacity >= floor}
+        return cls(scopes=scopes, role=role, floor=floor) if len(found) in cls.sizes else None
 
     def slots(self) -> dict[str, str]:
         floor = f" with a capacity of at least {rate(self.floor)}" if self.floor else ""
@@ -108,7 +110,7 @@ class Rank(Operation):
     @classmethod
     def sample(cls, site: Site) -> Self | None:
         role = site.rng.choice((SWITCH, SWITCH, AGG_BLOCK, None))
-        nodes = [site.scope()]
+        nodes = [site.scope(whole_fabric=role == AGG_BLOCK)]
         if role is None:
             nodes = list(dict.fromkeys([*nodes, *(site.elsewhere() for _ in range(site.rng.randint(3, 7)))]))
             site.rng.shuffle(nodes)
