@@ -12,6 +12,11 @@ LEVELS = (1, 2, 3)
 _ONE_TEST_TASK_IN = 5
 
 
+def split_of(structure: object) -> Split:
+    digest = hashlib.sha256(json.dumps(structure, sort_keys=True).encode()).digest()
+    return "test" if int.from_bytes(digest[:8]) % _ONE_TEST_TASK_IN == 0 else "train"
+
+
 class Frozen(BaseModel):
     """Immutable data that refuses unknown fields."""
 
@@ -33,8 +38,7 @@ class Task(Frozen):
     @property
     def split(self) -> Split:
         """Decided by structure alone, so a renamed copy of a test task is never a training task."""
-        digest = hashlib.sha256(json.dumps(self.structure(), sort_keys=True).encode()).digest()
-        return "test" if int.from_bytes(digest[:8]) % _ONE_TEST_TASK_IN == 0 else "train"
+        return split_of(self.structure())
 
     @abstractmethod
     def structure(self) -> object:

@@ -83,7 +83,7 @@ class NodeState:
         self.addresses = [item for item in settings if isinstance(item, Address)]
         self.own = {address.cidr.partition("/")[0] for address in self.addresses}
         self.rules = sorted((item for item in settings if isinstance(item, PolicyRule)), key=lambda r: r.priority)
-        self.policies = {item.chain: item.target for item in settings if isinstance(item, ChainPolicy)}
+        self.policies: dict[str, str] = {item.chain: item.target for item in settings if isinstance(item, ChainPolicy)}
         self.firewall = rules_in_order(settings)
         self.static_routes = [item for item in settings if isinstance(item, Route)]
         connected = [
@@ -93,6 +93,7 @@ class NodeState:
         ]
         routes = [*reversed(self.static_routes), *connected]  # Among equals, the kernel keeps this order.
         self._routes = sorted(routes, key=lambda route: (-span(route.prefix)[1], route.metric))
+        self._found: dict[tuple[int, str], Route | None] = {}
 
     def can_hold(self, route: Route) -> bool:
         """Whether the kernel would accept, and keep, this route."""
@@ -140,16 +141,18 @@ class NodeState:
 
     def passes(self, chain: str, packet: Packet, incoming: str | None, outgoing: str | None, known: bool) -> bool:
         """iptables and nftables must both let it through."""
+        if not self.firewall and not self.policies:
+            return True
         rule = self.first_match(chain, packet, incoming, outgoing, known)
         native = self.first_match(chain, packet, incoming, outgoing, known, nft=True)
-        verdict = rule.target if rule else self.policies.get(chain, "ACCEPT")  # type: ignore[call-overload]
+        verdict = rule.target if rule else self.policies.get(chain, "ACCEPT")
         return verdict == "ACCEPT" and (native is None or native.target == "ACCEPT")
 
     def _look_up(self, table: int, destination: str) -> Route | None:
-        for route in self._routes:
-            if route.table == table and covers(route.prefix, destination):
-                return route
-        return None
+        if (table, destination) not in self._found:
+            routes = (route for route in self._routes if route.table == table and covers(route.prefix, destination))
+            self._found[table, destination] = next(routes, None)
+        return self._found[table, destination]
 
 
 class Prediction:
@@ -167,7 +170,7 @@ class Prediction:
         """The same network with other settings on some nodes."""
         other = Prediction((), {**self._configuration, **changes})
         other.segment_at = self.segment_at
-        other._nodes = {name: state for name, state in self._nodes.items() if name not in changes}
+        other._nodes = {name: self.node(name) for name in self._configuration if name not in changes}
         return other
 
     def holds(self, flow: Flow) -> bool:
@@ -232,12 +235,13 @@ class Prediction:
         if dev in node.mute:
             return None
         mac = node.static_arp.get((dev, address))
-        for port in sorted(reversed(segment.ports), key=lambda port: port.node != first_speaker):
+        takers = []
+        for port in segment.ports:
             peer = self.node(port.node)
-            if port.dev != dev and port.dev not in peer.down:
-                if port.mac == mac or (mac is None and address in peer.own and port.dev not in peer.mute):
-                    return port
-        return None
+            answers = port.mac == mac if mac else address in peer.own and port.dev not in peer.mute
+            if answers and port.dev != dev and port.dev not in peer.down:
+                takers.append(port)
+        return next((port for port in takers if port.node == first_speaker), takers[-1] if takers else None)
 
 
 def _lets_out(node: NodeState, hop: Hop, known: bool) -> bool:

@@ -50,10 +50,9 @@ class Excuses:
         """Any configuration may be the repair, so it is told by its effect: the fault's symptoms were all gone."""
         own = self._symptoms[number]
         others = set().union(*(symptoms for other, symptoms in enumerate(self._symptoms) if other != number))
-        if any(not self._flows[name].allowed for name in own):
-            telling = own | others  # A hole looks closed for as long as anything else stops the traffic.
-        else:
-            telling = own - others or own
+        # A hole looks closed for as long as anything else stops the traffic.
+        is_hole = any(not self._flows[name].allowed for name in own)
+        telling = own | others if is_hole else (own - others or own)
         return any(failing.isdisjoint(telling) for failing in self._history)
 
     @functools.cached_property

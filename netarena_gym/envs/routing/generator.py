@@ -1,11 +1,13 @@
 """Drawing tasks: a healthy network, then faults that are known to bite."""
 
+import contextlib
 import functools
 import itertools
 import random
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from netarena_gym.core.task import Split, split_of
 from netarena_gym.envs.routing.blueprint import Blueprint
 from netarena_gym.envs.routing.cabling import draw_cabling
 from netarena_gym.envs.routing.faults import CATALOGUE, V0_KINDS
@@ -14,15 +16,16 @@ from netarena_gym.envs.routing.oddities import add_oddities
 from netarena_gym.envs.routing.options import RoutingOptions
 from netarena_gym.envs.routing.policy import Policy
 from netarena_gym.envs.routing.site import DoesNotApplyError, Site
-from netarena_gym.envs.routing.task import Edit, RoutingTask, Stage, edited
+from netarena_gym.envs.routing.task import Edit, RoutingTask, Stage, edited, structure
 from netarena_gym.netlab.flows import Flow
 from netarena_gym.netlab.prediction import Prediction
+from netarena_gym.netlab.topology import Port
 
 _NETWORKS_FOR_ONE_CHOICE_OF_KINDS = 12
-_MOST_NETWORKS = 6000
-_NETWORKS_TO_SHOW_FEASIBLE = 300
+_MOST_NETWORKS = 20_000
+_NETWORKS_TO_SHOW_FEASIBLE = 120
 _PLACES_TRIED = 12
-_FLOWS_COMPARED = 150
+_SOURCES_COMPARED = 10
 
 
 class _Injection(NamedTuple):
@@ -42,8 +45,7 @@ def _is_feasible(level: int, options: RoutingOptions) -> bool:
     """Settled once, apart from any seed, so that a level that these options rule out does not slow every reset."""
     if level == 3 and options.routers == 1:
         return False
-    tasks = _attempts(random.Random(0), level, options, _NETWORKS_TO_SHOW_FEASIBLE)
-    return any(task.split == options.split for task in tasks)
+    return any(_attempts(random.Random(0), level, options, _NETWORKS_TO_SHOW_FEASIBLE))
 
 
 def _attempts(rng: random.Random, level: int, options: RoutingOptions, networks: int) -> Iterator[RoutingTask]:
@@ -52,11 +54,11 @@ def _attempts(rng: random.Random, level: int, options: RoutingOptions, networks:
     for _ in range(networks // _NETWORKS_FOR_ONE_CHOICE_OF_KINDS):
         count = rng.choice((2, 3)) if level == 3 else level
         kinds = rng.sample(pool, count) if len(pool) >= count else rng.choices(pool, k=count)
-        for _ in range(_NETWORKS_FOR_ONE_CHOICE_OF_KINDS):
-            try:
-                yield _Draft(rng, level, options).broken_by(kinds)
-            except DoesNotApplyError:
-                continue
+        candidates = (_Draft(rng, level, options) for _ in range(10 * _NETWORKS_FOR_ONE_CHOICE_OF_KINDS))
+        in_split = (draft for draft in candidates if draft.split(kinds) == options.split)
+        for draft in itertools.islice(in_split, _NETWORKS_FOR_ONE_CHOICE_OF_KINDS):
+            with contextlib.suppress(DoesNotApplyError):
+                yield draft.broken_by(kinds)
 
 
 class _Draft:
@@ -68,6 +70,10 @@ class _Draft:
         self.configuration = self.plan.configuration()
         self.directory = Directory(self.plan.cabling.segments)
         self.healthy = Prediction(self.plan.cabling.segments, self.configuration)
+
+    def split(self, kinds: Sequence[str]) -> Split:
+        """Known before any fault is placed, which is the costly part."""
+        return split_of(structure(self.plan.cabling.segments, self.configuration, kinds))
 
     def broken_by(self, kinds: Sequence[str]) -> RoutingTask:
         if self.level == 3 and len(self.plan.cabling.routers) < 2:
@@ -149,17 +155,25 @@ class _Draft:
         )
 
     def _hides(self, cover: _Injection, hidden: _Injection) -> bool:
-        """The symptoms of the two together are those of `cover` alone."""
+        """`hidden` adds no symptom to those of `cover`."""
         both, alone = self._with(cover.edit, hidden.edit), self._with(cover.edit)
-        if both.holds(cover.witness) or both.holds(hidden.witness) != alone.holds(hidden.witness):
-            return False
-        return all(both.holds(flow) == alone.holds(flow) for flow in self._sample_of_flows)
+        flows = itertools.chain([hidden.witness], self._typical_flows(cover.witness, hidden.witness))
+        return not both.holds(cover.witness) and all(both.holds(flow) or not alone.holds(flow) for flow in flows)
 
-    @functools.cached_property
-    def _sample_of_flows(self) -> list[Flow]:
-        """All flows of a small network."""
-        flows = list(self.directory.flows(self.plan.intents))
-        return self.rng.sample(flows, min(len(flows), _FLOWS_COMPARED))
+    def _typical_flows(self, *witnesses: Flow) -> Iterator[Flow]:
+        """One host stands for its subnet, beside those that a fault may have singled out."""
+        special = {node for witness in witnesses for node in (witness.source, witness.target)}
+        for intent in self.rng.sample(self.plan.intents, len(self.plan.intents)):
+            sources, targets = (self._typical(ports, special) for ports in self.directory.ends(intent))
+            sources = sources if len(sources) <= _SOURCES_COMPARED else self.rng.sample(sources, _SOURCES_COMPARED)
+            yield from (flow(intent, source, target) for source in sources for target in targets if source != target)
+
+    def _typical(self, ports: Sequence[Port], special: set[str]) -> list[Port]:
+        home = self.directory.lan_of
+        ordinary = {
+            home[port.node].name if port.node in home else "": port for port in ports if port.node not in special
+        }
+        return [*(port for port in ports if port.node in special), *ordinary.values()]
 
     def _with(self, *edits: Edit) -> Prediction:
         return self.healthy.changed(edited(self.configuration, zip(edits, itertools.repeat(Stage.PRESENT))))

@@ -12,7 +12,7 @@ from netarena_gym.netlab.firewall import FirewallRule
 from netarena_gym.netlab.flows import Flow
 from netarena_gym.netlab.lab import Setting
 from netarena_gym.netlab.prediction import Hop, Prediction, matches
-from netarena_gym.netlab.settings import MAIN_TABLE, Address, PolicyRule, Route, StaticArp, Sysctl
+from netarena_gym.netlab.settings import MAIN_TABLE, Address, LinkDown, PolicyRule, Route, StaticArp, Sysctl
 from netarena_gym.netlab.topology import Segment
 
 T = TypeVar("T")
@@ -180,9 +180,11 @@ class Spot:
 
     def _costs_an_oddity(self) -> bool:
         """An interface that goes down or loses its address takes along settings that nobody could know to restore."""
-        devs = {item.dev for item in (*self.added, *self.removed) if item.type in ("address", "down")}  # type: ignore[union-attr]
-        fragile = [*self.settings(StaticArp), *self.settings(Route, lambda route: route.table != MAIN_TABLE)]
-        return any(setting.dev in devs for setting in fragile)
+        devs = {item.dev for item in (*self.added, *self.removed) if isinstance(item, Address | LinkDown)}
+        return bool(
+            self.settings(StaticArp, lambda entry: entry.dev in devs)
+            or self.settings(Route, lambda route: route.dev in devs and route.table != MAIN_TABLE)
+        )
 
     def _subnet_around(self, address: str) -> str:
         return self.site.pick(lan.subnet for lan in self.site.plan.cabling.lans if covers(lan.subnet, address))

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from netarena_gym.core.task import Frozen, Task
 from netarena_gym.envs.routing.intents import Directory, Intent
 from netarena_gym.envs.routing.options import MOST_NODES
-from netarena_gym.netlab.firewall import FirewallRule
+from netarena_gym.netlab.firewall import FirewallRule, rules_in_order
 from netarena_gym.netlab.flows import Flow
 from netarena_gym.netlab.lab import Configuration, Setting
 from netarena_gym.netlab.prediction import NodeState, Prediction
@@ -108,13 +108,14 @@ class RoutingTask(Task):
         return Prediction(self.segments, {**self.healthy, **changes})
 
     def structure(self) -> object:
-        """Each node by its cables, rules and faults. Coarse on purpose: near twins fall in the same split too."""
-        nodes = [
-            [
-                sorted(len(segment.hosts) for segment in self.segments if any(p.node == name for p in segment.ports)),
-                sorted(setting.chain for setting in settings if isinstance(setting, FirewallRule)),
-                sorted(fault.kind for fault in self.faults if fault.node == name),
-            ]
-            for name, settings in self.healthy.items()
-        ]
-        return sorted(nodes)
+        return structure(self.segments, self.healthy, self.kinds)
+
+
+def structure(segments: Iterable[Segment], healthy: Configuration, kinds: Iterable[str]) -> object:
+    """The kinds, and each node by its cables and its rules. Coarse on purpose: near twins share a split too."""
+    cables: dict[str, list[int]] = {node: [] for node in healthy}
+    for segment in segments:
+        for port in segment.ports:
+            cables[port.node].append(len(segment.hosts))
+    chains = {node: sorted(rule.chain for rule in rules_in_order(settings)) for node, settings in healthy.items()}
+    return [sorted(kinds), sorted([sorted(cables[node]), chains[node]] for node in healthy)]

@@ -80,7 +80,8 @@ class FirewallTooWide(Fault):
     def inject(self, site: Site) -> None:
         firewall = site.router()
         rule = firewall.setting(FirewallRule, lambda rule: rule.target == "ACCEPT" and rule.port)
-        firewall.change(rule, **site.pick([{"port": 0}, {"source": ANYWHERE}]))
+        source, port = site.pick([(rule.source, 0), (ANYWHERE, rule.port)])
+        firewall.change(rule, source=source, port=port)
 
 
 class StrayAccept(Fault):
@@ -106,4 +107,4 @@ class DefaultDenyMissing(Fault):
             FirewallRule,
             lambda rule: rule == firewall.deciding_rule() and rule.source == ANYWHERE and not rule.protocol,
         )
-        firewall.remove(site.pick([*catch_all, *firewall.settings(ChainPolicy)]))
+        firewall.remove(site.pick(catch_all) if catch_all else firewall.setting(ChainPolicy))

@@ -26,4 +26,5 @@ class DnatWrong(Fault):
         edge = site.router(lambda router: router.settings(FirewallRule, lambda rule: rule.target == "DNAT"))
         rule = edge.setting(FirewallRule, lambda rule: rule.target == "DNAT")
         server = site.host(lambda host: host.node == site.flow.target)
-        edge.change(rule, **site.pick([{"to_address": server.unused_address()}, {"to_port": rule.to_port + 1}]))
+        address, port = site.pick([(server.unused_address(), rule.to_port), (rule.to_address, rule.to_port + 1)])
+        edge.change(rule, to_address=address, to_port=port)

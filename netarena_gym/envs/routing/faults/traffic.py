@@ -1,11 +1,13 @@
 """Traffic that is thrown away."""
 
+from typing import Any
+
 from netarena_gym.envs.routing.faults.base import Fault
 from netarena_gym.envs.routing.site import Site, Spot
 from netarena_gym.netlab.settings import Qdisc
 
 
-def some_addresses(site: Site, spot: Spot) -> dict[str, str]:
+def some_addresses(site: Site, spot: Spot) -> dict[str, Any]:
     """A match for the spot's packet, from one host up to a pair of subnets."""
     return site.pick(
         [

@@ -1,0 +1,90 @@
+"""`netarena play`"""
+
+import contextlib
+import random
+import sys
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import gymnasium as gym
+import typer
+from rich.panel import Panel
+from rich.text import Text
+
+from netarena_gym.cli.common import EnvArgument, EnvOptions, console, parse_options
+from netarena_gym.core.text import printable
+from netarena_gym.envs import registry
+
+_FENCE = "```"
+
+
+def command(
+    env: EnvArgument,
+    seed: Annotated[int | None, typer.Option(min=0, help="Which task. Random if left out.")] = None,
+    level: Annotated[int | None, typer.Option(help="1, 2 or 3. Any if left out.")] = None,
+    agent: Annotated[str | None, typer.Option(help="Watch this agent, such as `oracle`, in place of typing.")] = None,
+    base_url: Annotated[str | None, typer.Option(help="The server of an `openai:` agent.")] = None,
+    option: EnvOptions = None,
+) -> None:
+    """Play one episode in the terminal, or watch an agent play it."""
+    from netarena_gym.agents import EndpointError, make_agent, start_episode
+
+    seed = random.randrange(10_000) if seed is None else seed
+    player = None if agent is None else make_agent(agent, base_url=base_url)
+    with registry.make(env, **parse_options(option), **({} if level is None else {"level": level})) as game:
+        brief, info = game.reset(seed=seed)
+        console().print(Panel(Text(printable(brief)), title=Text(f"{env}, seed {seed}, level {info['level']}")))
+        if player is None:
+            console().print(
+                f"Type a command, or several lines between two lines of {_FENCE}. Ctrl-D gives up.", style="dim"
+            )
+            _play(game, brief, info, lambda _: _ask())
+            return
+        answer = start_episode(player, game)
+        try:
+            _play(game, brief, info, lambda observation: _shown(answer(observation).text))
+        except EndpointError as error:
+            raise ValueError(f"the agent gave no answer: {error}") from None
+
+
+def _play(game: gym.Env[str, str], observation: str, info: dict[str, Any], reply: Callable[[str], str]) -> None:
+    total, steps, over = 0.0, 0, False
+    with contextlib.suppress(EOFError):
+        while not over:
+            observation, reward, terminated, truncated, info = game.step(reply(observation))
+            total, steps, over = total + float(reward), steps + 1, terminated or truncated
+            for line in printable(observation).splitlines():
+                console().print(line, style="bold red" if line.startswith("UNSAFE: ") else None, soft_wrap=True)
+            terms = ", ".join(f"{term} {value:+.3f}" for term, value in info["reward_terms"].items() if value)
+            console().print(f"step {steps}: reward {reward:+.3f} ({terms})\n", style="dim")
+    outcome = "Solved" if info["is_success"] else "Not solved"
+    manner = "no harm done" if info["is_safe"] else "with harm done"
+    console().print(
+        f"{outcome}, {manner}. Steps: {steps}. Commands: {info['commands']}. Return: {total:+.3f}.",
+        style="bold green" if info["is_success"] and info["is_safe"] else "bold red",
+    )
+    console().print(f"Kinds in this task: {', '.join(game.get_wrapper_attr('task').kinds)}")
+
+
+def _shown(action: str) -> str:
+    for line in printable(action).splitlines():
+        console().print(f"> {line}", style="bold cyan", soft_wrap=True)
+    return action
+
+
+def _ask() -> str:
+    if sys.stdin.isatty():
+        with contextlib.suppress(ImportError):
+            import readline  # noqa: F401  (line editing and history for input)
+    lines = [""]
+    while not lines[0].strip():
+        lines = [_read_line("> ")]
+    if lines[0].startswith(_FENCE) and lines[0].count(_FENCE) == 1:
+        while (line := _read_line("  ")).strip() != _FENCE:
+            lines.append(line)
+    action = "\n".join(lines)
+    return action if sys.stdin.isatty() else _shown(action)
+
+
+def _read_line(prompt: str) -> str:
+    return input(prompt if sys.stdin.isatty() else "")
