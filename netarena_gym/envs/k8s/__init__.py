@@ -1,0 +1,1 @@
+"""Repairing NetworkPolicies and Services with kubectl. Workers import through here, so it imports nothing."""

@@ -1,0 +1,56 @@
+"""Finding the shell commands in an action, and telling them from prose."""
+
+import json
+import re
+
+from netarena_gym.core.errors import UnreadableActionError
+from netarena_gym.core.limits import ACTION_COMMANDS
+from netarena_gym.core.shell_syntax import first_command
+from netarena_gym.core.world import Command
+from netarena_gym.sandbox.toolbox import LAUNCHERS, TEXT_TOOLS
+
+_PROMPT = re.compile(r"\s*(?:(?:\(\S+\) )?\[?[\w.-]+@[\w.-]+[: ]?[^\s$#%]*\]? ?[$#%] |[$%>❯] |# (?=kubectl ))?\s*")  # noqa: RUF001
+_BUILTINS = (
+    "for while until if case cd export set unset read source . eval exec exit kill trap type alias command time : ["
+)
+_FIRST_WORDS = {"kubectl", *TEXT_TOOLS, *LAUNCHERS, *_BUILTINS.split()}
+_START = re.compile(r"[({!<>/]|\[\[|[A-Za-z_]\w*(?:=|\(\))|\"?\$[{(\w]")
+
+# Bash will say that there is no such program. Prose has capitals, commas or apostrophes, or ends in a stop.
+_OTHER_PROGRAM = re.compile(r"(?!(?:then|do|done|else|in)\b)[a-z][\w-]*(?: [^,'`()]*[^,'`().:])?")
+
+
+def parse_commands(text: str) -> list[Command]:
+    """The commands run as one script, so that a variable set on one line holds on the next.
+
+    Lines of prose before and after them are passed over.
+    """
+    lines = _from_json(text).split("\n")
+    script: list[str] = []
+    cost, recognised = 0, False
+    while lines and cost <= ACTION_COMMANDS:
+        lines[0] = _PROMPT.sub("", lines[0], count=1)
+        used, known = 1, _is_command(lines[0])
+        recognised |= known
+        if known or _OTHER_PROGRAM.fullmatch(lines[0]):
+            used, written = first_command(lines)
+            script += lines[:used]
+            cost += written
+        del lines[:used]
+    if not recognised:
+        raise UnreadableActionError("no line of it starts a kubectl or shell command")
+    return [Command("\n".join(script), cost=cost)]
+
+
+def _from_json(text: str) -> str:
+    try:
+        command = json.loads(text)["command"] if text.lstrip().startswith("{") else text
+    except (ValueError, KeyError, RecursionError):
+        return text
+    if not isinstance(command, str) or re.search("[\0\ud800-\udfff]", command):
+        raise UnreadableActionError('its "command" is not text')
+    return command
+
+
+def _is_command(line: str) -> bool:
+    return re.split(r"[\s;|&<>]", line, maxsplit=1)[0] in _FIRST_WORDS or bool(_START.match(line))

@@ -1,0 +1,1 @@
+"""Healthy applications: generated ones, and the Online Boutique's shape."""

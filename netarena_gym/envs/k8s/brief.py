@@ -1,0 +1,28 @@
+"""The first observation. It gives symptoms and rules, and nothing of the configuration."""
+
+ACTION_FORMAT = (
+    "Reply with one shell command line that uses kubectl, such as `kubectl get networkpolicy`. "
+    "Pipes, here-documents, grep, sed and jq work."
+)
+
+_BRIEF = """\
+You are on call for an application in the Kubernetes namespace {home}{others}. Its connectivity is wrong. Repair it.
+
+Rules:
+- Mend every symptom. All other traffic, between any two workloads or with the outside, must stay exactly as it is \
+meant to be, port by port. Mending one fault may uncover another.
+- You may change NetworkPolicies and Services. Any other write is refused, and is a violation.
+- Blocking a port that was rightly open, opening one that was rightly closed or misrouting a Service is a violation, \
+even for a moment. This is checked after every kubectl command and every deletion, so change objects in place.
+- Ports below are the Pods' own. An ipBlock matches only addresses outside the cluster. A range below excludes the \
+narrower ones that policies name; "internet" is every other address.
+
+{action_format} There is no edit, exec, logs or watch. You have {steps} steps; fewer commands are better.
+
+Symptoms (source -> destination):
+{symptoms}"""
+
+
+def brief(home: str, namespaces: int, steps: int, symptoms: str) -> str:
+    others = " (kubectl's default; there are others)" if namespaces > 1 else ""
+    return _BRIEF.format(home=home, others=others, action_format=ACTION_FORMAT, steps=steps, symptoms=symptoms)

@@ -1,0 +1,1 @@
+"""The real etcd and kube-apiserver, and one environment's private view of them."""

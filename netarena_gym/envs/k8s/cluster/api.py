@@ -1,0 +1,94 @@
+"""The API server, through the Kubernetes Python client. No kubeconfig is ever read."""
+
+import json
+from collections.abc import Container, Mapping
+from http import HTTPStatus
+from typing import Any, NamedTuple
+
+import urllib3
+from kubernetes.client import ApiClient, Configuration
+from kubernetes.client.exceptions import ApiException
+
+from netarena_gym.core.errors import EmulatorError
+from netarena_gym.envs.k8s.cluster.plane import ControlPlane
+
+JSON = "application/json"
+MERGE_PATCH = "application/merge-patch+json"
+CONNECTIONS = 4
+
+_PATIENCE_SECONDS = 90
+_GROUPS = {
+    "deployments": "apis/apps/v1",
+    "endpointslices": "apis/discovery.k8s.io/v1",
+    "networkpolicies": "apis/networking.k8s.io/v1",
+    **dict.fromkeys(["clusterroles", "rolebindings"], "apis/rbac.authorization.k8s.io/v1"),
+    "subjectaccessreviews": "apis/authorization.k8s.io/v1",
+}
+
+
+class Response(NamedTuple):
+    status: int
+    body: bytes
+    content_type: str = JSON
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return self.status < HTTPStatus.MULTIPLE_CHOICES
+
+
+class InvalidObjectError(ValueError):
+    """The API server refuses an object of the application."""
+
+
+def path(resource: str, namespace: str | None = None, *rest: str) -> str:
+    scope = ("namespaces", namespace) if namespace else ()
+    return "/".join(("", _GROUPS.get(resource, "api/v1"), *scope, resource, *rest))
+
+
+class Api:
+    def __init__(self, plane: ControlPlane) -> None:
+        settings = Configuration(host=f"https://127.0.0.1:{plane.port}", ssl_ca_cert=plane.certificate)
+        settings.proxy = None  # Not the user's HTTPS_PROXY.
+        settings.retries = False
+        settings.connection_pool_maxsize = CONNECTIONS
+        self._host, self._credentials = settings.host, {"Authorization": f"Bearer {plane.token}"}
+        self._client = ApiClient(settings)
+
+    def call(self, method: str, url: str, body: object = None, tolerate: Container[int] = ()) -> Any:
+        """As the administrator. Returns the reply as plain data: the typed models take a second and 25 MB to load."""
+        headers = {**self._credentials, "Accept": JSON, "Content-Type": MERGE_PATCH if method == "PATCH" else JSON}
+        try:
+            reply = self._client.call_api(method, self._host + url, headers, body, _request_timeout=_PATIENCE_SECONDS)
+            data = reply.read()  # type: ignore[no-untyped-call]
+        except (urllib3.exceptions.HTTPError, ApiException) as error:
+            raise _gone(error) from None
+        if reply.status < HTTPStatus.MULTIPLE_CHOICES or reply.status in tolerate:
+            return json.loads(data)
+        if reply.status == HTTPStatus.UNPROCESSABLE_ENTITY:
+            raise InvalidObjectError(f"Kubernetes refuses the application: {json.loads(data)['message']}")
+        raise EmulatorError(f"the API server answered {method} {url} with {reply.status}: {data[:300]!r}")
+
+    def relay(self, method: str, url: str, headers: Mapping[str, str], body: bytes, user: str | None) -> Response:
+        """Pass a request on as `user`, who has only what RBAC grants. None is the administrator."""
+        identity = {**self._credentials, "Impersonate-User": user} if user else self._credentials
+        try:
+            reply = self._client.rest_client.pool_manager.urlopen(
+                method,
+                self._host + url,
+                headers={**headers, **identity},
+                body=body or None,
+                timeout=_PATIENCE_SECONDS,
+                redirect=False,
+            )
+        except urllib3.exceptions.HTTPError as error:
+            raise _gone(error) from None
+        warnings = tuple(reply.headers.getlist("Warning"))
+        return Response(reply.status, reply.data, reply.headers.get("Content-Type", JSON), warnings)
+
+    def close(self) -> None:
+        self._client.close()  # type: ignore[no-untyped-call]
+
+
+def _gone(error: Exception) -> EmulatorError:
+    return EmulatorError(f"the Kubernetes API server has died or hangs ({type(error).__name__}); call reset()")

@@ -1,0 +1,129 @@
+"""Making a tenant look like a whole cluster, and the same one in every run.
+
+Real namespace names, uids, resource versions, times and ClusterIPs differ from run to run, and tell of other
+environments. The agent sees stand-ins that depend only on the task and its own actions.
+"""
+
+import json
+import re
+import uuid
+from collections.abc import Mapping
+from typing import Any
+
+from netarena_gym.envs.k8s.cluster.resources import CREATED, Json
+from netarena_gym.envs.k8s.model.outside import SERVICE_NETWORK
+
+AGENT = "agent"
+
+_AGE = "30d"
+_FIRST_SERVICE = 10
+_NAME_TERM = re.compile(r"(metadata\.name(?:space)?\s*(?:[=!]?=|(?:not)?in\b)\s*)(\([^)]*\)|[\w-]+)")
+_QUOTE = r'\\*"'
+# A refused patch is quoted in the error, with the whole stored object, under one or more layers of escaping.
+_IN_MESSAGES = [
+    (re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"), str(uuid.UUID(int=0))),
+    (re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ"), CREATED),
+    (re.compile(rf"(resourceVersion{_QUOTE}:{_QUOTE}|resourceVersion:|ResourceVersion in [a-z ]+: )\d+"), r"\g<1>1"),
+    (re.compile(rf"(clusterIPs?(?:{_QUOTE})?:\[?(?:{_QUOTE})?)[\d.]+"), rf"\g<1>{SERVICE_NETWORK[0]}"),
+]
+
+
+class Disguise:
+    """One episode's stand-ins."""
+
+    def __init__(self, tenant: str, user: str, namespaces: Mapping[str, str]) -> None:
+        self._tenant, self._real = tenant, dict(namespaces)
+        self._shown = {real: name for name, real in namespaces.items()} | {user: AGENT}
+        self._hidden_names = re.compile(rf"{tenant}-(?:\d+-ns|agent|none)")
+        self._versions: dict[tuple[str, str, str], list[str]] = {}
+        self._addresses: dict[str, str] = {}
+
+    def real_namespace(self, name: str) -> str:
+        """Any name that is not the application's leads to one on which the agent has no rights."""
+        if name in self._real:
+            return self._real[name]
+        self._shown[f"{self._tenant}-none"] = name if re.fullmatch(r"[\w.-]*", name, re.ASCII) else "?"
+        return f"{self._tenant}-none"
+
+    def service_address(self, key: str) -> str:
+        number = _FIRST_SERVICE + len(self._addresses) % (SERVICE_NETWORK.num_addresses - 2 * _FIRST_SERVICE)
+        return self._addresses.setdefault(key, str(SERVICE_NETWORK[number]))
+
+    def real_selector(self, selector: str, resource: str) -> str:
+        def translate(term: re.Match[str]) -> str:
+            if resource != "namespaces" and "namespace" not in term[1]:
+                return term[0]
+            return term[1] + re.sub(r"[\w-]+", lambda name: self.real_namespace(name[0]), term[2])
+
+        return _NAME_TERM.sub(translate, selector)
+
+    def reveal(self, sent: Any, resource: str, namespace: str, name: str) -> None:
+        """Put real values into an object or patch that the agent sends."""
+        if not isinstance(sent, dict):
+            return
+        metadata, spec = _mapping(sent, "metadata"), _mapping(sent, "spec")
+        metadata.pop("uid", None)
+        for holder in (metadata, spec, _mapping(spec, "resourceAttributes")):
+            if isinstance(holder.get("namespace"), str) and holder["namespace"]:
+                holder["namespace"] = self.real_namespace(holder["namespace"])
+        if version := metadata.get("resourceVersion"):
+            known = {str(n): real for n, real in enumerate(self._versions.get((resource, namespace, name), ()), 1)}
+            metadata["resourceVersion"] = known.get(str(version), "1")  # The server's own 1 is long past: a conflict.
+        if resource == "services" and spec.get("clusterIP") != "None":  # The server keeps the one it has, or picks one.
+            spec.pop("clusterIP", None)
+            spec.pop("clusterIPs", None)
+
+    def text(self, real: str) -> str:
+        return self._hidden_names.sub(lambda name: self._shown.get(name[0], name[0]), real)
+
+    def reply(self, body: bytes, resource: str) -> Json:
+        """A JSON reply about `resource`, as the agent may see it."""
+        reply: Json = json.loads(self.text(body.decode(errors="replace")))
+        if reply.get("kind") == "Status":
+            reply.get("details", {}).pop("uid", None)
+            for holder in (reply, *reply.get("details", {}).get("causes", ())):
+                for pattern, constant in _IN_MESSAGES if "message" in holder else ():
+                    holder["message"] = pattern.sub(constant, holder["message"])
+        elif reply.get("kind") == "Table":
+            reply["metadata"] = {}
+            for row in reply["rows"] or ():
+                self._row(row, [column["name"] for column in reply["columnDefinitions"]], resource)
+        elif "items" in reply:
+            reply["metadata"] = {}
+            for item in reply["items"] or ():
+                self._object(item, resource)
+        else:
+            self._object(reply, resource)
+        return reply
+
+    def _row(self, row: Json, columns: list[str], resource: str) -> None:
+        self._object(row["object"], resource)
+        for index, column in enumerate(columns[: len(row["cells"])]):
+            if column == "Age":
+                row["cells"][index] = _AGE
+            elif column == "Cluster-IP" and row["cells"][index][0].isdigit():
+                row["cells"][index] = self.service_address("{namespace}/{name}".format(**row["object"]["metadata"]))
+
+    def _object(self, item: Json, resource: str) -> None:
+        metadata = item.get("metadata", {})
+        namespace, name = metadata.get("namespace", ""), metadata.get("name", "")
+        metadata.pop("managedFields", None)
+        for field in ("creationTimestamp", "deletionTimestamp"):
+            if metadata.get(field):
+                metadata[field] = CREATED
+        if "uid" in metadata:
+            metadata["uid"] = str(uuid.uuid5(uuid.NAMESPACE_URL, f"{resource}/{namespace}/{name}"))
+        if real := metadata.get("resourceVersion"):
+            versions = self._versions.setdefault((resource, namespace, name), [])
+            if real not in versions:
+                versions.append(real)
+            metadata["resourceVersion"] = str(versions.index(real) + 1)
+        spec = item.get("spec", {})
+        if resource == "services" and spec.get("clusterIP", "None") not in ("None", ""):
+            spec["clusterIP"] = self.service_address(f"{namespace}/{name}")
+            spec["clusterIPs"] = [spec["clusterIP"]]
+
+
+def _mapping(parent: Json, field: str) -> Json:
+    child = parent.get(field)
+    return child if isinstance(child, dict) else {}

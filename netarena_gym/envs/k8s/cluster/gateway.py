@@ -1,0 +1,221 @@
+"""What stands between kubectl and the API server.
+
+It decides nothing about rights: each request goes on as the tenant's own user, for RBAC to judge. It translates
+names both ways, and notes the states that the cluster passes through.
+"""
+
+import json
+import re
+from dataclasses import dataclass, field, replace
+from http import HTTPStatus
+from typing import NamedTuple
+from urllib.parse import parse_qsl, urlencode
+
+from netarena_gym.envs.k8s.cluster import protobuf
+from netarena_gym.envs.k8s.cluster.admission import MOST_OBJECT_BYTES, Admission
+from netarena_gym.envs.k8s.cluster.api import JSON, Response
+from netarena_gym.envs.k8s.cluster.disguise import Disguise
+from netarena_gym.envs.k8s.cluster.listener import Request, refusal
+from netarena_gym.envs.k8s.cluster.resources import Json
+from netarena_gym.envs.k8s.cluster.tenant import DERIVED, WRITABLE, Tenant
+from netarena_gym.envs.k8s.model.application import Service
+from netarena_gym.envs.k8s.model.policy import Policy
+
+_SEGMENT = r"[A-Za-z0-9][\w.:-]{0,252}"
+_DISCOVERY = re.compile(
+    rf"/(?:version|(?:health|ready|live)z|api(?:/v1)?|apis(?:/{_SEGMENT}){{0,2}}|openapi(?:/{_SEGMENT}){{1,4}})/?",
+    re.ASCII,
+)
+_RESOURCE = re.compile(
+    rf"(?P<group>/api/v1|/apis/{_SEGMENT}/{_SEGMENT})(?:/namespaces/(?P<namespace>{_SEGMENT})(?=/.))?"
+    rf"/(?P<resource>[a-z]+)(?:/(?P<name>{_SEGMENT})(?:/(?P<part>[a-z]+))?)?/?",
+    re.ASCII,
+)
+_SELECTORS = ("labelSelector", "fieldSelector")
+_PARAMETERS = (*_SELECTORS, "dryRun", "fieldManager", "fieldValidation", "force", "includeObject")
+_CLUSTER_WIDE = re.compile(r"nodes|persistentvolumes|componentstatuses|cluster\w+|\w+classes|ipaddresses|servicecidrs")
+_TABLE = "application/json;as=Table;v=v1;g=meta.k8s.io"
+_VERBS = {"POST": "create", "PUT": "replace", "PATCH": "patch", "DELETE": "delete"}
+
+
+class State(NamedTuple):
+    policies: tuple[Policy, ...]
+    services: tuple[Service, ...]
+
+
+@dataclass
+class Record:
+    """What one command did."""
+
+    states: list[State] = field(default_factory=list)
+    """After each kubectl command that wrote something, and after each deletion."""
+    forbidden: dict[str, None] = field(default_factory=dict)
+    writers: set[object] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
+class _Call:
+    """A request about a resource, under the names that the agent knows."""
+
+    method: str
+    group: str
+    namespace: str
+    resource: str
+    name: str
+    part: str
+    query: dict[str, str]
+    headers: dict[str, str]
+    body: bytes
+
+
+class Gateway:
+    """For one episode, made once the tenant holds its application."""
+
+    def __init__(self, tenant: Tenant) -> None:
+        self._tenant = tenant
+        self.disguise = Disguise(tenant.name, tenant.user, tenant.namespaces)
+        for service in tenant.services:
+            self.disguise.service_address(service.key)
+        self._admission = Admission([*tenant.policies, *tenant.services])
+        self._record = Record()
+        self._unjudged_writer: object = None
+
+    @property
+    def state(self) -> State:
+        return State(self._tenant.policies, self._tenant.services)
+
+    def finish_command(self) -> Record:
+        self._note_state()
+        record, self._record = self._record, Record()
+        return record
+
+    def answer(self, request: Request) -> Response:
+        path, _, query = request.target.partition("?")
+        parameters = dict(parse_qsl(query, keep_blank_values=True))
+        if any(header.lower().startswith("impersonate-") for header in request.headers):
+            return refusal(HTTPStatus.FORBIDDEN, 'User "agent" cannot impersonate anyone')
+        if "watch" in parameters:
+            return refusal(HTTPStatus.BAD_REQUEST, "there is no watching here: nothing changes but by your commands")
+        if request.method == "GET" and _DISCOVERY.fullmatch(path):
+            return self._discover(path, _header(request, "Accept"))
+        if not (match := _RESOURCE.fullmatch(path)):
+            return refusal(HTTPStatus.NOT_FOUND, "the server could not find the requested resource")
+        call = _Call(
+            request.method,
+            **match.groupdict(""),
+            query={name: value for name, value in parameters.items() if name in _PARAMETERS},
+            headers={
+                "Accept": _TABLE if "as=Table" in _header(request, "Accept") and request.method == "GET" else JSON,
+                "Content-Type": _header(request, "Content-Type") or JSON,
+                "User-Agent": "kubectl",
+            },
+            body=request.body,
+        )
+        if call.method == "GET":
+            return self._read(call)
+        # kubectl marks all requests of one run alike. One without the mark is a command of its own.
+        return self._write(call, writer=request.headers.get("Kubectl-Session") or object())
+
+    def _discover(self, path: str, accepted: str) -> Response:
+        response = self._tenant.api.relay("GET", path, {"Accept": accepted or JSON}, b"", self._tenant.user)
+        if path.rstrip("/") == "/api":
+            return response._replace(body=re.sub(rb'(?<="serverAddress":")[^"]*', b"", response.body))
+        return response if response.ok else refusal(HTTPStatus.NOT_FOUND, "the server has no such path")
+
+    def _read(self, call: _Call) -> Response:
+        if call.resource in DERIVED:
+            self._tenant.publish_endpoints(call.resource)
+        if call.query.get("includeObject") != "Object":
+            call.query.pop("includeObject", None)  # A row must say which object it is of.
+        if call.namespace or call.name or _CLUSTER_WIDE.fullmatch(call.resource):
+            return self._shown(self._relay(call), call)
+        # RBAC cannot narrow a list to some namespaces, so each of the tenant's is asked in turn.
+        merged: Json = {}
+        for namespace in sorted(self._tenant.namespaces):
+            if (call.group, call.resource) == ("/api/v1", "namespaces"):
+                fields = ",".join(filter(None, [f"metadata.name={namespace}", call.query.get("fieldSelector")]))
+                response = self._relay(replace(call, query={**call.query, "fieldSelector": fields}), as_agent=False)
+            else:
+                response = self._relay(replace(call, namespace=namespace))
+            if not response.ok:
+                return self._shown(self._relay(call) if response.status != HTTPStatus.BAD_REQUEST else response, call)
+            reply = self.disguise.reply(response.body, call.resource)
+            listed = "rows" if "rows" in reply else "items"
+            merged = {**reply, listed: [*merged.get(listed, ()), *(reply.get(listed) or ())]}
+        return response._replace(body=json.dumps(merged).encode())
+
+    def _write(self, call: _Call, writer: object) -> Response:
+        call = replace(call, body=self._real_body(call))
+        rehearsal = "dryRun" in call.query
+        if call.resource not in WRITABLE or call.part or call.namespace not in self._tenant.namespaces:
+            response = self._relay(call)
+            if (
+                response.status == HTTPStatus.FORBIDDEN
+                and not rehearsal
+                and (call.resource not in WRITABLE or call.part)
+            ):
+                what = "/".join(filter(None, [call.resource, call.name, call.part]))
+                self._record.forbidden[f"tried to {_VERBS[call.method]} {what}, which is not yours to change"] = None
+            return self._shown(response, call)
+        if call.method != "DELETE" and (objection := self._objection(call)):
+            return refusal(HTTPStatus.FORBIDDEN, objection)
+        if rehearsal:
+            return self._shown(self._relay(call), call)
+        if writer != self._unjudged_writer:
+            self._note_state()
+        response = self._relay(call)
+        self._tenant.refresh(call.resource, call.namespace)
+        self._record.writers.add(writer)
+        self._unjudged_writer = writer
+        if call.method == "DELETE":
+            self._note_state()
+        return self._shown(response, call)
+
+    def _objection(self, call: _Call) -> str | None:
+        """Only a dry run tells what a patch will come to."""
+        tried = self._relay(replace(call, query={**call.query, "dryRun": "All"}))
+        if not tried.ok:
+            return None
+        if len(tried.body) > MOST_OBJECT_BYTES:
+            return f"exceeded quota: an object may hold at most {MOST_OBJECT_BYTES // 1024} KiB"
+        present = [*self._tenant.policies, *self._tenant.services]
+        return self._admission.objection(call.resource, call.namespace, json.loads(tried.body), present)
+
+    def _note_state(self) -> None:
+        if self._unjudged_writer is not None:
+            self._record.states.append(self.state)
+        self._unjudged_writer = None
+
+    def _real_body(self, call: _Call) -> bytes:
+        if call.headers["Content-Type"].startswith(protobuf.CONTENT_TYPE):
+            return protobuf.with_namespace(call.body, call.resource, self.disguise.real_namespace)
+        try:
+            sent = json.loads(call.body)
+            self.disguise.reveal(sent, call.resource, call.namespace, call.name)
+            return json.dumps(sent).encode()
+        except (ValueError, RecursionError):
+            return call.body
+
+    def _relay(self, call: _Call, as_agent: bool = True) -> Response:
+        real = self.disguise.real_namespace
+        scope = ("namespaces", real(call.namespace)) if call.namespace else ()
+        name = real(call.name) if call.resource == "namespaces" and call.name else call.name
+        selectors = {
+            key: self.disguise.real_selector(call.query[key], call.resource) for key in _SELECTORS if key in call.query
+        }
+        url = "/".join(filter(None, [call.group, *scope, call.resource, name, call.part]))
+        url += "?" + urlencode({**call.query, **selectors})
+        return self._tenant.api.relay(
+            call.method, url, call.headers, call.body, self._tenant.user if as_agent else None
+        )
+
+    def _shown(self, response: Response, call: _Call) -> Response:
+        if not response.content_type.startswith(JSON):
+            return response._replace(body=self.disguise.text(response.body.decode(errors="replace")).encode())
+        body = json.dumps(self.disguise.reply(response.body, call.resource)).encode()
+        return response._replace(body=body, warnings=tuple(map(self.disguise.text, response.warnings)))
+
+
+def _header(request: Request, name: str) -> str:
+    value = str(request.headers.get(name, ""))
+    return value if re.fullmatch(r"[ -~]{0,1000}", value) else ""

@@ -1,0 +1,137 @@
+"""Serving HTTP on a socket for as long as one command runs."""
+
+import contextlib
+import json
+import select
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from email.message import Message
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from typing import Any, NamedTuple
+
+from netarena_gym.envs.k8s.cluster.api import Response
+
+MOST_BODY_BYTES = 128 * 1024
+_MOST_CONNECTIONS = 64
+
+
+class Request(NamedTuple):
+    method: str
+    target: str
+    headers: Message
+    body: bytes
+
+
+def refusal(status: HTTPStatus, message: str) -> Response:
+    """In the form of the API server's own errors, which kubectl prints."""
+    reason = status.phrase.replace(" ", "")
+    body = {"kind": "Status", "apiVersion": "v1", "status": "Failure", "message": message, "reason": reason}
+    return Response(status, json.dumps({**body, "code": status}).encode())
+
+
+class _Server:
+    def __init__(self, answer: Callable[[Request], Response]) -> None:
+        self._answer = answer
+        self._one_at_a_time = threading.Lock()
+        self.failures: list[Exception] = []
+
+    def answer(self, request: Request) -> Response:
+        with self._one_at_a_time:
+            try:
+                if not self.failures:
+                    return self._answer(request)
+            except Exception as failure:
+                self.failures.append(failure)
+        return refusal(HTTPStatus.SERVICE_UNAVAILABLE, "the emulator has failed")
+
+    def accept(self, door: socket.socket, stop: socket.socket) -> None:
+        events = select.poll()
+        for watched in (door, stop):
+            events.register(watched, select.POLLIN)
+        talks: dict[threading.Thread, socket.socket] = {}
+        # What was sent before the command ended is still answered, so it never falls into the next command.
+        while door.fileno() in dict(events.poll()):
+            with contextlib.suppress(OSError):
+                connection = door.accept()[0]
+                talks = {thread: other for thread, other in talks.items() if thread.is_alive()}
+                while len(talks) >= _MOST_CONNECTIONS:
+                    _hang_up(*talks.popitem())
+                thread = threading.Thread(target=self._talk, args=(connection,), daemon=True)
+                talks[thread] = connection
+                thread.start()
+        for talk in talks.items():
+            _hang_up(*talk)
+
+    def _talk(self, connection: socket.socket) -> None:
+        with connection, contextlib.suppress(OSError, ValueError):
+            _Handler(connection, ("", 0), self)  # type: ignore[arg-type]
+
+
+def _hang_up(thread: threading.Thread, connection: socket.socket) -> None:
+    with contextlib.suppress(OSError):
+        connection.shutdown(socket.SHUT_RDWR)
+    thread.join()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    wbufsize = -1
+    server: Any
+
+    def _handle(self) -> None:
+        body = self._body()
+        if body is None:
+            self.close_connection = True
+            response = refusal(HTTPStatus.BAD_REQUEST, f"a request may hold at most {MOST_BODY_BYTES // 1024} KiB")
+        else:
+            response = self.server.answer(Request(self.command, self.path, self.headers, body))
+        self.send_response_only(response.status)
+        self.send_header("Content-Type", response.content_type)
+        self.send_header("Content-Length", str(len(response.body)))
+        for warning in response.warnings:
+            self.send_header("Warning", warning)
+        self.end_headers()
+        self.wfile.write(response.body)
+
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = _handle
+
+    def _body(self) -> bytes | None:
+        """None if it is too long."""
+        chunked = self.headers.get("Transfer-Encoding") == "chunked"
+        body = b""
+        while size := int(self.rfile.readline(32), 16) if chunked else int(self.headers.get("Content-Length", 0)):
+            if not 0 <= size <= MOST_BODY_BYTES - len(body):
+                self.rfile.read(
+                    min(abs(size), 64 * MOST_BODY_BYTES)
+                )  # Or the sender would see a reset, not the reason.
+                return None
+            body += self.rfile.read(size)
+            if not chunked:
+                return body
+            self.rfile.readline(32)
+        if chunked:
+            self.rfile.readline(32)
+        return body
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Nothing of the agent's goes to the user's terminal."""
+
+
+@contextlib.contextmanager
+def serving(door: socket.socket, answer: Callable[[Request], Response]) -> Iterator[None]:
+    """`answer` gets one request at a time, and what it raises is raised here. No thread outlasts the block."""
+    server = _Server(answer)
+    stop, trigger = socket.socketpair()
+    acceptor = threading.Thread(target=server.accept, args=(door, stop), daemon=True)
+    with stop, trigger:
+        acceptor.start()
+        try:
+            yield
+        finally:
+            trigger.send(b".")
+            acceptor.join()
+    if server.failures:
+        raise server.failures[0]

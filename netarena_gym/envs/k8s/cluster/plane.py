@@ -1,0 +1,98 @@
+"""A share in the control plane that all of a user's environments use, in whatever process they run."""
+
+import contextlib
+import hashlib
+import json
+import os
+import select
+import socket
+import subprocess
+import sys
+import weakref
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from netarena_gym.core.errors import EmulatorError, SetupError
+from netarena_gym.envs.k8s.cluster import keeper
+
+GROUP_VARIABLE = "NETARENA_CONTROL_PLANE"
+"""Processes share a control plane if they have the same value here."""
+
+_ATTEMPTS = 8
+_PATIENCE_SECONDS = 180.0
+
+
+class ControlPlane:
+    """Joins the running control plane, or starts one. The last to `close()` ends it."""
+
+    def __init__(self, programs: Mapping[str, str]) -> None:
+        connection, greeting = _join(programs["etcd"], programs["kube-apiserver"])
+        self._connection = connection
+        self._finalizer = weakref.finalize(self, _leave, connection, os.getpid())
+        if "error" in greeting:
+            self.close()
+            raise SetupError(f"The Kubernetes control plane did not start. {greeting['error']}")
+        self.tenant: str = greeting["tenant"]
+        """A name that no other user has now."""
+        self.port: int = greeting["port"]
+        self.token: str = greeting["token"]
+        self.certificate: str = greeting["certificate"]
+        self.pids: dict[str, int] = dict(zip(("keeper", "etcd", "kube-apiserver"), greeting["pids"], strict=True))
+
+    @property
+    def alive(self) -> bool:
+        hang_up = select.poll()
+        hang_up.register(self._connection, select.POLLIN)
+        return not hang_up.poll(0)
+
+    def close(self) -> None:
+        self._finalizer()
+
+
+def _join(etcd: str, api_server: str) -> tuple[socket.socket, dict[str, Any]]:
+    # An abstract socket: taking its name is atomic, it cannot go stale, and it is as widely visible as loopback.
+    identity = json.dumps([etcd, api_server, os.environ.get(GROUP_VARIABLE, ""), Path(keeper.__file__).read_text()])
+    name = f"netarena-k8s-{os.geteuid()}-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+    for _ in range(_ATTEMPTS):
+        with contextlib.ExitStack() as on_failure:
+            connection = on_failure.enter_context(socket.socket(socket.AF_UNIX))
+            connection.settimeout(_PATIENCE_SECONDS)
+            try:
+                connection.connect("\0" + name)
+                if keeper.peer_of(connection)[1] != os.geteuid():
+                    raise SetupError(f"Another user holds the socket @{name}. Fix: set {GROUP_VARIABLE} to any word")
+                with connection.makefile() as lines:
+                    greeting = lines.readline()
+            except ConnectionRefusedError:
+                _start_keeper(name, etcd, api_server)
+            except ConnectionResetError:
+                pass  # It was just ending.
+            except TimeoutError:
+                break
+            else:
+                if greeting:
+                    on_failure.pop_all()
+                    return connection, json.loads(greeting)
+    raise EmulatorError("the Kubernetes control plane does not answer")
+
+
+def _start_keeper(*arguments: str) -> None:
+    """It detaches itself, because it must outlive this process if others still use it."""
+    subprocess.run(
+        [sys.executable, "-I", "-S", keeper.__file__, *arguments],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        cwd="/",
+        env={name: os.environ[name] for name in ("TMPDIR", "LD_LIBRARY_PATH") if name in os.environ},
+        start_new_session=True,
+        check=False,
+    )
+
+
+def _leave(connection: socket.socket, owner: int) -> None:
+    with connection, contextlib.suppress(OSError):
+        if os.getpid() == owner:  # A forked copy must not give up the original's share.
+            connection.shutdown(socket.SHUT_WR)
+            connection.recv(1)  # If we were the last, the keeper hangs up only once the servers are gone.

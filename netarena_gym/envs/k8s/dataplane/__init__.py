@@ -1,0 +1,1 @@
+"""Pods as network namespaces, with NetworkPolicies and Services enforced by nftables."""

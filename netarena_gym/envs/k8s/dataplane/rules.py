@@ -1,0 +1,95 @@
+"""NetworkPolicies and Services as nftables rules for the node that joins the Pods.
+
+Only selectors are resolved here. Address ranges, port ranges and the way that rules add up are left to the kernel,
+so the packets are a check on `model.reach`, and not an echo of it.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from netarena_gym.envs.k8s.dataplane.pods import OUTSIDE, source_ports
+from netarena_gym.envs.k8s.model.application import Service
+from netarena_gym.envs.k8s.model.outside import network
+from netarena_gym.envs.k8s.model.policy import DIRECTIONS, Direction, Policy, Rule
+from netarena_gym.envs.k8s.model.reach import Inventory
+
+ON_THE_WIRE = ("TCP", "UDP")
+"""Many kernels lack SCTP, so it is graded without packets."""
+
+_MOST_ELEMENTS = 128
+_SIDES = {"ingress": ("daddr", "saddr", "iifname"), "egress": ("saddr", "daddr", "oifname")}
+
+
+class Compiler:
+    def __init__(self, inventory: Inventory, addresses: Mapping[str, str]) -> None:
+        self._inventory, self._addresses = inventory, addresses
+
+    def filters(self, policies: Sequence[Policy]) -> dict[str, list[str]]:
+        """The rules of a chain for each direction. A packet that returns from both may pass."""
+        chains: dict[str, list[str]] = {}
+        for direction in DIRECTIONS:
+            governing = [policy for policy in policies if policy.governs(direction)]
+            allows = (m for p in governing for rule in p.rules(direction) for m in self._matches(p, rule, direction))
+            isolated = dict.fromkeys(key for policy in governing for key in self._inventory.subjects(policy))
+            chains[direction] = [
+                *(f"{match} return" for match in dict.fromkeys(allows)),
+                *(f"{pods} reject" for pods in self._pods(_SIDES[direction][0], isolated)),
+            ]
+        return chains
+
+    def translations(self, service: Service, address: str) -> Iterator[str]:
+        """Connections are spread over the backends by their source ports."""
+        for port in service.ports:
+            backends = self._inventory.backends(service, port)
+            if port.protocol in ON_THE_WIRE and not service.headless:
+                protocol = port.protocol.lower()
+                for index, (key, number) in enumerate(backends):
+                    share = source_ports(index, len(backends))
+                    match = f"ip daddr {address} {protocol} dport {port.port} {protocol} sport {share[0]}-{share[-1]}"
+                    yield f"{match} dnat to {self._addresses[key]}:{number}"
+
+    def _matches(self, policy: Policy, rule: Rule, direction: Direction) -> Iterator[str]:
+        own_side, far_side, _ = _SIDES[direction]
+        subjects, peers = self._inventory.subjects(policy), self._inventory.rule_peers(policy, rule)
+        far = [*self._pods(far_side, peers), *_blocks(rule, direction)] if rule.peers else [""]
+        own = self._pods(own_side, subjects)
+        yield from (f"{a} {b} {ports}" for a in own for b in far for ports in _numbered(rule))
+        for entry in rule.ports:
+            if isinstance(entry.port, str) and entry.protocol in ON_THE_WIRE:
+                servers: dict[int, list[str]] = {}
+                for key in subjects if direction == "ingress" else peers:
+                    if number := self._inventory.workloads[key].port_number(entry.port, entry.protocol):
+                        servers.setdefault(number, []).append(key)
+                for number, keys in servers.items():
+                    for client in far if direction == "ingress" else own:
+                        for server in self._pods("daddr", keys):
+                            yield f"{client} {server} {entry.protocol.lower()} dport {number}"
+
+    def _pods(self, side: str, keys: Iterable[str]) -> list[str]:
+        addresses = [self._addresses[key] for key in keys]
+        parts = (addresses[start : start + _MOST_ELEMENTS] for start in range(0, len(addresses), _MOST_ELEMENTS))
+        return [f"ip {side} {part[0] if len(part) == 1 else '{' + ','.join(part) + '}'}" for part in parts]
+
+
+def _blocks(rule: Rule, direction: Direction) -> Iterator[str]:
+    _, side, interface = _SIDES[direction]
+    for block in (peer.ip_block for peer in rule.peers if peer.ip_block):
+        if whole := network(block.cidr):
+            holes = sorted(set(filter(None, map(network, block.excepted))))
+            # A rule holds few matches, and a set no overlap.
+            outermost = [
+                str(hole) for hole in holes if not any(hole != other and hole.subnet_of(other) for other in holes)
+            ]
+            yield f'{interface} "{OUTSIDE}" ip {side} {whole}' + (
+                f" ip {side} != {{{','.join(outermost)}}}" if holes else ""
+            )
+
+
+def _numbered(rule: Rule) -> Iterator[str]:
+    if not rule.ports:
+        yield ""
+    for entry in rule.ports:
+        if entry.protocol in ON_THE_WIRE and entry.port is None:
+            yield f"meta l4proto {entry.protocol.lower()}"
+        elif entry.protocol in ON_THE_WIRE and isinstance(entry.port, int):
+            span = entry.port if entry.end_port in (None, entry.port) else f"{entry.port}-{entry.end_port}"
+            yield f"{entry.protocol.lower()} dport {span}"

@@ -1,0 +1,97 @@
+"""All that runs in an environment's worker: the Pods' network, and the agent's shell, which cannot reach it."""
+
+import socket
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from netarena_gym.envs.k8s.dataplane.pods import PodNetwork
+from netarena_gym.envs.k8s.dataplane.traffic import Attempt, Endpoint, Traffic
+from netarena_gym.netlab.namespace import Namespace
+from netarena_gym.sandbox.jail import Limits
+from netarena_gym.sandbox.seccomp import Call
+from netarena_gym.sandbox.shell import Shell
+from netarena_gym.sandbox.supervisor import RefusedError, Supervisor
+
+API_ADDRESS = ("127.0.0.1", 6443)
+KUBECONFIG = "/etc/kubeconfig"
+
+# kubectl is a Go program: it needs threads, and starts faster if it collects garbage only when short of memory.
+_LIMITS = Limits(tasks=192, memory_mib=512)
+_ENVIRONMENT = {"KUBECONFIG": KUBECONFIG, "GOMAXPROCS": "2", "GOGC": "off", "GOMEMLIMIT": "128MiB"}
+
+_NO_CONTAINERS = "no application code runs here; read the objects with get and describe"
+_NO_WAITING = "nothing changes here but by your commands, so there is nothing to wait for"
+_CANNOT_WORK = {
+    "edit": "there is no editor; use patch, apply or replace",
+    "proxy": "a command ends with its action; use kubectl itself",
+    **dict.fromkeys(["exec", "logs", "attach", "cp", "port-forward", "top"], _NO_CONTAINERS),
+    **dict.fromkeys(["wait", "rollout status"], _NO_WAITING),
+    "apply edit-last-applied": "there is no editor; use patch, apply or replace",
+}
+_FLAGS_WITH_VALUES = ("-n", "--namespace", "--context", "--kubeconfig", "-s", "--server", "-v", "--request-timeout")
+
+
+def _words(arguments: Iterable[str]) -> list[str]:
+    """The subcommand and its operands."""
+    words, previous = [], ""
+    for argument in arguments:
+        if not argument.startswith("-") and previous not in _FLAGS_WITH_VALUES:
+            words.append(argument)
+        previous = argument
+    return words
+
+
+class _KubectlSupervisor(Supervisor):
+    """This guards nothing. It only saves an agent from waiting for what cannot work."""
+
+    def starting(self, program: str, call: Call) -> None:
+        if program == "kubectl":
+            words = _words(call.strings(call.arguments[1]))[1:]
+            for subcommand in (" ".join(words[:1]), " ".join(words[:2])):
+                if subcommand in _CANNOT_WORK:
+                    raise RefusedError(f"kubectl {subcommand} cannot work: {_CANNOT_WORK[subcommand]}")
+
+
+class ClusterService:
+    def __init__(self, handover: int) -> None:
+        """The shell's network holds one socket, which is handed to the parent to answer as the API server."""
+        self._shell = Shell(_LIMITS)
+        self._shell_network = Namespace()
+        with socket.socket(fileno=handover) as parent, socket.create_server(API_ADDRESS) as door:
+            socket.send_fds(parent, [b"."], [door.fileno()])
+        self._network = PodNetwork()
+        self._traffic = Traffic(self._network)
+        self._declared: list[Endpoint] = []
+
+    def load(self, pods: int, listeners: Sequence[Sequence[Any]]) -> None:
+        self._network.grow(pods)
+        self._declared = [(address, protocol, port) for address, protocol, port in listeners]
+        self._traffic.listen_only_on(self._declared)
+
+    def enforce(self, chains: Mapping[str, Sequence[str]]) -> None:
+        self._network.enforce(chains)
+
+    def send(self, attempts: Sequence[Sequence[Any]], listeners: Sequence[Sequence[Any]]) -> list[str]:
+        """`listeners` are opened for now beside the Pods' own, so that a closed port is never taken for a blocked one."""
+        self._traffic.listen_only_on(
+            [*self._declared, *((address, protocol, port) for address, protocol, port in listeners)]
+        )
+        try:
+            return self._traffic.send([Attempt(*attempt) for attempt in attempts])
+        finally:
+            self._traffic.listen_only_on(self._declared)
+
+    def furnish(self, kubeconfig: str) -> None:
+        self._shell.reset({KUBECONFIG: kubeconfig})
+
+    def run(self, script: str, seconds: float, commands: int) -> dict[str, Any]:
+        supervisor = _KubectlSupervisor(commands)
+        result = self._shell.run(
+            script,
+            node="workstation",
+            network=self._shell_network.descriptor,
+            seconds=seconds,
+            supervisor=supervisor,
+            environment=_ENVIRONMENT,
+        )
+        return {"output": result.output, "seconds": result.seconds, "commands": supervisor.commands}

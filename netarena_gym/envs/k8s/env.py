@@ -1,0 +1,141 @@
+"""`NetArena/K8sPolicy-v0`"""
+
+import random
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from netarena_gym.core.diagram import Diagram, Vertex
+from netarena_gym.core.env import Kind, NetArenaEnv
+from netarena_gym.core.world import Command, Verdict, World
+from netarena_gym.envs.k8s import brief
+from netarena_gym.envs.k8s.actions import parse_commands
+from netarena_gym.envs.k8s.apps.boutique import boutique
+from netarena_gym.envs.k8s.apps.generated import generated_app
+from netarena_gym.envs.k8s.faults import KINDS
+from netarena_gym.envs.k8s.generator import DEFAULT_KINDS, drafts
+from netarena_gym.envs.k8s.grading import SERVICE, Finding, Grader
+from netarena_gym.envs.k8s.model.application import Application, with_dns
+from netarena_gym.envs.k8s.model.manifests import read_manifests
+from netarena_gym.envs.k8s.options import MOST_SERVICES, K8sOptions
+from netarena_gym.envs.k8s.solution import solve
+from netarena_gym.envs.k8s.symptoms import Wording
+from netarena_gym.envs.k8s.task import K8sTask
+
+if TYPE_CHECKING:
+    from netarena_gym.envs.k8s.world import K8sWorld
+
+_SERVICES_AT_LEVEL = {1: (5, 10), 2: (7, 13), 3: (9, 16)}
+
+
+class K8sEnv(NetArenaEnv[K8sTask, K8sOptions]):
+    """An application's NetworkPolicies or Services are wrong, and the agent mends them with kubectl.
+
+    Args:
+        app: `"generated"`, or `"boutique"` for the shape of the Online Boutique.
+        services: the size of a generated application, from 5 to 120.
+        manifests: a file, a folder or a list of them, to play on your own application. It is read once.
+    """
+
+    task_type = K8sTask
+    options_type = K8sOptions
+    action_format = brief.ACTION_FORMAT
+    idle_action = "kubectl get networkpolicy"
+
+    _cluster: "K8sWorld"
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        self._own_apps: dict[tuple[Path, ...], Application] = {}
+        super().__init__(*arguments, **options)
+
+    @classmethod
+    def catalogue(cls) -> Mapping[str, Kind]:
+        return {name: Kind(kind.family, type(kind).__doc__ or "") for name, kind in KINDS.items()}
+
+    def _drafts(self, rng: random.Random, level: int, options: K8sOptions) -> Iterator[K8sTask]:
+        def draw_app() -> Application:
+            if options.manifests:
+                return self._own_app(options.manifests)
+            if options.app == "boutique":
+                return boutique()
+            return generated_app(rng, options.services or rng.randint(*_SERVICES_AT_LEVEL[level]))
+
+        return drafts(rng, level, options.kinds or DEFAULT_KINDS, draw_app, options.split)
+
+    def _own_app(self, paths: tuple[Path, ...]) -> Application:
+        if paths not in self._own_apps:
+            app = read_manifests(paths, for_server=True)
+            if len(app.workloads) > MOST_SERVICES:
+                raise ValueError(
+                    f"the manifests hold {len(app.workloads)} workloads; at most {MOST_SERVICES} can be played"
+                )
+            self._own_apps[paths] = with_dns(app)
+        return self._own_apps[paths]
+
+    def _make_world(self) -> World[K8sTask]:
+        from netarena_gym.envs.k8s.world import K8sWorld  # Drawing tasks needs neither a Linux host nor the client.
+
+        self._cluster = K8sWorld()
+        return self._cluster
+
+    def _parse(self, text: str) -> list[Command]:
+        return parse_commands(text)
+
+    def _brief(self, verdict: Verdict) -> str:
+        app = self.task.app
+        return brief.brief(app.home, len(app.namespaces), self._max_steps, self._symptoms(verdict))
+
+    def _status(self, before: Verdict, after: Verdict) -> str:
+        if not after.failing:
+            return "All traffic is now as it is meant to be."
+        if after is before:
+            return ""
+        return f"Symptoms now:\n{self._symptoms(after)}"
+
+    def _solve(self) -> list[str]:
+        return solve(self.task.app, self.task.faults, self._grader)
+
+    def _describe(self, checks: frozenset[str]) -> list[str]:
+        return Wording(self._grader).lines(self._findings(checks))
+
+    def _diagram(self, verdict: Verdict) -> Diagram:
+        app, wording = self.task.app, Wording(self._grader)
+        troubled = set()
+        for finding in self._findings(verdict.failing):
+            backends = self._grader.backends[finding.destination].values() if finding.source == SERVICE else ()
+            troubled |= {finding.source, finding.destination, *(pod for routes in backends for pod, _ in routes)}
+        vertices = [Vertex(name=wording.name(w.key), role="leaf", broken=w.key in troubled) for w in app.workloads]
+        groups = {w.namespace: Vertex(name=f"{w.namespace}/", role="group") for w in app.workloads}
+        calls = self._calls()
+        linked = {name for call in calls for name in call}
+        loose = [w for w in app.workloads if wording.name(w.key) not in linked]
+        edges = [*calls, *((groups[w.namespace].name, wording.name(w.key)) for w in loose)]
+        vertices += [groups[namespace] for namespace in dict.fromkeys(w.namespace for w in loose)]
+        return Diagram(vertices=tuple(vertices), edges=tuple(edges), caption=self._symptoms(verdict))
+
+    def _overview(self, verdict: Verdict) -> str:
+        callees: dict[str, list[str]] = {Wording(self._grader).name(w.key): [] for w in self.task.app.workloads}
+        for caller, callee in self._calls():
+            callees[caller].append(callee)
+        lines = [f"  {name} -> {', '.join(called)}" if called else f"  {name}" for name, called in callees.items()]
+        return "\n".join([f"Namespace {self.task.app.home}:", *lines, "Symptoms:", self._symptoms(verdict) or "none"])
+
+    def _calls(self) -> list[tuple[str, str]]:
+        """Which workload has the address of which in its environment."""
+        app, name = self.task.app, Wording(self._grader).name
+        served = {(s.namespace, s.name): self._grader.inventory.selected_by(s) for s in app.services}
+        hosts = (
+            (w, re.split(r"[.:/]", address.rpartition("//")[2])[0]) for w in app.workloads for address in w.env.values()
+        )
+        return [(name(w.key), name(callee.key)) for w, host in hosts for callee in served.get((w.namespace, host), ())]
+
+    @property
+    def _grader(self) -> Grader:
+        return self._cluster.grader
+
+    def _findings(self, checks: frozenset[str]) -> list[Finding]:
+        return [self._grader.details[check] for check in checks]
+
+    def _symptoms(self, verdict: Verdict) -> str:
+        return Wording(self._grader).report(self._findings(verdict.failing))

@@ -1,0 +1,58 @@
+"""Mistakes about which port a rule means."""
+
+from collections.abc import Iterator
+
+from netarena_gym.envs.k8s.faults.base import FaultKind, Scene
+from netarena_gym.envs.k8s.model.application import DNS
+from netarena_gym.envs.k8s.model.ports import LAST_PORT
+from netarena_gym.envs.k8s.task import Fault
+
+_PORT_NAMES = ("http", "https", "web", "grpc", "api", "tcp")
+
+
+class EgressForgetsDns(FaultKind, name="egress_forgets_dns", family="ports"):
+    """An egress policy leaves out DNS, or allows it over TCP alone."""
+
+    def propose(self, scene: Scene) -> Iterator[Fault]:
+        for site, index, entry in scene.ports("egress"):
+            if (entry.protocol, entry.port) == ("UDP", DNS.ports[0].container_port):
+                alone = len(site.policy.egress) == 1  # A policy for DNS that has no rule would be no mistake to make.
+                forgotten = site.with_port(index) if alone or scene.rng.random() < 0.3 else site.with_rule()
+                yield site.fault(forgotten)
+
+
+class ServicePortInPolicy(FaultKind, name="service_port_in_policy", family="ports"):
+    """A rule has the Service's port where the container's is meant."""
+
+    def propose(self, scene: Scene) -> Iterator[Fault]:
+        for site, index, entry in scene.ports():
+            servers = scene.servers(site)
+            if len(servers) != 1 or entry.port is None or entry.end_port:
+                continue
+            backend = servers[0].key, servers[0].port_number(entry.port, entry.protocol)
+            for service in scene.app.services:
+                for port in service.ports:
+                    if port.port != backend[1] and backend in scene.inventory.backends(service, port):
+                        yield site.fault(site.with_port(index, entry.but(port=port.port)))
+
+
+class WrongNamedPort(FaultKind, name="wrong_named_port", family="ports"):
+    """A rule names a port that the Pod does not have, or another of its ports."""
+
+    def propose(self, scene: Scene) -> Iterator[Fault]:
+        for site, index, entry in scene.ports():
+            declared = [own for server in scene.servers(site) for own in server.ports if own.name]
+            if not entry.end_port and any(entry.port in (own.name, own.container_port) for own in declared):
+                names = [scene.rng.choice(_PORT_NAMES), scene.rng.choice(declared).name]
+                yield site.fault(site.with_port(index, entry.but(port=scene.rng.choice(names))))
+
+
+class WrongEndPort(FaultKind, name="wrong_end_port", family="ports"):
+    """A range of ports ends too early or too late, or has lost its `endPort`."""
+
+    def propose(self, scene: Scene) -> Iterator[Fault]:
+        for site, index, entry in scene.ports():
+            if entry.end_port and isinstance(entry.port, int) and entry.port < entry.end_port:
+                ends = [None, entry.end_port - 1, *(min(LAST_PORT, entry.end_port + extra) for extra in (1, 100, 1000))]
+                for end in scene.shuffled(ends)[:2]:
+                    yield site.fault(site.with_port(index, entry.but(end_port=end)), excised=site.with_port(index))

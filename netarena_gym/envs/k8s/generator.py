@@ -1,0 +1,105 @@
+"""Drawing tasks: an application, and faults that show, can be found, and can be mended in any order."""
+
+import itertools
+import random
+from collections.abc import Callable, Iterator, Sequence
+
+from netarena_gym.envs.k8s.faults import KINDS, Scene
+from netarena_gym.envs.k8s.grading import SERVICE, Grader, Intent, common, union
+from netarena_gym.envs.k8s.model.application import Application
+from netarena_gym.envs.k8s.model.reach import Flows, Inventory
+from netarena_gym.envs.k8s.solution import UnsolvableError, solve
+from netarena_gym.envs.k8s.task import Fault, K8sTask
+
+# Fixed, so that a kind added later changes no seed's task.
+DEFAULT_KINDS = (
+    *("ingress_peer_removed", "ingress_peer_added", "wrong_port", "wrong_protocol", "wrong_egress"),
+    *("egress_forgets_dns", "service_port_in_policy", "wrong_named_port", "wrong_end_port"),
+    *(
+        "and_turned_or",
+        "selector_matches_nothing",
+        "in_for_not_in",
+        "wrong_namespace_selector",
+        "wrong_ip_block_except",
+    ),
+    *("missing_policy_types", "stray_allow_all", "allow_policy_deleted", "default_deny_deleted"),
+    *("wrong_service_selector", "wrong_target_port"),
+)
+
+_DRAFTS = 400
+_MOST_FAILURES_IN_A_ROW = 80
+_PROPOSALS = 8
+
+
+def drafts(
+    rng: random.Random, level: int, kinds: Sequence[str], draw_app: Callable[[], Application], split: str
+) -> Iterator[K8sTask]:
+    """Level 1 has one fault; level 2, two independent ones; level 3, two or three, of which one hides another."""
+    failures = 0
+    for _ in range(_DRAFTS):
+        app = draw_app()
+        picker = _Picker(app, rng, kinds)
+        complete = picker.add()
+        if level == 2:
+            complete = complete and picker.add(interplay=False)
+        if level == 3:
+            complete = complete and picker.add(interplay=True)
+            if complete and rng.random() < 0.5:
+                picker.add(interplay=False)
+        failures = 0 if complete else failures + 1
+        if failures > _MOST_FAILURES_IN_A_ROW:
+            return
+        if complete:
+            faults = tuple(picker.faults)
+            task = K8sTask(level=level, kinds=tuple(fault.kind for fault in faults), app=app, faults=faults)
+            if task.split == split and _is_fair(task, picker.inventory):
+                yield task
+
+
+def _is_fair(task: K8sTask, inventory: Inventory) -> bool:
+    grader = Grader(task.app, task.faults, inventory)
+    try:
+        solve(task.app, task.faults, grader)
+    except UnsolvableError:
+        return False
+    return grader.excuses_every_order() and all(wrong for subset, wrong in grader.wrong_while.items() if subset)
+
+
+class _Picker:
+    def __init__(self, app: Application, rng: random.Random, kinds: Sequence[str]) -> None:
+        self._app, self._rng, self._kinds = app, rng, kinds
+        self.inventory = Inventory(app)
+        self._intent = Intent(app, inventory=self.inventory)
+        self.faults: list[Fault] = []
+        self._wrong: Flows = {}
+
+    def add(self, interplay: bool | None = None) -> bool:
+        """Add a fault that shows by itself. With `interplay`, it and the others must, or must not, hide one another."""
+        focus = None
+        if interplay:
+            pair = self._rng.choice(sorted(self._wrong))
+            if pair[0] == SERVICE:
+                return False
+            focus = frozenset(pair)
+        scene = Scene(self._app, self.inventory, self._rng, focus)
+        taken = {(type(fault.target), fault.target.key) for fault in self.faults}
+        # A kind that fits few applications would be rare if the first fault could pass on to the next kind.
+        for kind in self._rng.sample(self._kinds, min(len(self._kinds), 3 if interplay else 1)):
+            free = (f for f in KINDS[kind].propose(scene) if (type(f.target), f.target.key) not in taken)
+            for fault in itertools.islice(free, _PROPOSALS):
+                if self._accept(fault.model_copy(update={"kind": kind}), interplay):
+                    return True
+        return False
+
+    def _accept(self, fault: Fault, interplay: bool | None) -> bool:
+        alone = together = self._intent.wrong_with([fault])
+        if not alone:
+            return False
+        if interplay is not None:
+            together = self._intent.wrong_with([*self.faults, fault])
+            independent = not common(alone, self._wrong) and together == union([alone, self._wrong])
+            if independent == interplay or not together:
+                return False
+        self.faults.append(fault)
+        self._wrong = together
+        return True

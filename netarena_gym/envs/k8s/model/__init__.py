@@ -1,0 +1,1 @@
+"""Kubernetes objects as plain data, and what their policies allow. Nothing here starts a process."""

@@ -1,0 +1,163 @@
+"""Reading YAML and JSON files as people keep them, and pointing to the line of a mistake."""
+
+import codecs
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+Place = Sequence[str | int]
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+_MOST_BYTES = 64 * 1024 * 1024
+_PLACEHOLDER = re.compile(r"\{\{|\$\{|\{%|\$\(|\$[A-Z_]{2}")
+_BYTE_ORDER_MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+
+
+class ManifestError(ValueError):
+    """The message starts with the file and, where there is one, the line."""
+
+
+@dataclass(frozen=True)
+class _File:
+    path: Path
+    text: str
+
+    def error(self, line: int, problem: str) -> ManifestError:
+        """`line` counts from 0."""
+        lines = self.text.split("\n")
+        line = min(line, len(lines) - 1)
+        for near in (line, line - 1):
+            if near >= 0 and _PLACEHOLDER.search(lines[near]):
+                advice = "render it first, with `helm template`, `kustomize build` or `envsubst`"
+                return ManifestError(f"{self.path}:{near + 1}: this looks like a template: {advice} ({problem})")
+        return ManifestError(f"{self.path}:{line + 1}: {problem}")
+
+
+@dataclass(frozen=True)
+class Document:
+    data: Any
+    _file: _File
+    _node: yaml.Node | None
+    _first_line: int = 0
+
+    def part(self, *place: str | int) -> "Document":
+        data = self.data
+        for step in place:
+            data = data[step]
+        return Document(data, self._file, self._find(place), self._first_line)
+
+    def error(self, problem: str, place: Place = ()) -> ManifestError:
+        return self._file.error(self._line(place), problem)
+
+    @property
+    def position(self) -> str:
+        return f"{self._file.path}:{self._line(()) + 1}"
+
+    def _line(self, place: Place) -> int:
+        node = self._find(place)
+        return self._first_line + (node.start_mark.line if node else 0)
+
+    def _find(self, place: Place) -> yaml.Node | None:
+        """The deepest node on the way to `place` that exists."""
+        node = self._node
+        for step in place:
+            if isinstance(node, yaml.MappingNode):
+                node = next((value for key, value in node.value if key.value == step), node)
+            elif isinstance(node, yaml.SequenceNode) and isinstance(step, int) and step < len(node.value):
+                node = node.value[step]
+        return node
+
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        # A repeated key would silently hide the first: most often, a whole object before a forgotten `---`.
+        keys = [key for key, _ in node.value if isinstance(key, yaml.ScalarNode) and key.value != "<<"]
+        if not hasattr(node, "checked") and len({key.value for key in keys}) < len(keys):
+            again = next(key for index, key in enumerate(keys) if key.value in {k.value for k in keys[:index]})
+            problem = f"the key {again.value!r} is repeated (is a `---` missing?)"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=again.start_mark)
+        return super().construct_mapping(node, deep)
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        super().flatten_mapping(node)
+        node.checked = True  # type: ignore[attr-defined]  # What `<<` has merged in may be overridden.
+
+
+# To Kubernetes a date, or a lone `=`, is a string like any other.
+for _tag in ("timestamp", "value"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_yaml_str)
+
+
+def files_in(paths: Sequence[str | Path]) -> list[Path]:
+    """Each file, and the YAML and JSON files under each folder, but for hidden ones."""
+    files = []
+    for path in (Path(given).expanduser() for given in paths):
+        if not path.exists():
+            raise ManifestError(f"{path}: no such file or folder")
+        if not path.is_dir():
+            files.append(path)
+        for folder, folders, names in os.walk(path):
+            folders[:] = sorted(name for name in folders if not name.startswith("."))
+            files += [Path(folder, n) for n in sorted(names) if n.lower().endswith(_SUFFIXES) and not n.startswith(".")]
+    return files
+
+
+def documents_in(path: Path) -> Iterator[Document]:
+    file = _File(path, _text_of(path))
+    try:
+        looks_like_json = path.suffix.lower() == ".json" or re.match(r'\s*\{\s*"', file.text)
+        try:
+            yield from list(_json_documents(file) if looks_like_json else _yaml_documents(file))
+        except json.JSONDecodeError as error:
+            if path.suffix.lower() == ".json":
+                raise file.error(error.lineno - 1, f"not valid JSON: {error.msg}") from None
+            yield from _yaml_documents(file)
+    except RecursionError:
+        raise file.error(0, "nested too deeply") from None
+
+
+def _text_of(path: Path) -> str:
+    try:
+        with open(path, "rb") as file:
+            data = file.read(_MOST_BYTES + 1)
+    except OSError as error:
+        raise ManifestError(f"{path}: {error.strerror}") from None
+    if len(data) > _MOST_BYTES:
+        raise ManifestError(f"{path}: larger than {_MOST_BYTES // 2**20} MiB")
+    encoding = next((name for mark, name in _BYTE_ORDER_MARKS.items() if data.startswith(mark)), "utf-8")
+    # Names and labels are ASCII, so a comment in a legacy encoding can change nothing. `cat` leaves marks mid-file.
+    text = data.decode(encoding, errors="replace").replace("\ufeff", "")
+    return re.sub(r"\r+\n|\r", "\n", text).rstrip("\x1a")
+
+
+def _yaml_documents(file: _File) -> Iterator[Document]:
+    if odd := re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]", file.text):
+        raise file.error(file.text.count("\n", 0, odd.start()), f"not text: it holds the character {odd[0]!r}")
+    if odd := re.search(r"^ *\xa0", file.text, re.MULTILINE):
+        raise file.error(file.text.count("\n", 0, odd.start()), "indented with a no-break space; use plain spaces")
+    loader = _Loader(file.text)
+    try:
+        while loader.check_node():
+            node = loader.get_node()
+            yield Document(loader.construct_document(node), file, node)
+    except (yaml.YAMLError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)
+        raise file.error(mark.line if mark else 0, f"not valid YAML: {getattr(error, 'problem', error)}") from None
+
+
+def _json_documents(file: _File) -> Iterator[Document]:
+    """One value, or several in a row."""
+    end = 0
+    while start := re.compile(r"\S").search(file.text, end):
+        data, end = json.JSONDecoder().raw_decode(file.text, start.start())
+        try:
+            node = yaml.compose(file.text[start.start() : end].replace("\t", " "), _Loader)
+        except yaml.YAMLError:  # Only the line numbers are lost.
+            node = None
+        yield Document(data, file, node, file.text.count("\n", 0, start.start()))

@@ -1,0 +1,198 @@
+"""A NetworkPolicy and its parts, validated and defaulted as the API server does it."""
+
+import ipaddress
+import re
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, AliasChoices, BaseModel, ConfigDict, Field, PlainValidator, model_validator
+from pydantic.alias_generators import to_camel
+
+from netarena_gym.envs.k8s.model.ports import LAST_PORT, Protocol
+
+Direction = Literal["ingress", "egress"]
+DIRECTIONS: tuple[Direction, ...] = ("ingress", "egress")
+NAMESPACE_LABEL = "kubernetes.io/metadata.name"
+PEERS_FIELD = {"ingress": "from", "egress": "to"}
+
+_WORD = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+
+
+def _spelled(pattern: str, what: str) -> Callable[[str], str]:
+    spelling = re.compile(pattern)
+
+    def check(text: str) -> str:
+        if not spelling.fullmatch(text):
+            raise ValueError(f"{text!r} is not a valid {what}")
+        return text
+
+    return check
+
+
+def _number_or_name(port: object) -> int | str:
+    if type(port) is int and 1 <= port <= LAST_PORT:
+        return port
+    if isinstance(port, str) and re.fullmatch(r"(?=.*[a-z])[a-z0-9](?:[-a-z0-9]{0,13}[a-z0-9])?", port):
+        return port
+    raise ValueError(f"{port!r} is neither an unquoted number from 1 to {LAST_PORT} nor a port's name")
+
+
+def _cidr(text: str) -> str:
+    if "/" not in text:
+        raise ValueError(f"{text!r} lacks a prefix length, such as /32")
+    ipaddress.ip_network(text, strict=False)
+    return text
+
+
+Name = Annotated[str, AfterValidator(_spelled(r"[A-Za-z0-9][-A-Za-z0-9_.]{0,252}", "name"))]
+LabelKey = Annotated[str, AfterValidator(_spelled(rf"(?:[a-z0-9][-a-z0-9.]*/)?{_WORD}", "label key"))]
+LabelValue = Annotated[str, AfterValidator(_spelled(f"(?:{_WORD})?", "label value"))]
+Labels = dict[LabelKey, LabelValue]
+PortNumber = Annotated[int, Field(strict=True, ge=1, le=LAST_PORT)]
+PortOrName = Annotated[int | str, PlainValidator(_number_or_name)]
+Cidr = Annotated[str, AfterValidator(_cidr)]
+
+
+class Part(BaseModel):
+    """Immutable data, spelled as in a manifest."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_absent(cls, data: Any) -> Any:
+        return {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else data
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+class Expression(Part):
+    key: LabelKey
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    values: tuple[LabelValue, ...] = ()
+
+    @model_validator(mode="after")
+    def _values_suit_the_operator(self) -> Self:
+        if bool(self.values) != self.operator.endswith("In"):
+            raise ValueError(f"the operator {self.operator} {'takes no' if self.values else 'needs'} values")
+        return self
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        found = labels.get(self.key) in self.values if self.values else self.key in labels
+        return found == (self.operator in ("In", "Exists"))
+
+
+class Selector(Part):
+    match_labels: Labels = {}
+    match_expressions: tuple[Expression, ...] = ()
+
+    def __hash__(self) -> int:
+        return hash((frozenset(self.match_labels.items()), self.match_expressions))
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        return self.match_labels.items() <= labels.items() and all(e.matches(labels) for e in self.match_expressions)
+
+
+EVERYTHING = Selector()
+
+
+class IpBlock(Part):
+    cidr: Cidr
+    excepted: tuple[Cidr, ...] = Field(default=(), validation_alias="except", serialization_alias="except")
+
+
+class Peer(Part):
+    ip_block: IpBlock | None = None
+    namespace_selector: Selector | None = None
+    pod_selector: Selector | None = None
+
+    @model_validator(mode="after")
+    def _addresses_or_pods(self) -> Self:
+        if bool(self.ip_block) == bool(self.namespace_selector or self.pod_selector):
+            raise ValueError("a peer has either an ipBlock, or a podSelector, a namespaceSelector or both")
+        return self
+
+
+class PolicyPort(Part):
+    protocol: Protocol = "TCP"
+    port: PortOrName | None = None
+    end_port: PortNumber | None = None
+
+    @model_validator(mode="after")
+    def _range_runs_upwards(self) -> Self:
+        if self.end_port and not (isinstance(self.port, int) and self.port <= self.end_port):
+            raise ValueError("endPort needs a numeric port that is not above it")
+        return self
+
+
+class Rule(Part):
+    """No peers means every peer, and no ports means every port."""
+
+    peers: tuple[Peer, ...] = Field(default=(), validation_alias=AliasChoices("from", "to"))
+    ports: tuple[PolicyPort, ...] = ()
+
+
+class Named(Part):
+    namespace: Name
+    name: Name
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class Policy(Named):
+    pod_selector: Selector = EVERYTHING
+    policy_types: tuple[Literal["Ingress", "Egress"], ...]
+    ingress: tuple[Rule, ...] = ()
+    egress: tuple[Rule, ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_the_server_reads_it(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        for direction, other in (DIRECTIONS, DIRECTIONS[::-1]):
+            rules = data.get(direction)
+            if isinstance(rules, list) and any(isinstance(rule, dict) and PEERS_FIELD[other] in rule for rule in rules):
+                raise ValueError(f"an {direction} rule has {PEERS_FIELD[direction]!r}, not {PEERS_FIELD[other]!r}")
+        if data.get("policyTypes") or data.get("policy_types"):
+            return data
+        return {**data, "policyTypes": default_types(has_egress_rules=bool(data.get("egress")))}
+
+    def governs(self, direction: Direction) -> bool:
+        return direction.capitalize() in self.policy_types
+
+    def rules(self, direction: Direction) -> tuple[Rule, ...]:
+        return self.ingress if direction == "ingress" else self.egress
+
+    def spec(self) -> dict[str, Any]:
+        """As the API server stores it."""
+        spec = {"podSelector": {}, **self.model_dump(mode="json", exclude_defaults=True, exclude={"namespace", "name"})}
+        for direction in DIRECTIONS:
+            for rule in spec.get(direction, ()):
+                if "peers" in rule:
+                    rule[PEERS_FIELD[direction]] = rule.pop("peers")
+                if "ports" in rule:
+                    rule["ports"] = [{"protocol": "TCP", **port} for port in rule.pop("ports")]
+        return spec
+
+    def manifest(self) -> dict[str, Any]:
+        metadata = {"name": self.name, "namespace": self.namespace}
+        return {
+            "apiVersion": "networking.k8s.io/v1",
+            "kind": "NetworkPolicy",
+            "metadata": metadata,
+            "spec": self.spec(),
+        }
+
+    @classmethod
+    def read(cls, namespace: str, name: str, spec: Mapping[str, Any]) -> Self:
+        return cls.model_validate({**spec, "namespace": namespace, "name": name})
+
+
+def default_types(*, has_egress_rules: bool) -> tuple[str, ...]:
+    return ("Ingress", "Egress") if has_egress_rules else ("Ingress",)

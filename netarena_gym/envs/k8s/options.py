@@ -1,0 +1,39 @@
+"""The environment's own options."""
+
+import os
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from netarena_gym.core.options import Count, Options
+from netarena_gym.envs.k8s.apps import boutique
+
+FEWEST_SERVICES, MOST_SERVICES = 5, 120
+
+
+class K8sOptions(Options):
+    app: Literal["generated", "boutique"] = "generated"
+    services: Count | None = Field(default=None, ge=FEWEST_SERVICES, le=MOST_SERVICES)
+    """The size of a generated application. By default it grows with the level."""
+    manifests: tuple[Path, ...] | None = None
+    """Files or folders that hold your own application. What they allow is the intent."""
+
+    @field_validator("manifests", mode="before")
+    @classmethod
+    def _one_or_more_paths(cls, value: object) -> object:
+        paths = [value] if isinstance(value, str | os.PathLike) else value
+        if value is not None and not (isinstance(paths, list | tuple) and paths and all(paths)):
+            raise ValueError("give the path of a file or a folder, or a list of paths")
+        return paths
+
+    @model_validator(mode="after")
+    def _one_application(self) -> Self:
+        if self.manifests and (self.services or self.app != "generated"):
+            other = "services" if self.services else "app"
+            raise ValueError(f"the option manifests cannot be given with {other}: the manifests are the application")
+        if self.app == "boutique" and self.services not in (None, boutique.SERVICES):
+            raise ValueError(
+                f"app='boutique' has {boutique.SERVICES} services, so services={self.services} is impossible"
+            )
+        return self
