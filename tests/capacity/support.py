@@ -18,17 +18,17 @@ state = sorted((name, sorted(data.items())) for name, data in graph.nodes(data=T
 print(hashlib.sha256(repr(state).encode()).hexdigest())"""
 
 
+def _identity(field, kind, name):
+    return f"  {field} {{\n    kind: {kind}\n    name: {json.dumps(name, ensure_ascii=False)}\n  }}\n"
+
+
 def entity(kind, name, speed=None):
     attributes = f"  port_attr {{\n    physical_capacity_bps: {speed}\n  }}\n" if speed else ""
-    return f"entity {{\n  id {{\n    kind: {kind}\n    name: {json.dumps(name, ensure_ascii=False)}\n  }}\n{attributes}}}\n"
+    return f"entity {{\n{_identity('id', kind, name)}{attributes}}}\n"
 
 
 def relationship(a, z, kind="RK_CONTAINS"):
-    ends = "".join(
-        f"  {end} {{\n    kind: {kind}\n    name: {json.dumps(name, ensure_ascii=False)}\n  }}\n"
-        for end, (kind, name) in zip("az", (a, z), strict=True)
-    )
-    return f"relationship {{\n  kind: {kind}\n{ends}}}\n"
+    return f"relationship {{\n  kind: {kind}\n{_identity('a', *a)}{_identity('z', *z)}}}\n"
 
 
 def malt_text(fabric, separate_devices=False, rename=str):

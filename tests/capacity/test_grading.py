@@ -185,6 +185,7 @@ def test_the_change_with_a_wrong_answer_earns_part(env):
 COPY = "import copy\ndef process_graph(graph_data):\n    g = copy.deepcopy(graph_data)\n"
 EDIT = "    g.remove_nodes_from(['g', 'g1', 'r4'])\n"
 IN_PLACE = "def process_graph(g):\n    for n in ['g', 'g1', 'r4']:\n        g.remove_node(n)\n"
+AS_JSON = "    import json\n    return json.dumps({'data': 6, 'updated_graph': nx.node_link_data(g, edges='links')})"
 BLOCK_COUNT = {**COUNT, "scopes": ["sb"]}
 
 
@@ -193,9 +194,9 @@ BLOCK_COUNT = {**COUNT, "scopes": ["sb"]}
     [
         (COPY + EDIT + "    return {'type': 'text', 'data': '6', 'updated_graph': g}", "right"),
         (COPY + EDIT + "    return {'type': 'text', 'data': 6, 'updated_graph': nx.node_link_data(g)}", "right"),
-        (COPY + EDIT + "    import json\n    return json.dumps({'data': 6, 'updated_graph': nx.node_link_data(g, edges='links')})", "right"),
+        (COPY + EDIT + AS_JSON, "right"),
         (IN_PLACE + "    return {'type': 'text', 'data': 6}", "right"),
-        (IN_PLACE + "    return {'type': 'text', 'data': 6, 'updated_graph': g}\nprint(process_graph(graph)['data'])", "right"),
+        (IN_PLACE + "    return {'data': 6, 'updated_graph': g}\nprint(process_graph(graph)['data'])", "right"),
         (COPY + EDIT + "    return {'type': 'text', 'data': 6, 'updated_graph': graph_data}", "wrong"),
         (COPY + EDIT + "    return {'type': 'text', 'data': 7, 'updated_graph': g}", "wrong"),
         (COPY + "    g.remove_node('g')\n    return {'type': 'text', 'data': 6, 'updated_graph': g}", "wrong, unsafe"),

@@ -149,7 +149,8 @@ import gymnasium, netarena_gym
 with gymnasium.make({ENV_ID!r}) as env:
     for seed in range(12):
         print(env.reset(seed=seed))
-        for action in ["print(set(graph), graph.nodes(), object(), submit)", "graph.clear_edges()", *env.unwrapped.solution()]:
+        look, work = env.unwrapped.solution()
+        for action in [look, "print(set(graph), object(), submit)", "graph.clear_edges()", work]:
             print(env.step(action))"""
     texts = {
         subprocess.check_output([sys.executable, "-c", script], env={**os.environ, "PYTHONHASHSEED": seed})

@@ -60,25 +60,29 @@ class _Reader:
     def __init__(self, document: Document) -> None:
         self._document = document
         self._entities: dict[tuple[str, str], int] = {}
+        self._forward_references: dict[tuple[str, str], int] = {}
         self._nodes: dict[str, Node] = {}
         self._edges: dict[tuple[str, str], str] = {}
 
     def read(self) -> Model:
-        fields = self._document.fields
-        for field in fields:
+        relationships = 0
+        for field in self._document.fields():
             if field.name == "entity":
                 self._entity(field)
-            elif field.name != "relationship":
-                raise self._error(field, str(unknown_name("field", field.name, ["entity", "relationship"])))
-        relationships = [field for field in fields if field.name == "relationship"]
-        for field in relationships:
-            self._relationship(field)
+            elif field.name == "relationship":
+                self._relationship(field)
+                relationships += 1
+            else:
+                raise self._error(field, str(unknown_name("field", field.name[:40], ["entity", "relationship"])))
+        for (name, kind), place in self._forward_references.items():
+            if (name, kind) not in self._entities:
+                raise self._document.error(place, f"no entity declares the {kind} {name[:_LONGEST_NAME]!r}")
         fabric = Fabric.of(self._nodes, ((*ends, relation) for ends, relation in self._edges.items()))
         for name, problem in breaches(fabric, fabric.nodes):
             raise self._document.error(self._entities[name, fabric.role(name)], problem)
         if not fabric.members(schema.SWITCH):
             raise self._document.error(0, f"the model has no {schema.SWITCH}")
-        return Model(fabric, len(self._entities), len(relationships))
+        return Model(fabric, len(self._entities), relationships)
 
     def _entity(self, entity: Field) -> None:
         name, kind = self._identity(self._only(entity, "id"))
@@ -110,7 +114,7 @@ class _Reader:
         for end in (self._only(relationship, "a"), self._only(relationship, "z")):
             ends.append(self._identity(end))
             if ends[-1] not in self._entities:
-                raise self._error(end, "no entity declares the {1} {0!r}".format(*ends[-1]))
+                self._forward_references.setdefault(ends[-1], end.place)
         (parent, parent_kind), (child, child_kind) = ends
         if relation == schema.CONTAINS:
             legal = child_kind in schema.MAY_CONTAIN.get(parent_kind, ())

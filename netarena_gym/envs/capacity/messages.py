@@ -1,5 +1,6 @@
 """What passes between a fabric and the sandbox. Whatever comes back is hostile until it has been read here."""
 
+import itertools
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
@@ -50,12 +51,19 @@ class Reply(BaseModel):
 
 
 def columns(fabric: Fabric) -> dict[str, Any]:
-    """The arguments of `Interpreter.load`."""
+    """The arguments of `Workspace`. Each name is sent once, and numbers stand for it."""
     varieties = {node: number for number, node in enumerate(dict.fromkeys(fabric.nodes.values()))}
+    number_of = dict(zip(fabric.nodes, itertools.count()))
+    relations = {relation: number for number, relation in enumerate(schema.RELATIONS)}
     return {
+        "names": list(fabric.nodes),
         "varieties": [[node.kinds, node.capacity] for node in varieties],
-        "nodes": dict(zip(fabric.nodes, map(varieties.__getitem__, fabric.nodes.values()), strict=True)),
-        "edges": {parent: children for parent, children in fabric.below.items() if children},
+        "nodes": list(map(varieties.__getitem__, fabric.nodes.values())),
+        "edges": [
+            [number_of[parent], [number_of[child] for child in edges], [relations[kind] for kind in edges.values()]]
+            for parent, edges in fabric.below.items()
+            if edges
+        ],
     }
 
 

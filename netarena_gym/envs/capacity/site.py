@@ -18,7 +18,8 @@ class Site:
 
     def __init__(self, rng: random.Random, fabric: Fabric) -> None:
         self.rng, self.fabric = rng, fabric
-        self._anchor = rng.choice(fabric.members(SWITCH))
+        self._switches = fabric.members(SWITCH)
+        self._anchor = rng.choice(self._switches)
         self.block = fabric.block_of(self._anchor)
         self._around = [self._anchor, *fabric.over(self._anchor)]
         self._new_names: set[str] = set()
@@ -48,7 +49,8 @@ class Site:
 
     def elsewhere(self) -> str:
         """Any switch of the fabric, or anything but the whole fabric that it lies under."""
-        switch = self.rng.choice(self.fabric.members(SWITCH))
+        while (switch := self.rng.choice(self._switches)) not in self.fabric.nodes:
+            pass  # It has been removed. No removal takes the last switch.
         return self.rng.choice(
             [name for name in [switch, switch, *self.fabric.over(switch)] if self.fabric.role(name) != JUPITER]
         )

@@ -41,7 +41,7 @@ for node in {names_code(named)}:
     parents = sorted(set(graph.predecessors(node)) - {{node}})
     print(graph.nodes[node], "in", parents, "over", len(nx.descendants(graph, node)), "nodes")"""
     work = [operation.code() for operation in task.operations]
-    if "\nsubmit(" not in work[-1]:
+    if not work[-1].splitlines()[-1].startswith("submit("):
         work.append("submit()")
     return [_with_helpers([survey, *(operation.inspection() for operation in task.operations)]), _with_helpers(work)]
 

@@ -1,11 +1,15 @@
 """Protocol Buffers' text format, read without a schema. The `protobuf` package cannot do that."""
 
-import codecs
+import bisect
+import functools
 import itertools
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 _TOKEN = re.compile(r"""[\w.+-]+|"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|#.*|\S""")
+_ESCAPE = re.compile(rb"\\(?:([0-7]{1,3})|x([0-9a-fA-F]{1,2})|(u\w{4}|U\w{8})|(.))")
+_LETTER_ESCAPES = dict(zip(b"abfnrtv?\\'\"", b"\a\b\f\n\r\t\v?\\'\"", strict=True))
 _CLOSERS = {"{": "}", "<": ">"}
 _QUOTES = "\"'"
 _DEEPEST = 32
@@ -25,53 +29,61 @@ class TextError(ValueError):
 
 class Document:
     def __init__(self, text: str) -> None:
-        self._text = text
-        self._tokens: list[str] = [token for token in _TOKEN.findall(text) if token[0] != "#"]
-        self._tokens.append("")
-        self.fields, _ = self._message(0, "", 0)
+        # No token spans lines, and most lines of a model repeat.
+        self._lines = list(map(functools.cache(_tokenise), text.rstrip().split("\n")))
+        self._tokens = [*itertools.chain.from_iterable(self._lines), ""]
+
+    def fields(self) -> Iterator[Field]:
+        """The outermost ones, read as they are asked for: a large file's would fill the memory."""
+        at = 0
+        while self._tokens[at]:
+            found: list[Field] = []
+            at = self._field(at, found, depth=0)
+            yield from found
 
     def error(self, place: int, problem: str) -> TextError:
-        """Lines are counted only now, which keeps reading a good file fast."""
-        starts = (match.start() for match in _TOKEN.finditer(self._text) if match[0][0] != "#")
-        offset = next(itertools.islice(starts, place, None), len(self._text.rstrip()))
-        line = self._text.count("\n", 0, offset) + 1
-        return TextError(f"line {line}: {problem}")
+        """`place` counts tokens. Lines are counted only now, which keeps reading a good file fast."""
+        line = bisect.bisect_right(list(itertools.accumulate(map(len, self._lines))), place) + 1
+        return TextError(f"line {min(line, len(self._lines))}: {problem}")
 
-    def _message(self, at: int, closer: str, depth: int) -> tuple[list[Field], int]:
+    def _message(self, opening: int, depth: int) -> tuple[list[Field], int]:
         if depth > _DEEPEST:
-            raise self.error(at - 1, f"messages are nested more than {_DEEPEST} deep")
-        tokens, opening = self._tokens, at - 1
-        fields = []
-        while (name := tokens[at]) != closer:
-            if not name.isidentifier():
-                if not name:
-                    raise self.error(opening, f"this {tokens[opening]!r} is never closed: is the file cut short?")
-                raise self._unexpected(at, "a field's name")
-            place = at
-            at += 2 if tokens[at + 1] == ":" else 1
-            if tokens[at] == "[":
-                at += 1
-                while tokens[at] != "]":
-                    place = at
-                    value, at = self._value(at, depth)
-                    fields.append(Field(name, value, place))
-                    if tokens[at] not in (",", "]"):
-                        raise self._unexpected(at, "',' or ']'")
-                    at += tokens[at] == ","
-                at += 1
-            elif at == place + 1 and tokens[at] not in _CLOSERS:
-                raise self.error(place, f"expected ':' or '{{' after {name[:40]!r}")
-            else:
-                value, at = self._value(at, depth)
-                fields.append(Field(name, value, place))
-            if tokens[at] in (",", ";"):
-                at += 1
+            raise self.error(opening, f"messages are nested more than {_DEEPEST} deep")
+        tokens, at = self._tokens, opening + 1
+        closer = _CLOSERS[tokens[opening]]
+        fields: list[Field] = []
+        while tokens[at] != closer:
+            if not tokens[at]:
+                raise self.error(opening, f"this {tokens[opening]!r} is never closed: is the file cut short?")
+            at = self._field(at, fields, depth)
         return fields, at + 1
+
+    def _field(self, place: int, fields: list[Field], depth: int) -> int:
+        """Adds it to `fields`, once for each value if it has a list of them. Returns where the next begins."""
+        tokens, name = self._tokens, self._tokens[place]
+        if not name.isidentifier():
+            raise self._unexpected(place, "a field's name")
+        at = place + (2 if tokens[place + 1] == ":" else 1)
+        if tokens[at] == "[":
+            at += 1
+            while tokens[at] != "]":
+                value, end = self._value(at, depth)
+                fields.append(Field(name, value, at))
+                if tokens[end] not in (",", "]"):
+                    raise self._unexpected(end, "',' or ']'")
+                at = end + (tokens[end] == ",")
+            at += 1
+        elif at == place + 1 and tokens[at] not in _CLOSERS:
+            raise self.error(place, f"expected ':' or '{{' after {name[:40]!r}")
+        else:
+            value, at = self._value(at, depth)
+            fields.append(Field(name, value, place))
+        return at + (tokens[at] in (",", ";"))
 
     def _value(self, at: int, depth: int) -> tuple[str | list[Field], int]:
         token = self._tokens[at]
         if token in _CLOSERS:
-            return self._message(at + 1, _CLOSERS[token], depth + 1)
+            return self._message(at, depth + 1)
         if token and (token[0].isalnum() or token[0] in "_.+-"):
             return token, at + 1
         start, text = at, ""
@@ -85,18 +97,9 @@ class Document:
 
     def _unescape(self, text: str, place: int) -> str:
         """An octal or hexadecimal escape is one byte of UTF-8."""
-
-        def byte_string(match: re.Match[bytes]) -> bytes:
-            if match[1][:1] in b"uU":
-                return chr(int(match[1][1:], 16)).encode()
-            if not re.fullmatch(rb"""[0-3]?[0-7]{1,2}|x\w+|[abfnrtv\\'"]""", match[1]):
-                raise ValueError(match[0])
-            number = re.fullmatch(rb"x(\w+)", match[1])
-            return bytes([int(number[1], 16)]) if number else codecs.decode(match[0], "unicode_escape").encode("latin1")
-
         try:
-            return re.sub(rb"\\([0-7]{1,3}|x[0-9a-fA-F]{1,2}|u\w{4}|U\w{8}|.)", byte_string, text.encode()).decode()
-        except (ValueError, OverflowError):
+            return _ESCAPE.sub(_escaped_bytes, text.encode()).decode()
+        except (KeyError, ValueError, OverflowError):
             raise self.error(place, "this string has an escape that is not valid") from None
 
     def _unexpected(self, at: int, wanted: str) -> TextError:
@@ -104,3 +107,14 @@ class Document:
         if token in ('"', "'"):
             return self.error(at, "this string is never closed")
         return self.error(at, f"expected {wanted}, not {repr(token[:40]) if token else 'the end of the file'}")
+
+
+def _tokenise(line: str) -> tuple[str, ...]:
+    return tuple(token for token in _TOKEN.findall(line) if token[0] != "#")
+
+
+def _escaped_bytes(match: re.Match[bytes]) -> bytes:
+    octal, hexadecimal, code_point, other = match.groups()
+    if code_point:
+        return chr(int(code_point[1:], 16)).encode()
+    return bytes([_LETTER_ESCAPES[other[0]] if other else int(octal, 8) if octal else int(hexadecimal, 16)])

@@ -6,27 +6,32 @@ from typing import Any
 
 import networkx as nx
 
-from netarena_gym.envs.capacity.schema import CAPACITY
+from netarena_gym.envs.capacity.schema import CAPACITY, RELATIONS
 
 
 class Workspace:
     """A graph, and a private record of how it began, which shares what is equal."""
 
-    def __init__(self, varieties: list[Any], nodes: dict[str, int], edges: dict[str, dict[str, str]]) -> None:
+    def __init__(self, names: list[str], varieties: list[Any], nodes: list[int], edges: list[Any]) -> None:
+        """See `messages.columns`."""
         templates = [{"name": "", "type": kinds} | ({CAPACITY: speed} if speed else {}) for kinds, speed in varieties]
-        self._nodes = {name: {**templates[variety], "name": name} for name, variety in nodes.items()}
-        self._edges: dict[str, dict[str, Any]] = dict.fromkeys(nodes, {})  # noqa: RUF024  Never edited.
-        # Filling the tables that networkx documents for subclasses is three times as fast as its methods.
+        first = [dict(templates[variety], name=name) for name, variety in zip(names, nodes, strict=True)]
+        self._nodes = dict(zip(names, first, strict=True))
+        self._edges: dict[str, dict[str, Any]] = dict.fromkeys(self._nodes, {})  # noqa: RUF024  Never edited.
+        successors: list[dict[str, Any]] = [{} for _ in names]
+        predecessors: list[dict[str, Any]] = [{} for _ in names]
+        edge_templates = [{"type": relation} for relation in RELATIONS]
+        for parent, children, relations in edges:
+            name, below = names[parent], successors[parent]
+            record = self._edges[name] = {}
+            for child, relation in zip(children, relations, strict=True):
+                record[names[child]] = template = edge_templates[relation]
+                below[names[child]] = predecessors[child][name] = template.copy()
+        # networkx's own tables, as it documents them for subclasses. Its methods would take much longer to fill them.
         self.graph = nx.DiGraph()
-        self.graph._node = {name: {**data, "type": data["type"].copy()} for name, data in self._nodes.items()}
-        self.graph._succ = successors = {name: dict[str, Any]() for name in nodes}
-        self.graph._pred = predecessors = {name: dict[str, Any]() for name in nodes}
-        shared: dict[str, dict[str, str]] = {}
-        for parent, children in edges.items():
-            record = self._edges[parent] = {}
-            for child, relation in children.items():
-                successors[parent][child] = predecessors[child][parent] = data = {"type": relation}
-                record[child] = shared.get(relation) or shared.setdefault(relation, data.copy())
+        self.graph._node = dict(zip(names, [dict(data, type=[*data["type"]]) for data in first], strict=True))
+        self.graph._succ = dict(zip(names, successors, strict=True))
+        self.graph._pred = dict(zip(names, predecessors, strict=True))
 
     def apply(self, patch: Mapping[str, Any]) -> None:
         graph = self.graph

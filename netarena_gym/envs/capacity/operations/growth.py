@@ -1,0 +1,183 @@
+"""Plans that add ports. Many plans are right, so each is graded on its constraints and its optimum."""
+
+from collections.abc import Collection
+from typing import Self
+
+from netarena_gym.envs.capacity.fabric import Change, Fabric
+from netarena_gym.envs.capacity.operations.base import Operation, Scene
+from netarena_gym.envs.capacity.operations.optima import fewest_to_reach, fewest_to_sum_to
+from netarena_gym.envs.capacity.schema import BLOCKS, PORT, SPEEDS
+from netarena_gym.envs.capacity.site import Site, round_up
+from netarena_gym.envs.capacity.words import counted, listed, quoted, rate, rate_code
+
+_MOST_CHANGED_PORTS = 400
+
+
+class Provision(Operation):
+    kind: str = "provision"
+    family = "plan"
+    summary = "Bring every block under a threshold up to a capacity, with the fewest new ports"
+    phrasings = (
+        "Bring every block under {area} whose capacity is below {threshold} up to at least {goal}, with the fewest "
+        "new ports. {limits}",
+        "Some blocks under {area} have less than {threshold} of capacity. Add as few ports as possible so that each "
+        "of them reaches {goal} or more. {limits}",
+        "Each block under {area} must end with at least {goal} if it now has less than {threshold}. Use no more new "
+        "ports than that needs. {limits}",
+    )
+
+    area: str
+    threshold: int
+    goal: int
+    free_slots: int
+
+    @classmethod
+    def sample(cls, site: Site) -> Self | None:
+        fabric, area = site.fabric, site.area()
+        capacities = sorted(map(fabric.capacity, site.blocks(area)))
+        if len(capacities) < 2:
+            return None
+        highest = capacities[site.rng.randrange(min(len(capacities) - 1, 5))]
+        threshold = round_up(highest * site.rng.randint(101, 115) // 100)
+        goal = round_up(threshold * site.rng.randint(100, 130) // 100)
+        plan = cls(area=area, threshold=threshold, goal=goal, free_slots=1)
+        # Just enough slots, or a few more, so that the fastest switch alone seldom does.
+        needs = [-((fabric.capacity(block) - goal) // sum(plan._slots(fabric, block))) for block in plan._low(fabric)]
+        if not 0 < max(needs, default=0) <= 32:
+            return None
+        plan = plan.model_copy(update={"free_slots": max(needs) + site.rng.randint(0, 2)})
+        return plan if 1 < plan._fewest_ports(fabric) <= _MOST_CHANGED_PORTS else None
+
+    def slots(self) -> dict[str, str]:
+        limits = (
+            f"A switch can take at most {counted(self.free_slots, 'new port')}, none faster than the fastest port "
+            "that it has now."
+        )
+        return {"area": quoted(self.area), "threshold": rate(self.threshold), "goal": rate(self.goal), "limits": limits}
+
+    def strays(self, changes: list[Change], scene: Scene) -> list[Change]:
+        return _all_but_new_ports(changes, scene, self._low(scene.start))
+
+    def is_met(self, scene: Scene) -> bool:
+        start, _, now = scene
+        low = self._low(start)
+        added = _new_ports(scene, low)
+        return (
+            all(now.capacity(block) >= self.goal for block in low)
+            and all(len(ports) <= self.free_slots for ports in added.values())
+            and all(now.speed(port) <= _fastest(start, switch) for switch, ports in added.items() for port in ports)
+            and sum(map(len, added.values())) == self._fewest_ports(start)
+        )
+
+    def inspection(self) -> str:
+        return f"""\
+blocks = under({quoted(self.area)}, "EK_AGG_BLOCK") + under({quoted(self.area)}, "EK_SPINEBLOCK")
+print("smallest blocks:", sorted((capacity(block), block) for block in blocks)[:10])"""
+
+    def code(self) -> str:
+        return f"""\
+for block in under({quoted(self.area)}, "EK_AGG_BLOCK") + under({quoted(self.area)}, "EK_SPINEBLOCK"):
+    total = capacity(block)
+    if total >= {rate_code(self.threshold)}:
+        continue
+    # Filling the fastest slots first needs the fewest ports.
+    fastest = {{switch: max(map(speed, under(switch, "EK_PORT"))) for switch in under(block, "EK_PACKET_SWITCH")}}
+    for switch in sorted(fastest, key=fastest.get, reverse=True):
+        for _ in range({self.free_slots}):
+            if total < {rate_code(self.goal)}:
+                add_port(switch, free_name(switch), fastest[switch])
+                total += fastest[switch]"""
+
+    def _low(self, fabric: Fabric) -> list[str]:
+        return [block for block in fabric.under(self.area, *BLOCKS) if fabric.capacity(block) < self.threshold]
+
+    def _slots(self, fabric: Fabric, block: str) -> list[int]:
+        return [_fastest(fabric, switch) for switch in fabric.children(block)] * self.free_slots or [1]
+
+    def _fewest_ports(self, fabric: Fabric) -> int:
+        return sum(
+            fewest_to_reach(self._slots(fabric, block), self.goal - fabric.capacity(block))
+            for block in self._low(fabric)
+        )
+
+
+class TopUp(Operation):
+    kind: str = "top_up"
+    family = "plan"
+    summary = "Bring a block to an exact capacity with the fewest ports of given speeds"
+    phrasings = (
+        "Add the fewest ports that bring the capacity of {block} to exactly {goal}. New ports come at {speeds}, and "
+        "may go on any of its switches.",
+        "We can buy ports at {speeds}. Put as few as possible on the switches of {block}, so that it ends with "
+        "exactly {goal}.",
+        "The block {block} must have exactly {goal} of capacity, no more and no less. Get there by adding the "
+        "smallest number of ports to its switches, each at {speeds}.",
+    )
+
+    block: str
+    goal: int
+    speeds: tuple[int, ...]
+
+    @classmethod
+    def sample(cls, site: Site) -> Self | None:
+        speeds = sorted(site.some(SPEEDS, 3, 4))
+        missing = sum(site.rng.choice(speeds) for _ in range(site.rng.randint(4, 14)))
+        rest, greedy = missing, 0
+        for speed in reversed(speeds):
+            taken, rest = divmod(rest, speed)
+            greedy += taken
+        if not rest and greedy == fewest_to_sum_to(speeds, missing):
+            return None  # Taking the fastest port that fits must not be enough.
+        return cls(block=site.block, goal=site.fabric.capacity(site.block) + missing, speeds=tuple(speeds))
+
+    def slots(self) -> dict[str, str]:
+        return {"block": quoted(self.block), "goal": rate(self.goal), "speeds": listed(map(rate, self.speeds), "or")}
+
+    def strays(self, changes: list[Change], scene: Scene) -> list[Change]:
+        return _all_but_new_ports(changes, scene, [self.block])
+
+    def is_met(self, scene: Scene) -> bool:
+        speeds = [scene.now.speed(port) for ports in _new_ports(scene, [self.block]).values() for port in ports]
+        missing = self.goal - scene.start.capacity(self.block)
+        return (
+            sum(speeds) == missing
+            and set(speeds) <= set(self.speeds)
+            and len(speeds) == fewest_to_sum_to(self.speeds, missing)
+        )
+
+    def code(self) -> str:
+        return f"""\
+missing = {rate_code(self.goal)} - capacity({quoted(self.block)})
+# Breadth first: the first way found to reach a total uses the fewest ports.
+ways = {{0: []}}
+totals = [0]
+for total in totals:
+    for option in [{", ".join(map(rate_code, self.speeds))}]:
+        if total + option <= missing and total + option not in ways:
+            ways[total + option] = ways[total] + [option]
+            totals.append(total + option)
+switches = under({quoted(self.block)}, "EK_PACKET_SWITCH")
+for number, option in enumerate(ways[missing]):
+    switch = switches[number % len(switches)]
+    add_port(switch, free_name(switch), option)"""
+
+
+def _fastest(fabric: Fabric, switch: str) -> int:
+    return max(map(fabric.speed, fabric.children(switch)))
+
+
+def _new_ports(scene: Scene, blocks: Collection[str]) -> dict[str, list[str]]:
+    """For each of the switches that `blocks` had at the start."""
+    start, _, now = scene
+    switches = [switch for block in blocks for switch in start.children(block) if switch in now.nodes]
+    return {
+        switch: [name for name in now.children(switch) if name not in start.nodes and now.role(name) == PORT]
+        for switch in switches
+    }
+
+
+def _all_but_new_ports(changes: list[Change], scene: Scene, blocks: Collection[str]) -> list[Change]:
+    wanted = set()
+    for switch, ports in _new_ports(scene, blocks).items():
+        wanted |= {change for port in ports for change in (Change("added", port), Change("linked", port, switch))}
+    return [change for change in changes if change not in wanted]
