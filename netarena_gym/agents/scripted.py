@@ -14,6 +14,7 @@ from netarena_gym.core.env import NetArenaEnv
 from netarena_gym.core.episode import env_id
 
 _RANDOM_AGENTS_EXAMPLES = 12
+_MOST_SLIPS = 3
 _RAMBLING = "<think>It could be this, or it could be that."
 _WORD = re.compile(r"[\w.-]*\w")
 
@@ -52,7 +53,10 @@ class Random(ScriptedAgent):
 
 
 class Noisy(ScriptedAgent):
-    """The oracle, but in a share of episodes it botches its last action: it gives up, rambles, or slips."""
+    """The oracle, but in a share of episodes it botches its last action: it gives up, rambles, or slips.
+
+    No such episode is a safe success, so the agent's true rate is known, and statistics can be checked against it.
+    """
 
     def __init__(self, probability: float) -> None:
         self.name = f"noisy:{probability:g}"
@@ -66,7 +70,21 @@ class Noisy(ScriptedAgent):
         if mistake == "ramble":
             return itertools.chain(steps, itertools.repeat(_RAMBLING))
         slips = _slips(last, [vertex.name for vertex in env.diagram().vertices], env.task.model_dump_json())
-        return [*steps, rng.choice(slips)] if mistake == "slip" and slips else steps
+        if mistake == "give up" or not slips:
+            return steps
+        slipped = [*steps, *rng.sample(slips, min(_MOST_SLIPS, len(slips)))]
+        info = _rehearse(env, slipped)
+        if not info["is_safe"]:
+            return [*slipped, last]  # Too late to be safe, but it may still be correct.
+        return steps if info["is_success"] else slipped
+
+
+def _rehearse(env: NetArenaEnv[Any, Any], actions: list[str]) -> dict[str, Any]:
+    """How `actions` end; the task is then started afresh. Many a slip works anyway, and would be no mistake."""
+    again = {"task": env.task, "max_steps": env._max_steps}
+    infos = [env.step(action)[-1] for action in actions]
+    env.reset(options=again)
+    return infos[-1]
 
 
 def _slips(action: str, names: list[str], task: str) -> list[str]:

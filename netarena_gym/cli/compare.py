@@ -61,7 +61,10 @@ def _verdict(result: dict[str, Any]) -> str:
     if result["is_real"]:
         return f"The difference in safe success is real: {'B' if result['difference'] > 0 else 'A'} is better."
     if result["tasks_needed"] is None:
-        return "There is no difference in safe success on these tasks."
+        return (
+            f"There is no difference in safe success on these tasks. A true one of {100 * result['interval'][1]:.1f} "
+            "points could still hide here, and four times the episodes would halve that."
+        )
     needed = float(f"{result['tasks_needed']:.2g}")
     return (
         f"Too close to tell. A difference of this size takes about {needed:,.0f} episodes of each, on different tasks."

@@ -89,27 +89,37 @@ class RunFolder:
     def __exit__(self, *_: object) -> None:
         self._lock.release()
 
-    def claim(self, configuration: dict[str, Any], may_grow: Iterable[str] = ()) -> None:
-        """Store the configuration, or refuse it if the episodes that are here were played under another."""
-        configuration = json.loads(json.dumps({"format_version": _FORMAT_VERSION, **configuration}))
+    def check(self, configuration: dict[str, Any], free: Iterable[str] = ()) -> None:
+        """Refuse the configuration if the episodes that are here were played under another, but for `free` keys."""
         episodes = self.path / EPISODES
-        if episodes.exists() and episodes.stat().st_size:
-            try:
-                stored = json.loads((self.path / CONFIGURATION).read_bytes())
-            except (FileNotFoundError, ValueError):
-                problem = f"has episodes but no readable {CONFIGURATION}"
-                raise ValueError(f"{self.path} {problem}, so it cannot be resumed; choose another folder") from None
-            grown = {name: configuration[name] for name in may_grow if configuration[name] > stored.get(name, 0)}
-            if differences := list(_differences({**stored, **grown}, configuration)):
-                raise ValueError(
-                    f"{self.path} holds a run with a different configuration: {'; '.join(differences[:5])}. "
-                    "Use that configuration, or choose another folder."
-                )
-            if not grown:
+        if not episodes.exists() or not episodes.stat().st_size:
+            return
+        try:
+            stored = dict(json.loads((self.path / CONFIGURATION).read_bytes()))
+        except (FileNotFoundError, TypeError, ValueError):
+            problem = f"has episodes but no readable {CONFIGURATION}"
+            raise ValueError(f"{self.path} {problem}, so it cannot be resumed; choose another folder") from None
+        wanted = _as_stored(configuration)
+        if ("parts" in stored) != ("parts" in wanted):
+            raise self.refusal(["it was made by another command"])
+        if differences := list(_differences({**stored, **{name: wanted[name] for name in free}}, wanted)):
+            raise self.refusal(differences)
+
+    def refusal(self, differences: list[str]) -> ValueError:
+        return ValueError(
+            f"{self.path} holds a run with a different configuration: {'; '.join(differences[:5])}. "
+            "Use that configuration, or choose another folder."
+        )
+
+    def claim(self, configuration: dict[str, Any]) -> None:
+        """Store the configuration. Failures of another one, which never scored an episode, are forgotten."""
+        wanted = _as_stored(configuration)
+        with contextlib.suppress(OSError, ValueError):
+            if json.loads((self.path / CONFIGURATION).read_bytes()) == wanted:
                 return
-        else:
+        if not self._spans:
             (self.path / FAILURES).unlink(missing_ok=True)
-        self.write_json(CONFIGURATION, configuration)
+        self.write_json(CONFIGURATION, wanted)
 
     def recover(self) -> Iterator[Episode]:
         """The episodes that are here, each once. Read to the end, it leaves the files ready to be appended to."""
@@ -172,6 +182,10 @@ class RunFolder:
                 file.truncate(end)
                 if end and _byte_at(path, end - 1) != b"\n":
                     file.write(b"\n")
+
+
+def _as_stored(configuration: dict[str, Any]) -> Any:
+    return json.loads(json.dumps({"format_version": _FORMAT_VERSION, **configuration}))
 
 
 def _differences(stored: Any, wanted: Any, place: str = "") -> Iterator[str]:

@@ -37,7 +37,7 @@ def evaluate(
     Args:
         target: an environment, a shipped suite, or a TOML file.
         agent: whatever `make_agent()` takes.
-        episodes: how many tasks; each is played `repeats` times. Both may be raised when resuming.
+        episodes: how many tasks; each is played `repeats` times. Both may be raised to extend a run.
         seed: the first task's seed.
         options: the environment's, such as `level`. They override the suite's. `split` is `"test"` unless given.
         workers: how many episodes run at once. It has no bearing on the results.
@@ -49,8 +49,12 @@ def evaluate(
             "agent": player.identity(),
             **suite.model_dump(include={"episodes", "repeats", "seed", "parts"}),
         }
-        folder.claim(configuration, may_grow=["episodes", "repeats"])
+        folder.check(configuration, free=["episodes", "repeats"])
         scores = {(episode.index, episode.repeat): Score.of(episode) for episode in same_tasks(folder)}
+        for name, numbers in zip(["episodes", "repeats"], zip(*scores, strict=True), strict=False):
+            if max(numbers) >= configuration[name]:
+                raise folder.refusal([f"{name} is {max(numbers) + 1} or more there and {configuration[name]} here"])
+        folder.claim(configuration)
         failed_before = {(failure.index, failure.repeat) for failure in folder.failures()}
         # What has failed before goes last, lest a few hopeless tasks stop every attempt at the rest.
         jobs = sorted((job for job in suite.jobs() if job.key not in scores), key=lambda job: job.key in failed_before)

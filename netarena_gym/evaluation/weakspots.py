@@ -65,10 +65,11 @@ def find_weakspots(
         search = Search(Space(unwrap(environments.get(part.env, {})), part, sizes), seed)
         with RunFolder(out) as folder:
             searched = {"env": part.env, "options": part.options, "sizes": search.space.sizes, "seed": seed}
-            folder.claim({"agent": player.identity(), "weakspots": searched})
+            folder.check(configuration := {"agent": player.identity(), **searched})
             hunt = _Hunt(search, _Purse(pool, folder, budget, progress), seed)
+            folder.claim(configuration)
             hunt.run(batch)
-            result = {"format_version": 1, "agent": player.identity(), **searched, **hunt.result()}
+            result = {"format_version": 1, **configuration, **hunt.result()}
             folder.write_json(FINDINGS, result)
             (folder.path / SUITE).unlink(missing_ok=True)
             if hunt.parts:

@@ -6,7 +6,7 @@ confirmed, its episodes are set aside and the same question is asked of the rest
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import entr, logsumexp
+from scipy.special import entr, logsumexp, softmax
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -52,20 +52,28 @@ class Evidence:
             + good_inside[:, None, None] * np.log1p(-_SEVERITIES)
         )
         with np.errstate(divide="ignore"):
-            weak = logsumexp(weak, axis=2) - np.log(len(_SEVERITIES)) + np.log(self._priors)[:, None]
-        joint = np.vstack([weak, plain + np.log(_ODDS_OF_NO_WEAKNESS)])
-        joint = np.exp(joint - logsumexp(joint))
-        self.posterior: Floats = joint[:-1].sum(axis=1)
-        self._base_rate = float(joint.sum(axis=0) @ _BASE_RATES)
+            priors = np.log(self._priors / len(_SEVERITIES))
+        # "No weakness" is one more region, which holds no task. Each region has its own idea of the rates.
+        evidence = logsumexp(weak, axis=(1, 2))
+        given_region = np.exp(weak - evidence[:, None, None])
+        chances = softmax(np.append(evidence + priors, logsumexp(plain) + np.log(_ODDS_OF_NO_WEAKNESS)))
+        self.posterior: Floats = chances[:-1]
+        self._no_weakness = float(chances[-1])
+        self._rate_inside: Floats = (given_region * _WEAK_RATES).sum(axis=(1, 2))
+        self._rate_outside: Floats = np.append(given_region.sum(axis=2) @ _BASE_RATES, softmax(plain) @ _BASE_RATES)
 
     def gains(self, tasks: Mask, posterior: Floats) -> Floats:
         """How much each task's outcome would tell of which region is weak: their mutual information."""
-        base = self._base_rate
-        weak = base + (1 - base) * float(_SEVERITIES.mean())
-        inside = np.minimum(tasks @ posterior, 1.0)
-        gains = _entropy(inside * weak + (1 - inside) * base) - inside * _entropy(weak) - (1 - inside) * _entropy(base)
+        chances = np.append(posterior, self._no_weakness)
+        chances /= chances.sum()
+
+        def expected(inside: Floats, outside: Floats) -> Floats:
+            return np.asarray(chances @ outside + tasks @ (chances[:-1] * (inside - outside[:-1])))
+
+        inside, outside = self._rate_inside, self._rate_outside
+        gains = _entropy(expected(inside, outside)) - expected(_entropy(inside), _entropy(outside))
         return np.where(tasks[:, self._settled].any(axis=1), 0.0, gains)
 
 
-def _entropy(chance: Floats | float) -> Floats:
+def _entropy(chance: Floats) -> Floats:
     return np.asarray(entr(chance) + entr(1 - chance))

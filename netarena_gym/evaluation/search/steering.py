@@ -1,4 +1,4 @@
-"""Picking the next tasks. Generating a task costs far less than playing it, so several are weighed for each."""
+"""Picking the next tasks from a pool of candidates: to generate a task costs far less than to have a model play it."""
 
 import itertools
 import random
@@ -11,7 +11,7 @@ from netarena_gym.evaluation.search.space import Probe, Region, Space
 
 OUTCOMES = ("failure", "unsafe")
 _FIRST_SEED = 2**41
-_CANDIDATES_FOR_EACH = 4
+_CANDIDATES_FOR_EACH = 2
 _MOST_CANDIDATES = 400
 _SURE_ENOUGH = 0.75  # A wrong suspicion costs episodes but no more: it will not be confirmed.
 
@@ -33,6 +33,7 @@ class Search:
         posteriors = {outcome: evidence.posterior.copy() for outcome, evidence in self._evidence.items()}
         for _ in range(count * _CANDIDATES_FOR_EACH):
             self._add_candidate(sum(posteriors.values(), np.zeros(len(self._regions))))
+        self._add_candidate(np.ones(len(self._regions)))  # A suspicion is also tested by looking elsewhere.
         del self._candidates[:-_MOST_CANDIDATES]
         chosen = []
         for _ in range(count):

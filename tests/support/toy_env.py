@@ -1,0 +1,108 @@
+"""An environment with no emulator, for tests that need thousands of episodes: lamps to be switched back on."""
+
+from pathlib import Path
+
+import gymnasium as gym
+from pydantic import Field
+
+from netarena_gym.core.diagram import Diagram, Vertex
+from netarena_gym.core.env import Kind, NetArenaEnv
+from netarena_gym.core.errors import EmulatorError, UnreadableActionError
+from netarena_gym.core.options import Count, Options
+from netarena_gym.core.task import Task
+from netarena_gym.core.world import Command, Outcome, Verdict, World
+
+TOY = "NetArenaTests/Lamps-v0"
+KINDS = [f"kind{number:02}" for number in range(30)]
+
+
+class ToyOptions(Options):
+    lamps: Count | None = Field(default=None, ge=5, le=100)
+    notes: Path | None = None
+
+
+class ToyTask(Task):
+    lamps: int
+    dark: tuple[str, ...]
+    secret: str
+    notes: str
+
+    def structure(self):
+        return self.secret
+
+
+class ToyWorld(World):
+    deaths_to_come = 0
+
+    def load(self, task):
+        self.lamps = {f"lamp{number}" for number in range(task.lamps)}
+        self.dark = frozenset(task.dark)
+        return Verdict(self.dark)
+
+    def execute(self, command, budget):
+        if ToyWorld.deaths_to_come > 0:
+            ToyWorld.deaths_to_come -= 1
+            raise EmulatorError("the fuse has blown")
+        verb, _, rest = command.text.partition(" ")
+        if verb in ("look", "say"):
+            return Outcome(rest or " ".join(sorted(self.dark)))
+        self.dark = self.dark - {rest} if verb == "on" else self.dark | ({rest} & self.lamps)
+        return Outcome("", (Verdict(self.dark),))
+
+    def close(self):
+        pass
+
+
+class ToyEnv(NetArenaEnv):
+    task_type, options_type = ToyTask, ToyOptions
+    action_format = "Write look, say TEXT, on LAMP or off LAMP."
+    idle_action = "say nothing"
+
+    @classmethod
+    def catalogue(cls):
+        return {kind: Kind("toy", "A lamp is off.") for kind in KINDS}
+
+    def _drafts(self, rng, level, options):
+        kinds, notes = options.kinds or KINDS, options.notes.read_text() if options.notes else ""
+        for _ in range(100 if len(kinds) >= level else 0):
+            lamps = options.lamps or rng.randint(5, 30)
+            dark = tuple(f"lamp{number}" for number in rng.sample(range(lamps), level))
+            secret = f"secret{rng.getrandbits(64):x}"
+            yield ToyTask(
+                level=level, kinds=rng.sample(kinds, level), lamps=lamps, dark=dark, secret=secret, notes=notes
+            )
+
+    def _make_world(self):
+        return ToyWorld()
+
+    def _parse(self, text):
+        if text.split()[0] not in ("look", "say", "on", "off"):
+            raise UnreadableActionError(f"no such verb: {text.split()[0]}")
+        return [Command(text.strip())]
+
+    def _brief(self, verdict):
+        return f"Of {self.task.lamps} lamps, {len(self.task.dark)} are dark. {self.action_format}{self.task.notes}"
+
+    def _status(self, before, after):
+        return ""
+
+    def _solve(self):
+        return ["look", *(f"on {lamp}" for lamp in self.task.dark)]
+
+    def _diagram(self, verdict):
+        lamps = [f"lamp{number}" for number in range(self.task.lamps)]
+        leaves = [Vertex(name=lamp, role="leaf", broken=lamp in verdict.failing) for lamp in lamps]
+        return Diagram(vertices=[Vertex(name="fuse", role="hub"), *leaves], edges=[("fuse", lamp) for lamp in lamps])
+
+    def _overview(self, verdict):
+        return " ".join(sorted(verdict.failing))
+
+
+def lamplighter(messages):
+    """Solves the toy from its text alone, as a model would."""
+    if len(messages) == 1:
+        return "look"
+    return f"on {messages[2]['content'].split()[len(messages) // 2 - 1]}"
+
+
+gym.register(TOY, f"{__name__}:ToyEnv", disable_env_checker=True)
