@@ -140,6 +140,11 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
         return self._current.task
 
     @property
+    def max_steps(self) -> int:
+        """The current episode's limit."""
+        return self._current.max_steps
+
+    @property
     def effects(self) -> tuple[Effect, ...]:
         """Each command of the last step, with its output and what it broke or mended."""
         return self._current.effects

@@ -53,4 +53,10 @@ def environment_id(name: str) -> str:
 
 def make(name: str, **options: Any) -> gym.Env[str, str]:
     """`gym.make`, by command-line name or ID."""
-    return gym.make(environment_id(name), **options)
+    from netarena_gym.core.env import NetArenaEnv
+
+    env = gym.make(environment_id(name), **options)
+    if not isinstance(env.unwrapped, NetArenaEnv):
+        env.close()
+        raise ValueError(f"{name} is not a NetArena environment")
+    return env

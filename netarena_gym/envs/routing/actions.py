@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Set
-from typing import Any
+from typing import Any, NamedTuple
 
 from netarena_gym.core.errors import UnreadableActionError
 from netarena_gym.core.limits import ACTION_COMMANDS
@@ -19,9 +19,18 @@ _ADDRESSED = re.compile(
 )
 _LOOKS_LIKE_A_NODE = re.compile(r"[rhs]\d+")
 _FIRST_WORD = re.compile(r"[ \t]*(?:[$] +)?(?:/[\w/]*/)?([\w.-]*)(=?)")
+# After "h1:", what starts with a capital or a number, or ends like a sentence, is a remark and not a missing program.
+_PROSE = re.compile(r"[A-Z0-9]|[a-z][\w ,'/()-]*[a-z)][.!?]$")
 _SHELL_WORDS = frozenset({"for", "while", "until", "if", "case", "cd", "export", "eval", "exec", "set", "type"})
 _JSON_START = re.compile(r"^[ \t]*\[?\s*\{|\{(?=\s*\"(?:machine|node|command)\")", re.MULTILINE)
 _MOST_JSON_STARTS = 20
+
+
+class _Address(NamedTuple):
+    node: str
+    rest: str
+    marked: bool
+    """A colon or a prompt follows the node's name."""
 
 
 def parse(text: str, nodes: Collection[str], programs: Set[str]) -> list[Command]:
@@ -37,19 +46,16 @@ def _from_lines(lines: list[str], nodes: Collection[str], programs: Set[str]) ->
         word = _FIRST_WORD.match(text)
         return bool(word and (word[1] in programs or (word[1] and word[2])))
 
-    addressed = [_addressed(line, nodes) for line in lines]
-    # "r0: looks fine" is prose where real commands follow, and a command that is not found where none does.
-    marked = [number for number, match in enumerate(addressed) if match and match[2]]
-    certain = [number for number, match in enumerate(addressed) if match and runs_a_program(match[1])]
     commands: list[Command] = []
-    position = (certain or marked or [len(lines)])[0]
+    node, position = None, 0
     while position < len(lines) and len(commands) <= ACTION_COMMANDS:
-        match = addressed[position]
-        if match and (match[2] or runs_a_program(match[1])):
-            node, first = match[0], match[1]
-        elif runs_a_program(lines[position]):  # A further line for the same node.
-            node, first = str(commands[-1].node), lines[position].strip().removeprefix("$ ")
-        else:
+        first = lines[position].strip().removeprefix("$ ")
+        address = _address(lines[position], nodes)
+        if address and (runs_a_program(address.rest) or (address.marked and not _PROSE.match(address.rest))):
+            node, first = address.node, address.rest
+        elif not runs_a_program(first):  # Otherwise it is a further line for the same node.
+            first = ""
+        if not (node and first):
             position += 1
             continue
         rest = [first, *lines[position + 1 :]]
@@ -59,18 +65,14 @@ def _from_lines(lines: list[str], nodes: Collection[str], programs: Set[str]) ->
     return commands
 
 
-def _addressed(line: str, nodes: Collection[str]) -> tuple[str, str, bool] | None:
-    """The node, the rest of the line, and whether a colon or a prompt stood between them."""
+def _address(line: str, nodes: Collection[str]) -> _Address | None:
     match = _ADDRESSED.fullmatch(line)
-    if not match or not match["rest"].strip():
-        return None
-    node = match["node"].lower()
-    if node not in nodes and not _LOOKS_LIKE_A_NODE.fullmatch(node):
+    if not match or not (match["node"].lower() in nodes or _LOOKS_LIKE_A_NODE.fullmatch(match["node"])):
         return None
     rest = match["rest"].rpartition("`")[0] if match["quote"] else match["rest"]
     if quoted := re.fullmatch(r"`([^`]+)`\s*", rest):
         rest = quoted[1]
-    return node, rest, bool(match["mark"])
+    return _Address(match["node"].lower(), rest.strip(), bool(match["mark"]))
 
 
 def _from_json(text: str, nodes: Collection[str]) -> list[Command]:

@@ -21,6 +21,10 @@ class Blueprint:
         self.rng = rng
         self.cabling = cabling
         self.intents: list[Intent] = []
+        self.open_lans = cabling.inside
+        """The site's own subnets, but for one that is shut on purpose."""
+        self.quarantined: str | None = None
+        """A host that is cut off on purpose, and that later intents leave out."""
         self.metric = rng.choice((0, 0, 20, 100))
         self.nft_table = rng.choice(NFT_TABLES)
         self.settings: dict[str, list[Setting]] = {
@@ -45,10 +49,11 @@ class Blueprint:
 
     def intend(self, sources: list[Segment], target: str, protocol: str = "icmp", **fields: Any) -> None:
         if sources:
-            names = tuple(lan.name for lan in sources)
-            self.intents.append(
-                Intent.model_validate({"sources": names, "target": target, "protocol": protocol, **fields})
-            )
+            ends = {"sources": [lan.name for lan in sources], "target": target, "without": self.quarantined}
+            self.intents.append(Intent.model_validate({**ends, "protocol": protocol, **fields}))
+
+    def any_host(self, lan: Segment) -> Port:
+        return self.rng.choice([port for port in lan.hosts if port.node != self.quarantined])
 
     def free_priority(self, node: str) -> int:
         return free_priority(self.rng, self.settings[node])

@@ -12,6 +12,7 @@ Cables = list[tuple[int, int]]
 
 OUTSIDE = "outside"
 _USUAL_ROUTERS = {1: (1, 1, 1, 1, 2, 2, 3, 4, 4), 2: (1, 1, 1, 2, 2, 3, 4, 4, 5), 3: (2, 2, 3, 3, 4, 4, 5, 6)}
+_USUAL_SUBNETS = (2, 3, 4, 4, 5, 5, 6)
 _USUAL_HOSTS = (1, 2, 2, 3)
 _OUTSIDE_SUBNETS = ("192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24")  # Reserved for documentation.
 
@@ -103,7 +104,7 @@ def _gateways(rng: random.Random, shape: str, routers: int, cables: Cables, opti
     else:
         edge = [router for router in range(routers) if router == 0 or shape == "ring" or ends.count(router) == 1]
     room = (MOST_NODES - routers) // (options.hosts_per_subnet or 1)
-    subnets = options.subnets or min(room, max(len(edge), rng.choice((2, 3, 3, 4, 4, 5))))
+    subnets = options.subnets or min(room, max(len(edge), rng.choice(_USUAL_SUBNETS)))
     anywhere = edge if shape == "leaf-spine" else range(routers)
     first = [0, *rng.sample(edge[1:], len(edge) - 1)][:subnets]
     rest = [*first[1:], *(rng.choice(anywhere) for _ in range(subnets - len(first)))]

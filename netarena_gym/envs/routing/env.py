@@ -46,7 +46,7 @@ class RoutingEnv(NetArenaEnv[RoutingTask, RoutingOptions]):
         return actions.parse(text, self.task.healthy.keys(), PROGRAMS)
 
     def _brief(self, verdict: Verdict) -> str:
-        return brief.brief(self.task, self._failing(verdict.failing), self._max_steps)
+        return brief.brief(self.task, self._failing(verdict.failing), self.max_steps)
 
     def _status(self, before: Verdict, after: Verdict) -> str:
         if after.failing != before.failing:
@@ -57,7 +57,7 @@ class RoutingEnv(NetArenaEnv[RoutingTask, RoutingOptions]):
         return symptoms.describe(self._failing(checks))
 
     def _solve(self) -> list[str]:
-        return solution(self.task, self._max_steps)
+        return solution(self.task, self.max_steps)
 
     def _diagram(self, verdict: Verdict) -> Diagram:
         return brief.diagram(self.task, self._failing(verdict.failing))

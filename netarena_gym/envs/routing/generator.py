@@ -15,6 +15,7 @@ from netarena_gym.envs.routing.intents import Directory, flow
 from netarena_gym.envs.routing.oddities import add_oddities
 from netarena_gym.envs.routing.options import RoutingOptions
 from netarena_gym.envs.routing.policy import Policy
+from netarena_gym.envs.routing.quarantine import quarantine
 from netarena_gym.envs.routing.site import DoesNotApplyError, Site
 from netarena_gym.envs.routing.task import Edit, RoutingTask, Stage, edited, structure
 from netarena_gym.netlab.flows import Flow
@@ -50,10 +51,8 @@ def _is_feasible(level: int, options: RoutingOptions) -> bool:
 
 def _attempts(rng: random.Random, level: int, options: RoutingOptions, networks: int) -> Iterator[RoutingTask]:
     """The kinds stay while networks are tried, so that those which need a rare network are not rare themselves."""
-    pool = options.kinds or V0_KINDS
     for _ in range(networks // _NETWORKS_FOR_ONE_CHOICE_OF_KINDS):
-        count = rng.choice((2, 3)) if level == 3 else level
-        kinds = rng.sample(pool, count) if len(pool) >= count else rng.choices(pool, k=count)
+        kinds = _draw_kinds(rng, rng.choice((2, 3)) if level == 3 else level, options.kinds)
         candidates = (_Draft(rng, level, options) for _ in range(10 * _NETWORKS_FOR_ONE_CHOICE_OF_KINDS))
         in_split = (draft for draft in candidates if draft.split(kinds) == options.split)
         for draft in itertools.islice(in_split, _NETWORKS_FOR_ONE_CHOICE_OF_KINDS):
@@ -61,10 +60,17 @@ def _attempts(rng: random.Random, level: int, options: RoutingOptions, networks:
                 yield draft.broken_by(kinds)
 
 
+def _draw_kinds(rng: random.Random, count: int, wanted: Sequence[str] | None) -> list[str]:
+    if wanted is None:
+        return rng.sample(list(V0_KINDS), count, counts=V0_KINDS.values())
+    return rng.sample(wanted, count) if len(wanted) >= count else rng.choices(wanted, k=count)
+
+
 class _Draft:
     def __init__(self, rng: random.Random, level: int, options: RoutingOptions) -> None:
         self.rng, self.level = rng, level
         self.plan = Blueprint(rng, draw_cabling(rng, level, options))
+        quarantine(self.plan)
         Policy(self.plan).write()
         add_oddities(self.plan)
         self.configuration = self.plan.configuration()

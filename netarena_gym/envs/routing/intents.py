@@ -13,6 +13,8 @@ class Intent(Frozen):
     """Subnets: each of their hosts sends."""
     target: Name
     """A host, every host of a subnet, or the sources' own router."""
+    without: Name | None = None
+    """A host of those subnets that it does not apply to."""
     protocol: Protocol
     port: PortNumber = 0
     allowed: bool = True
@@ -30,9 +32,9 @@ class Directory:
         self.hosts = {port.node: port for lan in self.lans.values() for port in lan.hosts}
 
     def ends(self, intent: Intent) -> tuple[list[Port], Sequence[Port]]:
-        sources = [port for lan in intent.sources for port in self.lans[lan].hosts]
+        sources = [port for lan in intent.sources for port in self.lans[lan].hosts if port.node != intent.without]
         if intent.target in self.lans:
-            return sources, self.lans[intent.target].hosts
+            return sources, [port for port in self.lans[intent.target].hosts if port.node != intent.without]
         return sources, [self.hosts.get(intent.target) or self.lans[intent.sources[0]].gateway]
 
     def flows(self, intents: Iterable[Intent]) -> Iterator[Flow]:

@@ -18,8 +18,8 @@ def _blackhole(plan: Blueprint) -> None:
 
 
 def _pinned_arp(plan: Blueprint) -> None:
-    lan = plan.rng.choice(plan.cabling.inside)
-    ours, theirs = plan.rng.sample([lan.gateway, plan.rng.choice(lan.hosts)], 2)
+    lan = plan.rng.choice(plan.open_lans)
+    ours, theirs = plan.rng.sample([lan.gateway, plan.any_host(lan)], 2)
     plan.add(ours.node, StaticArp(dev=ours.dev, address=theirs.address, mac=theirs.mac))
 
 
@@ -49,10 +49,11 @@ def _nft_table(plan: Blueprint) -> None:
 
 def _policy_route(plan: Blueprint) -> None:
     """One subnet's traffic to another takes a table of its own, and maybe another shortest path."""
-    source, target = plan.rng.sample(plan.cabling.inside, 2)
+    source, target = plan.rng.sample(plan.open_lans, 2)
     router, table = source.gateway.node, plan.rng.choice(POLICY_TABLES)
-    if any(isinstance(setting, PolicyRule) for setting in plan.settings[router]):
-        return  # It could bypass a rule that isolates.
+    isolates = any(isinstance(setting, PolicyRule) for setting in plan.settings[router])
+    if isolates or any(port.node == plan.quarantined for port in target.hosts):
+        return  # It could bypass what keeps them apart.
     if ways := plan.shortest_ways(router, target):
         ours, theirs = plan.rng.choice(ways)
         plan.add(router, Route(prefix=target.subnet, via=theirs.address, dev=ours.dev, table=table))

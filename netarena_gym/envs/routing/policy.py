@@ -28,7 +28,7 @@ _ADMINISTRATIVE = [Service("tcp", port) for port in (22, 3389, 9100)]
 class Policy:
     def __init__(self, plan: Blueprint) -> None:
         self.plan, self.rng = plan, plan.rng
-        self.inside, self.outside = plan.cabling.inside, plan.cabling.outside
+        self.inside, self.outside = plan.open_lans, plan.cabling.outside
         self.guarded = self.rng.choice(self.inside)
         self.firewall = self.guarded.gateway.node
         self.others = [lan for lan in self.inside if lan is not self.guarded]
@@ -47,10 +47,10 @@ class Policy:
         servers = [
             self._offer(service) for service in [self.services.pop(), *self.rng.sample(_UDP, self.rng.randint(0, 1))]
         ]
-        self._keep_private(self.rng.choice(self.guarded.hosts))
+        self._keep_private(self.plan.any_host(self.guarded))
         if self.outside:
             self._face_outside(self.outside, servers[0])
-        self._deny_the_rest({*servers, self.rng.choice(self.guarded.hosts)})
+        self._deny_the_rest({*servers, self.plan.any_host(self.guarded)})
         self._offer_behind_host_firewall()
 
     def _cut_off(self, source: Segment, target: Segment) -> bool:
@@ -60,7 +60,7 @@ class Policy:
         return self.isolation == "ip rule" and source is self.guarded and target is self.guest
 
     def _intend_pings(self) -> None:
-        for lan in self.plan.cabling.lans:
+        for lan in filter(None, [*self.inside, self.outside]):
             self.plan.intend([lan], lan.gateway.node)
         for target in self.inside:
             self.plan.intend([lan for lan in self.inside if not self._cut_off(lan, target)], target.name)
@@ -91,7 +91,7 @@ class Policy:
                 self.plan.add(router, rule)
 
     def _offer(self, service: Service) -> Port:
-        server = self.rng.choice(self.guarded.hosts)
+        server = self.plan.any_host(self.guarded)
         clients = self.rng.sample(self.trusted, self.rng.randint(1, min(len(self.trusted), _MOST_CLIENT_SUBNETS)))
         for lan in clients:
             self._let_in(lan, server, service)
@@ -140,7 +140,7 @@ class Policy:
 
     def _offer_behind_host_firewall(self) -> None:
         home = self.rng.choice(self.others)
-        server, service = self.rng.choice(home.hosts), self.rng.choice([self.services.pop(), self.rng.choice(_UDP)])
+        server, service = self.plan.any_host(home), self.rng.choice([self.services.pop(), self.rng.choice(_UDP)])
         clients = [lan for lan in self.inside if not self._cut_off(lan, home)]
         strangers = [lan for lan in self.others if lan is not home]
         if strangers and self.rng.random() < 0.6:

@@ -127,12 +127,12 @@ class _Engineer:
     def _suffers_alone(self, host: str, symptom: Flow, failing: Sequence[Flow]) -> bool:
         """The symptom is within the host's subnet, or a neighbour of the host does not share it."""
         neighbours = {port.node for port in self._directory.lan_of[host].hosts} - {host}
-        other_end = symptom.target if host == symptom.source else symptom.source
-        alike = (
-            flow for flow in failing if flow.service == symptom.service and other_end in (flow.source, flow.target)
-        )
-        sharing = {flow.source if host == symptom.source else flow.target for flow in alike}
-        return other_end in neighbours or bool(neighbours - sharing)
+        if {symptom.source, symptom.target} & neighbours:
+            return True
+        spared = {flow.name for flow in self._flows if flow.allowed} - {flow.name for flow in failing}
+        if host == symptom.source:
+            return any(symptom._replace(source=neighbour).name in spared for neighbour in neighbours)
+        return any(symptom._replace(target=neighbour).name in spared for neighbour in neighbours)
 
     def _traceroutes(self, symptom: Flow, network: Prediction) -> Iterator[Look]:
         hops = len(self._healthy.journey(symptom).out) + 1

@@ -35,7 +35,7 @@ class RouteBetterMetric(Fault):
         router = site.router(lambda router: router.route.metric and router.route.prefix != ANYWHERE)
         way = site.pick(router.other_segments)
         peer = site.pick(port for port in way.ports if port.node != router.node)
-        metric = router.route.metric // site.pick([2, 4, 10])
+        metric = site.pick(range(1, router.route.metric))
         router.add(Route(prefix=router.route.prefix, via=peer.address, dev=way.port(router.node).dev, metric=metric))
 
 

@@ -1,0 +1,46 @@
+"""Finding tasks of a wanted sort, and looking at a live one from the grader's side."""
+
+import itertools
+
+from netarena_gym.envs.routing.faults import V0_KINDS
+from netarena_gym.envs.routing.task import Stage
+from netarena_gym.netlab.firewall import FirewallRule
+
+KINDS = list(V0_KINDS)
+ONE_ROUTER = {"routers": 1, "subnets": 3, "hosts_per_subnet": 2}
+
+
+def start(env, kind, seed=0, where=lambda task: True, **options):
+    """Reset to the first level-1 task of `kind`, from `seed` on, that suits `where`."""
+    tasks = (env.generate(number, {"level": 1, "kinds": [kind], **options}) for number in range(seed, seed + 300))
+    task = next(filter(where, tasks))
+    env.reset(options={"task": task, "max_steps": 100})
+    return task
+
+
+def failing(env):
+    return env._episode.verdict.failing
+
+
+def predicted_failing(task):
+    network = task.predict(dict.fromkeys(range(len(task.faults)), Stage.PRESENT))
+    return {flow.name for flow in task.flows() if not network.holds(flow)}
+
+
+def firewall_of(task):
+    return next(
+        node for node in task.routers if any(rule.port for rule in rules_of(task, node) if rule.target == "ACCEPT")
+    )
+
+
+def rules_of(task, node):
+    return [setting for setting in task.healthy[node] if isinstance(setting, FirewallRule)]
+
+
+def on(node, commands):
+    """One action for each command."""
+    return [f"{node}: {command}" for command in commands]
+
+
+def flatten(lists):
+    return list(itertools.chain.from_iterable(lists))

@@ -1,0 +1,128 @@
+"""Nothing is left behind, however the parent ends; and a host that cannot confine is told so."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import gymnasium as gym
+import pytest
+
+from netarena_gym import EmulatorError, SetupError
+from netarena_gym.sandbox import host
+from netarena_gym.sandbox.toolbox import shell_root
+from netarena_gym.sandbox.worker import Worker
+from tests.support.processes import descendants, survivors
+
+PARENT = """
+import os, sys, time, gymnasium, netarena_gym
+env = gymnasium.make("NetArena/RoutingMisconfig-v0")
+env.reset(seed=0)
+heir = os.fork()  # It inherits the connection to the worker, as a vector environment's processes do.
+if not heir:
+    os.close(1)
+    os.read(0, 1)
+    os._exit(0)
+print(heir, flush=True)
+env.step("r0: sleep 100 & sleep 100")
+"""
+
+
+def sleeping_commands(pids):
+    return [pid for pid in pids if Path(f"/proc/{pid}/comm").read_text() == "sleep\n"]
+
+
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])
+def test_the_parent_is_ended_in_the_middle_of_a_command(ending):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([sys.executable, "-c", PARENT], **pipes) as parent:
+        heir = int(parent.stdout.readline())
+        deadline = time.monotonic() + 8
+        while len(sleeping_commands(started := descendants(parent.pid) - {heir})) < 2:
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+        parent.send_signal(ending)
+        parent.wait()
+        assert not survivors(started, patience=5)
+
+
+def test_close_leaves_no_process_descriptor_or_mount():
+    def held():
+        return descendants(), sorted(os.listdir("/proc/self/fd")), Path("/proc/self/mountinfo").read_text()
+
+    before = held()
+    env = gym.make("NetArena/RoutingMisconfig-v0")
+    assert held() == before
+    env.reset(seed=0)
+    env.step("r0: sleep 100 &")
+    assert held() != before
+    env.close()
+    assert held() == before
+
+
+def test_resets_leak_no_descriptor(made):
+    def descriptors():
+        made.reset(seed=0)
+        made.step("r0: ip route\nh1: ip link set lo up")
+        return sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in descendants(made._world._lab._worker.pid))
+
+    first = descriptors()
+    for seed in range(10):
+        made.reset(seed=seed)
+    assert descriptors() == first
+
+
+def test_a_forgotten_environment_ends_with_its_last_reference():
+    before = descendants()
+    env = gym.make("NetArena/RoutingMisconfig-v0")
+    env.reset(seed=0)
+    started = descendants() - before
+    del env
+    assert started and not survivors(started)
+
+
+def test_a_failing_service_ends_its_worker():
+    worker = Worker("tests.support.shell_service:ShellService", shell_root({}))
+    started = descendants(worker.pid)
+    assert worker.call("run", script="echo hi") == {"output": "hi", "commands": 0}
+    with pytest.raises(EmulatorError, match="a bug in the service"):
+        worker.call("fail")
+    assert started and not survivors(started, patience=0)
+
+
+REFUSING_HOSTS = {
+    # Inside a user namespace of the test's own, this sysctl is that namespace's alone.
+    "sysctl": (
+        "linux.unshare(linux.CLONE_NEWUSER)\n"
+        "open('/proc/self/setgroups', 'w').write('deny')\n"
+        "open('/proc/self/uid_map', 'w').write(f'0 {user} 1')\n"
+        "open('/proc/sys/user/max_user_namespaces', 'w').write('0')",
+        "sudo sysctl -w user.max_user_namespaces=",
+    ),
+    "container": (
+        "rules = seccomp.Filter(seccomp.ALLOW)\nrules.add(seccomp.fail_with(1), 'unshare')\nrules.load()",
+        "--security-opt seccomp=unconfined",
+    ),
+}
+
+
+@pytest.mark.parametrize("refusal", REFUSING_HOSTS)
+def test_where_namespaces_are_refused_nothing_runs(refusal):
+    prelude, fix = REFUSING_HOSTS[refusal]
+    script = (
+        f"import os, sys\nfrom netarena_gym.sandbox import linux, seccomp\nuser = os.geteuid()\n{prelude}\n"
+        "os.execv(sys.executable, [sys.executable, '-c', 'from netarena_gym.cli.main import main; main()', 'play', 'routing'])"
+    )
+    single_threaded = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
+    result = subprocess.run(
+        [sys.executable, "-c", script], input="r0: echo ran\n", capture_output=True, text=True, env=single_threaded
+    )
+    assert result.returncode == 1 and not result.stdout
+    assert "needs user namespaces" in result.stderr and fix in result.stderr and "Traceback" not in result.stderr
+
+
+def test_a_missing_program_names_its_package():
+    with pytest.raises(SetupError, match=r"no-such-tool.*sudo apt-get install some-package"):
+        host.find_programs({"bash": "bash", "no-such-tool": "some-package"})
