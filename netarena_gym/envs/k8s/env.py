@@ -44,6 +44,8 @@ class K8sEnv(NetArenaEnv[K8sTask, K8sOptions]):
     idle_action = "kubectl get networkpolicy"
 
     _cluster: "K8sWorld"
+    _reported: str
+    """The symptoms as the agent last saw them."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         self._own_apps: dict[tuple[Path, ...], Application] = {}
@@ -83,15 +85,16 @@ class K8sEnv(NetArenaEnv[K8sTask, K8sOptions]):
         return parse_commands(text)
 
     def _brief(self, verdict: Verdict) -> str:
-        app = self.task.app
-        return brief.brief(app.home, len(app.namespaces), self._max_steps, self._symptoms(verdict))
+        app, self._reported = self.task.app, self._symptoms(verdict)
+        return brief.brief(app.home, len(app.namespaces), self._max_steps, self._reported)
 
     def _status(self, before: Verdict, after: Verdict) -> str:
         if not after.failing:
             return "All traffic is now as it is meant to be."
         if after is before:
             return ""
-        return f"Symptoms now:\n{self._symptoms(after)}"
+        last, self._reported = self._reported, self._symptoms(after)
+        return "The symptoms are unchanged." if last == self._reported else f"Symptoms now:\n{self._reported}"
 
     def _solve(self) -> list[str]:
         return solve(self.task.app, self.task.faults, self._grader)

@@ -68,6 +68,14 @@ class Intent:
     def routes(self, service: Service) -> dict[Ports, list[Backend]]:
         return {Ports.of(port.protocol, port.port): self.inventory.backends(service, port) for port in service.ports}
 
+    def graded_parts(self, services: Sequence[Service]) -> list[Service]:
+        """The application's own Services, with its own ports. Nothing calls any other."""
+        return [
+            service.but(ports=tuple(port for port in service.ports if Ports.of(port.protocol, port.port) in meant))
+            for service in services
+            if (meant := self.backends.get(service.key))
+        ]
+
     def assess(self, policies: Sequence[Policy], services: Sequence[Service]) -> Assessment:
         outside = regions(self._ranges | named_ranges(policies))
         flows = self.inventory.allowed(policies, outside)

@@ -190,7 +190,7 @@ class _Engineer:
         raise UnsolvableError("the inspection does not show the fault, or the values that mend it")
 
     def _can_rewrite(self, deleted: Fault, remaining: frozenset[int]) -> bool:
-        """A policy that isolates a Pod anew must allow all that it should at once, so the symptoms must show all of it."""
+        """A policy that isolates a Pod anew must be complete at once, so the symptoms must show all of it."""
         assert isinstance(deleted.right, Policy)
         rules = [*deleted.right.ingress, *deleted.right.egress]
         own = self._grader.wrong_while[frozenset([self._faults.index(deleted)])]

@@ -49,7 +49,7 @@ class K8sTask(Task):
         return with_faults(self.app, self.faults)
 
     def structure(self) -> object:
-        """Which workloads each policy links, where a workload is known only by its own links, and the same of each fault."""
+        """A workload is known only by how many links policies give it, and a fault by the workloads that it touches."""
         inventory = Inventory(self.app)
         links = {key: [0, 0, 0] for key in inventory.workloads}
         for policy in self.app.policies:

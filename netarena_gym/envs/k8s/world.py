@@ -87,7 +87,8 @@ class K8sWorld(World[K8sTask]):
         """Every state is graded exactly. The one that a command ends in is also put into force, and tried."""
         assessment = self.grader.assess(*state)
         if confirm:
-            self._witness.confirm(*state, self._gateway.disguise.service_address, assessment.outside, assessment.flows)
+            services, address = self.grader.graded_parts(state.services), self._gateway.disguise.service_address
+            self._witness.confirm(state.policies, services, address, assessment.outside, assessment.flows)
         return self.grader.verdict(assessment)
 
 

@@ -1,6 +1,7 @@
 """The shape of Google's Online Boutique, which the NetArena paper uses: its twelve services, ports and calls."""
 
 import functools
+from typing import Final
 
 from netarena_gym.envs.k8s.apps.parts import labelled, pods
 from netarena_gym.envs.k8s.model.application import (
@@ -17,7 +18,7 @@ from netarena_gym.envs.k8s.model.policy import Policy, PolicyPort, Rule
 SERVICES = 12
 
 _HOME = "default"
-_BOTH = ("Ingress", "Egress")
+_BOTH: Final = ("Ingress", "Egress")
 # The container's port, the Service's port, and the callers.
 _SERVERS = {
     "adservice": (9555, 9555, "frontend"),

@@ -9,7 +9,13 @@ from netarena_gym.envs.k8s.model.application import ContainerPort
 Tier = Literal["edge", "backend", "data", "batch"]
 
 _EDGES = ["gateway", "web", "storefront", "portal", "proxy", "frontend", "console"]
-_DOMAINS = ["accounts", "ads", "alerts", "assets", "auth", "billing", "bookings", "cart", "catalog", "chat", "checkout", "claims", "comments", "coupons", "delivery", "devices", "dispatch", "documents", "email", "events", "exports", "feed", "fleet", "fraud", "geo", "identity", "images", "inventory", "invoices", "ledger", "loyalty", "maps", "media", "members", "notify", "offers", "orders", "payments", "payouts", "pricing", "profiles", "quotes", "ranking", "ratings", "refunds", "reports", "returns", "reviews", "routes", "rules", "search", "sessions", "shipping", "stock", "tax", "tickets", "tracking", "uploads", "users", "vendors", "wallet", "wishlist"]
+_DOMAIN_WORDS = """
+accounts ads alerts assets auth billing bookings cart catalog chat checkout claims comments coupons delivery devices
+dispatch documents email events exports feed fleet fraud geo identity images inventory invoices ledger loyalty maps
+media members notify offers orders payments payouts pricing profiles quotes ranking ratings refunds reports returns
+reviews routes rules search sessions shipping stock tax tickets tracking uploads users vendors wallet wishlist
+"""
+_DOMAINS = _DOMAIN_WORDS.split()
 _SHARED = ["config", "flags", "discovery", "settings"]
 _STORES = {"db": ("sql", (5432, 3306)), "cache": ("cache", (6379, 11211)), "queue": ("broker", (5672, 9092, 4222))}
 _JOBS = ["worker", "cron", "importer", "indexer"]

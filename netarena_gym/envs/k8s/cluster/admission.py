@@ -1,4 +1,4 @@
-"""What this cluster does not admit, though Kubernetes would. It keeps one agent from slowing or filling the shared server."""
+"""What this cluster does not admit, though Kubernetes would. No agent may fill the server or stall the grader."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from netarena_gym.envs.k8s.model.application import Service
 from netarena_gym.envs.k8s.model.outside import named_ranges
 from netarena_gym.envs.k8s.model.policy import Policy, Rule
 
-_HEADROOM = {"objects": 150, "rules, peers and ports": 1500, "address ranges": 48}
+_HEADROOM = {"objects": 150, "pairs of a peer and a port": 1000, "address ranges": 48}
 MOST_OBJECT_BYTES = 256 * 1024
 
 
@@ -23,7 +23,7 @@ def _usage(objects: Sequence[Policy | Service]) -> dict[str, int]:
 
 def _entries(rule: Rule) -> int:
     excepted = sum(len(peer.ip_block.excepted) for peer in rule.peers if peer.ip_block)
-    return 1 + len(rule.peers) + len(rule.ports) + excepted
+    return max(1, len(rule.peers) + excepted) * max(1, len(rule.ports))
 
 
 class Admission:

@@ -57,7 +57,12 @@ class Api:
 
     def call(self, method: str, url: str, body: object = None, tolerate: Container[int] = ()) -> Any:
         """As the administrator. Returns the reply as plain data: the typed models take a second and 25 MB to load."""
-        headers = {**self._credentials, "Accept": JSON, "Content-Type": MERGE_PATCH if method == "PATCH" else JSON}
+        headers = {
+            **self._credentials,
+            "Accept": JSON,
+            "User-Agent": "deployer",
+            "Content-Type": MERGE_PATCH if method == "PATCH" else JSON,
+        }
         try:
             reply = self._client.call_api(method, self._host + url, headers, body, _request_timeout=_PATIENCE_SECONDS)
             data = reply.read()  # type: ignore[no-untyped-call]

@@ -18,9 +18,10 @@ AGENT = "agent"
 _AGE = "30d"
 _FIRST_SERVICE = 10
 _NAME_TERM = re.compile(r"(metadata\.name(?:space)?\s*(?:[=!]?=|(?:not)?in\b)\s*)(\([^)]*\)|[\w-]+)")
-_QUOTE = r'\\*"'
+_QUOTE = r'\\{0,7}"'
 # A refused patch is quoted in the error, with the whole stored object, under one or more layers of escaping.
 _IN_MESSAGES = [
+    (re.compile(rf",{_QUOTE}managedFields{_QUOTE}:\[.*?\}}\]|managedFields:\[map\[.*?\]\] (?=name:)"), ""),
     (re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"), str(uuid.UUID(int=0))),
     (re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ"), CREATED),
     (re.compile(rf"(resourceVersion{_QUOTE}:{_QUOTE}|resourceVersion:|ResourceVersion in [a-z ]+: )\d+"), r"\g<1>1"),

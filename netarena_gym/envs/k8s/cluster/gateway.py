@@ -76,13 +76,18 @@ class Gateway:
         self.disguise = Disguise(tenant.name, tenant.user, tenant.namespaces)
         for service in tenant.services:
             self.disguise.service_address(service.key)
-        self._admission = Admission([*tenant.policies, *tenant.services])
+        self._admission = Admission(self._objects)
+        self._noted = self.state
         self._record = Record()
         self._unjudged_writer: object = None
 
     @property
     def state(self) -> State:
         return State(self._tenant.policies, self._tenant.services)
+
+    @property
+    def _objects(self) -> list[Policy | Service]:
+        return [*self._tenant.policies, *self._tenant.services]
 
     def finish_command(self) -> Record:
         self._note_state()
@@ -146,25 +151,20 @@ class Gateway:
 
     def _write(self, call: _Call, writer: object) -> Response:
         call = replace(call, body=self._real_body(call))
-        rehearsal = "dryRun" in call.query
         if call.resource not in WRITABLE or call.part or call.namespace not in self._tenant.namespaces:
             response = self._relay(call)
-            if (
-                response.status == HTTPStatus.FORBIDDEN
-                and not rehearsal
-                and (call.resource not in WRITABLE or call.part)
-            ):
+            rehearsal = "dryRun" in call.query or (call.method == "DELETE" and b'"dryRun"' in call.body)
+            beyond = call.resource not in WRITABLE or call.part
+            if response.status == HTTPStatus.FORBIDDEN and beyond and not rehearsal:
                 what = "/".join(filter(None, [call.resource, call.name, call.part]))
                 self._record.forbidden[f"tried to {_VERBS[call.method]} {what}, which is not yours to change"] = None
             return self._shown(response, call)
         if call.method != "DELETE" and (objection := self._objection(call)):
             return refusal(HTTPStatus.FORBIDDEN, objection)
-        if rehearsal:
-            return self._shown(self._relay(call), call)
         if writer != self._unjudged_writer:
             self._note_state()
         response = self._relay(call)
-        self._tenant.refresh(call.resource, call.namespace)
+        self._tenant.refresh(call.resource, call.namespace)  # Also after an error or a dry run: trust neither.
         self._record.writers.add(writer)
         self._unjudged_writer = writer
         if call.method == "DELETE":
@@ -178,12 +178,12 @@ class Gateway:
             return None
         if len(tried.body) > MOST_OBJECT_BYTES:
             return f"exceeded quota: an object may hold at most {MOST_OBJECT_BYTES // 1024} KiB"
-        present = [*self._tenant.policies, *self._tenant.services]
-        return self._admission.objection(call.resource, call.namespace, json.loads(tried.body), present)
+        return self._admission.objection(call.resource, call.namespace, json.loads(tried.body), self._objects)
 
     def _note_state(self) -> None:
-        if self._unjudged_writer is not None:
-            self._record.states.append(self.state)
+        if self._unjudged_writer is not None and self.state != self._noted:
+            self._noted = self.state
+            self._record.states.append(self._noted)
         self._unjudged_writer = None
 
     def _real_body(self, call: _Call) -> bytes:

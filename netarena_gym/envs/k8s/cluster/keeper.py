@@ -28,6 +28,9 @@ from pathlib import Path
 _FOLDER_PREFIX = "netarena-k8s-"
 _START_SECONDS = 120
 _PR_SET_PDEATHSIG = 1
+_IDLE_SECONDS = 10
+_MOST_LOG_BYTES = 1024 * 1024
+_ENVIRONMENT = {"ETCD_UNSUPPORTED_ARCH": "arm64"} if os.uname().machine == "aarch64" else {}  # Or etcd 3.4 refuses.
 _ETCD = "unix://localhost:2379"  # A socket file of this name in the private folder: etcd has no access control.
 # They need controllers, or they would add random names and times to objects.
 _ADMISSION_OFF = (
@@ -65,6 +68,7 @@ class _Servers:
         self._spawn(
             api_server,
             *(f"--etcd-servers={_ETCD}", "--etcd-compaction-interval=1m", "--watch-cache=false"),
+            "--delete-collection-workers=4",
             *("--bind-address=127.0.0.1", f"--secure-port={port}", "--cert-dir=."),
             *("--advertise-address=192.0.2.1", "--endpoint-reconciler-type=none"),  # There may be no default route.
             *("--token-auth-file=tokens.csv", "--anonymous-auth=false", "--authorization-mode=RBAC"),
@@ -91,7 +95,7 @@ class _Servers:
             process = subprocess.Popen(
                 command,
                 cwd=self._folder,
-                env={"ETCD_UNSUPPORTED_ARCH": "arm64"} if os.uname().machine == "aarch64" else {},
+                env=_ENVIRONMENT,
                 stdout=log,
                 stderr=log,
                 preexec_fn=lambda: ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
@@ -132,20 +136,22 @@ def _remove_abandoned_folders() -> None:
                 shutil.rmtree(lock.parent)
 
 
-def _readable(watched: list[socket.socket | int], seconds: float | None) -> set[object]:
+def _readable(watched: list[socket.socket | int]) -> set[object]:
     with selectors.PollSelector() as selector:
         for each in watched:
             selector.register(each, selectors.EVENT_READ)
-        return {key.fileobj for key, _ in selector.select(seconds)}
+        return {key.fileobj for key, _ in selector.select(_IDLE_SECONDS)}
 
 
-def _serve(door: socket.socket, greeting: dict[str, object], servers: list[int]) -> list[socket.socket]:
+def _serve(door: socket.socket, greeting: dict[str, object], servers: list[int], log: Path) -> list[socket.socket]:
     """Until the last user has left, or a server has died. Returns the users who wait to hear that all has ended."""
     users: dict[socket.socket, int] = {}
     seats: dict[socket.socket, int] = {}
     salt = secrets.token_hex(4)
-    patience: float | None = 10.0  # For the first user, who may have been interrupted meanwhile.
-    while ready := _readable([door, *servers, *users, *users.values()], patience):
+    while (ready := _readable([door, *servers, *users, *users.values()])) or users:
+        with contextlib.suppress(OSError):
+            if log.stat().st_size > _MOST_LOG_BYTES:
+                os.truncate(log, 0)
         if ready.intersection(servers):
             break
         if door in ready:
@@ -157,7 +163,7 @@ def _serve(door: socket.socket, greeting: dict[str, object], servers: list[int])
                     seats[user] = min(set(range(len(users) + 1)) - {seats[other] for other in users})
                     user.sendall(json.dumps({**greeting, "tenant": f"t{salt}-{seats[user]}"}).encode() + b"\n")
                     # The socket alone would not show a user's death: its forked children hold it open too.
-                    users[user], patience = os.pidfd_open(pid), None
+                    users[user] = os.pidfd_open(pid)
             if user not in users:
                 user.close()
         leaving = [user for user, process in users.items() if user in ready or process in ready]
@@ -194,7 +200,7 @@ def _main(name: str, etcd: str, api_server: str) -> None:
             except (OSError, RuntimeError) as error:
                 greeting, watched = {"error": str(error)}, []
             greeting["pids"] = [os.getpid(), *(process.pid for process in servers.processes)]
-            waiting = _serve(door, greeting, watched)
+            waiting = _serve(door, greeting, watched, folder / "log")
         finally:
             door.close()
             servers.stop()

@@ -26,7 +26,7 @@ def pod_name(workload: Workload) -> str:
 
 
 def _pod_spec(workload: Workload) -> Json:
-    container = {
+    container: Json = {
         "name": "app",
         "image": workload.image,
         "ports": [port.model_dump(exclude_none=True) for port in workload.ports],
@@ -36,7 +36,7 @@ def _pod_spec(workload: Workload) -> Json:
     containers = [container]
     names = [port.name for port in workload.ports]
     for index in reversed([index for index, name in enumerate(names) if name and name in names[:index]]):
-        port = container["ports"].pop(index)  # type: ignore[attr-defined]
+        port = container["ports"].pop(index)
         containers.insert(1, {"name": f"sidecar-{index}", "image": workload.image, "ports": [port]})
     return {"containers": containers}
 
@@ -70,13 +70,14 @@ def deployment(workload: Workload) -> Json:
 
 
 def endpoints(service: Service, inventory: Inventory, addresses: dict[str, str]) -> dict[str, list[Json]]:
-    """A Service's Endpoints and EndpointSlices, by resource. Pods on which its ports mean the same are listed together."""
+    """A Service's Endpoints and EndpointSlices, by resource. Pods with the same ports are listed together."""
     groups: dict[tuple[int | None, ...], list[Workload]] = {}
     for workload in inventory.selected_by(service):
         numbers = tuple(workload.port_number(port.target, port.protocol) for port in service.ports)
         if any(numbers):
             groups.setdefault(numbers, []).append(workload)
-    subsets, slices = [], []
+    subsets: list[Json] = []
+    slices: list[Json] = []
     for numbers, workloads in groups.items():
         ports = [
             {"name": port.name or "", "protocol": port.protocol, "port": number}

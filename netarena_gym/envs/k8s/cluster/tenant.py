@@ -1,7 +1,8 @@
 """One environment's part of the shared control plane: its own namespaces, and a user who may use only those."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from http import HTTPStatus
@@ -48,6 +49,7 @@ class Tenant:
         """The real name of each namespace, by the name that the agent knows."""
         self._prepared: set[str] = set()
         self._filled: set[tuple[str, str]] = set()
+        self._fixed: dict[tuple[str, str], list[Json]] = {}
         self._objects: dict[str, dict[str, list[Any]]] = {resource: {} for resource in WRITABLE}
         self._parsed: dict[tuple[str, str], Policy | Service] = {}
         self._published: dict[tuple[str, str, str], Json] = {}
@@ -66,21 +68,23 @@ class Tenant:
         self.namespaces = {namespace.name: f"{self.name}-{index}-ns" for index, namespace in enumerate(app.namespaces)}
         self._inventory, self._addresses, self._parsed, self._published = Inventory(app), addresses, {}, {}
         _together(partial(self._prepare, namespace) for namespace in app.namespaces)
-        filled, self._filled = self._filled, set()
-        _together(partial(self._empty, resource, real) for resource, real in filled)
-        objects: list[tuple[str, str, Json]] = []
-        for resource, listed in (("services", app.services), ("networkpolicies", app.policies)):
-            objects += [
-                (resource, each.namespace, {"metadata": {"name": each.name}, "spec": each.spec()}) for each in listed
-            ]
-        for workload in app.workloads:
-            objects.append(("pods", workload.namespace, resources.pod(workload, addresses[workload.key])))
-            if workload.labels:  # A Deployment needs some to select by.
-                objects.append(("deployments", workload.namespace, resources.deployment(workload)))
-        _together(partial(self._create, *each) for each in objects)
+        wanted = _contents(app, addresses)
+        # No agent can write workloads, so those that the last task had too can stay.
+        fixed = {(r, self.namespaces[ns]): bodies for (r, ns), bodies in wanted.items() if r not in WRITABLE}
+        kept = {place for place, bodies in fixed.items() if self._fixed.get(place) == bodies}
+        stale, self._filled, self._fixed = self._filled - kept, set(kept), {}
+        _together(partial(self._empty, *place) for place in stale)
+        _together(
+            partial(self._create, resource, namespace, body)
+            for (resource, namespace), bodies in wanted.items()
+            if (resource, self.namespaces[namespace]) not in kept
+            for body in bodies
+        )
+        self._fixed = fixed
         self._objects = {resource: {name: [] for name in self.namespaces} for resource in WRITABLE}
-        for resource, namespace in {each[:2] for each in objects if each[0] in WRITABLE}:
-            self.refresh(resource, namespace)
+        for resource, namespace in wanted:
+            if resource in WRITABLE:
+                self.refresh(resource, namespace)
 
     def refresh(self, resource: str, namespace: str) -> None:
         """Read one namespace's policies or Services from the server."""
@@ -103,16 +107,20 @@ class Tenant:
             for each in resources.endpoints(service, self._inventory, self._addresses).get(resource, ())
         }
         stale = [key for key, old in self._published.items() if key[0] == resource and wanted.get(key) != old]
-        _together(partial(self.api.call, "DELETE", path(resource, self.namespaces[ns], name)) for _, ns, name in stale)
+        paths = [path(resource, self.namespaces[namespace], name) for _, namespace, name in stale]
+        _together(partial(self.api.call, "DELETE", each, tolerate=[HTTPStatus.NOT_FOUND]) for each in paths)
         for key in stale:
             del self._published[key]
-        _together(partial(self._create, *key[:2], new) for key, new in wanted.items() if key not in self._published)
+        # An agent's odd Service may have endpoints that the server refuses. That must not end its episode.
+        refused = HTTPStatus.UNPROCESSABLE_ENTITY, HTTPStatus.CONFLICT
+        missing = [key for key in wanted if key not in self._published]
+        _together(partial(self._create, *key[:2], wanted[key], refused) for key in missing)
         self._published |= wanted
 
-    def _create(self, resource: str, namespace: str, body: Json) -> None:
+    def _create(self, resource: str, namespace: str, body: Json, tolerate: Container[int] = ()) -> None:
         real = self.namespaces[namespace]
         self._filled.add((resource, real))
-        self.api.call("POST", path(resource, real), body)
+        self.api.call("POST", path(resource, real), body, tolerate)
         if "status" in body:
             self.api.call("PUT", path(resource, real, body["metadata"]["name"], "status"), body)
 
@@ -143,6 +151,19 @@ class Tenant:
             if time.monotonic() > deadline:
                 raise EmulatorError("the API server never granted the agent its role")
             time.sleep(0.005)
+
+
+def _contents(app: Application, addresses: dict[str, str]) -> dict[tuple[str, str], list[Json]]:
+    """The objects of each resource and namespace."""
+    contents: defaultdict[tuple[str, str], list[Json]] = defaultdict(list)
+    for resource, listed in (("services", app.services), ("networkpolicies", app.policies)):
+        for each in listed:
+            contents[resource, each.namespace].append({"metadata": {"name": each.name}, "spec": each.spec()})
+    for workload in app.workloads:
+        contents["pods", workload.namespace].append(resources.pod(workload, addresses[workload.key]))
+        if workload.labels:  # A Deployment needs some to select by.
+            contents["deployments", workload.namespace].append(resources.deployment(workload))
+    return contents
 
 
 def _together(jobs: Iterable[Callable[[], object]]) -> None:

@@ -10,9 +10,10 @@ from netarena_gym.envs.k8s.dataplane.pods import OUTSIDE, source_ports
 from netarena_gym.envs.k8s.model.application import Service
 from netarena_gym.envs.k8s.model.outside import network
 from netarena_gym.envs.k8s.model.policy import DIRECTIONS, Direction, Policy, Rule
+from netarena_gym.envs.k8s.model.ports import Protocol
 from netarena_gym.envs.k8s.model.reach import Inventory
 
-ON_THE_WIRE = ("TCP", "UDP")
+ON_THE_WIRE: tuple[Protocol, ...] = ("TCP", "UDP")
 """Many kernels lack SCTP, so it is graded without packets."""
 
 _MOST_ELEMENTS = 128
@@ -75,7 +76,7 @@ def _blocks(rule: Rule, direction: Direction) -> Iterator[str]:
     for block in (peer.ip_block for peer in rule.peers if peer.ip_block):
         if whole := network(block.cidr):
             holes = sorted(set(filter(None, map(network, block.excepted))))
-            # A rule holds few matches, and a set no overlap.
+            # A set may hold no overlapping ranges.
             outermost = [
                 str(hole) for hole in holes if not any(hole != other and hole.subnet_of(other) for other in holes)
             ]

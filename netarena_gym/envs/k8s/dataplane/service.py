@@ -72,7 +72,7 @@ class ClusterService:
         self._network.enforce(chains)
 
     def send(self, attempts: Sequence[Sequence[Any]], listeners: Sequence[Sequence[Any]]) -> list[str]:
-        """`listeners` are opened for now beside the Pods' own, so that a closed port is never taken for a blocked one."""
+        """`listeners` are opened beside the Pods' own, so that a closed port is never taken for a blocked one."""
         self._traffic.listen_only_on(
             [*self._declared, *((address, protocol, port) for address, protocol, port in listeners)]
         )

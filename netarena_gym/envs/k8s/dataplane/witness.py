@@ -34,7 +34,8 @@ class Trial(NamedTuple):
 
 
 def pod_addresses(inventory: Inventory) -> dict[str, str]:
-    return {key: pod_address(index) for index, key in enumerate(inventory.workloads)}
+    """From the last workload: DNS and monitoring come last, and so keep their addresses from task to task."""
+    return {key: pod_address(index) for index, key in enumerate(reversed(inventory.workloads))}
 
 
 class Witness:
@@ -137,7 +138,7 @@ class Witness:
                 yield Trial(attempt, (attempt.address, protocol, port), now.has(protocol, port))
 
     def _any_port(self) -> tuple[Protocol, int]:
-        return self._random.choice(ON_THE_WIRE), self._random.randint(1, LAST_PORT)  # type: ignore[return-value]
+        return self._random.choice(ON_THE_WIRE), self._random.randint(1, LAST_PORT)
 
     def _ends(self, ports: Ports) -> Iterator[tuple[Protocol, int]]:
         """One end of each range, and the port just beyond it."""

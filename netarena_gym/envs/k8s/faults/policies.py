@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from netarena_gym.envs.k8s.apps.parts import EXTRA_POLICY_WORDS, labelled, pods
 from netarena_gym.envs.k8s.faults.base import FaultKind, Scene
-from netarena_gym.envs.k8s.model.policy import EVERYTHING, Peer, Policy, Rule, default_types
+from netarena_gym.envs.k8s.model.policy import DIRECTIONS, EVERYTHING, Peer, Policy, Rule, default_types
 from netarena_gym.envs.k8s.task import Fault
 
 
@@ -26,7 +26,7 @@ class StrayAllowAll(FaultKind, name="stray_allow_all", family="policies"):
         for workload in scene.workloads():
             if not workload.labels:
                 continue
-            direction = scene.rng.choice(["ingress", "ingress", "egress"])
+            direction = scene.rng.choice([*DIRECTIONS, DIRECTIONS[0]])
             peers = scene.rng.choice([(), (), (pods(EVERYTHING),), (Peer(namespace_selector=EVERYTHING),)])
             stray = Policy.model_validate(
                 {
@@ -39,7 +39,7 @@ class StrayAllowAll(FaultKind, name="stray_allow_all", family="policies"):
             )
             isolated = any(
                 p.governs(direction) and workload.key in scene.inventory.subjects(p) for p in scene.app.policies
-            )  # type: ignore[arg-type]
+            )
             if isolated and stray.key not in taken:
                 yield Fault(right=None, wrong=stray)
 

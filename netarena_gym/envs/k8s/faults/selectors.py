@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from ipaddress import IPv4Network
 
 from netarena_gym.envs.k8s.apps.parts import in_namespace, labelled
-from netarena_gym.envs.k8s.faults.base import FaultKind, Scene, spliced
+from netarena_gym.envs.k8s.faults.base import FaultKind, Scene, Site, spliced
 from netarena_gym.envs.k8s.model.outside import ANYWHERE, network
-from netarena_gym.envs.k8s.model.policy import EVERYTHING, Peer, Selector
+from netarena_gym.envs.k8s.model.policy import EVERYTHING, Peer, Policy, Selector
 from netarena_gym.envs.k8s.task import Fault
 
 _DOCUMENTATION_RANGES = ("192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24")
@@ -14,7 +14,8 @@ _DOCUMENTATION_RANGES = ("192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24")
 
 def _each_pod_selector(scene: Scene, spoil: Callable[[Selector], Selector | None]) -> Iterator[Fault]:
     """Spoil the selector of a policy, or that of a peer."""
-    for target in scene.shuffled([*scene.policies(), *scene.peers()]):
+    targets: list[Policy | tuple[Site, int, Peer]] = [*scene.policies(), *scene.peers()]
+    for target in scene.shuffled(targets):
         if isinstance(target, tuple):
             site, index, peer = target
             if peer.pod_selector and (spoiled := spoil(peer.pod_selector)):
@@ -92,4 +93,4 @@ class WrongIpBlockExcept(FaultKind, name="wrong_ip_block_except", family="select
                 yield site.fault(site.with_peer(index, Peer(ip_block=block.but(excepted=excepted))))
 
     def _part_of(self, whole: IPv4Network, scene: Scene) -> str:
-        return str(scene.rng.choice(_DOCUMENTATION_RANGES if whole == ANYWHERE else list(whole.subnets(2))))  # type: ignore[arg-type]
+        return str(scene.rng.choice(_DOCUMENTATION_RANGES if whole == ANYWHERE else list(whole.subnets(2))))

@@ -33,6 +33,8 @@ _GROUPS = ("", "apps", "batch", "extensions", "networking.k8s.io")
 _SERVER_NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 _ADDRESS = re.compile(r"(?:\w+://)?([a-z][-a-z0-9]*)(?:\.[-a-z0-9.]+)?(?::\d+)?/?")
 
+_NOUNS: dict[type, str] = {dict: "a mapping", list: "a list", str: "a string"}
+
 _log = logging.getLogger(__name__)
 
 
@@ -182,7 +184,7 @@ def _at(document: Document, kind: type, *place: str | int) -> Any:
             return kind()
         wanted = dict if depth < len(place) else kind
         if not isinstance(value, wanted):
-            expected = {dict: "a mapping", list: "a list", str: "a string"}[wanted]
+            expected = _NOUNS[wanted]
             raise document.error(f"{'.'.join(map(str, place[:depth])) or 'this'} must be {expected}", place[:depth])
         if depth < len(place):
             value = value.get(place[depth])  # type: ignore[attr-defined]

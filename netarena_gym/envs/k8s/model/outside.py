@@ -21,7 +21,7 @@ _NOT_OUTSIDE = (
 
 
 class Region(NamedTuple):
-    """The addresses of a range that lie in no narrower one. Ranges nest or are disjoint, so one address speaks for all."""
+    """The addresses of a range that lie in no narrower one. Policies treat them alike, so one speaks for all."""
 
     name: str
     network: IPv4Network

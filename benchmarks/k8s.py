@@ -1,0 +1,102 @@
+"""What the Kubernetes environment adds to kubectl's own time, and how much memory it holds.
+
+The baseline is the same kubectl, outside the sandbox and with a warm cache, listing the same policies from the same
+API server. Baseline and environment take turns, so both meet the same load.
+"""
+
+import contextlib
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import gymnasium as gym
+
+import netarena_gym  # noqa: F401
+from netarena_gym.envs.k8s.cluster.plane import GROUP_VARIABLE, ControlPlane
+from netarena_gym.envs.k8s.cluster.programs import find_programs
+
+ENV = "NetArena/K8sPolicy-v0"
+ENVIRONMENTS = 16
+TARGETS = {"get step": 1.5, "repair step": 1.5, "solution step": 1.5, "warm reset": 6}
+
+
+def timed(action, *arguments, **options):
+    start = time.perf_counter()
+    action(*arguments, **options)
+    return (time.perf_counter() - start) * 1000
+
+
+def speed(plane, services, episodes):
+    times = defaultdict(list)
+    with gym.make(ENV, services=services) as env, tempfile.TemporaryDirectory() as home:
+        env.reset(seed=1000)
+        tenant = env.unwrapped._cluster._tenant
+        bare = [find_programs()["kubectl"], "get", "networkpolicy", f"--server=https://127.0.0.1:{plane.port}"]
+        bare += [f"--token={plane.token}", f"--certificate-authority={plane.certificate}"]
+        for seed in range(episodes):
+            times["warm reset"].append(timed(env.reset, seed=seed))
+            command = [*bare, f"--namespace={tenant.namespaces[env.unwrapped.task.app.home]}"]
+            for _ in range(2):
+                times["bare"].append(
+                    timed(subprocess.run, command, env={"HOME": home}, capture_output=True, check=True)
+                )
+                times["get step"].append(timed(env.step, "kubectl get networkpolicy"))
+            for action in env.unwrapped.solution():
+                # One kubectl command a step, as the baseline has.
+                for line in action.splitlines() if action.startswith("kubectl get") else [action]:
+                    times["solution step"].append(timed(env.step, line))
+                if not action.startswith("kubectl get"):
+                    times["repair step"].append(times["solution step"][-1])
+    baseline = statistics.median(times.pop("bare"))
+    print(f"{services} services, medians over {episodes} episodes; bare kubectl get {baseline:.0f} ms")
+    for name, target in TARGETS.items():
+        median = statistics.median(times[name])
+        goal = f"(target {target})" if services == 12 else ""
+        print(f"  {name:14}{median:6.0f} ms {median / baseline:6.2f} x  {goal}")
+
+
+def family(pid):
+    children = " ".join(path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children"))
+    return [pid, *(member for child in children.split() for member in family(int(child)))]
+
+
+def megabytes(pids):
+    """Proportional set size, which counts a shared page once."""
+    lines = (line for pid in pids for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines())
+    return sum(int(line.split()[1]) for line in lines if line.startswith("Pss:")) / 1024
+
+
+def memory(plane, mode, services, count):
+    vector = gym.make_vec(ENV, count, vectorization_mode=mode, services=services)
+    with contextlib.closing(vector):
+        vector.reset(seed=0)
+        vector.step(["kubectl get networkpolicy"] * count)
+        shared, own = megabytes(plane.pids.values()), megabytes(family(os.getpid()))
+    goal = "(target 2,000)" if count == ENVIRONMENTS else ""
+    print(
+        f"{count} x {services} services, {mode}: {own + shared:,.0f} MB, {shared:.0f} of it the control plane  {goal}"
+    )
+
+
+def main(parts):
+    os.environ[GROUP_VARIABLE] = f"benchmark-{os.getpid()}"
+    start = time.perf_counter()
+    with contextlib.closing(ControlPlane(find_programs())) as plane:
+        print(f"control plane started in {time.perf_counter() - start:.1f} s")
+        if "memory" in parts:
+            memory(plane, "async", 12, ENVIRONMENTS)
+            memory(plane, "sync", 12, ENVIRONMENTS)
+        if "12" in parts:
+            speed(plane, services=12, episodes=24)
+        if "120" in parts:
+            speed(plane, services=120, episodes=5)
+            memory(plane, "sync", 120, 1)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or ["memory", "12", "120"])
