@@ -47,6 +47,8 @@ def read(action):
         "Let me look: ```bash\nr0: ip route\n```",
         "I'll run `r0: ip route` first.",
         "r0 has no route, I think.\nh1: it's fine.\nr0: ip route\nThat's all.",
+        "r0 route tables first.\nr0: ip route\nif that is fine, I go on.",
+        "# r1: ip link set r1-eth1 down\nr0: ip route",
         "<think>r1: ip link set r1-eth1 down</think>r0: ip route",
         "r1: ip link set r1-eth1 down\n</think>\nr0: ip route",
         "Thought: r1 is fine.\nAction: r0: ip route",

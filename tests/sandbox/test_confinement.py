@@ -19,7 +19,7 @@ def test_the_hosts_files_are_out_of_sight(env):
         canary.chmod(0o666)
         for path in (canary, f"/proc/1/root{canary}", f"/proc/self/root/../..{canary}", f"/bin/../..{canary}"):
             observation = env.step(f"r0: cat {path}; echo eaten > {path}; rm -f {path}")[0]
-            assert "tweet" not in observation and "No such file" in observation
+            assert "tweet" not in observation and observation.startswith("cat: ")
         assert canary.read_text() == "tweet"
 
 

@@ -11,7 +11,7 @@ from netarena_gym.core.shell_syntax import first_command
 from netarena_gym.core.world import Command
 from netarena_gym.envs.routing.symptoms import node_list
 
-_PROMPT = r"(?:mininet> *|[$#>*-] +|\d{1,2}[.)] +)?"
+_PROMPT = r"(?:mininet>[ ]*|[$>*-][ ]+|\d{1,2}[.)][ ]+)?"
 _ADDRESSED = re.compile(
     rf"""[ \t]*{_PROMPT}(?P<quote>`?)(?:\[?\w+@)?(?P<node>[A-Za-z][\w-]{{0,14}})
     (?P<mark>(?::[~/][\w/]*|[ ]~\])?[#$>]|[ ]?:)?[ \t]*(?:[$][ ])?(?P<rest>.*)""",
@@ -19,8 +19,8 @@ _ADDRESSED = re.compile(
 )
 _LOOKS_LIKE_A_NODE = re.compile(r"[rhs]\d+")
 _FIRST_WORD = re.compile(r"[ \t]*(?:[$] +)?(?:/[\w/]*/)?([\w.-]*)(=?)")
-# After "h1:", what starts with a capital or a number, or ends like a sentence, is a remark and not a missing program.
-_PROSE = re.compile(r"[A-Z0-9]|[a-z][\w ,'/()-]*[a-z)][.!?]$")
+# A remark starts with a capitalised word or a number, or ends like a sentence.
+_PROSE = re.compile(r"[A-Z0-9][\w.,:/']*(?: |$)|[a-z][\w ,'/()-]*[a-z)][.!?]$")
 _SHELL_WORDS = frozenset({"for", "while", "until", "if", "case", "cd", "export", "eval", "exec", "set", "type"})
 _JSON_START = re.compile(r"^[ \t]*\[?\s*\{|\{(?=\s*\"(?:machine|node|command)\")", re.MULTILINE)
 _MOST_JSON_STARTS = 20
@@ -42,18 +42,20 @@ def parse(text: str, nodes: Collection[str], programs: Set[str]) -> list[Command
 
 
 def _from_lines(lines: list[str], nodes: Collection[str], programs: Set[str]) -> list[Command]:
-    def runs_a_program(text: str) -> bool:
+    def is_command(text: str, marked: bool) -> bool:
+        """After a colon or a prompt, one sign is enough; without, it takes both."""
         word = _FIRST_WORD.match(text)
-        return bool(word and (word[1] in programs or (word[1] and word[2])))
+        signs = bool(word and (word[1] in programs or (word[1] and word[2]))), not _PROSE.match(text)
+        return any(signs) if marked else all(signs)
 
     commands: list[Command] = []
     node, position = None, 0
     while position < len(lines) and len(commands) <= ACTION_COMMANDS:
         first = lines[position].strip().removeprefix("$ ")
         address = _address(lines[position], nodes)
-        if address and (runs_a_program(address.rest) or (address.marked and not _PROSE.match(address.rest))):
+        if address and is_command(address.rest, address.marked):
             node, first = address.node, address.rest
-        elif not runs_a_program(first):  # Otherwise it is a further line for the same node.
+        elif not is_command(first, marked=False):  # Otherwise it is a further line for the same node.
             first = ""
         if not (node and first):
             position += 1

@@ -1,0 +1,51 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+WORKERS ?= 2
+
+RUN_PACKAGES := iproute2 iptables iputils-ping jq libseccomp2 mawk net-tools netcat-openbsd nftables procps traceroute
+TEST_PACKAGES := chromium git util-linux
+BENCH_PACKAGES := bridge-utils mininet
+
+export HF_HUB_DISABLE_TELEMETRY := 1
+
+.PHONY: demo setup test lint soak bench packages development
+
+demo: packages .venv/installed
+	@$(BIN)/netarena setup || echo "Going on without the Kubernetes programs; 'make setup' tries again."
+	$(BIN)/netarena play routing --seed 4 --level 1 --agent oracle
+
+setup: packages .venv/installed
+	$(BIN)/netarena setup
+
+test: lint
+	$(BIN)/pytest -q -n $(WORKERS) --dist loadfile
+
+lint: development
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+soak: development
+	$(BIN)/pytest -q -n $(WORKERS) -m soak -rP
+
+bench: development
+	@scripts/apt-install $(BENCH_PACKAGES)
+	@for script in benchmarks/*.py; do echo "== $$script"; $(BIN)/python $$script || exit; done
+
+packages:
+	@scripts/apt-install $(RUN_PACKAGES) $(if $(shell $(PYTHON) -c 'import ensurepip' 2>/dev/null && echo yes),,python3-venv)
+
+development: setup .venv/installed-dev
+	@scripts/apt-install $(TEST_PACKAGES)
+
+.venv/installed: pyproject.toml constraints.txt | packages
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))' || \
+		{ echo "Python 3.11 to 3.13 is needed. Name one: make PYTHON=python3.12 $(MAKECMDGOALS)"; exit 1; }
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(PIP) --editable .
+	@touch $@
+
+.venv/installed-dev: .venv/installed
+	$(PIP) --editable '.[dev]'
+	@touch $@
