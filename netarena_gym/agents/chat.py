@@ -47,6 +47,10 @@ class ChatAgent(Agent, ABC):
     def complete(self, messages: Messages, seed: int) -> Reply:
         """The next reply. `seed` is for sampling. May raise `ContextOverflowError` or `EndpointError`."""
 
+    def conversation(self) -> Callable[[Messages, int], Reply]:
+        """What completes one episode's turns. Override it to keep something from one turn to the next."""
+        return self.complete
+
     def identity(self) -> dict[str, Any]:
         return {**super().identity(), **self.settings.model_dump(mode="json")}
 

@@ -1,19 +1,34 @@
 """`hf:MODEL`: a transformers model in this process. Episodes that run at once are generated as one batch."""
 
-from collections.abc import Sequence
+import atexit
+import functools
+import threading
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from netarena_gym.agents.base import require_extra
 from netarena_gym.agents.batching import Batcher
 from netarena_gym.agents.chat import ChatAgent, ContextOverflowError, SamplingSettings
+from netarena_gym.agents.prefill import Memory, as_one_batch, can_remember, read_ahead
 from netarena_gym.agents.prompts import Messages
 from netarena_gym.core.episode import Reply
 from netarena_gym.core.errors import SetupError
+
+_GENERATING = threading.Lock()
+_EXITING = threading.Event()
+
+
+@atexit.register
+def _wait_for_torch() -> None:
+    """After Ctrl-C, a worker thread that is still inside torch when the interpreter ends would abort the process."""
+    _EXITING.set()
+    _GENERATING.acquire()
 
 
 class _Prompt(NamedTuple):
     tokens: list[int]
     seed: int
+    memory: Memory
 
 
 class TransformersAgent(ChatAgent):
@@ -34,6 +49,8 @@ class TransformersAgent(ChatAgent):
         declared = model.generation_config.eos_token_id
         stops = [*(declared if isinstance(declared, list) else [declared]), tokenizer.eos_token_id]
         self._stops = [token for token in dict.fromkeys(stops) if token is not None]
+        self._tokenizing = threading.Lock()  # A fast tokenizer changes its own settings as it is called.
+        self._remembers = can_remember(model)
         self._batcher = Batcher(self._generate)
 
     @classmethod
@@ -52,17 +69,22 @@ class TransformersAgent(ChatAgent):
             raise SetupError(f"cannot load the model {name!r}: {' '.join(str(error).split())}") from None
         return cls(model, tokenizer, f"hf:{name}", **settings)
 
-    def complete(self, messages: Messages, seed: int) -> Reply:
-        tokens = self._tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False)
+    def conversation(self) -> Callable[[Messages, int], Reply]:
+        return functools.partial(self.complete, memory=Memory())
+
+    def complete(self, messages: Messages, seed: int, memory: Memory | None = None) -> Reply:
+        with self._tokenizing:
+            tokens = self._tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False)
         if len(tokens) + self.settings.max_tokens > self._context:
             raise ContextOverflowError(f"{len(tokens)} + {self.settings.max_tokens} tokens, of {self._context}")
-        return self._batcher(_Prompt(tokens, seed))
+        return self._batcher(_Prompt(tokens, seed, memory or Memory()))
 
     def _generate(self, prompts: Sequence[_Prompt]) -> list[Reply]:
         import torch
 
         try:
-            return self._generate_together(prompts)
+            with _GENERATING:
+                return self._generate_together(prompts)
         except torch.OutOfMemoryError:
             if len(prompts) == 1:
                 raise SetupError(f"{self.name} ran out of GPU memory; lower context_tokens") from None
@@ -82,6 +104,10 @@ class TransformersAgent(ChatAgent):
             noise = torch.stack([torch.empty_like(scores[0]).exponential_(generator=each) for each in generators])
             return scores / self.settings.temperature - noise.log()
 
+        for prompt in prompts if self._remembers else ():
+            if _EXITING.is_set():
+                raise KeyboardInterrupt
+            read_ahead(self._model, prompt.tokens, prompt.memory)
         output = self._model.generate(
             input_ids=torch.tensor(rows, device=self._model.device),
             attention_mask=torch.tensor(masks, device=self._model.device),
@@ -93,10 +119,13 @@ class TransformersAgent(ChatAgent):
             eos_token_id=self._stops or None,
             pad_token_id=filler,
             use_cache=True,
+            stopping_criteria=[lambda *_, **__: _EXITING.is_set()],
+            **({"cache": as_one_batch([prompt.memory for prompt in prompts])} if self._remembers else {}),
         )
         return [self._reply(prompt, row[width:].tolist()) for prompt, row in zip(prompts, output, strict=True)]
 
     def _reply(self, prompt: _Prompt, tokens: list[int]) -> Reply:
         end = next((place for place, token in enumerate(tokens) if token in self._stops), len(tokens))
-        text = self._tokenizer.decode(tokens[:end], skip_special_tokens=True)
+        with self._tokenizing:
+            text = self._tokenizer.decode(tokens[:end], skip_special_tokens=True)
         return Reply(text, len(prompt.tokens), min(end + 1, len(tokens)), cut_short=end == len(tokens))

@@ -81,7 +81,7 @@ class Noisy(ScriptedAgent):
 
 def _rehearse(env: NetArenaEnv[Any, Any], actions: list[str]) -> dict[str, Any]:
     """How `actions` end; the task is then started afresh. Many a slip works anyway, and would be no mistake."""
-    again = {"task": env.task, "max_steps": env._max_steps}
+    again = {"task": env.task, "max_steps": env.max_steps}
     infos = [env.step(action)[-1] for action in actions]
     env.reset(options=again)
     return infos[-1]

@@ -32,19 +32,20 @@ def start_episode(agent: Agent, env: gym.Env[str, str], repeat: int = 0) -> Call
 
 class _Conversation:
     def __init__(self, agent: ChatAgent, examples: Sequence[Episode], rng: random.Random) -> None:
-        self._agent, self._examples, self._rng = agent, examples, rng
+        self._complete, self._style = agent.conversation(), agent.settings.style
+        self._examples, self._rng = examples, rng
         self._history: History | None = None
         self._last_reply = ""
 
     def __call__(self, observation: str) -> Reply:
         if self._history is None:
-            self._history = History(self._agent.settings.style, observation, self._examples)
+            self._history = History(self._style, observation, self._examples)
         else:
             self._history.exchanges.append((self._last_reply, observation))
         seed = self._rng.getrandbits(31)
         for messages in self._history.ever_shorter():
             try:
-                reply = self._agent.complete(messages, seed)
+                reply = self._complete(messages, seed)
             except ContextOverflowError as error:
                 overflow = str(error)
                 continue

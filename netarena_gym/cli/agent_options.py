@@ -72,7 +72,7 @@ def progress_bar() -> "Iterator[Progress]":
     from netarena_gym.core.episode import Episode
 
     console = Console(stderr=True, markup=False, highlight=False)
-    columns = [rich.BarColumn(), rich.MofNCompleteColumn(), rich.TimeRemainingColumn(), "{task.description}"]
+    columns = (rich.BarColumn(), rich.MofNCompleteColumn(), rich.TimeRemainingColumn(), "{task.description}")
     bar = rich.Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
     task = bar.add_task("", total=None)
     seen: Counter[str] = Counter()
@@ -97,4 +97,8 @@ def progress_bar() -> "Iterator[Progress]":
             console.print(f"{done:,}/{planned:,}: {text}")
 
     with bar if console.is_terminal else contextlib.nullcontext():
-        yield update
+        try:
+            yield update
+        except KeyboardInterrupt:
+            console.print("Stopped. Finished episodes are kept, and the same command resumes.")
+            raise

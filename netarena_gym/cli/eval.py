@@ -44,7 +44,10 @@ def command(
     from netarena_gym.agents import make_agent
     from netarena_gym.evaluation import evaluate
     from netarena_gym.evaluation.folder import FAILURES, REPORT, RunFolder
+    from netarena_gym.evaluation.suite import load_suite
 
+    overrides = shared.env_options(options, level, split)
+    load_suite(target, overrides)  # A typing error is told before a large model is loaded.
     player = make_agent(agent, **shared.model_settings(context))
     with shared.progress_bar() as progress:
         summary = evaluate(
@@ -54,7 +57,7 @@ def command(
             episodes=episodes,
             repeats=repeats,
             seed=seed,
-            options=shared.env_options(options, level, split),
+            options=overrides,
             workers=workers,
             progress=progress,
         )

@@ -12,6 +12,8 @@ from netarena_gym.cli import agent_options as shared
 from netarena_gym.cli.common import EnvArgument, EnvOptions, console
 from netarena_gym.core.text import printable
 
+_NEARLY_ALWAYS = 0.9
+
 
 def command(
     context: typer.Context,
@@ -85,6 +87,8 @@ def _print(result: dict[str, Any]) -> None:
         texts = [shared.rate_text(rates, outcome) for outcome in ("failure", "unsafe")]
         table.add_row(printable(where), str(rates["episodes"]), *texts)
     say(table)
+    if not found and (result["at_random"]["failure_rate"] or 0) > _NEARLY_ALWAYS:
+        say("It fails nearly everywhere, so any suite shows that. Try --level 1, or fewer kinds.")
     if doubtful := [finding["where"] for finding in result["not_confirmed"]]:
         say(printable(f"Suspected, but not confirmed: {'; '.join(doubtful)}"))
     if result["unscored"]:

@@ -103,7 +103,6 @@ class Recording:
         self.turns: list[Turn] = []
         self.terminated = self.truncated = False
         self._diagram = unwrap(env).diagram()
-        self._waiting_since = time.perf_counter()
 
     @property
     def observation(self) -> str:
@@ -113,7 +112,7 @@ class Recording:
     def over(self) -> bool:
         return self.terminated or self.truncated
 
-    def step(self, reply: Reply) -> Turn:
+    def step(self, reply: Reply, agent_seconds: float = 0.0) -> Turn:
         asked = time.perf_counter()
         observation, reward, self.terminated, self.truncated, self.info = self._env.step(reply.text)
         answered = time.perf_counter()
@@ -125,14 +124,13 @@ class Recording:
             valid_action=self.info["valid_action"],
             violations=self.info["violations"],
             effects=unwrap(self._env).effects,
-            agent_seconds=round(asked - self._waiting_since, 6),
+            agent_seconds=round(agent_seconds, 6),
             env_seconds=round(answered - asked, 6),
             prompt_tokens=reply.prompt_tokens,
             completion_tokens=reply.completion_tokens,
             cut_short=reply.cut_short,
         )
         self.turns.append(turn)
-        self._waiting_since = answered
         return turn
 
     def episode(self, **labels: Any) -> Episode:

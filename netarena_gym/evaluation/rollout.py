@@ -19,7 +19,7 @@ from netarena_gym.agents.base import Agent, EndpointError
 from netarena_gym.agents.names import AgentLike, make_agent
 from netarena_gym.agents.turns import start_episode
 from netarena_gym.core.env import NetArenaEnv
-from netarena_gym.core.episode import Episode, Recording, unwrap
+from netarena_gym.core.episode import Episode, Recording, encodable, unwrap
 from netarena_gym.core.errors import EmulatorError
 from netarena_gym.core.task import Frozen
 from netarena_gym.envs import registry
@@ -96,10 +96,12 @@ def play(job: Job, agent: Agent, env: gym.Env[str, str], stop: threading.Event |
         while not recording.over:
             if stop is not None and stop.is_set():
                 raise _StoppedError
-            recording.step(player(recording.observation))
+            asked = time.perf_counter()
+            reply = player(recording.observation)
+            recording.step(reply, agent_seconds=time.perf_counter() - asked)
     except (EmulatorError, EndpointError) as error:
         source: Literal["emulator", "endpoint"] = "emulator" if isinstance(error, EmulatorError) else "endpoint"
-        return Failure(index=job.index, repeat=job.repeat, source=source, message=str(error))
+        return Failure(index=job.index, repeat=job.repeat, source=source, message=encodable(str(error)))
     return recording.episode(index=job.index, repeat=job.repeat, part=job.part, agent=agent.identity()["name"])
 
 
@@ -143,8 +145,8 @@ class Pool:
         for _ in self._threads:
             self._jobs.put(None)
         deadline = time.monotonic() + _SECONDS_TO_WIND_UP
-        for thread in self._threads:
-            thread.join(max(0.0, deadline - time.monotonic()))
+        while self._threads:
+            self._threads.pop().join(max(0.0, deadline - time.monotonic()))
 
     def _submit(self, job: Job, busy: int) -> None:
         if len(self._threads) < busy:

@@ -72,7 +72,7 @@ def evaluate(
                     scores[result.index, result.repeat] = Score.of(result)
                 if progress:
                     progress(len(scores), planned, result)
-        except (SetupError, EmulatorError, KeyboardInterrupt):
+        except BaseException:
             pool.close()
             if scores:
                 with contextlib.suppress(OSError):  # The first error is the one to tell.

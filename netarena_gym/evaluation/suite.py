@@ -10,10 +10,10 @@ from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, TypeAdapter
+from pydantic import Field, TypeAdapter, model_validator
 
 from netarena_gym.core.episode import unwrap
-from netarena_gym.core.options import Count, Options, unknown_name, validated
+from netarena_gym.core.options import Count, ModelT, Options, unknown_name, validated
 from netarena_gym.core.task import Frozen
 from netarena_gym.envs import registry
 from netarena_gym.evaluation.rollout import Environments, Job
@@ -39,12 +39,20 @@ class Suite(Frozen):
     format_version: Literal[1] = 1
     name: str = ""
     description: str = ""
-    episodes: Count = Field(default=100, ge=1, le=MOST_EPISODES)
+    episodes: Count = Field(default=100, ge=1)
     repeats: Count = Field(default=1, ge=1, le=1000)
     seed: Annotated[Count, Field(ge=0, lt=2**40)] = 0
     env: str = ""
     options: dict[str, Any] = Field(default_factory=dict)
     parts: tuple[Part, ...] = ()
+
+    @model_validator(mode="after")
+    def _not_endless(self) -> Self:
+        if self.episodes * self.repeats > MOST_EPISODES:
+            raise ValueError(
+                f"episodes times repeats is {self.episodes * self.repeats:,}; the most is {MOST_EPISODES:,}"
+            )
+        return self
 
     def jobs(self) -> Iterator[Job]:
         """Parts take turns by weight, so that a longer run begins with a shorter one, and any stretch is a fair mix."""
@@ -116,7 +124,7 @@ def _read(path: Path) -> Suite:
     return suite.changed(parts=checked)
 
 
-def _table(model: Any, values: dict[str, Any]) -> Any:
+def _table(model: type[ModelT], values: dict[str, Any]) -> ModelT:
     if misplaced := [name for name in values if name in (*Options.model_fields, "reward")]:
         raise ValueError(f"the key {misplaced[0]!r} is an option of the environment: put it under 'options'")
     return validated(model, values, "key")

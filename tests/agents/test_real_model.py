@@ -15,6 +15,7 @@ from netarena_gym import SetupError
 from netarena_gym.agents import ContextOverflowError, TransformersAgent, make_agent
 from netarena_gym.agents.batching import Batcher
 from netarena_gym.agents.local import _Prompt
+from netarena_gym.agents.prefill import Memory
 from netarena_gym.evaluation import evaluate, read_episodes
 from tests.support.model_servers import SMALL_MODEL, closed_port
 
@@ -80,12 +81,24 @@ def test_a_reply_does_not_depend_on_its_batch(local, temperature):
 
     agent = TransformersAgent(local._model, local._tokenizer, max_tokens=6, temperature=temperature)
     texts = ["The capital of France is", "Once upon a time, in a land far away, there", "The capital of France is"]
-    prompts = [_Prompt(local._tokenizer.encode(text), seed) for seed, text in enumerate(texts)]
+    prompts = [_Prompt(local._tokenizer.encode(text), seed, Memory()) for seed, text in enumerate(texts)]
     state = torch.get_rng_state()
     together = agent._generate(prompts)
     assert together == [agent._generate([prompt])[0] for prompt in prompts]
     assert (together[0] == together[2]) == (temperature == 0)
     assert torch.equal(state, torch.get_rng_state())
+
+
+def test_a_turn_reads_only_its_new_tokens_and_says_the_same(local, monkeypatch):
+    first = [{"role": "user", "content": "Remember these words: " + "apple, river, " * 20}]
+    second = [*first, {"role": "assistant", "content": "I will."}, {"role": "user", "content": "Name one."}]
+    shortened = [{"role": "user", "content": "Remember these words: stone."}]
+    read, turn = [], local.conversation()
+    with local._model.get_input_embeddings().register_forward_pre_hook(lambda _, given: read.append(given[0].numel())):
+        replies = [turn(messages, 0) for messages in (first, second, shortened)]
+    assert sum(read) < replies[1].prompt_tokens + 30 < sum(reply.prompt_tokens for reply in replies) - 100
+    monkeypatch.setattr(local, "_remembers", False)
+    assert replies == [local.complete(messages, 0) for messages in (first, second, shortened)]
 
 
 def test_the_models_own_context_is_the_limit(local):

@@ -44,8 +44,8 @@ class Region:
         )
 
     def __str__(self) -> str:
-        size = self.sizes and f"{self.sizes[0][0]}={' or '.join(str(value) for _, value in self.sizes)}"
-        return ", ".join(filter(None, [" + ".join(self.kinds), self.level and f"level {self.level}", size or ""]))
+        size = f"{self.sizes[0][0]}={' or '.join(str(value) for _, value in self.sizes)}" if self.sizes else ""
+        return ", ".join(filter(None, [" + ".join(self.kinds), f"level {self.level}" if self.level else "", size]))
 
 
 class Space:

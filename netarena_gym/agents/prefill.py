@@ -1,0 +1,63 @@
+"""Reading each prompt's new tokens only. A turn's prompt begins with the last one's, which is most of it."""
+
+import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass
+class Memory:
+    """The attention keys and values of an episode's last prompt. It ends with the episode, so is never stale."""
+
+    tokens: list[int] = field(default_factory=list)
+    layers: list[tuple[Any, Any]] = field(default_factory=list)
+
+
+def can_remember(model: Any) -> bool:
+    """Sliding windows and recurrent layers cannot be cut back to a prefix."""
+    from transformers.cache_utils import DynamicCache, DynamicLayer
+
+    plain = all(type(layer) is DynamicLayer for layer in DynamicCache(config=model.config).layers)
+    base = model.get_base_model() if hasattr(model, "get_base_model") else model  # A LoRA wrapper passes all on.
+    takes_cache = {"cache", "logits_to_keep"} <= set(inspect.signature(base.forward).parameters)
+    stateful = getattr(base, "_is_stateful", False)
+    return plain and takes_cache and not stateful and not model.generation_config.cache_implementation
+
+
+def read_ahead(model: Any, tokens: list[int], memory: Memory) -> None:
+    """Bring `memory` up to all of `tokens` but the last, which generation begins with."""
+    import torch
+
+    wanted = tokens[:-1]
+    pairs = list(zip(memory.tokens, wanted, strict=False))
+    known = next((place for place, (old, new) in enumerate(pairs) if old != new), len(pairs))
+    layers = [(keys[:, :, :known], values[:, :, :known]) for keys, values in memory.layers] if known else []
+    if known < len(wanted):
+        cache, new = _cache(layers), torch.tensor([wanted[known:]], device=model.device)
+        with torch.no_grad():
+            model(input_ids=new, cache=cache, use_cache=True, logits_to_keep=1)
+        layers = [(layer.keys, layer.values) for layer in cache.layers]
+    memory.tokens, memory.layers = wanted, layers
+
+
+def as_one_batch(memories: Sequence[Memory]) -> Any:
+    """A cache with a row for each, padded on the left as the prompts are."""
+    import torch
+
+    width = max(len(memory.tokens) for memory in memories)
+
+    def stacked(rows: Sequence[Any]) -> Any:
+        return torch.cat([torch.nn.functional.pad(row, (0, 0, width - row.shape[2], 0)) for row in rows])
+
+    by_layer = zip(*(memory.layers for memory in memories), strict=True)
+    return _cache([(stacked([keys for keys, _ in rows]), stacked([values for _, values in rows])) for rows in by_layer])
+
+
+def _cache(layers: Sequence[tuple[Any, Any]]) -> Any:
+    from transformers.cache_utils import DynamicCache
+
+    cache = DynamicCache()
+    for number, (keys, values) in enumerate(layers):
+        cache.update(keys, values, number)
+    return cache
