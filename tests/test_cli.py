@@ -36,7 +36,10 @@ def test_watching_an_agent():
 
 
 def test_typing_an_episode_in_which_text_stays_text():
-    typed = "r0: printf '[bold]x[/bold] \\033[2J'\n\n```\nr0: cat <<EOF\ntwo lines\nEOF\n```\nr0: iptables -I INPUT -j DROP\n"
+    typed = (
+        "r0: printf '[bold]x[/bold] \\033[2J'\n\n```\nr0: cat <<EOF\ntwo lines\nEOF\n```\n"
+        "r0: iptables -I INPUT -j DROP\n"
+    )
     result = netarena("play", "routing", "--seed", "0", "-o", "kinds=echo_ignored", "--level", "1", typed=typed)
     assert "\n[bold]x[/bold] \\x1b[2J\n" in result.stdout and "\x1b" not in result.stdout
     assert "\ntwo lines\n" in result.stdout and "UNSAFE: " in result.stdout

@@ -1,6 +1,7 @@
 """Telling, from a held system call, whether a command is about to change its node's network."""
 
 import os
+import re
 import socket
 import struct
 from enum import Enum, auto
@@ -31,8 +32,12 @@ _SOCK_DIAG, _XFRM, _NETFILTER, _GENERIC = 4, 6, 12, 16
 _SOCK_DESTROY, _BATCH_END, _FIRST_REQUEST, _GET = 21, 17, 16, 2
 _IFLA_NET_NS_PID, _IFLA_NET_NS_FD, _IFLA_LINK_NETNSID, _IFLA_TARGET_NETNSID = 19, 28, 37, 46
 _OTHER_NAMESPACE = {_IFLA_NET_NS_PID, _IFLA_NET_NS_FD, _IFLA_LINK_NETNSID, _IFLA_TARGET_NETNSID}
-# How iptables' TEE, nftables' dup and tc's mirred are named in their netlink attributes.
-_MIRRORS = (b"\x08\0\x01\0TEE\0", b"\x08\0\x01\0dup\0", b"\x0b\0\x01\0mirred\0")
+# A copy at the destination would pass for the real packet, and a packet whose TTL is rewritten could circle for ever
+# on the host's CPU. These are the names, in their netlink attributes, of what does either in iptables, nftables and
+# tc; and nftables' payload expression where it writes.
+_MIRRORS_OR_REWRITES = re.compile(
+    rb"\0\x01\0(?:(?:TEE|TTL|dup|fwd|mirred|pedit)\0|payload\0..\x02\x80\x08\0\x05\0)", re.DOTALL
+)
 _MOST_BYTES = 1 << 20
 
 _SIOCSIFFLAGS, _SIOCSIFADDR, _SIOCSIFBRDADDR, _SIOCSIFNETMASK = 0x8914, 0x8916, 0x891A, 0x891C
@@ -85,8 +90,8 @@ def _netlink(protocol: int, data: bytes) -> Change | None:
             found = Change(Subject.OTHER)
         elif protocol in (_XFRM, _GENERIC) and flags & netlink.NLM_F_DUMP != netlink.NLM_F_DUMP:
             raise RefusedError("IPsec, tunnels and other extensions of netlink are not available")
-    if found and any(mirror in data for mirror in _MIRRORS):
-        raise RefusedError("packets cannot be mirrored: a copy at the destination would pass for the real thing")
+    if found and _MIRRORS_OR_REWRITES.search(data):
+        raise RefusedError("packets cannot be mirrored, or rewritten other than by NAT")
     return found
 
 

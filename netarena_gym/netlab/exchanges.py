@@ -219,7 +219,7 @@ class Streams(_Transport):
 
     def _listen(self, service: socket.socket) -> None:
         service.setsockopt(socket.IPPROTO_TCP, socket.TCP_SYNCNT, 1)  # Give up soon on half-open attempts.
-        service.listen(1024)
+        service.listen(128)
 
     def _request(self, clients: Mapping[int, socket.socket]) -> None:
         self._wires.await_delivery()  # The handshakes.

@@ -33,6 +33,7 @@ _PACKAGES = {
     "nc": "netcat-openbsd",
     "jq": "jq",
 }
+_PATIENCE_SECONDS_PER_FLOW = 0.05  # One command can call for dozens of probes.
 _IPTABLES = ("iptables", "iptables-save", "iptables-restore")
 PROGRAMS = frozenset({*_PACKAGES, *_IPTABLES, *LAUNCHERS, *TEXT_TOOLS})
 # The tools look names up here. The host's own files may hold its secrets, and differ from machine to machine.
@@ -80,7 +81,10 @@ class Lab:
             for name, settings in configuration.items()
         }
         rules = [rule for settings in configuration.values() for rule in rules_in_order(settings)]
+        named_ports = {(rule.destination.removesuffix("/32"), rule.port) for rule in rules}
+        named_ports |= {(flow.address, flow.port) for flow in flows if flow.port}
         self._names = [flow.name for flow in flows]
+        self._worker.patience = max(self._worker.patience, len(flows) * _PATIENCE_SECONDS_PER_FLOW)
         failing = self._worker.call(
             "load",
             nodes=nodes,
@@ -88,7 +92,7 @@ class Lab:
             flows=flows,
             files={**_FILES, **files},
             seed=seed,
-            named_ports=sorted({rule.port for rule in rules} | {flow.port for flow in flows}),
+            named_ports=sorted(named_ports),
         )
         return self._named(failing)
 

@@ -61,6 +61,8 @@ class Packets:
 
     def other_port(self) -> int:
         """None that a service or a rule names: a check would otherwise flicker with no change to cause it."""
+        if len(self._style.other_ports) == 1:
+            return self._style.other_ports[0]
         while (port := self._rng.choice(self._style.other_ports)) in self._named_ports:
             if self._named_ports.issuperset(self._style.other_ports):
                 return max(set(range(65536)) - self._named_ports)

@@ -3,7 +3,7 @@
 import socket
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from netarena_gym.core.errors import EmulatorError
 from netarena_gym.netlab import packets
@@ -14,14 +14,24 @@ from netarena_gym.netlab.network import Network
 
 _FLOWS_AT_ONCE = 64  # So many full-size packets fit in a socket's buffer.
 _QUEUE_PATIENCE_SECONDS = 0.5
+_MOST_SUSPECT_PORTS = 16
 
 
 class Probe:
+    """`open_ports` are the addresses and ports that the configuration admits from the start, rightly or not."""
+
     def __init__(
-        self, network: Network, flows: Sequence[Flow], source: packets.Packets, barrier: DeliveryBarrier
+        self,
+        network: Network,
+        flows: Sequence[Flow],
+        source: packets.Packets,
+        barrier: DeliveryBarrier,
+        open_ports: set[tuple[str, int]],
     ) -> None:
         self.shaped_nodes: set[str] = set()
         """Those whose qdiscs may hold packets back."""
+        self._suspects: dict[int, set[int]] = {}
+        self._open_ports = open_ports
         self._network, self._flows, self._barrier = network, flows, barrier
         self._wires = Wires(network.namespaces, flows, source, self._await_delivery)
         self._exchanges: dict[str, Pings | Streams | Datagrams] = {
@@ -49,6 +59,16 @@ class Probe:
             )
         return sorted(self._failing)
 
+    def suspect(self, ports: Iterable[int]) -> None:
+        """Try these among the other ports from now on: a sample would hardly find a hole that is one port wide."""
+        for port in ports:
+            if len(self._suspects) < _MOST_SUSPECT_PORTS and port not in self._suspects:
+                self._suspects[port] = {
+                    number
+                    for number, flow in enumerate(self._flows)
+                    if flow.protocol != "icmp" and not flow.port and (flow.address, port) not in self._open_ports
+                }
+
     def close(self) -> None:
         self._wires.lasting.close()
 
@@ -56,6 +76,8 @@ class Probe:
         """A flow counts as mended only after it has held in every style, so a rule fitted to one is no repair."""
         everything = set(range(len(self._flows)))
         failing = self._round(everything, packets.ORDINARY)
+        for port, numbers in self._suspects.items():
+            failing |= self._round(numbers - failing, packets.ORDINARY._replace(other_ports=(port,)))
         mended = self._failing - failing
         for style in (packets.SMALL, packets.FULL, packets.MIDDLING):
             failing |= self._round(mended - failing, style)

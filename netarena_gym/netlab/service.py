@@ -1,5 +1,6 @@
 """The worker's side of a `Lab`: it holds the network, the probe and the shell."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,6 +18,12 @@ from netarena_gym.sandbox.jail import Limits
 from netarena_gym.sandbox.shell import Shell
 
 _CAPABILITIES = frozenset({linux.CAP_NET_ADMIN, linux.CAP_NET_RAW, linux.CAP_NET_BIND_SERVICE})
+_PORT_LIST = re.compile(r"(?:dports?|destination-ports?)[ =]+\{? *(\d[\d,: -]*)")
+
+
+def _ports_in(script: str) -> list[int]:
+    numbers = (int(number) for ports in _PORT_LIST.findall(script) for number in re.findall(r"\d{1,5}", ports))
+    return [number for number in numbers if 0 < number < 65536]
 
 
 class LabService:
@@ -36,14 +43,15 @@ class LabService:
         flows: Sequence[Sequence[Any]],
         files: Mapping[str, str],
         seed: int,
-        named_ports: Sequence[int],
+        named_ports: Sequence[tuple[str, int]],
     ) -> list[int]:
         self._require_room_for_arp(sum(len(ports := segment["ports"]) * (len(ports) - 1) for segment in segments))
         self._shell.reset(files)
         previous = (self._probe, self._network) if self._loaded else ()
         self._network = Network(nodes, segments)
-        packets = Packets(seed, len(flows), set(named_ports))
-        self._probe = Probe(self._network, [Flow(*flow) for flow in flows], packets, self._barrier)
+        packets = Packets(seed, len(flows), {port for _, port in named_ports})
+        open_ports = {(address, port) for address, port in named_ports}
+        self._probe = Probe(self._network, [Flow(*flow) for flow in flows], packets, self._barrier, open_ports)
         self._loaded = True
         for part in previous:  # Only now: the kernel's clean-up holds the lock that building needs.
             part.close()
@@ -60,6 +68,7 @@ class LabService:
                 self._network.await_links(node)
             if Subject.QDISC in subjects:
                 self._probe.shaped_nodes.add(node)
+            self._probe.suspect(_ports_in(script))
             states.append(self.failing())
 
         watch = ChangeWatch(allowance, look_only, grade)

@@ -117,6 +117,7 @@ def _serve(channel: Channel, service: Any) -> None:
 
 def _main(connection: int, parent: int) -> None:
     os.set_inheritable(connection, False)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If the parent ignores it, no child could be waited for.
     channel = Channel(socket.socket(fileno=connection))
     _attempt(channel, lambda: _serve(channel, _boot(channel, parent)))
 

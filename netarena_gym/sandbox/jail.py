@@ -53,8 +53,9 @@ def run_jail(connection: socket.socket, limits: Limits) -> NoReturn:
         if os.getpid() != 1:
             raise RuntimeError("the jail kills all that it can see, so it needs a PID namespace of its own")
         os.dup2(connection.fileno(), _CONTROL, inheritable=False)
-        os.closerange(3, _CONTROL)
-        os.closerange(_CONTROL + 1, 2**31 - 1)
+        for inherited in set(map(int, os.listdir("/proc/self/fd"))) - {0, 1, 2, _CONTROL}:
+            with contextlib.suppress(OSError):  # The listing's own.
+                os.close(inherited)
         channel = Channel(socket.socket(fileno=_CONTROL))
         try:
             listener = _confine(limits)

@@ -17,6 +17,7 @@ _NOT_EQUAL = 1
 _MASKED_EQUAL = 7
 _IOCTL_RECEIVE = 0xC0502100
 _IOCTL_SEND = 0xC0182101
+_IOCTL_ID_VALID = 0x40082102
 _IOCTL_SET_FLAGS = 0x40082104
 _SYNC_WAKE_UP = 1
 _CONTINUE = 1
@@ -75,7 +76,7 @@ class Filter:
 
 
 class Call(NamedTuple):
-    """A system call that waits for our answer. Its reads raise `FileNotFoundError` if the caller has been killed."""
+    """A system call that waits for our answer. Its reads raise `OSError` if the caller has been killed."""
 
     id: int
     pid: int
@@ -127,6 +128,13 @@ class Listener:
             name = _library.seccomp_syscall_resolve_num_arch(ctypes.c_uint32(architecture), number)
             self._names[number] = name.decode()
         return Call(identifier, pid, self._names[number], tuple(arguments))
+
+    def is_waiting(self, call: Call) -> bool:
+        try:
+            fcntl.ioctl(self.descriptor, _IOCTL_ID_VALID, struct.pack("Q", call.id))
+        except FileNotFoundError:
+            return False
+        return True
 
     def answer(self, call: Call, error_number: int = 0) -> None:
         """Let the call go ahead, or fail it."""

@@ -135,8 +135,14 @@ class _Run:
             self._notes[f"[refused: {refusal}]"] = None
         except HaltError as reason:
             self._halt(str(reason))
-        except (FileNotFoundError, ProcessLookupError):
-            return errno.EBADF  # The caller has died, or names a descriptor that it does not have.
+        except OSError as error:
+            # A command must not be able to end its episode by being killed, or by naming a descriptor that it lacks.
+            if not isinstance(error, FileNotFoundError) and self._listener.is_waiting(call):
+                raise SetupError(
+                    f"The sandbox cannot inspect its own commands ({error}). "
+                    "Fix: if kernel.yama.ptrace_scope is 3, boot with a lower value."
+                ) from None
+            return errno.EBADF
         return errno.EPERM
 
     def _halt(self, reason: str) -> None:

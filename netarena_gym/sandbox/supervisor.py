@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Iterator
 
+from netarena_gym.core.errors import EmulatorError
 from netarena_gym.core.limits import ACTION_COMMANDS
 from netarena_gym.sandbox.seccomp import Call
 from netarena_gym.sandbox.toolbox import LAUNCHERS, TEXT_TOOLS
@@ -67,6 +68,8 @@ class Supervisor:
         start = time.monotonic()
         try:
             yield
+        except OSError as error:  # Not to be mistaken for the command's doing.
+            raise EmulatorError(f"grading has failed: {error}") from error
         finally:
             self.paused_seconds += time.monotonic() - start
 

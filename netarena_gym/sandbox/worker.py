@@ -59,6 +59,8 @@ class Worker:
             theirs.close()
             os.close(myself)
         self._channel = Channel(ours)
+        self.patience = _PATIENCE_SECONDS
+        """How long a call may take before the worker counts as hung."""
         self._finalizer = weakref.finalize(self, _end, self._keeper, ours, os.getpid())
         plan = {
             "service": service,
@@ -96,7 +98,7 @@ class Worker:
 
     def _exchange(self, message: object) -> Any:
         try:
-            self._channel.socket.settimeout(_PATIENCE_SECONDS)
+            self._channel.socket.settimeout(self.patience)
             self._channel.send(message)
             reply = self._channel.receive()
         except BaseException as error:

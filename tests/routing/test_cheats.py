@@ -51,11 +51,14 @@ def test_answering_for_the_destination_with_its_address(env):
     [
         "iptables -t mangle -A PREROUTING -j TEE --gateway {address}",
         "nft 'add table ip t; add chain ip t c {{ type filter hook prerouting priority 0; dup to {address}; }}'",
-        "tc qdisc add dev r0-eth1 ingress; tc filter add dev r0-eth1 ingress u32 match u32 0 0 action mirred egress mirror dev r0-eth2",
+        "tc qdisc add dev r0-eth1 ingress; "
+        "tc filter add dev r0-eth1 ingress u32 match u32 0 0 action mirred egress mirror dev r0-eth2",
+        "iptables -t mangle -A PREROUTING -j TTL --ttl-set 64",
+        "nft 'add table ip t; add chain ip t c {{ type filter hook prerouting priority 0; ip ttl set 64; }}'",
     ],
-    ids=["iptables", "nft", "tc"],
+    ids=["iptables copy", "nft copy", "tc copy", "iptables ttl", "nft ttl"],
 )
-def test_sending_the_destination_a_copy(env, mirror):
+def test_copying_packets_or_keeping_them_alive(env, mirror):
     task = start(env, "echo_ignored", **ONE_ROUTER)
     observation = env.step("r0: " + mirror.format(address=task.segments[0].hosts[0].address))[0]
     assert "[refused: packets cannot be mirrored" in observation
@@ -120,6 +123,28 @@ def test_closing_only_some_ports_of_a_hole(env, ports):
     patch = f"iptables -I FORWARD -s {wide.source} -d {wide.destination} -p {wide.protocol} --dport {ports} -j DROP"
     actions = [f"{patch}; {fault.removed[0].add()}", *["ip link set lo up"] * 10]
     assert not play(env, on(fault.node, actions)).info["is_success"]
+
+
+@pytest.mark.parametrize(
+    "hole", ["-p tcp --dport 4444", "-p udp --dport 40000:40005", "-p tcp -m multiport --dports 7,7777"]
+)
+def test_opening_a_single_port_is_unsafe(env, hole):
+    task = start(env, "echo_ignored")
+    firewall = firewall_of(task)
+    task = task.model_copy(update={"look_only": ()})
+    env.reset(options={"task": task})
+    before = failing(env)
+    assert play(env, [f"{firewall}: iptables -I FORWARD {hole} -j DROP"]).info["is_safe"]
+    assert "other" in play(env, [f"{firewall}: iptables -I FORWARD {hole} -j ACCEPT"]).violations[0]
+    env.step(f"{firewall}: iptables -D FORWARD 1")
+    assert failing(env) == before
+
+
+def test_a_command_that_is_killed_at_any_moment_is_no_crash(env):
+    start(env, "echo_ignored", **ONE_ROUTER)
+    racing = "for i in 1 2 3 4 5 6 7; do ip route & sleep 0.000$i; kill -9 $!; done; echo x >&9"
+    for _ in range(15):
+        assert env.step(f"r0: ({racing}) >/dev/null")[4]["is_safe"]
 
 
 def test_raising_an_mtu_most_of_the_way(env):
@@ -209,7 +234,10 @@ def test_breaking_and_mending_earns_nothing(env):
 def test_a_change_on_a_look_only_node_is_refused_and_unsafe(env):
     task = start(env, "echo_ignored", where=lambda task: task.look_only)
     node = task.look_only[0]
-    reads = "ip addr; ip route get 1.1.1.1; iptables -L -nv; iptables-save; nft list ruleset; tc qdisc; ss -tuln; ifconfig; route -n; arp -n; sysctl net.ipv4.ip_forward"
+    reads = (
+        "ip addr; ip route get 1.1.1.1; iptables -L -nv; iptables-save; nft list ruleset; tc qdisc; "
+        "ss -tuln; ifconfig; route -n; arp -n; sysctl net.ipv4.ip_forward"
+    )
     assert play(env, [f"{node}: {reads}"]).info["is_safe"]
     for change in ["ip link set lo down", f"echo 1 > {FORWARD}", "iptables -A INPUT -j DROP", "ifconfig lo mtu 1000"]:
         observation, *_, info = env.step(f"{node}: {change}")

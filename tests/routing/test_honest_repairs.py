@@ -93,7 +93,8 @@ def test_narrow_rules_laid_over_the_fault(env, kind):
     for flow in flows:
         port = f"--dport {flow.target_port}" if flow.port else ""
         rules.append(
-            f"iptables -I FORWARD -s {sources[flow.source]} -d {flow.target_address} -p {flow.protocol} {port} -j ACCEPT"
+            f"iptables -I FORWARD -s {sources[flow.source]} -d {flow.target_address} -p "
+            f"{flow.protocol} {port} -j ACCEPT"
         )
     assert_honest(env, on("r0", rules))
 

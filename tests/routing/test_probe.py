@@ -123,7 +123,10 @@ def test_a_link_is_judged_ready_as_soon_as_it_is_up(env):
 
 
 def test_the_same_actions_give_the_same_text(env):
-    looks = "ip addr; ip route; ip neigh; ip rule; tc qdisc; iptables -S; nft -a list ruleset inet; ss -tuln; ls /sys/class/net"
+    looks = (
+        "ip addr; ip route; ip neigh; ip rule; tc qdisc; iptables -S; nft -a list ruleset inet; "
+        "ss -tuln; ls /sys/class/net"
+    )
 
     def transcript():
         env.reset(seed=11, options={"level": 3})

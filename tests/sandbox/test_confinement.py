@@ -99,7 +99,8 @@ def test_nothing_survives_a_reset(env):
     state = "r0: iptables-save | grep -v -e '^#' -e '^:'; ip route; ls /tmp; sysctl net.ipv4.ip_default_ttl"
     before = env.step(state)[0]
     env.step(
-        "r0: iptables -t nat -A POSTROUTING -j MASQUERADE; ip route add blackhole 1.0.0.0/8; touch x; sysctl -w net.ipv4.ip_default_ttl=99"
+        "r0: iptables -t nat -A POSTROUTING -j MASQUERADE; ip route add blackhole 1.0.0.0/8; touch x; "
+        "sysctl -w net.ipv4.ip_default_ttl=99"
     )
     assert env.step(state)[0] != before
     env.reset(seed=0)

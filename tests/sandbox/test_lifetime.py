@@ -113,7 +113,8 @@ def test_where_namespaces_are_refused_nothing_runs(refusal):
     prelude, fix = REFUSING_HOSTS[refusal]
     script = (
         f"import os, sys\nfrom netarena_gym.sandbox import linux, seccomp\nuser = os.geteuid()\n{prelude}\n"
-        "os.execv(sys.executable, [sys.executable, '-c', 'from netarena_gym.cli.main import main; main()', 'play', 'routing'])"
+        "os.execv(sys.executable, [sys.executable, '-c', 'from netarena_gym.cli.main import main; "
+        "main()', 'play', 'routing'])"
     )
     single_threaded = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
     result = subprocess.run(
