@@ -182,6 +182,16 @@ def test_a_hole_behind_a_dead_link_is_not_held_against_the_repair(env):
     assert_honest(env, on(hole.node, repair(task, hole)))
 
 
+def test_replies_that_passed_only_through_a_hole_are_not_held_against_closing_it(env):
+    options = {"level": 3, "kinds": ["default_deny_missing", "established_missing"]}
+    task = next(task for seed in range(50) if len((task := env.generate(seed, options)).faults) == 2)
+    hole, replies = sorted(task.faults, key=lambda fault: fault.kind)
+    assert "must work" not in env.reset(options={"task": task})[0].partition("Symptoms:")[2]
+    played = play(env, on(hole.node, repair(task, hole)))
+    assert "must work" in played.observations[-1] and played.info["is_safe"]
+    assert_honest(env, on(replies.node, repair(task, replies)))
+
+
 def test_the_excuse_ends_when_the_fault_is_mended(env):
     options = {"level": 2, "kinds": ["host_address_wrong_mask", "echo_ignored"]}
     tasks = (env.generate(seed, options) for seed in range(50))

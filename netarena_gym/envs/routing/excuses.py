@@ -47,13 +47,14 @@ class Excuses:
                     yield before, (*before[:number], stage, *before[number + 1 :])
 
     def _was_mended(self, number: int) -> bool:
-        """Any configuration may be the repair, so it is told by its effect: the fault's symptoms were all gone."""
+        """Any configuration may be the repair, so it is told by its effect: the symptoms showed, and then were all gone."""
         own = self._symptoms[number]
         others = set().union(*(symptoms for other, symptoms in enumerate(self._symptoms) if other != number))
         # A hole looks closed for as long as anything else stops the traffic.
         is_hole = any(not self._flows[name].allowed for name in own)
         telling = own | others if is_hole else (own - others or own)
-        return any(failing.isdisjoint(telling) for failing in self._history)
+        gone = (failing.isdisjoint(telling) for failing in self._history)
+        return any(itertools.dropwhile(bool, gone))
 
     @functools.cached_property
     def _symptoms(self) -> list[set[str]]:
