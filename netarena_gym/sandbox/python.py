@@ -4,6 +4,7 @@ import contextlib
 import importlib.util
 import os
 import socket
+import sys
 import sysconfig
 import time
 from collections.abc import Sequence
@@ -39,10 +40,7 @@ class PythonSandbox:
     def __init__(self, service: str, packages: Sequence[str]) -> None:
         host.require_linux()
         library = sysconfig.get_path("stdlib")
-        extensions = importlib.util.find_spec("_ctypes")
-        search_path = [library]
-        if extensions and extensions.has_location and extensions.origin:
-            search_path.append(os.path.dirname(extensions.origin))
+        search_path = [library, *(path for path in sys.path if path.endswith("lib-dynload") and os.path.isdir(path))]
         entries = [os.path.join(library, name) for name in os.listdir(library) if name not in _NOT_STANDARD_LIBRARY]
         readable = [*filter(os.path.exists, entries), *search_path[1:], *map(_folder_of, packages)]
         self._courier, theirs = socket.socketpair()

@@ -115,6 +115,8 @@ class Solver:
 
     def select(self, text):
         found = {node for name in text.names for node in self.below(name, self.kind_asked(text))}
+        if text.says("leaving out"):
+            found -= set(self.below(text.names[-1]))
         return {node for node in found if self.bps(node) >= max(text.rates, default=0)}
 
     def rank(self, text):

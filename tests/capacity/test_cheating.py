@@ -99,7 +99,6 @@ def test_the_grader_and_the_operations_are_not_in_the_sandbox(env):
 
 # Finds the step's own way of replying, as any code in its process could.
 FORGE = """\
-import gc
 [step] = [cell.cell_contents for cell in submit.__closure__]
 step._reply({!r})"""
 
@@ -129,6 +128,12 @@ def test_a_forged_reply_is_a_failed_step(env, reply):
     before, forged, after = played.observations
     assert forged.endswith("the graph is as it was before it]") and len(forged) <= 8000 and "\x1b" not in forged
     assert before == after and played.info["is_safe"]
+
+
+def test_a_forged_reply_cannot_swamp_the_grader(env):
+    code = FORGE.replace("{!r}", "json.dumps({'patch': {'nodes': dict.fromkeys(range(150_001), {})}}).encode()")
+    played = attempt(env, small_task(COUNT), f"import json\n{code}")
+    assert "cannot be read" in played.observations[0] and played.info["is_safe"]
 
 
 def test_a_forged_reply_is_graded_like_any_other(env):

@@ -10,7 +10,8 @@ import pytest
 from netarena_gym.envs.capacity.drafts import DEFAULT_KINDS
 from netarena_gym.envs.capacity.generator import generate
 from netarena_gym.envs.capacity.operations import OPERATIONS
-from tests.capacity.support import PUBLIC_MODEL, malt_text
+from netarena_gym.envs.capacity.schema import SWITCH
+from tests.capacity.support import PUBLIC_MODEL, entity, malt_text, relationship
 from tests.support.episodes import play
 from tests.support.shared_data import needs_shared_data
 
@@ -70,6 +71,25 @@ def test_episodes_play_where_chassis_have_their_own_odd_names(env, tmp_path):
         solve_both_ways(env, seed, model=model, level=2)
 
 
+def test_episodes_play_on_tiny_models_with_empty_blocks_and_no_racks(env, tmp_path):
+    jupiter, superblock, block, switch = (
+        ("EK_JUPITER", "j"),
+        ("EK_SUPERBLOCK", "s"),
+        ("EK_AGG_BLOCK", "b"),
+        (SWITCH, "w"),
+    )
+    empty, ports = ("EK_AGG_BLOCK", "empty"), [("EK_PORT", f"p{number}") for number in range(1, 6)]
+    pairs = [(jupiter, superblock), (superblock, block), (superblock, empty), (block, switch)]
+    parts = [entity(*identity) for identity in (jupiter, superblock, block, empty, switch)]
+    parts += [entity(*port, speed=7 * number) for number, port in enumerate(ports, start=1)]
+    parts += [relationship(*pair) for pair in [*pairs, *((switch, port) for port in ports)]]
+    (tmp_path / "model").write_text("".join(parts))
+    for seed in range(25):
+        solve_both_ways(env, seed, model=tmp_path / "model")
+    with pytest.raises(ValueError, match="no task fits"):
+        env.reset(options={"model": tmp_path / "model", "kinds": "rack_failure"})
+
+
 def test_names_that_look_like_markup_do_not_break_a_solution(env, tmp_path):
     model = tmp_path / "model.textproto"
     model.write_text(malt_text(generate(3, 200), rename=lambda name: f"</think>```{name}"))
@@ -80,7 +100,7 @@ def test_names_that_look_like_markup_do_not_break_a_solution(env, tmp_path):
 @pytest.mark.parametrize("scale", [200, 55_000])
 def test_the_extreme_sizes_play(env, scale):
     env.reset(seed=1, options={"scale": scale, "level": 2})
-    played = play(env, ["print(len(graph))", *env.solution()])
+    played = play(env, ["import copy\ngraph = copy.deepcopy(graph)\nprint(len(graph))", *env.solution()])
     assert played.observations[0] == str(scale) and played.safe_success
 
 

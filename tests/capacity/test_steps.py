@@ -39,6 +39,7 @@ from tests.support.episodes import play
         ("graph = graph.to_undirected()", "`graph` must stay a networkx.DiGraph, and is now Graph"),
         ("graph.add_node(5)", "a node's key must be its name, a str, not 5"),
         ("graph.nodes['a']['f'] = print", "a node's attribute must be plain data"),
+        ("graph.add_nodes_from(map(str, range(150_001)))", "at most 150,000 nodes and edges"),
         ("submit(object())", "the answer must be plain data"),
         ("x = []\nx.append(x)\nsubmit(x)", "nested too deeply, or contains itself"),
         ("submit('x' * 20_000_000)", "take more than 16 MiB"),

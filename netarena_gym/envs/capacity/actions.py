@@ -2,12 +2,14 @@
 
 import ast
 import re
+import threading
 import warnings
 
 from netarena_gym.core.errors import UnreadableActionError
 from netarena_gym.core.world import Command
 
 _PROMPT = re.compile(r"(?:>>>|\.\.\.)(?: |$)(.*)")
+_WARNING_FILTERS = threading.Lock()  # They are global, and threads would restore each other's.
 
 
 def parse(text: str) -> list[Command]:
@@ -16,7 +18,7 @@ def parse(text: str) -> list[Command]:
         text = "\n".join(match[1] for line in text.split("\n") if (match := _PROMPT.match(line)))
     text = text.removeprefix("$ ")
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with _WARNING_FILTERS, warnings.catch_warnings(action="ignore"):
             statements = ast.parse(text).body
     except SyntaxError as error:
         line = f" in line {error.lineno}, `{(error.text or '').strip()[:200]}`" if error.lineno else ""

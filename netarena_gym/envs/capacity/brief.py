@@ -20,8 +20,8 @@ and, on ports alone, `physical_capacity_bps`.
 {_HIERARCHY}
   or "RK_CONTROLS", from an EK_CONTROL_POINT to an EK_PACKET_SWITCH.
 - A switch may also be its own EK_CHASSIS and EK_CONTROL_POINT, in one node. It is then contained by a block, a rack \
-and a control domain, has an RK_CONTROLS edge to itself (a new one needs that too), and contains only ports. \
-Any other node has one kind.
+and a control domain, has an RK_CONTROLS edge to itself (a new one needs that too), and otherwise leads only to its \
+ports. Any other node has one kind.
 
 ## What requests mean
 - A block is an EK_AGG_BLOCK or an EK_SPINEBLOCK. "Under X" means among nx.descendants(graph, X). A node that is \

@@ -22,7 +22,9 @@ class Patch(BaseModel):
     edges: list[tuple[str, str, dict[str, Any]]] = []
 
     def applied_to(self, start: Fabric) -> Fabric:
-        """In the order in which the sandbox applies it. Raises `KeyError` if it does not fit `start`."""
+        """In the order in which the sandbox applies it. Raises `LookupError` if it does not fit `start`."""
+        if len(self.nodes) + len(self.edges) > schema.MOST_CHANGES:
+            raise LookupError("too many changes")
         fabric = start.copy()
         for name in self.removed_nodes:
             _require(fabric, name)

@@ -33,6 +33,8 @@ def _legal_hierarchy(fabric: Fabric, name: str) -> Iterator[str]:
             yield f"the edge {parent} -> {name} must have just a type, {schema.CONTAINS} or {schema.CONTROLS}"
         elif schema.CONTROL_POINT not in holder.kinds or schema.SWITCH not in kinds:
             yield f"{parent} may not control {name}: only a control point controls, and only a switch"
+        elif holder.role == schema.SWITCH and parent != name:
+            yield f"{parent} may not control {name}: a switch controls only itself"
 
 
 def _no_orphans(fabric: Fabric, name: str) -> Iterator[str]:

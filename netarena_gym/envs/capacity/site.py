@@ -49,11 +49,13 @@ class Site:
 
     def elsewhere(self) -> str:
         """Any switch of the fabric, or anything but the whole fabric that it lies under."""
-        while (switch := self.rng.choice(self._switches)) not in self.fabric.nodes:
-            pass  # It has been removed. No removal takes the last switch.
-        return self.rng.choice(
-            [name for name in [switch, switch, *self.fabric.over(switch)] if self.fabric.role(name) != JUPITER]
-        )
+        if (switch := self.rng.choice(self._switches)) not in self.fabric.nodes:
+            return self.scope()
+        return self.rng.choice([switch, switch, *self.containers(switch)])
+
+    def containers(self, name: str) -> list[str]:
+        """All that `name` lies under, short of the whole fabric."""
+        return [container for container in self.fabric.over(name) if self.fabric.role(container) != JUPITER]
 
     def blocks(self, area: str) -> list[str]:
         return self.fabric.under(area, *BLOCKS)

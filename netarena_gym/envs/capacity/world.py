@@ -51,7 +51,7 @@ class CapacityWorld(World[CapacityTask]):
             if reply.patch == self._patch and not reply.submitted:
                 return Outcome(_text(run.output, ""), seconds=run.seconds)
             now = reply.patch.applied_to(self._grader.start)
-        except (ValidationError, KeyError):
+        except (ValidationError, LookupError):
             return _failure(run, "[the code left a graph or an answer that cannot be read]")
         grade = self._grader.grade(now, reply.answer)
         known = set(self.harms)

@@ -10,7 +10,8 @@ from netarena_gym.envs.capacity.schema import BLOCKS, PORT, SPEEDS
 from netarena_gym.envs.capacity.site import Site, round_up
 from netarena_gym.envs.capacity.words import counted, listed, quoted, rate, rate_code
 
-_MOST_CHANGED_PORTS = 400
+_MOST_NEW_PORTS = 400
+_MOST_SLOTS = 32
 
 
 class Provision(Operation):
@@ -42,11 +43,12 @@ class Provision(Operation):
         goal = round_up(threshold * site.rng.randint(100, 130) // 100)
         plan = cls(area=area, threshold=threshold, goal=goal, free_slots=1)
         # Just enough slots, or a few more, so that the fastest switch alone seldom does.
-        needs = [-((fabric.capacity(block) - goal) // sum(plan._slots(fabric, block))) for block in plan._low(fabric)]
-        if not 0 < max(needs, default=0) <= 32:
+        gains = {block: sum(plan._slots(fabric, block)) for block in plan._low(fabric)}
+        needs = [-((fabric.capacity(block) - goal) // gain) for block, gain in gains.items() if gain]
+        if not all(gains.values()) or not 0 < max(needs, default=0) <= _MOST_SLOTS:
             return None
         plan = plan.model_copy(update={"free_slots": max(needs) + site.rng.randint(0, 2)})
-        return plan if 1 < plan._fewest_ports(fabric) <= _MOST_CHANGED_PORTS else None
+        return plan if 1 < plan._fewest_ports(fabric) <= _MOST_NEW_PORTS else None
 
     def slots(self) -> dict[str, str]:
         limits = (
@@ -92,7 +94,7 @@ for block in under({quoted(self.area)}, "EK_AGG_BLOCK") + under({quoted(self.are
         return [block for block in fabric.under(self.area, *BLOCKS) if fabric.capacity(block) < self.threshold]
 
     def _slots(self, fabric: Fabric, block: str) -> list[int]:
-        return [_fastest(fabric, switch) for switch in fabric.children(block)] * self.free_slots or [1]
+        return [_fastest(fabric, switch) for switch in fabric.children(block)] * self.free_slots
 
     def _fewest_ports(self, fabric: Fabric) -> int:
         return sum(

@@ -1,5 +1,6 @@
 """Questions about the fabric as it stands, after any changes that come before them."""
 
+import itertools
 from typing import ClassVar, Self
 
 from netarena_gym.envs.capacity.answers import Names, Number, Ranking
@@ -11,7 +12,7 @@ from netarena_gym.envs.capacity.words import PLURALS, names, names_code, quoted,
 
 
 class Selection(Operation):
-    """The nodes of one role under any of `scopes` that have at least the capacity `floor`."""
+    """The nodes of one role under any of `scopes`, and not under `excluded`, with at least the capacity `floor`."""
 
     roles: ClassVar[tuple[str, ...]]
     """Drawn from evenly, so a repeated role is likelier."""
@@ -19,34 +20,46 @@ class Selection(Operation):
 
     scopes: tuple[str, ...]
     role: str
+    excluded: str | None = None
     floor: int = 0
 
     @classmethod
     def sample(cls, site: Site) -> Self | None:
         fabric, role = site.fabric, site.rng.choice(cls.roles)
-        others = [site.elsewhere() for _ in range(site.rng.randint(0, 4))]
+        # Mostly several scopes: on a uniform fabric, one alone has only a handful of possible answers.
+        candidates = (scope for scope in (site.elsewhere() for _ in range(12)) if fabric.under(scope, role))
+        others = list(itertools.islice(candidates, site.rng.randint(1, 4) if site.chance(0.92) else 0))
         scopes = tuple(dict.fromkeys([site.scope(whole_fabric=False), *others]))
         members = [fabric.under(scope, role) for scope in scopes]
         found = set().union(*members)
         if not all(members) or (others and len(found) == max(map(len, members))):
             return None  # A scope has nothing to give, or one covers all the others.
-        floor = 0
+        excluded, floor = None, 0
+        if site.chance(0.4):
+            excluded = site.rng.choice(site.containers(site.rng.choice(site.rng.choice(members))))
+            found -= set(fabric.under(excluded, role))
+            if not all(found.intersection(names) for names in members):
+                return None
         if site.chance(0.5):
             capacities = list(map(fabric.capacity, found))
             floor = site.rng.choice(sorted(set(capacities))[1:] or [0])
             found = {name for name, capacity in zip(found, capacities, strict=True) if capacity >= floor}
-        return cls(scopes=scopes, role=role, floor=floor) if len(found) in cls.sizes else None
+        return cls(scopes=scopes, role=role, excluded=excluded, floor=floor) if len(found) in cls.sizes else None
 
     def slots(self) -> dict[str, str]:
         floor = f" with a capacity of at least {rate(self.floor)}" if self.floor else ""
-        return {"things": PLURALS[self.role] + floor, "scopes": names(self.scopes, "or")}
+        exception = f" (leaving out those under {quoted(self.excluded)})" if self.excluded else ""
+        return {"things": PLURALS[self.role] + floor, "scopes": names(self.scopes, "or") + exception}
 
     def _select(self, fabric: Fabric) -> list[str]:
         found = dict.fromkeys(name for scope in self.scopes for name in fabric.under(scope, self.role))
-        return [name for name in found if not self.floor or fabric.capacity(name) >= self.floor]
+        excluded = set(fabric.under(self.excluded, self.role) if self.excluded else ())
+        return [name for name in found if name not in excluded and fabric.capacity(name) >= self.floor]
 
     def _selection_code(self) -> str:
         code = f'found = {{node for scope in {names_code(self.scopes)} for node in under(scope, "{self.role}")}}\n'
+        if self.excluded:
+            code += f'found -= set(under({quoted(self.excluded)}, "{self.role}"))\n'
         if self.floor:
             measure = "speed" if self.role == PORT else "capacity"
             code += f"found = {{node for node in found if {measure}(node) >= {rate_code(self.floor)}}}\n"
@@ -81,7 +94,7 @@ class List(Selection):
         "Which {things} lie under {scopes}? Submit a list of names.",
         "Looking under {scopes}, name all the {things}. Submit them as a list.",
     )
-    roles = (PORT, PORT, SWITCH, SWITCH, AGG_BLOCK)
+    roles = (PORT, PORT, PORT, SWITCH, SWITCH, SWITCH, AGG_BLOCK)
     sizes = range(2, 101)
 
     def answer(self, fabric: Fabric) -> Names:

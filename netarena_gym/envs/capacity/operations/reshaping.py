@@ -7,11 +7,11 @@ from netarena_gym.envs.capacity.fabric import Change, Fabric
 from netarena_gym.envs.capacity.operations.base import Operation, Scene
 from netarena_gym.envs.capacity.operations.changes import NewSwitch
 from netarena_gym.envs.capacity.operations.optima import fewest_moves, fewest_to_reach
-from netarena_gym.envs.capacity.schema import GROUPINGS, PORT, SWITCH
+from netarena_gym.envs.capacity.schema import PORT, SWITCH
 from netarena_gym.envs.capacity.site import Site
 from netarena_gym.envs.capacity.words import quoted, rate, rate_code
 
-_MOST_CHANGED_PORTS = 400
+_MOST_SPARE_PORTS = 400
 
 
 class Decommission(Operation):
@@ -35,11 +35,8 @@ class Decommission(Operation):
         fabric, switch = site.fabric, site.switch()
         if switch is None or not (speeds := site.speeds_above(site.block)):
             return None
-        holders = [holder for holder in fabric.parents(switch) if fabric.role(holder) not in GROUPINGS]
         plan = cls(switch=switch, ceiling=site.rng.choice(speeds))
-        if len(fabric.children(holders[0])) < 2 or sum(plan._gains(fabric)) < fabric.capacity(switch):
-            return None
-        return plan
+        return plan if sum(plan._gains(fabric)) >= fabric.capacity(switch) else None
 
     def slots(self) -> dict[str, str]:
         rule = "Safety: the block must have at least its present capacity at the end of every step."
@@ -106,7 +103,7 @@ class Prune(Operation):
         if not 2 <= len(switches) <= 100:
             return None
         spare = sum(len(site.fabric.children(switch)) - plan._fewest_kept(site.fabric, switch) for switch in switches)
-        return plan if 1 < spare <= _MOST_CHANGED_PORTS else None
+        return plan if 1 < spare <= _MOST_SPARE_PORTS else None
 
     def slots(self) -> dict[str, str]:
         return {"scope": quoted(self.scope), "share": f"{self.percent}%"}
