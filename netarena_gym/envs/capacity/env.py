@@ -71,7 +71,7 @@ class CapacityEnv(NetArenaEnv[CapacityTask, CapacityOptions]):
         return actions.parse(text)
 
     def _brief(self, verdict: Verdict) -> str:
-        return brief.brief(self.task, self._max_steps)
+        return brief.brief(self.task, self.max_steps)
 
     def _status(self, before: Verdict, after: Verdict) -> str:
         if not after.submitted:
