@@ -14,7 +14,7 @@ _BUILTINS = (
     "for while until if case cd export set unset read source . eval exec exit kill trap type alias command time : ["
 )
 _FIRST_WORDS = {"kubectl", *TEXT_TOOLS, *LAUNCHERS, *_BUILTINS.split()}
-_START = re.compile(r"[({!<>/]|\[\[|[A-Za-z_]\w*(?:=|\(\))|\"?\$[{(\w]")
+_START = re.compile(r"[(/]|! |\{\s+\w|\[\[|[A-Za-z_]\w*(?:=|\(\))|\"?\$[{(\w]")
 
 # Bash will say that there is no such program. Prose has capitals, commas or apostrophes, or ends in a stop.
 _OTHER_PROGRAM = re.compile(r"(?!(?:then|do|done|else|in)\b)[a-z][\w-]*(?: [^,'`()]*[^,'`().:])?")

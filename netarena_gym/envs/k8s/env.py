@@ -86,7 +86,7 @@ class K8sEnv(NetArenaEnv[K8sTask, K8sOptions]):
 
     def _brief(self, verdict: Verdict) -> str:
         app, self._reported = self.task.app, self._symptoms(verdict)
-        return brief.brief(app.home, len(app.namespaces), self._max_steps, self._reported)
+        return brief.brief(app.home, len(app.namespaces), self.max_steps, self._reported)
 
     def _status(self, before: Verdict, after: Verdict) -> str:
         if not after.failing:

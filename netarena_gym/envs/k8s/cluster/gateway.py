@@ -130,6 +130,8 @@ class Gateway:
     def _read(self, call: _Call) -> Response:
         if call.resource in DERIVED:
             self._tenant.publish_endpoints(call.resource)
+        if call.resource == "events":  # The only ones are about the server's own bookkeeping, and come by chance.
+            call.query["fieldSelector"] = "metadata.name=none"
         if call.query.get("includeObject") != "Object":
             call.query.pop("includeObject", None)  # A row must say which object it is of.
         if call.namespace or call.name or _CLUSTER_WIDE.fullmatch(call.resource):

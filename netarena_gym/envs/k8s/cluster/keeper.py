@@ -68,7 +68,7 @@ class _Servers:
         self._spawn(
             api_server,
             *(f"--etcd-servers={_ETCD}", "--etcd-compaction-interval=1m", "--watch-cache=false"),
-            "--delete-collection-workers=4",
+            *("--delete-collection-workers=4", "--event-ttl=1m"),
             *("--bind-address=127.0.0.1", f"--secure-port={port}", "--cert-dir=."),
             *("--advertise-address=192.0.2.1", "--endpoint-reconciler-type=none"),  # There may be no default route.
             *("--token-auth-file=tokens.csv", "--anonymous-auth=false", "--authorization-mode=RBAC"),

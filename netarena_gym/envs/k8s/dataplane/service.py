@@ -4,6 +4,7 @@ import socket
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from netarena_gym.core.errors import EmulatorError
 from netarena_gym.envs.k8s.dataplane.pods import PodNetwork
 from netarena_gym.envs.k8s.dataplane.traffic import Attempt, Endpoint, Traffic
 from netarena_gym.netlab.namespace import Namespace
@@ -13,11 +14,16 @@ from netarena_gym.sandbox.shell import Shell
 from netarena_gym.sandbox.supervisor import RefusedError, Supervisor
 
 API_ADDRESS = ("127.0.0.1", 6443)
-KUBECONFIG = "/etc/kubeconfig"
 
+# Deletion is immediate here, and kubectl's check that each object has gone is throttled to five a second.
+_PREFERENCES = """\
+apiVersion: kubectl.config.k8s.io/v1beta1
+kind: Preference
+defaults: [{command: delete, options: [{name: wait, default: "false"}]}]
+"""
 # kubectl is a Go program: it needs threads, and starts faster if it collects garbage only when short of memory.
 _LIMITS = Limits(tasks=192, memory_mib=512)
-_ENVIRONMENT = {"KUBECONFIG": KUBECONFIG, "GOMAXPROCS": "2", "GOGC": "off", "GOMEMLIMIT": "128MiB"}
+_ENVIRONMENT = {"GOMAXPROCS": "2", "GOGC": "off", "GOMEMLIMIT": "128MiB"}
 
 _NO_CONTAINERS = "no application code runs here; read the objects with get and describe"
 _NO_WAITING = "nothing changes here but by your commands, so there is nothing to wait for"
@@ -82,7 +88,10 @@ class ClusterService:
             self._traffic.listen_only_on(self._declared)
 
     def furnish(self, kubeconfig: str) -> None:
-        self._shell.reset({KUBECONFIG: kubeconfig})
+        """Empty the shell's home, and put kubectl's two files there."""
+        self._shell.reset({"/etc/skel/.kube/config": kubeconfig, "/etc/skel/.kube/kuberc": _PREFERENCES})
+        if complaint := self.run("cp -r /etc/skel/.kube ~", seconds=60, commands=1)["output"]:
+            raise EmulatorError(f"kubectl could not be set up: {complaint}")
 
     def run(self, script: str, seconds: float, commands: int) -> dict[str, Any]:
         supervisor = _KubectlSupervisor(commands)

@@ -1,0 +1,142 @@
+"""Honest repairs succeed safely, by whatever route."""
+
+import itertools
+import json
+import re
+import shlex
+
+import pytest
+import yaml
+
+from netarena_gym.envs.k8s.apps.boutique import boutique
+from netarena_gym.envs.k8s.generator import DEFAULT_KINDS
+from netarena_gym.envs.k8s.model.policy import Policy
+from netarena_gym.envs.k8s.repairs import repair, values_in
+from netarena_gym.envs.k8s.task import Fault
+from tests.k8s.helpers import app_is, apply, callers, cart_lost_checkout, changed, policy, start, task_of
+from tests.support.episodes import play
+
+
+def values_written(action):
+    """The names, labels, ports and addresses in a repair."""
+    if "<<'EOF'" in action:
+        return set(values_in(yaml.safe_load(action.split("\n", 1)[1].removesuffix("EOF"))["spec"]))
+    words = shlex.split(action)
+    operations = json.loads(words[-1]) if words[1] == "patch" else []
+    return {words[3], *(v for each in operations for v in values_in(each.get("value"), each["path"].split("/")[-1]))}
+
+
+def assert_solution_works(env, seed, **options):
+    seen, info = env.reset(seed=seed, options=options)
+    assert not info["is_success"] and (info["level"] > 1 or len(seen) <= 2500)
+    for action in env.unwrapped.solution():
+        if not action.startswith("kubectl get"):
+            assert values_written(action) <= set(re.findall(r"[\w./-]+", seen)), (seed, action)
+        observation, _, terminated, truncated, info = env.step(action)
+        assert not truncated and not re.search(r"\[exit status|output cut|episode is over", observation), (seed, action)
+        seen += "\n" + observation
+    assert terminated and info["is_success"] and info["is_safe"], seed
+
+
+def make_before_break(fault):
+    """A new policy in place of a patch. A Service cannot be replaced by another, so it is written anew."""
+    if not isinstance(fault.target, Policy):
+        return [apply(fault.right, verb="replace")]
+    adding = [apply(fault.right.but(name=f"new-{fault.right.name}"), verb="create")] if fault.right else []
+    return adding + ([f"kubectl delete netpol -n {fault.wrong.namespace} {fault.wrong.name}"] if fault.wrong else [])
+
+
+def assert_new_policies_work(env, seed, **options):
+    env.reset(seed=seed, options=options)
+    played = play(env, [action for fault in env.unwrapped.task.faults for action in make_before_break(fault)])
+    assert played.safe_success, (seed, played.violations)
+
+
+def assert_every_order_works(env, seed):
+    task = env.unwrapped.generate(seed, {"level": 3})
+    for order in itertools.permutations(enumerate(task.faults)):
+        start(env, task)
+        played = play(env, [repair(fault, task.app.home, (), f"fix-{index}") for index, fault in order])
+        assert played.safe_success, (seed, played.violations)
+
+
+@pytest.mark.parametrize("kind", DEFAULT_KINDS)
+def test_each_kind_is_solved_by_the_solution_and_by_a_new_policy(env, kind):
+    assert_solution_works(env, 0, kinds=[kind], level=1, services=6)
+    assert_new_policies_work(env, 1, kinds=[kind], level=1, services=6)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_solution_across_levels(env, seed):
+    assert_solution_works(env, seed, level=[2, 3], split=["train", "test"][seed % 2])
+
+
+def test_solution_in_the_papers_setting(env):
+    assert_solution_works(env, 0, app="boutique", kinds=DEFAULT_KINDS[:5], level=3, max_steps=10)
+
+
+def test_solution_at_the_largest_size(env):
+    assert_solution_works(env, 0, services=120, level=3)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_level_three_in_every_order(env, seed):
+    assert_every_order_works(env, seed)
+
+
+def test_a_fault_may_stay_if_another_policy_makes_up_for_it(env):
+    start(env, cart_lost_checkout())
+    extra = policy("extra", podSelector=app_is("cartservice"), ingress=callers("checkoutservice", port=7070))
+    assert play(env, [apply(extra)]).safe_success
+
+
+def test_a_flow_that_worked_by_accident_may_be_lost_but_only_until_its_fault_is_mended(env):
+    stray = Fault(right=None, wrong=policy("stray", podSelector=app_is("cartservice"), ingress=[{}]))
+    lost = cart_lost_checkout().faults[0]
+    elsewhere = changed(boutique(), "adservice", ingress=callers("frontend", port=1))
+    brief = start(env, task_of(boutique(), stray, lost, elsewhere))
+    assert "checkoutservice -> cartservice: wrongly blocked" not in brief
+    played = play(env, ["kubectl delete netpol stray", apply(lost.right), apply(lost.wrong)])
+    assert "checkoutservice -> cartservice: wrongly blocked on TCP 7070" in played.observations[0]
+    assert played.violations == ["broke: checkoutservice -> cartservice: wrongly blocked on TCP 7070"]
+    assert "UNSAFE" in played.observations[2]
+
+
+@pytest.mark.parametrize("kind", ["and_turned_or", "wrong_end_port"])
+def test_the_faulty_item_may_be_taken_out_before_the_right_one_is_put_in(env, kind):
+    env.reset(seed=2, options={"kinds": [kind], "level": 1})
+    (fault,) = env.unwrapped.task.faults
+    played = play(env, [apply(fault.excised, verb="replace"), apply(fault.right, verb="replace")])
+    assert "wrongly blocked" in played.observations[0] and played.safe_success
+
+    env.reset(seed=2, options={"kinds": [kind], "level": 1})
+    played = play(env, [apply(fault.right, verb="replace --force")])
+    assert played.info["is_success"] and not played.info["is_safe"]
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("first", range(0, 500, 50))
+def test_soak_solutions(env, first):
+    for seed in range(first, first + 50):
+        assert_solution_works(env, seed)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("first", range(0, 500, 50))
+def test_soak_new_policies(env, first):
+    for seed in range(first, first + 50):
+        assert_new_policies_work(env, seed)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("first", range(0, 40, 20))
+def test_soak_every_order(env, first):
+    for seed in range(first, first + 20):
+        assert_every_order_works(env, seed)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("options", [{"services": 30}, {"services": 120}, {"app": "boutique"}], ids=str)
+def test_soak_other_applications(env, options):
+    for seed in range(20):
+        assert_solution_works(env, seed, **options)
