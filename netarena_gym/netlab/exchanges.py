@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from netarena_gym.netlab.flows import Flow
-from netarena_gym.netlab.namespace import Namespace
+from netarena_gym.netlab.namespace import Namespace, write_sysctls
 from netarena_gym.netlab.packets import TOKEN_BYTES, Packets
 
 _IP_MTU_DISCOVER, _IP_PMTUDISC_PROBE, _IP_FREEBIND = 10, 3, 15
@@ -218,7 +218,8 @@ class Streams(_Transport):
     protocol, kind, number = "tcp", socket.SOCK_STREAM, socket.IPPROTO_TCP
 
     def _listen(self, service: socket.socket) -> None:
-        service.setsockopt(socket.IPPROTO_TCP, socket.TCP_SYNCNT, 1)  # Give up soon on half-open attempts.
+        with contextlib.suppress(FileNotFoundError):  # Keep no half-open attempts, whose retries would come later.
+            write_sysctls({"ipv4/tcp_syncookies": "2"})
         service.listen(128)
 
     def _request(self, clients: Mapping[int, socket.socket]) -> None:

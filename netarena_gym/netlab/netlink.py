@@ -28,7 +28,7 @@ _IFLA_INFO_KIND, _IFLA_INFO_DATA, _VETH_INFO_PEER, _IFLA_BR_MCAST_SNOOPING = 1, 
 _IFA_ADDRESS, _IFA_LOCAL, _IFA_RT_PRIORITY = 1, 2, 9
 _RTA_DST, _RTA_OIF, _RTA_GATEWAY, _RTA_PRIORITY, _RTA_TABLE = 1, 4, 5, 6, 15
 _FRA_DST, _FRA_SRC, _FRA_IIFNAME, _FRA_PRIORITY, _FRA_TABLE = 1, 2, 3, 6, 15
-_NDA_DST, _NDA_LLADDR, _NUD_NOARP, _NUD_PERMANENT = 1, 2, 0x40, 0x80
+_NDA_DST, _NDA_LLADDR, _NUD_INCOMPLETE, _NUD_NOARP, _NUD_PERMANENT = 1, 2, 0x01, 0x40, 0x80
 _NDTA_THRESH3, _NDTA_STATS = 4, 7
 _TCA_KIND, _TCA_OPTIONS, _TCA_STATS, _TCA_TBF_PARMS, _TCA_TBF_BURST = 1, 2, 3, 1, 6
 _TC_ROOT, _TC_HANDLE, _TC_LINKLAYER_ETHERNET = 0xFFFFFFFF, 0x10000, 1
@@ -192,17 +192,22 @@ class Netlink:
         statistics = (dict(attributes(body[_QDISC_HEADER.size :])).get(_TCA_STATS) for body in qdiscs)
         return sum(struct.unpack_from("Q6I", counters)[6] for counters in statistics if counters)
 
-    def forget_neighbours(self) -> None:
-        """Delete the ARP entries that were learnt, or that failed. Static ones stay."""
-        deletions = []
+    def forget_neighbours(self) -> bool:
+        """Delete the ARP entries that were learnt, or that failed. Static ones stay.
+
+        Returns whether any was still being resolved: the packets that waited for it are then answered with errors.
+        """
+        deletions, states = [], 0
         for body in self._request(RTM_GETNEIGH, NLM_F_DUMP, _NEIGHBOUR_HEADER.pack(socket.AF_INET, 0, 0, 0, 0)):
-            if not _NEIGHBOUR_HEADER.unpack_from(body)[2] & (_NUD_PERMANENT | _NUD_NOARP):
+            if not (state := _NEIGHBOUR_HEADER.unpack_from(body)[2]) & (_NUD_PERMANENT | _NUD_NOARP):
                 entry = body[: _NEIGHBOUR_HEADER.size + 8]  # The address is the first attribute.
                 deletions.append(HEADER.pack(HEADER.size + len(entry), RTM_DELNEIGH, _REQUEST, 0, 0) + entry)
+                states |= state
         if deletions:
             self._socket.send(b"".join(deletions))
             while self._discard_reply():  # An entry may have expired meanwhile.
                 pass
+        return bool(states & _NUD_INCOMPLETE)
 
     def neighbour_table(self) -> NeighbourTable:
         table = self._request(RTM_GETNEIGHTBL, NLM_F_DUMP, struct.pack("Bxxx", socket.AF_INET))[0]

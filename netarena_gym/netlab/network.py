@@ -111,11 +111,16 @@ class Network:
         """Wait until both ends of each of a node's cables have noticed their carrier."""
         self._settle([interface.link for interface in self._hosts[name].intfList()])
 
-    def forget_paths(self) -> None:
-        """Drop what traffic has taught the nodes, which would outlive both a repair and harm."""
+    def forget_paths(self) -> bool:
+        """Drop what traffic has taught the nodes, which would outlive both a repair and harm.
+
+        Returns whether that has set off ICMP errors, which teach them anew.
+        """
+        stirred = False
         for host in self._hosts.values():
-            host.namespace.netlink.forget_neighbours()
+            stirred |= host.namespace.netlink.forget_neighbours()
             os.pwrite(host.route_cache, b"1", 0)
+        return stirred
 
     def close(self) -> None:
         """Closing the namespaces takes the cables with them, much sooner than deleting each would."""

@@ -14,6 +14,7 @@ from netarena_gym.netlab.network import Network
 
 _FLOWS_AT_ONCE = 64  # So many full-size packets fit in a socket's buffer.
 _QUEUE_PATIENCE_SECONDS = 0.5
+_MOST_FLUSHES = 4
 _MOST_SUSPECT_PORTS = 16
 
 
@@ -50,7 +51,7 @@ class Probe:
         self._patient_until = time.monotonic() + _QUEUE_PATIENCE_SECONDS
         with on_one_cpu():
             self._failing = self._examine()
-        self._network.forget_paths()  # An idle network takes no room in the host's ARP table.
+            self._forget_paths()  # An idle network takes no room in the host's ARP table.
         table = netlink.neighbour_table()
         if table.overflows != overflows:
             raise EmulatorError(
@@ -99,11 +100,17 @@ class Probe:
             batches[flow.source if flow.source in impostors else ""][flow.protocol, flow.allowed].append(number)
         failing = set(numbers)
         for group in batches.values():
-            self._network.forget_paths()
+            self._forget_paths()
             for (protocol, _), batch in group.items():
                 for start in range(0, len(batch), _FLOWS_AT_ONCE):
                     failing -= self._exchanges[protocol].holding(batch[start : start + _FLOWS_AT_ONCE])
         return failing
+
+    def _forget_paths(self) -> None:
+        for _ in range(_MOST_FLUSHES):
+            if not self._network.forget_paths():
+                return
+            self._await_delivery()
 
     def _speaks_from_elsewhere(self, flow: Flow) -> bool:
         with self._wires.open(flow.source, socket.SOCK_DGRAM) as unsent:

@@ -45,6 +45,11 @@ def test_a_sample_of_each_higher_level(env, level):
         check_solution(env, seed, level=level)
 
 
+@pytest.mark.parametrize("seed", [492, 740])
+def test_a_duplicate_beside_a_dead_host_and_a_solution_that_needs_squeezing(env, seed):
+    check_solution(env, seed)
+
+
 def test_the_papers_setting_fits_in_ten_steps(env):
     for seed in range(12):
         check_solution(env, seed, routers=1, max_steps=10)

@@ -42,6 +42,7 @@ def _merge_two_looks(replies: list[tuple[list[str], bool]]) -> bool:
         (len(one) + len(other), place)
         for place, ((one, repairs), (other, repairs_too)) in enumerate(itertools.pairwise(replies))
         if not repairs and not repairs_too and len(one) + len(other) <= ACTION_COMMANDS
+        if not any(re.search("traceroute|show table", line) for line in other)  # These use what was just read.
     ]
     if sizes:
         _, place = min(sizes)
