@@ -15,8 +15,8 @@ from tests.support.episodes import play
 @pytest.mark.parametrize(
     ("code", "message"),
     [
-        ("while True:\n    pass", "TimeoutError: a step may take 10 s"),
-        ("while True:\n    try:\n        len(graph)\n    except Exception:\n        pass", "TimeoutError"),
+        ("while True:\n    pass", "a step may take 10 s"),
+        ("while True:\n    try:\n        len(graph)\n    except Exception:\n        pass", "a step may take 10 s"),
         (
             "import signal, time\nsignal.signal(signal.SIGALRM, signal.SIG_IGN)\ntime.sleep(99)",
             "stopped: a step may take",
@@ -28,11 +28,11 @@ from tests.support.episodes import play
         ("while True:\n    print('flood' * 100)", "stopped: too much output"),
         ("def f():\n    f()\nf()", "RecursionError: maximum recursion depth"),
         ("import ctypes\nctypes.string_at(8)", "crashed Python: Segmentation fault"),
-        ("print('unfinished'", "SyntaxError in line 12, `print('unfinished'`: '(' was never closed"),
+        ("print('unfinished'", "SyntaxError in line 2, `print('unfinished'`: '(' was never closed"),
         ("return 3", "SyntaxError: 'return' outside function"),
         ("x = " + "(" * 5000 + ")" * 5000, "too many nested parentheses"),
         ("x = " + "-" * 30_000 + "1", "nested too deeply"),
-        ("graph.nodes['nowhere']", "line 12: graph.nodes['nowhere']\nKeyError: 'nowhere'"),
+        ("graph.nodes['nowhere']", "line 2: graph.nodes['nowhere']\nKeyError: 'nowhere'"),
         ("input()", "EOFError"),
         ("import numpy", "No module named 'numpy'"),
         ("graph = None", "`graph` must stay a networkx.DiGraph, and is now NoneType"),
@@ -48,12 +48,14 @@ from tests.support.episodes import play
     ids=lambda value: value[:24],
 )
 def test_a_failure_is_an_ordinary_step_and_the_graph_survives(env, monkeypatch, code, message):
-    monkeypatch.setattr(step, "ACTION_SECONDS", 0.6 if "Timeout" in message or "may take" in message else 10.0)
-    steps = ["speed('b1', 40)", FINGERPRINT, f"drop('a1')\n{code}", FINGERPRINT, "speed('b2', 40); submit()"]
-    played = attempt(env, small_task(UPDATE), *steps)
-    _, before, failed, after, _ = played.observations
+    before = attempt(env, small_task(UPDATE), "speed('b1', 40)", FINGERPRINT).observations[1]
+    with monkeypatch.context() as patched:
+        if "may take" in message:
+            patched.setattr(step, "ACTION_SECONDS", 1.0)
+        failed = env.step(f"graph.remove_node('a1')\n{code}")[0]
+    played = play(env, [FINGERPRINT, "graph.nodes['b2']['physical_capacity_bps'] = 40e9; submit()"])
     assert message in failed and len(failed) <= 8000
-    assert before == after and result(played) == "right"
+    assert played.observations[0] == before and result(played) == "right"
 
 
 def test_what_was_printed_before_a_failure_is_shown(env):

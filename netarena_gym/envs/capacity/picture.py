@@ -38,9 +38,9 @@ def diagram(task: CapacityTask, harmed: Sequence[str]) -> Diagram:
 
 
 def _with_containers(fabric: Fabric, names: Iterable[str]) -> list[str]:
-    """Ports are left out. A rack or domain comes with a few of its switches, which tie it to the tree."""
+    """Ports are left out. A rack or domain comes with one of its switches, which ties it to the tree."""
     found = []
     for name in filter(fabric.nodes.__contains__, names):
-        for node in [name, *(fabric.children(name)[:4] if fabric.role(name) in GROUPINGS else ())]:
+        for node in [name, *(fabric.children(name)[:1] if fabric.role(name) in GROUPINGS else ())]:
             found += [*reversed(fabric.over(node, JUPITER, SUPERBLOCK, *BLOCKS, SWITCH)), node]
     return [name for name in dict.fromkeys(found) if fabric.role(name) != PORT]
