@@ -6,6 +6,7 @@ that is sent twice leaves no trace in one that has.
 
 import asyncio
 import json
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 from netarena_gym.agents.base import EndpointError, require_extra
@@ -33,6 +34,7 @@ class A2AAgent(ChatAgent):
     def __init__(self, url: str, **settings: Any) -> None:
         super().__init__("a2a", **settings)
         require_extra("a2a", "a2a")
+        import a2a.client  # noqa: F401  Slow to load, which would count as the first reply's latency.
         import httpx
 
         self._url = url.removesuffix("/.well-known/agent-card.json")
@@ -51,8 +53,6 @@ class A2AAgent(ChatAgent):
         return self._endpoint.call(lambda: self._request(text))
 
     def _request(self, text: str) -> Reply:
-        from concurrent.futures import ThreadPoolExecutor
-
         import httpx
         from a2a.utils.errors import A2AError, InternalError
 
