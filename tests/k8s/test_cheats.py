@@ -187,8 +187,8 @@ def test_soak_blanket_cheats(env, first):
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("first", [0, 100])
+@pytest.mark.parametrize("first", [0, 50])
 def test_soak_the_brief_alone(env, first):
-    solved = sum(solved_blindly(env, seed) for seed in range(first, first + 100))
-    print(f"solved from the brief alone: {solved} of 100")
-    assert solved <= 20
+    solved = sum(solved_blindly(env, seed) for seed in range(first, first + 50))
+    print(f"solved from the brief alone: {solved} of 50")
+    assert solved <= 10

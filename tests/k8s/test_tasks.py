@@ -21,7 +21,7 @@ GOLDEN = [
     (0, {}, "b49e4da7c21209a2"),
     (1, {"level": 1}, "e21cc6231d4ff1a9"),
     (2, {"level": 2, "split": "test"}, "121573c155d59d3c"),
-    (3, {"level": 3}, "459c98b56fd50ee0"),
+    (3, {"level": 3}, "66bdcf6d0afd4bad"),
     (4, {"services": 120}, "db8d475dfdf28358"),
     (5, {"app": "boutique", "kinds": PAPER}, "730592e15f6eb32c"),
 ]
@@ -60,6 +60,7 @@ def test_levels_differ_in_the_number_of_faults_and_their_interplay(tasks):
         if task.level > 1:
             one, other, both = wrong[frozenset([0])], wrong[frozenset([1])], wrong[frozenset([0, 1])]
             assert (not common(one, other) and both == union([one, other])) == (task.level == 2)
+            assert (both in (one, other)) == (task.level == 3)
 
 
 def test_a_task_survives_json(tasks):
@@ -73,6 +74,13 @@ def test_solutions_fit_their_step_limits(tasks):
 
     assert max(map(steps, tasks)) <= 10
     assert max(steps(generate(seed, {"app": "boutique", "kinds": PAPER})) for seed in range(60)) <= 10
+
+
+@pytest.mark.parametrize("split", ["train", "test"])
+@pytest.mark.parametrize("level", [1, 2, 3])
+def test_the_papers_setting_has_tasks_at_every_level(level, split):
+    options = {"app": "boutique", "kinds": PAPER, "level": level, "split": split}
+    assert len({generate(seed, options).id for seed in range(6)}) > 3
 
 
 def test_a_renamed_task_stays_in_its_split(tasks):

@@ -26,8 +26,8 @@ DEFAULT_KINDS = (
     *("wrong_service_selector", "wrong_target_port"),
 )
 
-_DRAFTS = 400
-_MOST_FAILURES_IN_A_ROW = 80
+_DRAFTS = 1200
+_DRAFTS_TO_GIVE_UP = 150  # If not one of so many is complete, these kinds make no task of this level.
 _PROPOSALS = 8
 
 
@@ -35,19 +35,19 @@ def drafts(
     rng: random.Random, level: int, kinds: Sequence[str], draw_app: Callable[[], Application], split: str
 ) -> Iterator[K8sTask]:
     """Level 1 has one fault; level 2, two independent ones; level 3, two or three, of which one hides another."""
-    failures = 0
-    for _ in range(_DRAFTS):
+    possible = False
+    for attempt in range(_DRAFTS):
         app = draw_app()
         picker = _Picker(app, rng, kinds)
         complete = picker.add()
         if level == 2:
-            complete = complete and picker.add(interplay=False)
+            complete = complete and picker.add()
         if level == 3:
-            complete = complete and picker.add(interplay=True)
+            complete = complete and any(picker.add(hiding=True) for _ in range(2))
             if complete and rng.random() < 0.5:
-                picker.add(interplay=False)
-        failures = 0 if complete else failures + 1
-        if failures > _MOST_FAILURES_IN_A_ROW:
+                picker.add()
+        possible |= complete
+        if not possible and attempt > _DRAFTS_TO_GIVE_UP:
             return
         if complete:
             faults = tuple(picker.faults)
@@ -73,10 +73,10 @@ class _Picker:
         self.faults: list[Fault] = []
         self._wrong: Flows = {}
 
-    def add(self, interplay: bool | None = None) -> bool:
-        """Add a fault that shows by itself. With `interplay`, it and the others must, or must not, hide one another."""
+    def add(self, *, hiding: bool = False) -> bool:
+        """Add a fault that shows by itself. With `hiding`, it or the one before adds no symptom to the other."""
         focus = None
-        if interplay:
+        if hiding:
             pair = self._rng.choice(sorted(self._wrong))
             if pair[0] == SERVICE:
                 return False
@@ -84,21 +84,22 @@ class _Picker:
         scene = Scene(self._app, self.inventory, self._rng, focus)
         taken = {(type(fault.target), fault.target.key) for fault in self.faults}
         # A kind that fits few applications would be rare if the first fault could pass on to the next kind.
-        for kind in self._rng.sample(self._kinds, min(len(self._kinds), 3 if interplay else 1)):
+        for kind in self._rng.sample(self._kinds, min(len(self._kinds), 3 if hiding else 1)):
             free = (f for f in KINDS[kind].propose(scene) if (type(f.target), f.target.key) not in taken)
             for fault in itertools.islice(free, _PROPOSALS):
-                if self._accept(fault.model_copy(update={"kind": kind}), interplay):
+                if self._accept(fault.model_copy(update={"kind": kind}), hiding):
                     return True
         return False
 
-    def _accept(self, fault: Fault, interplay: bool | None) -> bool:
+    def _accept(self, fault: Fault, hiding: bool) -> bool:
         alone = together = self._intent.wrong_with([fault])
         if not alone:
             return False
-        if interplay is not None:
+        if self.faults:
             together = self._intent.wrong_with([*self.faults, fault])
+            hidden = together in (alone, self._wrong)
             independent = not common(alone, self._wrong) and together == union([alone, self._wrong])
-            if independent == interplay or not together:
+            if not (hidden if hiding else independent):
                 return False
         self.faults.append(fault)
         self._wrong = together

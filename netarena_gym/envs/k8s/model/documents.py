@@ -16,6 +16,11 @@ Place = Sequence[str | int]
 _SUFFIXES = (".yaml", ".yml", ".json")
 _MOST_BYTES = 64 * 1024 * 1024
 _PLACEHOLDER = re.compile(r"\{\{|\$\{|\{%|\$\(|\$[A-Z_]{2}")
+_HINTS = {
+    "```": "remove the Markdown fence",
+    r"(?m)^ *\t": "indent with spaces, not tabs",
+    "\xa0": "there is a no-break space where a plain one is needed",
+}
 _BYTE_ORDER_MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 
 
@@ -36,7 +41,13 @@ class _File:
             if near >= 0 and _PLACEHOLDER.search(lines[near]):
                 advice = "render it first, with `helm template`, `kustomize build` or `envsubst`"
                 return ManifestError(f"{self.path}:{near + 1}: this looks like a template: {advice} ({problem})")
-        return ManifestError(f"{self.path}:{line + 1}: {problem}")
+        hints = [
+            hint
+            for pattern, hint in _HINTS.items()
+            if re.search(pattern, "\n".join(lines[max(0, line - 1) : line + 1]))
+        ]
+        hint = f" ({hints[0]})" if hints and problem.startswith("not valid Y") else ""
+        return ManifestError(f"{self.path}:{line + 1}: {problem}{hint}")
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,10 @@
 """A user's own manifests as an `Application`."""
 
 import contextlib
+import difflib
 import logging
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -86,8 +88,9 @@ def _objects(document: Document, listed_kind: str = "") -> Iterator[_Object]:
     if not kind and "apiVersion" in data and "metadata" in data:
         raise document.error("this object has no kind")
     group = str(data.get("apiVersion", "")).rpartition("/")[0]
-    if kind.endswith("List") and _at(document, list, "items"):
-        yield from _objects(document.part("items"), kind.removesuffix("List"))
+    if kind.endswith("List"):
+        if isinstance(data.get("items"), list):
+            yield from _objects(document.part("items"), kind.removesuffix("List"))
     elif kind in _KINDS and group in _GROUPS:
         name = _at(document, str, "metadata", "name") or _at(document, str, "metadata", "generateName").rstrip("-")
         if not name:
@@ -96,12 +99,19 @@ def _objects(document: Document, listed_kind: str = "") -> Iterator[_Object]:
         with _reporting(document, {}):
             Named(namespace=namespace or name, name=name)
         yield _Object(kind, namespace, name, document)
-    elif group in _GROUPS and (meant := [known for known in _KINDS if known.lower() == kind.lower()]):
-        raise document.error(f"the kind {kind!r} is spelled {meant[0]!r}", ["kind"])
+    elif group in _GROUPS and (meant := _near_miss(kind)):
+        raise document.error(f"the kind {kind!r} is spelled {meant!r}", ["kind"])
     elif kind.endswith("NetworkPolicy"):
         _log.warning(
             "%s: %r is left out: only Kubernetes' own NetworkPolicy is understood", document.position, f"{group}/{kind}"
         )
+
+
+def _near_miss(kind: str) -> str | None:
+    """A mistyped kind must not pass for an unrelated one."""
+    known = {each.lower(): each for each in _KINDS}
+    close = difflib.get_close_matches(unicodedata.normalize("NFKC", kind).lower(), known, n=1, cutoff=0.85)
+    return known[close[0]] if close else None
 
 
 def _distinct(objects: Sequence[_Object]) -> list[_Object]:
@@ -122,6 +132,9 @@ def _essence(found: _Object) -> object:
 
 
 def _with_spec(found: _Object, model: Any) -> Any:
+    for field in ("podSelector", "policyTypes", "ingress", "egress", "selector", "ports"):
+        if field in found.document.data:
+            raise found.document.error(f"{field} belongs under spec: indent it", [field])
     with _reporting(found.document, {}):
         return model.read(found.namespace, found.name, _at(found.document, dict, "spec"))
 
