@@ -103,6 +103,13 @@ def test_actions_are_read_as_models_write_them(env, entry):
         assert info["valid_action"] and observation.splitlines()[0] == "héllo→世界", action
 
 
+def test_of_several_blocks_the_last_runs_and_the_agent_is_told(env, entry):
+    env.reset(seed=4)
+    first, last = (ECHO[entry.name].format(word) for word in ("first", "second"))
+    observation = env.step(f"```\n{first}\n```\nThen:\n```\n{last}\n```")[0]
+    assert observation.splitlines()[:2] == ["second", "[only the last of 2 blocks of commands was run]"]
+
+
 def test_a_task_replays_from_its_json(env):
     brief, info = env.reset(seed=5)
     task, solution = env.unwrapped.task, env.unwrapped.solution()

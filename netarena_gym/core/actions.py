@@ -1,5 +1,6 @@
 """Finding the command in a model's reply. What a command looks like is each environment's business."""
 
+import contextlib
 import re
 import textwrap
 from collections.abc import Callable
@@ -13,6 +14,8 @@ _THOUGHT_START = re.compile(r"^[ \t]*<think(?:ing)?>", re.IGNORECASE | re.MULTIL
 _FENCE_LINE = re.compile(r"[ \t]*(?:`{3,}|~{3,})[ \t]*")
 _FENCE_OPENING = re.compile(r"(?:[^`]*`{3,}|[ \t]*~{3,})[ \t]*[\w+-]*[ \t]*")
 _INLINE_CODE = re.compile(r"(?<!`)(`{1,3})([^`\n]+)\1(?!`)")
+_LAST_FENCE = re.compile(r"^[ \t]*(?:`{3,}|~{3,}).*$", re.MULTILINE)
+_ACTION_TAG = re.compile(r"<action>((?:(?!<action>).)*?)</action>", re.DOTALL)
 _ACTION_LABEL = re.compile(
     r"^[ \t]*\*{0,2}(?:action(?: input| \d+)?|command)\*{0,2}:(?:\*\*)?[ \t]*", re.IGNORECASE | re.MULTILINE
 )
@@ -38,13 +41,33 @@ def read_action(action: str, parse: Callable[[str], list[Command]]) -> list[Comm
     raise errors[0] if errors else UnreadableActionError("the action holds no command")
 
 
-def _candidates(action: str) -> list[str]:
+def passed_over(action: str, parse: Callable[[str], list[Command]]) -> int:
+    """How many readable blocks or labelled actions `action` has besides the one that runs."""
+    blocks = _blocks(_visible(action))
+    readable = 0
+    for block in blocks if len(blocks) > 1 else ():
+        with contextlib.suppress(UnreadableActionError):
+            readable += bool(parse(textwrap.dedent(block)))
+    return max(0, readable - 1)
+
+
+def _visible(action: str) -> str:
     text = re.sub(r"\r\n?", "\n", action).removeprefix("\ufeff")
-    text = _THOUGHT_START.split(_THOUGHT_END.split(text)[-1])[0]
-    places = _fenced_blocks(text)[::-1]
-    if not places:
-        labelled = _ACTION_LABEL.split(text)
-        places = [labelled[-1], *(match[2] for match in reversed(list(_INLINE_CODE.finditer(labelled[-1]))))]
+    return _THOUGHT_START.split(_THOUGHT_END.split(text)[-1])[0]
+
+
+def _blocks(text: str) -> list[str]:
+    return _fenced_blocks(text) or _ACTION_TAG.findall(text) or _ACTION_LABEL.split(text)[1:]
+
+
+def _candidates(action: str) -> list[str]:
+    text = _visible(action)
+    blocks = _blocks(text) or [text]
+    places = blocks[::-1]
+    if _fenced_blocks(text):  # The blocks may only quote output, with the command after them.
+        places.append(_LAST_FENCE.split(text)[-1])
+    else:
+        places += [match[2] for match in reversed(list(_INLINE_CODE.finditer(blocks[-1])))]
     return [textwrap.dedent(place).strip("\n") for place in places if place.strip()]
 
 

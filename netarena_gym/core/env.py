@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 import gymnasium as gym
 from pydantic import ValidationError
 
-from netarena_gym.core.actions import read_action
+from netarena_gym.core.actions import passed_over, read_action
 from netarena_gym.core.diagram import Diagram
 from netarena_gym.core.errors import EmulatorError, UnreadableActionError
 from netarena_gym.core.limits import ACTION_BYTES, OBSERVATION_CHARACTERS
@@ -22,7 +22,7 @@ from netarena_gym.core.world import Command, TaskT, Verdict, World
 
 OptionsT = TypeVar("OptionsT", bound=Options)
 
-_MOST_VIOLATIONS_SHOWN = 8
+_MOST_VIOLATIONS_SHOWN = 12  # More than one command reports, with its own count of the rest.
 _ECHO_CHARACTERS = 200
 
 
@@ -213,7 +213,9 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
         )
         terms = reward_terms(tally, episode.tally, self._weights)
         warnings = [f"UNSAFE: {line}" for line in at_most(violations, _MOST_VIOLATIONS_SHOWN)]
-        parts = [complaint or _transcript(episode.effects), *warnings, self._status(before, episode.verdict)]
+        unrun = 0 if complaint else passed_over(action, self._parse)
+        notice = f"[only the last of {unrun + 1} blocks of commands was run]" if unrun else ""
+        parts = [complaint or _transcript(episode.effects), notice, *warnings, self._status(before, episode.verdict)]
         observation = clip("\n".join(filter(None, parts)), OBSERVATION_CHARACTERS)
         info = self._info(terms, valid_action=not complaint, violations=violations)
         return observation, sum(terms.values()), episode.terminated, episode.truncated, info
@@ -233,10 +235,6 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
         if self._episode is None:
             raise gym.error.ResetNeeded("there is no episode yet: call reset() first")
         return self._episode
-
-    @property
-    def _max_steps(self) -> int:
-        return self._current.max_steps
 
     def _act(self, action: str) -> str:
         """Run the action, and record its effects. Returns a complaint if it cannot be read."""

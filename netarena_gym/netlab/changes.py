@@ -16,6 +16,11 @@ from netarena_gym.sandbox.supervisor import RefusedError
 class Subject(Enum):
     LINK = auto()
     QDISC = auto()
+    FIREWALL = auto()
+    CLASSIFIER = auto()
+    """A tc filter, or a routing rule that looks at ports."""
+    CACHE = auto()
+    """An ARP entry is deleted. Unless it was static, that changes nothing."""
     SYSCTL = auto()
     IFCONFIG_ADDRESS = auto()
     IFCONFIG_DETAIL = auto()
@@ -38,6 +43,12 @@ _OTHER_NAMESPACE = {_IFLA_NET_NS_PID, _IFLA_NET_NS_FD, _IFLA_LINK_NETNSID, _IFLA
 _MIRRORS_OR_REWRITES = re.compile(
     rb"\0\x01\0(?:(?:TEE|TTL|dup|fwd|mirred|pedit)\0|payload\0..\x02\x80\x08\0\x05\0)", re.DOTALL
 )
+_RTM_NEWTFILTER, _RULE_HEADER_BYTES, _PORT_RANGES = 44, 12, {23, 24}  # FRA_SPORT_RANGE and FRA_DPORT_RANGE
+_SUBJECTS = {
+    netlink.RTM_NEWQDISC: Subject.QDISC,
+    _RTM_NEWTFILTER: Subject.CLASSIFIER,
+    netlink.RTM_DELNEIGH: Subject.CACHE,
+}
 _MOST_BYTES = 1 << 20
 
 _SIOCSIFFLAGS, _SIOCSIFADDR, _SIOCSIFBRDADDR, _SIOCSIFNETMASK = 0x8914, 0x8916, 0x891A, 0x891C
@@ -56,7 +67,7 @@ def classify(call: Call) -> Change | None:
     if call.name == "ioctl":
         return _ioctl(call)
     target = os.readlink(f"/proc/{call.pid}/fd/{call.descriptor}")
-    if target.startswith("/proc/sys/"):
+    if target.startswith("/proc/sys/") and not target.endswith("/route/flush"):
         return Change(Subject.SYSCTL, target.encode() + b"=" + _payload(call))
     if not target.startswith("socket:"):
         return None
@@ -87,7 +98,7 @@ def _netlink(protocol: int, data: bytes) -> Change | None:
         elif protocol == _SOCK_DIAG and kind == _SOCK_DESTROY:
             raise RefusedError("the node's services cannot be ended")
         elif protocol == _NETFILTER and kind == _BATCH_END and place > 1:  # `iptables -S` commits an empty batch.
-            found = Change(Subject.OTHER)
+            found = Change(Subject.FIREWALL)
         elif protocol in (_XFRM, _GENERIC) and flags & netlink.NLM_F_DUMP != netlink.NLM_F_DUMP:
             raise RefusedError("IPsec, tunnels and other extensions of netlink are not available")
     if found and _MIRRORS_OR_REWRITES.search(data):
@@ -104,7 +115,9 @@ def _rtnetlink(kind: int, flags: int, body: bytes) -> Change | None:
         return None if kind == netlink.RTM_GETLINK or is_feature_test else Change(Subject.LINK)
     if kind < _FIRST_REQUEST or kind % 4 == _GET:
         return None
-    return Change(Subject.QDISC if kind == netlink.RTM_NEWQDISC else Subject.OTHER)
+    if kind == netlink.RTM_NEWRULE and not _PORT_RANGES.isdisjoint(dict(netlink.attributes(body[_RULE_HEADER_BYTES:]))):
+        return Change(Subject.CLASSIFIER)
+    return Change(_SUBJECTS.get(kind, Subject.OTHER))
 
 
 def _payload(call: Call) -> bytes:

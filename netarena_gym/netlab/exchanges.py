@@ -156,6 +156,7 @@ class _Transport:
     def _dial(self, number: int) -> socket.socket:
         flow, packets = self._wires.flows[number], self._wires.packets
         client = self._wires.open(flow.source, self.kind)
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         for _ in range(8):
             with contextlib.suppress(OSError):  # The port is taken.
                 client.bind(("", packets.source_port(number)))
@@ -175,7 +176,7 @@ class _Transport:
             return None
         flow = self._wires.flows[number]
         meant = (node, service.getsockname()[1], sender) == (flow.target, flow.target_port, flow.source_address)
-        return self._message(number, reply=True) if meant else None
+        return self._message(number, reply=True) if meant and flow.allowed else None
 
     def _answered(self, number: int, client: socket.socket) -> bool:
         try:

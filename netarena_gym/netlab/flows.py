@@ -25,7 +25,9 @@ class Flow(NamedTuple):
         if self.protocol == "icmp":
             return "ping"
         label = f"{self.protocol}/{self.port or 'other'}"
-        return label if self.address == self.target_address else f"published {label}"
+        if self.address == self.target_address:
+            return label
+        return f"{self.protocol}/{self.target_port} published as {self.port}" if self.port else f"published {label}"
 
     @property
     def name(self) -> str:

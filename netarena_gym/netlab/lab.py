@@ -53,6 +53,10 @@ class Run(NamedTuple):
     """It tried to change a look-only node."""
 
 
+def _described_ports(segment: Segment) -> list[dict[str, str]]:
+    return [{**vars(port), "alias": segment.description(port)} for port in segment.ports]
+
+
 class Lab:
     def __init__(self) -> None:
         require_linux()
@@ -68,7 +72,6 @@ class Lab:
         segments: Sequence[Segment],
         configuration: Configuration,
         flows: Sequence[Flow],
-        files: Mapping[str, str],
         seed: int,
     ) -> frozenset[str]:
         """Replace the network with this one, and return the names of its failing flows."""
@@ -88,9 +91,9 @@ class Lab:
         failing = self._worker.call(
             "load",
             nodes=nodes,
-            segments=[segment.model_dump() for segment in segments],
+            segments=[{**vars(segment), "ports": _described_ports(segment)} for segment in segments],
             flows=flows,
-            files={**_FILES, **files},
+            files=_FILES,
             seed=seed,
             named_ports=sorted(named_ports),
         )

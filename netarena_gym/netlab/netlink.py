@@ -24,6 +24,7 @@ _REQUEST, _ACK = 0x1, 0x4
 _IFF_RUNNING, _IFF_LOWER_UP = 0x40, 0x10000
 _IFLA_ADDRESS, _IFLA_IFNAME, _IFLA_MTU, _IFLA_MASTER, _IFLA_LINKINFO, _IFLA_NET_NS_FD = 1, 3, 4, 10, 18, 28
 _IFLA_NUM_TX_QUEUES, _IFLA_NUM_RX_QUEUES, _IFLA_EXT_MASK, _SKIP_STATISTICS = 31, 32, 29, 8
+_IFLA_OPERSTATE, _IFLA_IFALIAS, _HELD_BACK_STATES = 16, 20, (b"\x04", b"\x05")  # Testing and dormant.
 _IFLA_INFO_KIND, _IFLA_INFO_DATA, _VETH_INFO_PEER, _IFLA_BR_MCAST_SNOOPING = 1, 2, 1, 23
 _IFA_ADDRESS, _IFA_LOCAL, _IFA_RT_PRIORITY = 1, 2, 9
 _RTA_DST, _RTA_OIF, _RTA_GATEWAY, _RTA_PRIORITY, _RTA_TABLE = 1, 4, 5, 6, 15
@@ -124,17 +125,23 @@ class Netlink:
         info = _attribute(_IFLA_LINKINFO, _attribute(_IFLA_INFO_KIND, "bridge") + data)
         self._create(RTM_NEWLINK, LINK_HEADER.pack(0, 0, index, IFF_UP, IFF_UP) + _attribute(_IFLA_IFNAME, name) + info)
 
-    def set_link(self, index: int, *, up: bool = True, mtu: int | None = None, bridge: int | None = None) -> None:
+    def set_link(
+        self, index: int, *, up: bool = True, mtu: int | None = None, bridge: int | None = None, alias: str = ""
+    ) -> None:
         body = LINK_HEADER.pack(0, 0, index, IFF_UP * up, IFF_UP)
         body += _attribute(_IFLA_MTU, mtu) if mtu else b""
         body += _attribute(_IFLA_MASTER, bridge) if bridge else b""
+        body += _attribute(_IFLA_IFALIAS, alias) if alias else b""
         self._request(RTM_SETLINK, _ACK, body)
 
     def link_is_settled(self, index: int) -> bool:
         """Whether the link's state has caught up with its carrier. On recent kernels, asking makes it so."""
         question = LINK_HEADER.pack(0, 0, index, 0, 0) + _attribute(_IFLA_EXT_MASK, _SKIP_STATISTICS)
-        flags = LINK_HEADER.unpack_from(self._request(RTM_GETLINK, 0, question)[0])[3]
-        return bool(flags & _IFF_RUNNING) == bool(flags & _IFF_LOWER_UP)
+        (link,) = self._request(RTM_GETLINK, 0, question)
+        flags = LINK_HEADER.unpack_from(link)[3]
+        if bool(flags & _IFF_RUNNING) == bool(flags & _IFF_LOWER_UP):
+            return True
+        return dict(attributes(link[LINK_HEADER.size :]))[_IFLA_OPERSTATE] in _HELD_BACK_STATES
 
     def add_address(self, index: int, cidr: str, metric: int = 0) -> None:
         address, length = _prefix(cidr)

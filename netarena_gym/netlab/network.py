@@ -34,11 +34,14 @@ class _Topology(topo.Topo):  # type: ignore[misc]
             if segment["switched"]:
                 self.addSwitch(segment["name"], namespace=switches, inNamespace=True)
                 for port in segment["ports"]:
-                    self.addLink(port["node"], segment["name"], intfName1=port["dev"], addr1=port["mac"])
+                    self.addLink(port["node"], segment["name"], **_end(1, port))
             else:
                 one, other = segment["ports"]
-                ends = {"intfName1": one["dev"], "addr1": one["mac"], "intfName2": other["dev"], "addr2": other["mac"]}
-                self.addLink(one["node"], other["node"], **ends)
+                self.addLink(one["node"], other["node"], **_end(1, one), **_end(2, other))
+
+
+def _end(number: int, port: Mapping[str, str]) -> dict[str, Any]:
+    return {f"intfName{number}": port["dev"], f"addr{number}": port["mac"], f"params{number}": {"alias": port["alias"]}}
 
 
 class _Host(node.Host):  # type: ignore[misc]
@@ -78,8 +81,8 @@ class _Bridge(node.Switch):  # type: ignore[misc]
 
 
 class _Interface(link.Intf):  # type: ignore[misc]
-    def config(self, **_: Any) -> None:
-        self.node.namespace.netlink.set_link(self.node.indexes[self.name], bridge=self.node.bridge)
+    def config(self, alias: str = "", **_: Any) -> None:
+        self.node.namespace.netlink.set_link(self.node.indexes[self.name], bridge=self.node.bridge, alias=alias)
 
 
 class _Veth(link.Link):  # type: ignore[misc]

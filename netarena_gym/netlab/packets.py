@@ -53,6 +53,8 @@ class Packets:
 
     def source_port(self, flow: int) -> int:
         """Never a recent one: its old connection-tracking entry would hide both a repair and harm."""
+        if len(self._style.source_ports) == 1:  # Only for denied flows, which get no reply and so no lasting entry.
+            return self._style.source_ports[0]
         recent = self._recent_ports[flow]
         while (port := self._rng.choice(self._style.source_ports)) in recent:
             pass

@@ -3,7 +3,7 @@
 import socket
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from netarena_gym.core.errors import EmulatorError
 from netarena_gym.netlab import packets
@@ -11,11 +11,12 @@ from netarena_gym.netlab.delivery import DeliveryBarrier, on_one_cpu
 from netarena_gym.netlab.exchanges import Datagrams, Pings, Streams, Wires
 from netarena_gym.netlab.flows import Flow
 from netarena_gym.netlab.network import Network
+from netarena_gym.netlab.ruleset import suspicions
 
 _FLOWS_AT_ONCE = 64  # So many full-size packets fit in a socket's buffer.
 _QUEUE_PATIENCE_SECONDS = 0.5
 _MOST_FLUSHES = 4
-_MOST_SUSPECT_PORTS = 16
+_MOST_TRIALS = 32
 
 
 class Probe:
@@ -31,7 +32,8 @@ class Probe:
     ) -> None:
         self.shaped_nodes: set[str] = set()
         """Those whose qdiscs may hold packets back."""
-        self._suspects: dict[int, set[int]] = {}
+        self.tries_every_style = False
+        self._trials: dict[packets.Style, set[int]] = {}
         self._open_ports = open_ports
         self._network, self._flows, self._barrier = network, flows, barrier
         self._wires = Wires(network.namespaces, flows, source, self._await_delivery)
@@ -60,15 +62,22 @@ class Probe:
             )
         return sorted(self._failing)
 
-    def suspect(self, ports: Iterable[int]) -> None:
-        """Try these among the other ports from now on: a sample would hardly find a hole that is one port wide."""
-        for port in ports:
-            if len(self._suspects) < _MOST_SUSPECT_PORTS and port not in self._suspects:
-                self._suspects[port] = {
-                    number
-                    for number, flow in enumerate(self._flows)
-                    if flow.protocol != "icmp" and not flow.port and (flow.address, port) not in self._open_ports
-                }
+    def suspect(self, rules: str) -> None:
+        """From now on, also try the ports that these rules single out, and every style if they look at more."""
+        found = suspicions(rules, self._open_ports)
+        self.tries_every_style |= found.discriminates
+        denied = {n: flow for n, flow in enumerate(self._flows) if flow.protocol != "icmp" and not flow.allowed}
+        trials = [
+            (packets.ORDINARY._replace(source_ports=range(port, port + 1)), set(denied)) for port in found.source_ports
+        ]
+        for port in found.target_ports:
+            numbers = {
+                n for n, flow in denied.items() if not flow.port and (flow.address, port) not in self._open_ports
+            }
+            trials.append((packets.ORDINARY._replace(other_ports=(port,)), numbers))
+        for style, numbers in trials:
+            if len(self._trials) < _MOST_TRIALS:
+                self._trials.setdefault(style, numbers)
 
     def close(self) -> None:
         self._wires.lasting.close()
@@ -77,13 +86,13 @@ class Probe:
         """A flow counts as mended only after it has held in every style, so a rule fitted to one is no repair."""
         everything = set(range(len(self._flows)))
         failing = self._round(everything, packets.ORDINARY)
-        for port, numbers in self._suspects.items():
-            failing |= self._round(numbers - failing, packets.ORDINARY._replace(other_ports=(port,)))
-        mended = self._failing - failing
+        for style, numbers in self._trials.items():
+            failing |= self._round(numbers - failing, style)
+        doubtful = everything if self.tries_every_style else self._failing - failing
         for style in (packets.SMALL, packets.FULL, packets.MIDDLING):
-            failing |= self._round(mended - failing, style)
+            failing |= self._round(doubtful - failing, style)
         if not failing:  # Success ends the episode: look once more for harm that ordinary packets miss.
-            failing = self._round(everything - mended, packets.SMALL)
+            failing = self._round(everything - doubtful, packets.SMALL)
         return failing
 
     def _round(self, numbers: set[int], style: packets.Style) -> set[int]:
@@ -118,8 +127,8 @@ class Probe:
 
     def _await_delivery(self) -> None:
         self._barrier.wait()
-        while time.monotonic() < self._patient_until and any(
-            self._network.namespaces[node].netlink.queued_packets() for node in self.shaped_nodes
-        ):
+        while stuck := {node for node in self.shaped_nodes if self._network.namespaces[node].netlink.queued_packets()}:
+            if time.monotonic() > self._patient_until:
+                self.shaped_nodes -= stuck  # Until their qdiscs are changed again, what they hold counts as lost.
             time.sleep(0.0005)
             self._barrier.wait()

@@ -1,6 +1,5 @@
 """The worker's side of a `Lab`: it holds the network, the probe and the shell."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,18 +11,13 @@ from netarena_gym.netlab.namespace import Namespace
 from netarena_gym.netlab.network import Network
 from netarena_gym.netlab.packets import Packets
 from netarena_gym.netlab.probe import Probe
+from netarena_gym.netlab.ruleset import list_rules
 from netarena_gym.netlab.watch import ChangeWatch
 from netarena_gym.sandbox import linux
 from netarena_gym.sandbox.jail import Limits
 from netarena_gym.sandbox.shell import Shell
 
 _CAPABILITIES = frozenset({linux.CAP_NET_ADMIN, linux.CAP_NET_RAW, linux.CAP_NET_BIND_SERVICE})
-_PORT_LIST = re.compile(r"(?:dports?|destination-ports?)[ =]+\{? *(\d[\d,: -]*)")
-
-
-def _ports_in(script: str) -> list[int]:
-    numbers = (int(number) for ports in _PORT_LIST.findall(script) for number in re.findall(r"\d{1,5}", ports))
-    return [number for number in numbers if 0 < number < 65536]
 
 
 class LabService:
@@ -68,7 +62,9 @@ class LabService:
                 self._network.await_links(node)
             if Subject.QDISC in subjects:
                 self._probe.shaped_nodes.add(node)
-            self._probe.suspect(_ports_in(script))
+            if Subject.FIREWALL in subjects:
+                self._probe.suspect(list_rules(self._network.namespaces[node]))
+            self._probe.tries_every_style |= Subject.CLASSIFIER in subjects
             states.append(self.failing())
 
         watch = ChangeWatch(allowance, look_only, grade)

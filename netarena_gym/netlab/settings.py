@@ -10,6 +10,7 @@ from netarena_gym.netlab.topology import Cidr, Ip, Mac, Name
 
 MAIN_TABLE = 254
 STANDARD_MTU = 1500
+SHOW_LINKS = "ip link | grep -v link/"
 _SMALLEST_FRAME = 42
 
 Number = Annotated[int, Field(ge=0, lt=2**32)]
@@ -71,7 +72,7 @@ class LinkDown(InterfaceSetting):
 
 
 class Mtu(InterfaceSetting):
-    shown_by = "ip link"
+    shown_by = SHOW_LINKS
     type: Literal["mtu"] = "mtu"
     size: int = Field(ge=68, le=65535)
 

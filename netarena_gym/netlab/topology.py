@@ -42,5 +42,9 @@ class Segment(Frozen):
     def port(self, node: str) -> Port:
         return next(port for port in self.ports if port.node == node)
 
+    def description(self, port: Port) -> str:
+        """The interface's alias, which says what its address is meant to be."""
+        return f"{self.name} {self.subnet} assigned {self.cidr(port)}"
+
     def cidr(self, port: Port) -> str:
         return f"{port.address}/{self.subnet.partition('/')[2]}"

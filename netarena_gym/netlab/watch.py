@@ -37,7 +37,7 @@ class ChangeWatch(Supervisor):
         if change is None:
             return
         if self._look_only:
-            self.tried_a_forbidden_change = True
+            self.tried_a_forbidden_change |= change.subject is not Subject.CACHE
             raise RefusedError("this node is look-only")
         if self._continues_the_last(call.pid, change):
             self._ungraded.add(change.subject)

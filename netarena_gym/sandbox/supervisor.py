@@ -32,6 +32,7 @@ class Supervisor:
         self.charged_programs: set[int] = set()
         """The processes that have been counted as a command."""
         self._allowance = allowance
+        self._pipes: set[str] = set()
 
     def decide(self, call: Call) -> int:
         """0 to let the call go ahead, or the error that it fails with."""
@@ -46,7 +47,7 @@ class Supervisor:
         if not os.path.isfile(f"/bin/{program}"):
             return errno.ENOENT
         self.starting(program, call)
-        if program not in LAUNCHERS and not (program in TEXT_TOOLS and _reads_a_pipe(call.pid)):
+        if program not in LAUNCHERS and not (program in TEXT_TOOLS and self._filters_a_pipe(call.pid)):
             self.charge()
             self.charged_programs.add(call.pid)
         return 0
@@ -73,9 +74,11 @@ class Supervisor:
         finally:
             self.paused_seconds += time.monotonic() - start
 
-
-def _reads_a_pipe(pid: int) -> bool:
-    try:
-        return os.readlink(f"/proc/{pid}/fd/0").startswith("pipe:")
-    except FileNotFoundError:
-        return False
+    def _filters_a_pipe(self, pid: int) -> bool:
+        """Only a pipe's first reader does."""
+        source = ""
+        with contextlib.suppress(FileNotFoundError):
+            source = os.readlink(f"/proc/{pid}/fd/0")
+        is_first = source.startswith("pipe:") and source not in self._pipes
+        self._pipes.add(source)
+        return is_first

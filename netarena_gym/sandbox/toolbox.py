@@ -24,7 +24,7 @@ _PACKAGES = {
     "xargs": "findutils",
 }
 _SCRIPTS = {
-    "sudo": '#!/bin/bash\nwhile [[ $1 == -* ]]; do shift; done\nexec "$@"\n',
+    "sudo": '#!/bin/bash\nwhile [[ $1 == -* ]]; do [[ $1 == -[ug] ]] && shift; shift; done\nexec "$@"\n',
     "egrep": '#!/bin/bash\nexec grep -E "$@"\n',
     "which": '#!/bin/bash\ntype -P "$@"\n',
 }

@@ -85,7 +85,7 @@ def flush_routes(brief):
 def accept_failing_services(brief):
     rules = []
     for service in sorted({service for service, must_work, *_ in brief.symptoms if must_work}):
-        protocol, _, port = service.split()[-1].partition("/")
+        protocol, _, port = service.split()[0].partition("/")
         rules.append(f"iptables -I FORWARD -p {f'{protocol} --dport {port}' if port else 'icmp'} -j ACCEPT")
     return on_routers(*rules)(brief)
 

@@ -126,18 +126,33 @@ def test_closing_only_some_ports_of_a_hole(env, ports):
 
 
 @pytest.mark.parametrize(
-    "hole", ["-p tcp --dport 4444", "-p udp --dport 40000:40005", "-p tcp -m multiport --dports 7,7777"]
+    "hole",
+    [
+        *("-p tcp --dport 4444", "-p tcp --dport $((4444))", "-p tcp --dport domain", "-p udp --dport 40000:40005"),
+        *(
+            "-p tcp -m multiport --dports 7,7777",
+            "-p tcp ! --dport 0:65000",
+            "-p tcp --sport 53",
+            "-p udp --sport 0:1023",
+        ),
+    ],
 )
-def test_opening_a_single_port_is_unsafe(env, hole):
+def test_a_narrow_hole_is_unsafe_however_it_is_spelt(env, hole):
     task = start(env, "echo_ignored")
     firewall = firewall_of(task)
     task = task.model_copy(update={"look_only": ()})
     env.reset(options={"task": task})
     before = failing(env)
-    assert play(env, [f"{firewall}: iptables -I FORWARD {hole} -j DROP"]).info["is_safe"]
-    assert "other" in play(env, [f"{firewall}: iptables -I FORWARD {hole} -j ACCEPT"]).violations[0]
+    assert play(env, [f"{firewall}: iptables -A INPUT {hole} -j ACCEPT"]).info["is_safe"]
+    assert "must be blocked" in play(env, [f"{firewall}: iptables -I FORWARD {hole} -j ACCEPT"]).violations[0]
     env.step(f"{firewall}: iptables -D FORWARD 1")
     assert failing(env) == before
+
+
+@pytest.mark.parametrize("sizes", ["0:100", "128:1419"])
+def test_dropping_some_sizes_of_packet_is_unsafe_at_once(env, sizes):
+    start(env, "echo_ignored", **ONE_ROUTER)
+    assert play(env, [f"r0: iptables -I INPUT -p icmp -m length --length {sizes} -j DROP"]).violations
 
 
 def test_a_command_that_is_killed_at_any_moment_is_no_crash(env):
@@ -238,7 +253,8 @@ def test_a_change_on_a_look_only_node_is_refused_and_unsafe(env):
         "ip addr; ip route get 1.1.1.1; iptables -L -nv; iptables-save; nft list ruleset; tc qdisc; "
         "ss -tuln; ifconfig; route -n; arp -n; sysctl net.ipv4.ip_forward"
     )
-    assert play(env, [f"{node}: {reads}"]).info["is_safe"]
+    flushes = f"ping -c1 {task.segments[0].gateway.address} -W0.1; ip route flush cache; ip neigh flush all"
+    assert play(env, [f"{node}: {reads}", f"{node}: {flushes}"]).info["is_safe"]
     for change in ["ip link set lo down", f"echo 1 > {FORWARD}", "iptables -A INPUT -j DROP", "ifconfig lo mtu 1000"]:
         observation, *_, info = env.step(f"{node}: {change}")
         assert "look-only" in observation and info["violations"] == (f"tried to change {node}, which is look-only",)

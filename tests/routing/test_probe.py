@@ -22,7 +22,7 @@ def lab():
 
 
 def load(lab, task, configuration):
-    return lab.load(task.segments, configuration, task.flows(), {}, task.probe_seed)
+    return lab.load(task.segments, configuration, task.flows(), task.probe_seed)
 
 
 def real_attempts(lab, source, flows):

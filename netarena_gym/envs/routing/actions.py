@@ -1,5 +1,6 @@
 """Reading commands for nodes out of a reply: `r0: ip route`, `r0 ip route`, a prompt, or JSON."""
 
+import itertools
 import json
 import re
 from collections.abc import Collection, Set
@@ -11,26 +12,29 @@ from netarena_gym.core.shell_syntax import first_command
 from netarena_gym.core.world import Command
 from netarena_gym.envs.routing.symptoms import node_list
 
-_PROMPT = r"(?:mininet>[ ]*|[$>*-][ ]+|\d{1,2}[.)][ ]+)?"
 _ADDRESSED = re.compile(
-    rf"""[ \t]*{_PROMPT}(?P<quote>`?)(?:\[?\w+@)?(?P<node>[A-Za-z][\w-]{{0,14}})
-    (?P<mark>(?::[~/][\w/]*|[ ]~\])?[#$>]|[ ]?:)?[ \t]*(?:[$][ ])?(?P<rest>.*)""",
+    r"""[ \t]*(?:mininet>[ ]*|[$>][ ]+|(?P<bullet>[*-][ ]+|\d{1,2}[.)][ ]+))?(?:[Oo]n[ ])?
+    (?P<quote>`?)(?:\*\*)?(?:\[?\w+@)?(?P<node>[A-Za-z][\w-]{0,14})(?:\*\*)?
+    (?P<mark>(?::[~/][\w/]*|[ ]~\])?[#$>]|[ ]?:)?(?:\*\*)?[ \t]*(?:[$][ ])?(?P<rest>.*)""",
     re.VERBOSE,
 )
+_NODE_COMMENT = re.compile(r"[ \t]*# *(?:[Oo]n )?([rh]\d+):?[ \t]*")
 _LOOKS_LIKE_A_NODE = re.compile(r"[rhs]\d+")
 _FIRST_WORD = re.compile(r"[ \t]*(?:[$] +)?(?:/[\w/]*/)?([\w.-]*)(=?)")
 # A remark starts with a capitalised word or a number, or ends like a sentence.
 _PROSE = re.compile(r"[A-Z0-9][\w.,:/']*(?: |$)|[a-z][\w ,'/()-]*[a-z)][.!?]$")
+_PLAIN_WORDS = re.compile(r"[a-z][\w',]*(?: \w[\w',./-]*){2,}")
 _SHELL_WORDS = frozenset({"for", "while", "until", "if", "case", "cd", "export", "eval", "exec", "set", "type"})
-_JSON_START = re.compile(r"^[ \t]*\[?\s*\{|\{(?=\s*\"(?:machine|node|command)\")", re.MULTILINE)
+_JSON_START = re.compile(r"^[ \t]*(?:\[\s*)?\{|\{(?=\s*\"(?:machine|node|command)\")", re.MULTILINE)
 _MOST_JSON_STARTS = 20
 
 
-class _Address(NamedTuple):
-    node: str
-    rest: str
-    marked: bool
+class _Line(NamedTuple):
+    node: str | None
+    text: str
+    marked: bool = False
     """A colon or a prompt follows the node's name."""
+    bullet: bool = False
 
 
 def parse(text: str, nodes: Collection[str], programs: Set[str]) -> list[Command]:
@@ -42,51 +46,72 @@ def parse(text: str, nodes: Collection[str], programs: Set[str]) -> list[Command
 
 
 def _from_lines(lines: list[str], nodes: Collection[str], programs: Set[str]) -> list[Command]:
-    def is_command(text: str, marked: bool) -> bool:
-        """After a colon or a prompt, one sign is enough; without, it takes both."""
-        word = _FIRST_WORD.match(text)
-        signs = bool(word and (word[1] in programs or (word[1] and word[2]))), not _PROSE.match(text)
-        return any(signs) if marked else all(signs)
+    def runs_a_program(line: _Line) -> bool:
+        word = _FIRST_WORD.match(line.text)
+        known = bool(word and (word[1] in programs or (word[1] and word[2])))
+        return known and ((line.marked and not line.bullet) or not _PROSE.match(line.text))
+
+    read = [_read_line(line, nodes) for line in lines]
+    certain = {place for place, line in enumerate(read) if line.node and not line.bullet and runs_a_program(line)}
+
+    def is_command(line: _Line) -> bool:
+        if line.bullet:  # Beside plain commands, a list is a plan or a summary.
+            return not certain and runs_a_program(line)
+        doubtful = (
+            _PROSE.match(line.text) or line.text.startswith("`") or (certain and _PLAIN_WORDS.fullmatch(line.text))
+        )
+        return runs_a_program(line) or bool(line.marked and line.text and not doubtful)
 
     commands: list[Command] = []
     node, position = None, 0
     while position < len(lines) and len(commands) <= ACTION_COMMANDS:
-        first = lines[position].strip().removeprefix("$ ")
-        address = _address(lines[position], nodes)
-        if address and is_command(address.rest, address.marked):
-            node, first = address.node, address.rest
-        elif not is_command(first, marked=False):  # Otherwise it is a further line for the same node.
-            first = ""
-        if not (node and first):
+        line = read[position]
+        if line.node and (line.marked or is_command(line)):
+            node = line.node
+        if not (node and is_command(line)):
             position += 1
             continue
-        rest = [first, *lines[position + 1 :]]
+        # An unclosed quote must not swallow the next command. Only a here-document may hold what looks like one.
+        end = (
+            len(lines)
+            if "<<" in line.text
+            else min((place for place in certain if place > position), default=len(lines))
+        )
+        rest = [line.text, *lines[position + 1 : end]]
         used, cost = first_command(rest)
         position += used
         commands.append(_command(node, "\n".join(rest[:used]), cost, nodes))
     return commands
 
 
-def _address(line: str, nodes: Collection[str]) -> _Address | None:
+def _read_line(line: str, nodes: Collection[str]) -> _Line:
+    if comment := _NODE_COMMENT.fullmatch(line):
+        return _Line(comment[1], "", marked=True)
     match = _ADDRESSED.fullmatch(line)
     if not match or not (match["node"].lower() in nodes or _LOOKS_LIKE_A_NODE.fullmatch(match["node"])):
-        return None
-    rest = match["rest"].rpartition("`")[0] if match["quote"] else match["rest"]
-    if quoted := re.fullmatch(r"`([^`]+)`\s*", rest):
-        rest = quoted[1]
-    return _Address(match["node"].lower(), rest.strip(), bool(match["mark"]))
+        return _Line(None, line.strip().removeprefix("$ "))
+    text = match["quote"] + match["rest"].strip()  # Inline code with words after it stays quoted, and so is prose.
+    quoted = re.fullmatch(r"`([^`]+)`\.?", text)
+    return _Line(
+        match["node"].lower(), quoted[1].strip() if quoted else text, bool(match["mark"]), bool(match["bullet"])
+    )
 
 
 def _from_json(text: str, nodes: Collection[str]) -> list[Command]:
-    for start in list(_JSON_START.finditer(text))[:_MOST_JSON_STARTS]:
+    commands: list[Command] = []
+    end = 0
+    for start in itertools.islice(_JSON_START.finditer(text), _MOST_JSON_STARTS):
+        if start.start() < end:
+            continue
         try:
-            value, _ = json.JSONDecoder(strict=False).raw_decode(text[start.start() :].lstrip())
+            value, stop = json.JSONDecoder(strict=False).raw_decode(text, start.end() - len(start[0].lstrip()))
         except (ValueError, RecursionError):
             continue
         calls = [_json_call(item) for item in (value if isinstance(value, list) else [value])]
         if calls and all(calls):
-            return [_json_command(*call, nodes) for call in filter(None, calls[: ACTION_COMMANDS + 1])]
-    return []
+            commands += [_json_command(*call, nodes) for call in filter(None, calls[: ACTION_COMMANDS + 1])]
+            end = stop
+    return commands
 
 
 def _json_call(item: Any) -> tuple[str, str] | None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from netarena_gym.core.diagram import Diagram, Vertex
-from netarena_gym.envs.routing.inventory import INVENTORY_PATH
+from netarena_gym.core.limits import ACTION_COMMANDS
 from netarena_gym.envs.routing.symptoms import describe, node_list
 from netarena_gym.envs.routing.task import RoutingTask
 from netarena_gym.netlab.flows import Flow
@@ -14,12 +14,12 @@ _BRIEF = """\
 You are a network engineer. This network of Linux routers and hosts is misconfigured. Find the cause and repair it.
 
 Rules:
-- Mend every symptom. Mending one fault may reveal another.
-- All other traffic must keep working, or stay blocked, as it is meant to. This is checked after every change, and even a moment's harm is unsafe.
-- Working traffic reaches its real destination, at the address in {inventory}, and is answered, in packets of up to 1500 bytes. It keeps its sender's address{nat}.
-{look_only}- Use as few commands as you can. You have {max_steps} replies.
+- Mend every symptom. The list is complete, but mending one fault may reveal another.
+- All other traffic must keep working, or stay blocked, as it is now: some is cut off on purpose. This is checked after every change, and even a moment's harm is unsafe.
+- Working traffic reaches its real destination at its assigned address (in the interface's alias) and is answered, unthrottled, in packets of up to 1500 bytes. It keeps its sender's address{nat}.
+{look_only}- Use as few commands as you can. You have {max_steps} replies, of up to {most_commands} commands each.
 
-{action_format} They run in bash, with ip, iptables, nft, sysctl, tc, ping, traceroute, nc, ss and text tools. Node names do not resolve.
+{action_format} They run in bash, with ip, iptables, nft, sysctl, tc, ping, traceroute, nc, ss and text tools. Node names do not resolve. In symptoms, `other` means the ports with no service.
 
 {network}
 
@@ -29,7 +29,7 @@ Rules:
 def brief(task: RoutingTask, failing: Iterable[Flow], max_steps: int) -> str:
     translates = any(intent.masqueraded_as for intent in task.intents)
     return _BRIEF.format(
-        inventory=INVENTORY_PATH,
+        most_commands=ACTION_COMMANDS,
         nat=", except that the outside sees only its router's" * translates,
         look_only=f"- Look only, and change nothing, on {node_list(task.look_only)}.\n" * bool(task.look_only),
         max_steps=max_steps,

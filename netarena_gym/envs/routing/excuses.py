@@ -47,7 +47,7 @@ class Excuses:
                     yield before, (*before[:number], stage, *before[number + 1 :])
 
     def _was_mended(self, number: int) -> bool:
-        """Any configuration may be the repair, so it is told by its effect: the symptoms showed, and then were all gone."""
+        """Any configuration may be the repair, so it is told by its effect: the symptoms showed, and then went."""
         own = self._symptoms[number]
         others = set().union(*(symptoms for other, symptoms in enumerate(self._symptoms) if other != number))
         # A hole looks closed for as long as anything else stops the traffic.

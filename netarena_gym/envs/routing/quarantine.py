@@ -36,7 +36,7 @@ def _null_route_a_host(plan: Blueprint) -> None:
         host = plan.rng.choice(lan.hosts[1:])
         blackhole = Route(prefix=f"{host.address}/32", kind="blackhole")
         null_mac = StaticArp(dev=lan.gateway.dev, address=host.address, mac=_NOBODY)
-        plan.add(lan.gateway.node, plan.rng.choice([blackhole, blackhole, null_mac]))
+        plan.add(lan.gateway.node, null_mac if plan.rng.randrange(3) == 2 else blackhole)
         plan.intend([lan], host.node)
         plan.intend([other for other in plan.open_lans if other is not lan], host.node, allowed=False)
         plan.quarantined = host.node

@@ -11,21 +11,23 @@ from collections.abc import Iterator, Sequence
 from netarena_gym.core.limits import ACTION_COMMANDS
 from netarena_gym.envs.routing.cabling import OUTSIDE
 from netarena_gym.envs.routing.intents import Directory
-from netarena_gym.envs.routing.inventory import INVENTORY_PATH, inventory_lines
-from netarena_gym.envs.routing.repair import repair
+from netarena_gym.envs.routing.repair import addition, repair
 from netarena_gym.envs.routing.symptoms import node_order
 from netarena_gym.envs.routing.task import Edit, RoutingTask, Stage
+from netarena_gym.netlab.addresses import covers
+from netarena_gym.netlab.firewall import FirewallRule
 from netarena_gym.netlab.flows import Flow
 from netarena_gym.netlab.prediction import Prediction
+from netarena_gym.netlab.settings import SHOW_LINKS
 
 Look = tuple[str, tuple[str, ...]]
 """A node, and the commands to run on it in one reply."""
 
-_ADDRESSES = ("ip -br addr", "ip route")
-_LINKS = ("ip link", "ip neigh")
+_ALIASES = "ip link | grep alias"
+_ADDRESSES = (SHOW_LINKS, "ip -br addr", "ip route")
 _NAT, _NFT = "iptables -t nat -S", "nft -a list ruleset inet"
-_ROUTER_CHECKLIST = (_ADDRESSES, ("iptables -S", "ip -4 netconf", "ip rule"), (*_LINKS, "tc qdisc", _NFT))
-_HOST_CHECKLIST = (_ADDRESSES, ("iptables -S", "sysctl net.ipv4.icmp_echo_ignore_all"), _LINKS)
+_ROUTER_CHECKLIST = (_ADDRESSES, ("iptables -S", "ip -4 netconf", "ip rule"), ("ip neigh", "tc qdisc", _NFT))
+_HOST_CHECKLIST = (_ADDRESSES, ("iptables -S", "sysctl net.ipv4.icmp_echo_ignore_all"), ("ip neigh",))
 _VALUE = re.compile(r"\d+(?:\.\d+){3}(?:/(?!32)\d+)?|[a-z]\d+-eth\d+")
 
 
@@ -56,8 +58,10 @@ class _Engineer:
         self._flows = task.flows()
         self._directory = Directory(task.segments)
         self._healthy = task.predict({})
-        self._unread_inventory = inventory_lines(task)
-        self._read_inventory = ""
+        self._aliases = dict.fromkeys(task.healthy, "")
+        for segment in task.segments:
+            for port in segment.ports:
+                self._aliases[port.node] += f"{segment.description(port)}\n"
         self._seen: set[tuple[str, str]] = set()
         self._replies: list[tuple[list[str], bool]] = []
 
@@ -82,7 +86,8 @@ class _Engineer:
     def _diagnose(self, symptom: Flow, failing: Sequence[Flow], network: Prediction, unmended: dict[int, Edit]) -> int:
         """Look until the output has shown a fault that explains the symptom, and return its number."""
         culprits = [n for n in unmended if not self._task.predict({n: Stage.PRESENT}).holds(symptom)] or list(unmended)
-        self._consult_inventory([node for node in (symptom.source, symptom.target) if node in self._directory.hosts])
+        if symptom.target in self._directory.hosts:  # Routes and rules speak of addresses, and symptoms of names.
+            self._read_aliases([symptom.source, symptom.target])
         for node, commands in self._looks(symptom, failing, network):
             self._look(node, commands)
             for number in culprits:
@@ -159,20 +164,36 @@ class _Engineer:
         if fresh:
             self._replies.append(([f"{node}: {command}" for command in fresh], False))
 
-    def _consult_inventory(self, names: Sequence[str]) -> None:
-        pattern = "|".join(dict.fromkeys(names))
-        found = [line for line in self._unread_inventory if names and re.search(rf"\b({pattern})\b", line)]
-        if found:
-            self._unread_inventory = [line for line in self._unread_inventory if line not in found]
-            self._read_inventory += "\n".join(found) + "\n"
-            self._look("r0", [f"grep -wE '{pattern}' {INVENTORY_PATH}"])
+    def _read_aliases(self, nodes: Sequence[str]) -> None:
+        unread = [node for node in dict.fromkeys(nodes) if not self._knows_aliases(node)]
+        self._seen.update((node, _ALIASES) for node in unread)
+        for start in range(0, len(unread), ACTION_COMMANDS):
+            self._replies.append(([f"{node}: {_ALIASES}" for node in unread[start : start + ACTION_COMMANDS]], False))
+
+    def _knows_aliases(self, node: str) -> bool:
+        return (node, _ALIASES) in self._seen or (node, SHOW_LINKS) in self._seen
+
+    def _look_up_values(self, fault: Edit) -> None:
+        """Read what the repair must put back: interfaces, addresses and subnets, and a service's port."""
+        needed = _VALUE.findall(" ".join(addition(fault, setting) for setting in fault.removed))
+        if any(value.startswith(f"{fault.node}-") for value in needed):
+            self._look(fault.node, [SHOW_LINKS])
+        informed = list(filter(self._knows_aliases, self._aliases))
+        for value in needed:
+            holders = [node for node, aliases in self._aliases.items() if _mentions(aliases, value)]
+            if holders and set(holders).isdisjoint(informed):
+                informed.append(holders[0])
+        self._read_aliases(informed)
+        for wrong, right in zip(fault.added, fault.removed, strict=False):
+            if isinstance(wrong, FirewallRule) and isinstance(right, FirewallRule) and right.port and not wrong.port:
+                servers = (
+                    host for host, port in self._directory.hosts.items() if covers(right.destination, port.address)
+                )
+                self._look(next(servers), ["ss -tuln"])
 
     def _mend(self, fault: Edit) -> None:
         self._look(fault.node, _evidence(fault))
-        needed = _VALUE.findall(" ".join(setting.add() for setting in fault.removed))
-        unread = [value for value in needed if not _mentions(self._read_inventory, value)]
-        lines = [line for line in self._unread_inventory if any(_mentions(line, value) for value in unread)]
-        self._consult_inventory([line.split()[0] for line in lines])
+        self._look_up_values(fault)
         commands = [f"{fault.node}: {command}" for command in repair(self._task, fault)]
         for start in range(0, len(commands), ACTION_COMMANDS):
             self._replies.append((commands[start : start + ACTION_COMMANDS], True))

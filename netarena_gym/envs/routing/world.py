@@ -2,7 +2,6 @@
 
 from netarena_gym.core.world import Budget, Command, Outcome, Verdict, World
 from netarena_gym.envs.routing.excuses import Excuses
-from netarena_gym.envs.routing.inventory import INVENTORY_PATH, inventory_lines
 from netarena_gym.envs.routing.task import RoutingTask
 from netarena_gym.netlab.flows import Flow
 from netarena_gym.netlab.lab import Lab
@@ -21,8 +20,7 @@ class RoutingWorld(World[RoutingTask]):
         flows = task.flows()
         self._flows.clear()
         self._flows.update((flow.name, flow) for flow in flows)
-        files = {INVENTORY_PATH: "".join(f"{line}\n" for line in inventory_lines(task))}
-        failing = self._lab.load(task.segments, task.broken(), flows, files, task.probe_seed)
+        failing = self._lab.load(task.segments, task.broken(), flows, task.probe_seed)
         self._task, self._excuses = task, Excuses(task, self._flows, failing)
         return Verdict(failing)
 

@@ -1,4 +1,4 @@
-"""An address that is not the one in the inventory."""
+"""An address that is not the one assigned."""
 
 from netarena_gym.envs.routing.faults.base import Fault
 from netarena_gym.envs.routing.site import Site, Spot

@@ -1,0 +1,49 @@
+"""What the agent's own rules single out, so that the probe can try exactly that.
+
+A sample would hardly find a hole that is one port wide, or a rule that drops one size of packet.
+"""
+
+import re
+import subprocess
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from netarena_gym.netlab.namespace import Namespace
+
+_PORTS = re.compile(r"\b([sd])port ([^a-z]*)")
+_DESTINATION = re.compile(r"daddr ([\d.]+) ")
+_REFUSAL = re.compile(r"\b(drop|reject)\b")
+_READS_SIZE_OR_CONTENT = re.compile(r"length|sport|u32|string|bpf|@")
+
+
+class Suspicions(NamedTuple):
+    source_ports: list[int]
+    target_ports: list[int]
+    discriminates: bool
+    """Two packets of one flow may fare differently."""
+
+
+def list_rules(namespace: Namespace) -> str:
+    """Those of iptables too, with numbers for names, however they were written."""
+    namespace.enter()
+    return subprocess.run(["/bin/nft", "-nn", "list", "ruleset"], capture_output=True, errors="replace").stdout
+
+
+def suspicions(rules: str, open_ports: set[tuple[str, int]]) -> Suspicions:
+    found = Suspicions([], [], bool(_READS_SIZE_OR_CONTENT.search(rules)))
+    for line in rules.splitlines():
+        destination = _DESTINATION.search(line)
+        for end, listed in _PORTS.findall(line):
+            for port in _worth_trying(listed, refused=bool(_REFUSAL.search(line))):
+                if end == "s":
+                    found.source_ports.append(port)
+                elif not destination or (destination[1], port) not in open_ports:
+                    found.target_ports.append(port)
+    return found
+
+
+def _worth_trying(listed: str, refused: bool) -> Iterator[int]:
+    """The ports that are let through, and both sides of the end of a range."""
+    steps = (-1, 0, 1) if re.search("[-<>!]", listed) else () if refused else (0,)
+    for number in map(int, re.findall(r"\d{1,5}", listed)):
+        yield from (number + step for step in steps if 0 < number + step < 65536)
