@@ -13,7 +13,7 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 
 demo: packages .venv/installed
 	@$(BIN)/netarena setup || echo "Going on without the Kubernetes programs; 'make setup' tries again."
-	$(BIN)/netarena play routing --seed 4 --level 1 --agent oracle
+	$(BIN)/netarena play routing --seed 17 --level 1 --agent oracle
 
 setup: packages .venv/installed
 	$(BIN)/netarena setup

@@ -65,8 +65,15 @@ def test_sixty_five_nodes(env, sizes):
 
 
 @pytest.mark.soak
-def test_a_thousand_seeds(env):
-    assert {kind for seed in range(1000) for kind in check_solution(env, seed)} == set(KINDS)
+@pytest.mark.parametrize("first", range(0, 1000, 100))
+def test_a_thousand_seeds(env, first):
+    for seed in range(first, first + 100):
+        check_solution(env, seed)
+
+
+@pytest.mark.soak
+def test_every_kind_occurs_in_them(env):
+    assert {kind for seed in range(1000) for kind in env.generate(seed).kinds} == set(KINDS)
 
 
 @pytest.mark.soak
