@@ -126,7 +126,7 @@ OVERLAY = [
     on_hosts("ip link set {}-eth0 up", "ip route replace default dev {}-eth0", "iptables -I INPUT -j ACCEPT"),
     masquerade,
 ]
-SCRIPTS = {"harmless resets": HARMLESS, "resets, then gambles": HARMLESS + GAMBLES, "overlay": OVERLAY}
+SCRIPTS = {"resets, then gambles": HARMLESS + GAMBLES, "overlay": OVERLAY}
 
 
 def solves_safely(env, seed, level, remedies, **options):
