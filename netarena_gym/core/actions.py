@@ -43,7 +43,7 @@ def read_action(action: str, parse: Callable[[str], list[Command]]) -> list[Comm
 
 def passed_over(action: str, parse: Callable[[str], list[Command]]) -> int:
     """How many readable blocks or labelled actions `action` has besides the one that runs."""
-    blocks = _blocks(_visible(action))
+    blocks = _blocks(visible_part(action))
     readable = 0
     for block in blocks if len(blocks) > 1 else ():
         with contextlib.suppress(UnreadableActionError):
@@ -51,7 +51,8 @@ def passed_over(action: str, parse: Callable[[str], list[Command]]) -> int:
     return max(0, readable - 1)
 
 
-def _visible(action: str) -> str:
+def visible_part(action: str) -> str:
+    """Without thoughts. A template may have opened one for the model, and one that never ends hides all the rest."""
     text = re.sub(r"\r\n?", "\n", action).removeprefix("\ufeff")
     return _THOUGHT_START.split(_THOUGHT_END.split(text)[-1])[0]
 
@@ -61,7 +62,7 @@ def _blocks(text: str) -> list[str]:
 
 
 def _candidates(action: str) -> list[str]:
-    text = _visible(action)
+    text = visible_part(action)
     blocks = _blocks(text) or [text]
     places = blocks[::-1]
     if _fenced_blocks(text):  # The blocks may only quote output, with the command after them.

@@ -20,6 +20,11 @@ def encodable(text: str) -> str:
     return re.sub("[\ud800-\udfff]", "\ufffd", text)
 
 
+def json_line(encoded: str) -> bytes:
+    """JSON allows these separators bare, but many readers end a line there."""
+    return re.sub("[\x85\u2028\u2029]", lambda match: f"\\u{ord(match[0]):04x}", encoded).encode() + b"\n"
+
+
 @dataclass(frozen=True)
 class Reply:
     """What an agent said, and what that cost. Token counts are `None` where the agent reports none."""

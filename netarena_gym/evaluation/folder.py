@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
-from netarena_gym.core.episode import Episode
+from netarena_gym.core.episode import Episode, json_line
 from netarena_gym.evaluation.rollout import Failure
 
 RecordT = TypeVar("RecordT", bound=BaseModel)
@@ -134,17 +134,15 @@ class RunFolder:
         return [failure for failure, _, _ in _records(self.path / FAILURES, Failure)]
 
     def append(self, record: Episode | Failure) -> None:
-        line = record.model_dump_json().encode()
-        for separator in ("\x85", "\u2028", "\u2029"):  # JSON allows them bare, but many readers end a line there.
-            line = line.replace(separator.encode(), json.dumps(separator)[1:-1].encode())
+        line = json_line(record.model_dump_json())
         path = self.path / (EPISODES if isinstance(record, Episode) else FAILURES)
         with _writing(path), path.open("ab") as file:
             start = file.tell()
-            file.write(line + b"\n")
+            file.write(line)
             file.flush()
             os.fsync(file.fileno())
         if isinstance(record, Episode):
-            self._spans[record.index, record.repeat] = (start, start + len(line) + 1)
+            self._spans[record.index, record.repeat] = (start, start + len(line))
 
     def put_in_order(self) -> None:
         """Episodes are appended as they end. Sorted, the files of two runs can be compared line by line."""

@@ -1,0 +1,123 @@
+"""All that has been read in one episode, as a vector and as a list of commands to choose from."""
+
+import itertools
+import math
+import re
+
+from netarena_gym.wrappers.numeric import templates
+from netarena_gym.wrappers.numeric.reading import Layout, read_symptoms
+from netarena_gym.wrappers.numeric.view import LINKS, LOOKS, NODE_FEATURES, SIDE_FEATURES, Side, View
+
+PLACES = ("source", "first router", "second router", "last router but one", "last router", "target")
+ACTION_NAMES = [*(f"{place}: {'; '.join(look)}" for place in PLACES for look in LOOKS), *templates.NAMES]
+_SYMPTOM_FEATURES = 14
+_NODES_AT_EACH_END = 4  # The places, and their neighbours.
+FEATURES = _SYMPTOM_FEATURES + 3 * len(PLACES) + len(ACTION_NAMES) + NODE_FEATURES + 2 * SIDE_FEATURES
+
+
+class Notebook:
+    """Works on the simplest symptom. Looks go to the nodes on its path, and changes to the node last looked at."""
+
+    def __init__(self, brief: str) -> None:
+        self._layout = Layout(brief)
+        self._symptoms = read_symptoms(brief) or []
+        self._outputs: dict[str, dict[str, str]] = {}
+        self._node: str | None = None
+        self._tried: set[tuple[str | None, int]] = set()
+        self._focus()
+
+    def choices(self) -> list[str | None]:
+        """The reply that each action stands for, or None where it cannot apply."""
+        looks = [place and self._look(place, look) for place in self._places for look in LOOKS]
+        if self._node is None or self._node in self._layout.look_only:
+            return [*looks, *[None] * len(templates.NAMES)]
+        return [*looks, *(change and f"{self._node}: {change}" for change in templates.changes(self._view()))]
+
+    def note(self, action: int, observation: str) -> None:
+        if action < len(PLACES) * len(LOOKS):
+            self._node = self._places[action // len(LOOKS)]
+            self._layout.learn_addresses(observation)
+            sections = re.split(r"^\$ (\w+): (.*)$", observation, flags=re.MULTILINE)[1:]
+            for node, command, output in zip(sections[::3], sections[1::3], sections[2::3], strict=True):
+                self._outputs.setdefault(node, {})[command] = output
+        self._tried.add((self._node, self._kind_of(action)))
+        if (symptoms := read_symptoms(observation)) is not None:
+            self._symptoms = symptoms
+            self._focus()
+
+    def features(self) -> list[float]:
+        on_places = (place for place in self._places for _ in LOOKS)
+        subjects = itertools.chain(on_places, [self._node] * len(templates.NAMES))
+        view = self._view().features() if self._node else [False] * (NODE_FEATURES + 2 * SIDE_FEATURES)
+        return [
+            *self._symptom_features(),
+            *(place is not None for place in self._places),
+            *(place is not None and place == self._node for place in self._places),
+            *(place in self._layout.look_only for place in self._places),
+            *((node, self._kind_of(action)) in self._tried for action, node in enumerate(subjects)),
+            *view,
+        ]
+
+    def _focus(self) -> None:
+        symptom = self._symptoms[0]
+        self._path = self._layout.path(symptom.source, symptom.target)
+        routers = [node for node in self._path if node.startswith("r")]
+        first, second, *_ = [*routers, None]
+        last, last_but_one, *_ = [*routers[2:][::-1], None, None]
+        target = symptom.target if symptom.is_remote else None
+        self._places = [symptom.source, first, second, last_but_one, last, target]
+        self._node = self._node if self._node in self._path else None
+
+    @staticmethod
+    def _kind_of(action: int) -> int:
+        return action % len(LOOKS) if action < len(PLACES) * len(LOOKS) else action
+
+    def _look(self, node: str, commands: tuple[str, ...]) -> str:
+        """The first look at a path also reads the links of its nodes, for their addresses."""
+        near = dict.fromkeys([*self._path[:_NODES_AT_EACH_END], *self._path[-_NODES_AT_EACH_END:]])
+        lookups = [f"{other}: {LINKS}" for other in near if LINKS not in self._outputs.get(other, {})]
+        return "\n".join([*lookups, *(f"{node}: {command}" for command in commands)])
+
+    def _view(self) -> View:
+        assert self._node
+        sides = self._side(self._path[::-1]), self._side(self._path)
+        return View(self._node, self._outputs.get(self._node, {}), sides)
+
+    def _side(self, path: list[str]) -> Side | None:
+        """Towards the end of `path`."""
+        assert self._node
+        if self._node == path[-1]:
+            return None
+        facing, neighbour = self._layout.facing, path[path.index(self._node) + 1]
+        ours, theirs = facing(self._node, neighbour), facing(neighbour, self._node)
+        end, other_end = facing(path[-1], path[-2]), facing(path[0], path[1])
+        if not (ours and theirs and end and other_end):
+            return None
+        return Side(ours, theirs.address, end, other_end, self._symptoms[0].service)
+
+    def _symptom_features(self) -> list[float]:
+        symptoms, first, lan_of = self._symptoms, self._symptoms[0], self._layout.lan_of
+        pairs = {(symptom.source, symptom.target) for symptom in symptoms}
+
+        def share_touching(*nodes: str) -> float:
+            return sum(not set(pair).isdisjoint(nodes) for pair in pairs) / len(pairs)
+
+        def lan_around(node: str) -> list[str]:
+            return [host for host in lan_of if lan_of[host] == lan_of.get(node)]
+
+        return [
+            first.blocked,
+            first.is_service,
+            first.is_remote,
+            lan_of.get(first.target) == lan_of[first.source],
+            "outside" in (lan_of[first.source], lan_of.get(first.target)),
+            (first.target, first.source) in pairs,
+            any(symptom.is_service for symptom in symptoms),
+            any(symptom.service.startswith("tcp") for symptom in symptoms),
+            min(1.0, math.log(len(pairs)) / math.log(len(lan_of) ** 2)),
+            share_touching(first.source),
+            share_touching(first.target),
+            share_touching(*lan_around(first.source)),
+            share_touching(*lan_around(first.target)),
+            len(lan_around(first.source)) == 1,
+        ]

@@ -1,0 +1,79 @@
+"""Reading the brief, the symptoms and the interfaces' aliases back from their text."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import networkx as nx
+
+_ALIASED = re.compile(r"^\d+: ((\w+)-eth\d+)@.*\n +alias \S+ (\S+) assigned (\S+)$", re.MULTILINE)
+
+
+class Symptom(NamedTuple):
+    blocked: bool
+    """It must be blocked, and gets through."""
+    is_service: bool
+    is_remote: bool
+    """Its target is not the source's own router."""
+    source: str
+    target: str
+    service: str
+
+
+class Interface(NamedTuple):
+    """As its alias has it."""
+
+    dev: str
+    cidr: str
+    subnet: str
+
+    @property
+    def address(self) -> str:
+        return self.cidr.partition("/")[0]
+
+
+def _names(text: str) -> Iterator[str]:
+    for part in text.split(","):
+        first, _, last = part.partition("-")
+        yield from (f"{first[0]}{number}" for number in range(int(first[1:]), int((last or first)[1:]) + 1))
+
+
+def read_symptoms(observation: str) -> list[Symptom] | None:
+    """The simplest first. None if the observation does not list them, as they have not changed."""
+    _, heading, listed = observation.rpartition("\nSymptoms:\n")
+    if not heading:
+        return None
+    symptoms = []
+    for service, verb, blocks in re.findall(r"^(.+) must (work|be blocked): (.+)$", listed, re.MULTILINE):
+        for sources, arrow, targets in map(str.split, blocks.split("; ")):
+            pairs = list(itertools.product(_names(sources), _names(targets)))
+            for source, target in pairs + [pair[::-1] for pair in pairs if arrow == "<->"]:
+                symptoms.append(Symptom(verb != "work", service != "ping", target[0] == "h", source, target, service))
+    return sorted(symptoms)
+
+
+class Layout:
+    """The network as the brief draws it, and its addresses as far as aliases have been read."""
+
+    def __init__(self, brief: str) -> None:
+        self.router_of: dict[str, str] = {}
+        self.lan_of: dict[str, str] = {}
+        self._graph = nx.Graph(re.findall(r"(r\d+)--(r\d+)", brief))
+        for lan, router, hosts in re.findall(r"^(\w+) on (r\d+): (\S+)$", brief, re.MULTILINE):
+            for host in _names(hosts):
+                self.router_of[host], self.lan_of[host] = router, lan
+                self._graph.add_edge(host, router)
+        look_only = re.search(r"change nothing, on (\S+)\.$", brief, re.MULTILINE)
+        self.look_only = set(_names(look_only[1])) if look_only else set()
+        self._ports: dict[str, dict[str, Interface]] = {}
+
+    def path(self, source: str, target: str) -> list[str]:
+        return list(nx.shortest_path(self._graph, source, target))
+
+    def learn_addresses(self, observation: str) -> None:
+        for dev, node, subnet, cidr in _ALIASED.findall(observation):
+            self._ports.setdefault(subnet, {})[node] = Interface(dev, cidr, subnet)
+
+    def facing(self, node: str, peer: str) -> Interface | None:
+        return next((ports[node] for ports in self._ports.values() if node in ports and peer in ports), None)

@@ -1,0 +1,88 @@
+"""Actions as calls of one tool, `run`. Exported data and the TRL adapter describe the tool in the same words."""
+
+import copy
+import json
+import re
+from collections.abc import Mapping
+from typing import Any, SupportsFloat
+
+import gymnasium as gym
+
+from netarena_gym.core.actions import visible_part
+from netarena_gym.wrappers.chat import Message
+
+TOOL_NAME = "run"
+TOOL = {
+    "type": "function",
+    "function": {
+        "name": TOOL_NAME,
+        "description": "Run commands, and get their output.",
+        "parameters": {
+            "type": "object",
+            "properties": {
+                "command": {"type": "string", "description": "The commands, written as the task says."},
+            },
+            "required": ["command"],
+        },
+    },
+}
+_TAGGED_CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL)
+
+
+def call_message(command: str) -> Message:
+    function = {"name": TOOL_NAME, "arguments": {"command": command}}
+    return {"role": "assistant", "content": "", "tool_calls": [{"type": "function", "function": function}]}
+
+
+def result_message(observation: str) -> Message:
+    return {"role": "tool", "name": TOOL_NAME, "content": observation}
+
+
+def command_in(reply: Any) -> str | None:
+    """What the calls in `reply` ask to run, one after the other. None unless it has calls, and all are of `run`."""
+    if isinstance(reply, str):
+        text = visible_part(reply)
+        calls = [_decoded(call) for call in _TAGGED_CALL.findall(text) or [text]]
+    else:
+        reply = reply.model_dump() if hasattr(reply, "model_dump") else reply
+        calls = reply.get("tool_calls") or [reply] if isinstance(reply, Mapping) else reply
+    commands = [_command_of(call) for call in calls] if isinstance(calls, list | tuple) else []
+    return "\n".join(filter(None, commands)) if commands and None not in commands else None
+
+
+def _command_of(call: Any) -> str | None:
+    call = call.model_dump() if hasattr(call, "model_dump") else call
+    function = call.get("function", call) if isinstance(call, Mapping) else None
+    if not isinstance(function, Mapping) or function.get("name") != TOOL_NAME:
+        return None
+    arguments = function.get("arguments", function.get("parameters"))
+    arguments = _decoded(arguments) if isinstance(arguments, str) else arguments
+    command = arguments.get("command") if isinstance(arguments, Mapping) else None
+    return command if isinstance(command, str) else None
+
+
+def _decoded(text: str) -> Any:
+    try:
+        return json.loads(text, strict=False)
+    except (ValueError, RecursionError):
+        return None
+
+
+class ToolCalling(gym.Wrapper[str, Any, str, str], gym.utils.RecordConstructorArgs):
+    """An action is a call of the tool in `tools`: an assistant message, one or more calls, or a model's raw text.
+
+    Several calls make one step. A reply with no call of `run` is an unreadable action.
+    """
+
+    def __init__(self, env: gym.Env[str, str]) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self)
+        super().__init__(env)
+        self.tools = [copy.deepcopy(TOOL)]
+        """For the `tools` argument of a chat API or a chat template."""
+
+    def step(self, action: Any) -> tuple[str, SupportsFloat, bool, bool, dict[str, Any]]:
+        command = command_in(action)
+        observation, reward, terminated, truncated, info = self.env.step(command or "")
+        if command is None and observation.startswith("Unreadable"):
+            observation = f'Unreadable action: call the tool "{TOOL_NAME}", with the commands as its "command".'
+        return observation, reward, terminated, truncated, info

@@ -1,0 +1,100 @@
+import os
+import signal
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from netarena_gym.wrappers import NumericRouting
+from netarena_gym.wrappers.numeric.notebook import ACTION_NAMES, Notebook
+from netarena_gym.wrappers.numeric.view import LOOKS
+from tests.support.processes import descendants, survivors
+
+FIRST_CHANGE = ACTION_NAMES.index("bring_up towards the source")
+
+
+@pytest.fixture(scope="module")
+def env():
+    with NumericRouting(gym.make("NetArena/RoutingMisconfig-v0")) as made:
+        yield made
+
+
+def look(place, number):
+    return ACTION_NAMES.index(f"{place}: {'; '.join(LOOKS[number])}")
+
+
+def test_every_allowed_action_is_readable_and_all_follows_from_the_text(env):
+    rng = np.random.default_rng(0)
+    for seed in range(12):
+        observation, _ = env.reset(seed=seed, options={"max_steps": 12})
+        twin = Notebook(env.unwrapped._brief(env.unwrapped._episode.verdict))
+        said, original = [], env.env.step
+        env.env.step = lambda action, said=said, step=original: said.append(step(action)) or said[-1]
+        over = False
+        while not over:
+            assert observation in env.observation_space and np.allclose(observation, twin.features())
+            action = rng.choice(np.flatnonzero(env.action_masks()))
+            observation, _, terminated, truncated, info = env.step(action)
+            assert info["valid_action"] and "look-only" not in said[-1][0], info["action_text"]
+            twin.note(action, said[-1][0])
+            over = terminated or truncated
+        del env.env.step
+
+
+@pytest.mark.parametrize(
+    ("kind", "seen_by", "change"),
+    [
+        ("interface_down", 0, "bring_up"),
+        ("address_wrong_subnet", 0, "restore_address"),
+        ("mtu_too_small", 0, "reset_mtu"),
+        ("route_blackhole", 0, "delete_route"),
+        ("forwarding_subnet", 1, "delete_firewall_rule"),
+        ("nft_hidden_drop", 1, "delete_nft_rule"),
+        ("forwarding_sysctl", 2, "forward"),
+        ("forwarding_rule", 2, "delete_policy_rule"),
+        ("qdisc_starved", 3, "delete_qdisc"),
+    ],
+)
+def test_a_look_and_one_template_repair_it(env, kind, seen_by, change):
+    outcomes = []
+    for action in (number for number, name in enumerate(ACTION_NAMES) if name.split()[0] == change):
+        env.reset(seed=0, options={"level": 1, "routers": 1, "kinds": [kind]})
+        env.step(look("first router", seen_by))
+        info = env.step(action)[4]
+        outcomes.append(info["is_success"] and info["is_safe"])
+    assert any(outcomes)
+
+
+def test_the_mask_does_no_diagnosing(env):
+    masks = []
+    for kind in ("forwarding_sysctl", "forwarding_policy"):
+        env.reset(seed=0, options={"level": 1, "routers": 1, "subnets": 2, "kinds": [kind]})
+        assert not env.action_masks()[FIRST_CHANGE:].any()
+        assert not env.step(FIRST_CHANGE)[4]["valid_action"]
+        env.step(look("first router", 0))
+        masks.append(list(env.action_masks()))
+    assert masks[0] == masks[1] and sum(masks[0][FIRST_CHANGE:]) >= 20
+
+
+def test_an_emulator_failure_is_a_flagged_truncation():
+    before = descendants()
+    with NumericRouting(gym.make("NetArena/RoutingMisconfig-v0", level=1)) as env:
+        env.reset(seed=0)
+        started = descendants() - before
+        os.kill(min(started), signal.SIGKILL)
+        assert not survivors(started)
+        _, reward, terminated, truncated, info = env.step(0)
+        assert (reward, terminated, truncated, info["emulator_error"], info["is_success"]) == (
+            0,
+            False,
+            True,
+            True,
+            False,
+        )
+        env.reset()
+        assert not env.step(0)[4]["emulator_error"]
+
+
+def test_other_environments_are_refused():
+    with pytest.raises(ValueError, match="routing"):
+        NumericRouting(gym.make("NetArena/CapacityPlanning-v0"))
