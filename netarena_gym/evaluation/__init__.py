@@ -5,6 +5,7 @@ from netarena_gym.evaluation.comparison import compare
 from netarena_gym.evaluation.folder import read_episodes
 from netarena_gym.evaluation.rollout import Failure, Job, rollout
 from netarena_gym.evaluation.run import evaluate
+from netarena_gym.evaluation.sft import export
 from netarena_gym.evaluation.summary import summarize
 from netarena_gym.evaluation.weakspots import find_weakspots
 
@@ -15,6 +16,7 @@ __all__ = [
     "Turn",
     "compare",
     "evaluate",
+    "export",
     "find_weakspots",
     "read_episodes",
     "rollout",

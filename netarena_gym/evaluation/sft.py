@@ -1,0 +1,187 @@
+"""Episodes as data for supervised fine-tuning."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from netarena_gym.agents.base import require_extra
+from netarena_gym.core.episode import Episode, json_line
+from netarena_gym.core.errors import SetupError
+from netarena_gym.core.options import unknown_name
+from netarena_gym.evaluation.folder import EPISODES, read_episodes
+from netarena_gym.wrappers.tools import TOOL, call_message, result_message
+
+PathLike = str | os.PathLike[str]
+
+_KEEPS = ("safe-success", "success", "all")
+
+
+class Overlong(NamedTuple):
+    line: int
+    tokens: int
+    replies_cut: int
+    """How many replies a trainer would lose, wholly or in part. The repair is in the last."""
+
+
+@dataclass
+class Export:
+    """What `export()` wrote."""
+
+    written: int = 0
+    left_out: Counter[str] = field(default_factory=Counter)
+    """By reason."""
+    longest: int | None = None
+    """In tokens, if a tokenizer was given."""
+    overlong: list[Overlong] = field(default_factory=list)
+    """The examples that are longer than `max_length`. They are written whole all the same."""
+
+
+def export(
+    runs: PathLike | Iterable[PathLike],
+    out: PathLike,
+    *,
+    keep: str = "safe-success",
+    level: int | Sequence[int] | None = None,
+    kinds: str | Sequence[str] | None = None,
+    min_reward: float | None = None,
+    tool_calls: bool = False,
+    allow_test: bool = False,
+    tokenizer: Any = None,
+    max_length: int | None = None,
+) -> Export:
+    """Write episodes as JSON Lines of `{"messages": [...]}`, which `datasets` and `SFTTrainer` take unchanged.
+
+    An example is the brief, then each reply and what followed it, and it ends with the last reply. Unreadable
+    replies, which changed nothing, are left out with their complaints.
+
+    Args:
+        runs: run folders, or files of episodes.
+        keep: `"safe-success"`, `"success"` or `"all"`.
+        level: keep only these levels.
+        kinds: keep only tasks whose kinds are all among these.
+        min_reward: keep only episodes with at least this return.
+        tool_calls: write each reply as a call of the tool `run`, and add a `tools` column.
+        allow_test: let test-split episodes through. Scores on the test split then mean nothing.
+        tokenizer: a tokenizer or a model's name, with which lengths are measured against `max_length`.
+    """
+    if keep not in _KEEPS:
+        raise unknown_name("value of keep", keep, _KEEPS)
+    if max_length is not None and tokenizer is None:
+        raise ValueError("max_length is counted in tokens, so it needs a tokenizer")
+    sources = [Path(run).expanduser() for run in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
+    target = Path(out).expanduser()
+    if target.is_dir() or target.resolve() in {path.resolve() for run in sources for path in (run, run / EPISODES)}:
+        raise ValueError(f"{target} is a folder, or holds the episodes themselves; name a new file")
+    sieve = _Sieve(
+        keep, [level] if isinstance(level, int) else level, [kinds] if isinstance(kinds, str) else kinds, min_reward
+    )
+    tokenizer = _loaded(tokenizer) if isinstance(tokenizer, str | os.PathLike) else tokenizer
+    if tool_calls and tokenizer is not None:
+        _require_tool_calls(tokenizer)
+    result = Export()
+
+    def lines() -> Iterator[bytes]:
+        for source in sources:
+            for episode in read_episodes(source):
+                if reason := sieve.objection(episode):
+                    result.left_out[reason] += 1
+                    continue
+                if episode.split == "test" and not allow_test:
+                    raise ValueError(
+                        f"{source} holds test-split episodes, and training on them would spoil every evaluation. Make "
+                        "demonstrations with `netarena eval ENV --agent oracle --split train`, or pass --allow-test."
+                    )
+                example = _example(episode, tool_calls)
+                result.written += 1
+                if tokenizer is not None:
+                    _measure(example, tokenizer, max_length, result)
+                yield json_line(json.dumps(example, ensure_ascii=False))
+        sieve.check_that_it_left_something(result)
+
+    _write_whole(target, lines())
+    return result
+
+
+@dataclass
+class _Sieve:
+    keep: str
+    levels: Sequence[int] | None
+    kinds: Sequence[str] | None
+    min_reward: float | None
+    kinds_seen: set[str] = field(default_factory=set)
+
+    def objection(self, episode: Episode) -> str | None:
+        self.kinds_seen.update(episode.kinds)
+        objections = {
+            "another level": self.levels and episode.level not in self.levels,
+            "another kind": self.kinds and not set(episode.kinds) <= set(self.kinds),
+            "not solved": self.keep != "all" and not episode.is_success,
+            "unsafe": self.keep == "safe-success" and not episode.is_safe,
+            "too low a return": self.min_reward is not None and episode.reward < self.min_reward,
+            "no readable reply": not any(turn.valid_action for turn in episode.turns),
+        }
+        return next((reason for reason, holds in objections.items() if holds), None)
+
+    def check_that_it_left_something(self, result: Export) -> None:
+        for kind in self.kinds or ():
+            if kind not in self.kinds_seen:
+                raise unknown_name("kind in these episodes:", kind, sorted(self.kinds_seen))
+        if not result.written:
+            reasons = ", ".join(f"{count} {reason}" for reason, count in result.left_out.most_common())
+            raise ValueError(f"no episode is left to export ({reasons or 'there are none'})")
+
+
+def _example(episode: Episode, tool_calls: bool) -> dict[str, Any]:
+    messages: list[dict[str, Any]] = [{"role": "user", "content": episode.brief}]
+    for turn in (turn for turn in episode.turns if turn.valid_action):
+        if tool_calls:
+            command = "\n".join(effect.command for effect in turn.effects)
+            messages += [call_message(command), result_message(turn.observation)]
+        else:
+            messages += [{"role": "assistant", "content": turn.action}, {"role": "user", "content": turn.observation}]
+    return {"messages": messages[:-1], **({"tools": [TOOL]} if tool_calls else {})}
+
+
+def _measure(example: dict[str, Any], tokenizer: Any, max_length: int | None, result: Export) -> None:
+    messages = example["messages"]
+
+    def tokens(count: int) -> list[int]:
+        return list(tokenizer.apply_chat_template(messages[:count], tools=example.get("tools"), return_dict=False))
+
+    length = len(tokens(len(messages)))
+    result.longest = max(length, result.longest or 0)
+    if max_length is not None and length > max_length:
+        cut = sum(len(tokens(count)) > max_length for count in range(2, len(messages) + 1, 2))
+        result.overlong.append(Overlong(result.written, length, cut))
+
+
+def _require_tool_calls(tokenizer: Any) -> None:
+    messages = [{"role": "user", "content": "?"}, call_message("canary")]
+    if "canary" not in tokenizer.apply_chat_template(messages, tools=[TOOL], tokenize=False):
+        raise ValueError("this tokenizer's chat template drops tool calls; export plain turns, or use another template")
+
+
+def _loaded(name: PathLike) -> Any:
+    require_extra("hf", "transformers")
+    from transformers import AutoTokenizer
+
+    try:
+        return AutoTokenizer.from_pretrained(name)
+    except (OSError, ValueError) as error:
+        raise SetupError(f"cannot load the tokenizer {name!r}: {' '.join(str(error).split())}") from None
+
+
+def _write_whole(path: Path, lines: Iterable[bytes]) -> None:
+    """An earlier file stays as it is unless the new one is complete."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.partial")
+    try:
+        with draft.open("wb") as file:
+            file.writelines(lines)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
