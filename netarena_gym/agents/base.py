@@ -29,6 +29,6 @@ def require_extra(extra: str, *modules: str) -> None:
     for module in modules:
         if importlib.util.find_spec(module) is None:
             raise SetupError(
-                f"{extra}: agents need the Python package {module!r}. "
+                f"The Python package {module!r} is missing. "
                 f"In your clone of netarena-gym, run: pip install '.[{extra}]'"
             )

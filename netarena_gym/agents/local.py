@@ -74,10 +74,13 @@ class TransformersAgent(ChatAgent):
 
     def complete(self, messages: Messages, seed: int, memory: Memory | None = None) -> Reply:
         with self._tokenizing:
-            tokens = self._tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False)
+            tokens = self._tokenize(messages)
         if len(tokens) + self.settings.max_tokens > self._context:
             raise ContextOverflowError(f"{len(tokens)} + {self.settings.max_tokens} tokens, of {self._context}")
         return self._batcher(_Prompt(tokens, seed, memory or Memory()))
+
+    def _tokenize(self, messages: Messages) -> list[int]:
+        return list(self._tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False))
 
     def _generate(self, prompts: Sequence[_Prompt]) -> list[Reply]:
         import torch

@@ -1,0 +1,172 @@
+"""Multi-turn, on-policy GRPO with TRL, by either of its two routes."""
+
+import asyncio
+import json
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from statistics import fmean
+from typing import Any, Self
+
+from netarena_gym.agents.base import require_extra
+from netarena_gym.envs import registry
+from netarena_gym.training.attempt import Attempt
+from netarena_gym.training.transcript import Transcript
+
+_TERMS = ("correctness", "safety", "latency", "format")
+_MOST_THREADS = 256
+
+Result = Mapping[str, Any] | None
+
+
+class GRPOArena:
+    """All that `trl.GRPOTrainer` needs to train on an environment. Leaving its `with` block closes every one.
+
+    Give the trainer `dataset()`, `reward_funcs`, and either `rollout_func` or `environment_factory`.
+
+    Args:
+        env: a command-line name or a Gymnasium ID.
+        max_tokens: with `rollout_func`, an episode that would grow past this ends with the score that it has. By
+            default, the model's context.
+        options: the environment's.
+    """
+
+    def __init__(self, env: str, *, max_tokens: int | None = None, **options: Any) -> None:
+        self._name, self._options, self._max_tokens = env, options, max_tokens
+        self._threads = ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="netarena-grpo")
+        self._attempts: list[Attempt] = []
+        self._rollouts = [self._new_attempt()]  # Bad options fail here.
+        self.reward_funcs = [_reward_func(term) for term in _TERMS]
+        """One for each term of the reward, so that TRL logs them apart. It trains on their sum."""
+
+    def dataset(self, tasks: int = 10_000, seed: int = 0) -> Any:
+        """A row for each task. TRL repeats a row for its group, so all its generations get the same task."""
+        require_extra("trl", "datasets")
+        from datasets import Dataset
+
+        # TRL passes columns to environment_factory's reset(), but only the messages to rollout_func.
+        seeds = range(seed, seed + tasks)
+        return Dataset.from_list([{"prompt": [{"role": "user", "content": "", "seed": n}], "seed": n} for n in seeds])
+
+    def environment_factory(self) -> "ToolEnvironment":
+        """The route of tool calls. It needs a chat template that knows them."""
+        return ToolEnvironment(self._new_attempt(), self._threads)
+
+    def rollout_func(self, prompts: Sequence[Sequence[Mapping[str, Any]]], trainer: Any) -> dict[str, Any]:
+        """The route of plain turns, for any chat template. `max_completion_length` limits each reply."""
+        if not all(isinstance(prompt, list) and "seed" in prompt[-1] for prompt in prompts):
+            raise ValueError("each prompt's last message needs a 'seed': train on GRPOArena.dataset()")
+        self._rollouts += [self._new_attempt() for _ in range(len(prompts) - len(self._rollouts))]
+        attempts = self._rollouts[: len(prompts)]
+        briefs = self._threads.map(Attempt.reset, attempts, [prompt[-1]["seed"] for prompt in prompts])
+        template = {"chat_template": trainer.chat_template, **trainer.chat_template_kwargs}
+        transcripts = [
+            Transcript(
+                trainer.processing_class,
+                [*prompt[:-1], {"role": "user", "content": prompt[-1]["content"] + brief}],
+                template,
+            )
+            for prompt, brief in zip(prompts, briefs, strict=True)
+        ]
+        has_logprobs = self._play(list(zip(attempts, transcripts, strict=True)), trainer)
+        return {
+            "prompt_ids": [transcript.prompt_ids for transcript in transcripts],
+            "completion_ids": [transcript.completion_ids for transcript in transcripts],
+            "logprobs": [transcript.logprobs for transcript in transcripts] if has_logprobs else None,
+            "env_mask": [
+                transcript.sampled if attempt.result else [0] * len(transcript.sampled)
+                for attempt, transcript in zip(attempts, transcripts, strict=True)
+            ],
+            "netarena_result": [attempt.result for attempt in attempts],
+        }
+
+    def close(self) -> None:
+        self._threads.shutdown(cancel_futures=True)
+        for attempt in self._attempts:
+            attempt.env.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _play(self, playing: list[tuple[Attempt, Transcript]], trainer: Any) -> bool:
+        """Take turns until every episode has ended. Returns whether the sampler reports log-probabilities."""
+        context = self._max_tokens or trainer.model.config.get_text_config().max_position_embeddings
+        room = context - trainer.max_completion_length
+        if (longest := max(len(transcript.ids) for _, transcript in playing)) > room:
+            raise ValueError(
+                f"a brief of {longest} tokens and a reply of {trainer.max_completion_length} do not fit in {context}; "
+                "raise max_tokens, or lower max_completion_length"
+            )
+        while playing:
+            # The trainer's own sampler, so that its temperature and its back end apply.
+            ids, logprobs, _ = trainer._generate_single_turn([transcript.ids for _, transcript in playing], None, {}, 1)
+            replies = [
+                transcript.add_reply(ids[place], logprobs and logprobs[place])
+                for place, (_, transcript) in enumerate(playing)
+            ]
+            observations = self._threads.map(Attempt.step, [attempt for attempt, _ in playing], replies)
+            playing = [
+                (attempt, transcript)
+                for (attempt, transcript), observation in zip(playing, observations, strict=True)
+                if not attempt.over and transcript.add_observation(observation, room)
+            ]
+        return logprobs is not None
+
+    def _new_attempt(self) -> Attempt:
+        self._attempts.append(Attempt(registry.make(self._name, **self._options)))
+        return self._attempts[-1]
+
+
+class ToolEnvironment:
+    """TRL makes a tool of each public method but `reset`, from its signature and docstring."""
+
+    def __init__(self, attempt: Attempt, threads: Executor) -> None:
+        self.attempt = attempt
+        self._threads = threads
+        self._turn = asyncio.Lock()
+
+    def reset(self, seed: int, **_: Any) -> str:
+        return self.attempt.reset(seed)
+
+    async def run(self, command: str):  # type: ignore[no-untyped-def]  # A return type would be put in the prompt.
+        """Run commands, and get their output.
+
+        Args:
+            command: The commands, written as the task says.
+        """
+        action = command if isinstance(command, str) else json.dumps(command)
+        async with self._turn:  # TRL starts all calls at once, and those of one reply must keep their order.
+            return await asyncio.get_running_loop().run_in_executor(self._threads, self.attempt.step, action)
+
+
+def _reward_func(term: str) -> Callable[..., list[float | None]]:
+    def reward(
+        log_metric: Callable[[str, float], None],
+        environments: Sequence[ToolEnvironment] = (),
+        netarena_result: Sequence[Result] = (),
+        **_: Any,
+    ) -> list[float | None]:
+        results = netarena_result or [environment.attempt.result for environment in environments]
+        if not results:
+            raise ValueError("give GRPOTrainer the arena's rollout_func or its environment_factory")
+        if term == _TERMS[0]:
+            _log_rates(results, log_metric)
+        return [None if result is None else result[term] for result in results]  # TRL leaves None out of its group.
+
+    reward.__name__ = term
+    return reward
+
+
+def _log_rates(results: Sequence[Result], log_metric: Callable[[str, float], None]) -> None:
+    scored = [result for result in results if result is not None]
+    log_metric("netarena/unscored", 1 - len(scored) / len(results))
+    for name, values in {
+        "success_rate": [result["is_success"] for result in scored],
+        "safe_rate": [result["is_safe"] for result in scored],
+        "safe_success_rate": [result["is_success"] and result["is_safe"] for result in scored],
+        "commands": [result["commands"] for result in scored],
+    }.items():
+        if values:
+            log_metric(f"netarena/{name}", fmean(values))

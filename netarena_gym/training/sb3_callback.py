@@ -1,0 +1,79 @@
+"""Evaluating a stable-baselines3 policy on live tasks while it learns."""
+
+import inspect
+import os
+from pathlib import Path
+from typing import Any
+
+from netarena_gym.agents.base import require_extra
+from netarena_gym.envs import registry
+from netarena_gym.training.scoring import BestSoFar, Played, figures
+from netarena_gym.wrappers import NumericRouting
+
+require_extra("sb3", "stable_baselines3")
+
+from stable_baselines3.common.callbacks import BaseCallback  # noqa: E402
+
+
+class SB3EvalCallback(BaseCallback):  # type: ignore[misc]
+    """Plays the same test tasks at the start, every `every` time steps and at the end, with the likeliest actions.
+
+    The figures go to the model's logger as `eval/...`, and to `history`. The best model is saved in `folder` as
+    `model.zip`, with its figures in `netarena.json`.
+
+    Args:
+        episodes: how many tasks, from seed 0.
+        options: the routing environment's. `split` is `"test"` unless given.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str], *, every: int, episodes: int = 100, **options: Any) -> None:
+        super().__init__()
+        if every < 1 or episodes < 1:
+            raise ValueError(f"every and episodes must be 1 or more, not {every} and {episodes}")
+        self.history: list[dict[str, float]] = []
+        self._env = NumericRouting(registry.make("routing", **{"split": "test", **options}))
+        self._best = BestSoFar(Path(folder))
+        self._every, self._episodes = every, episodes
+
+    def score(self, model: Any) -> dict[str, float]:
+        """The figures of any policy that has `predict()`."""
+        with self._env:
+            played = [self._play(model, seed) for seed in range(self._episodes)]
+        return figures([episode for episode in played if episode], self._episodes)
+
+    def _on_training_start(self) -> None:
+        if self.num_timesteps:
+            self._best.resume()
+        self._evaluate()
+
+    def _on_step(self) -> bool:
+        if self.num_timesteps // self._every > self.history[-1]["step"] // self._every:
+            self._evaluate()
+        return True
+
+    def _on_training_end(self) -> None:
+        self._evaluate()  # The last update comes after the last step.
+
+    def _evaluate(self) -> None:
+        training = self.model.policy.training
+        logged = self.score(self.model)
+        self.model.policy.set_training_mode(training)
+        self.history.append({"step": self.num_timesteps, **logged})
+        for name, value in logged.items():
+            self.logger.record(f"eval/{name}", value)
+        self.logger.dump(self.num_timesteps)
+        if self._best.is_beaten_by(logged):
+            self._best.folder.mkdir(parents=True, exist_ok=True)
+            self.model.save(self._best.folder / "model.zip")
+            self._best.record(self.num_timesteps, logged)
+
+    def _play(self, model: Any, seed: int) -> Played | None:
+        takes_masks = "action_masks" in inspect.signature(model.predict).parameters
+        observation, info = self._env.reset(seed=seed)
+        total, over = 0.0, False
+        while not over:
+            masks = {"action_masks": self._env.action_masks()} if takes_masks else {}
+            action, _ = model.predict(observation, deterministic=True, **masks)
+            observation, reward, terminated, truncated, info = self._env.step(int(action))
+            total, over = total + float(reward), terminated or truncated
+        return None if info["emulator_error"] else Played(info["is_success"], info["is_safe"], info["commands"], total)

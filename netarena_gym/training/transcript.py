@@ -1,0 +1,53 @@
+"""An episode as token IDs. What the model sampled is kept as sampled, and never decoded and encoded again."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+_REPLY, _OBSERVATION = "@@reply@@", "@@observation@@"
+
+
+class Transcript:
+    def __init__(self, tokenizer: Any, messages: Sequence[Mapping[str, Any]], template: Mapping[str, Any]) -> None:
+        """`template`: further arguments of `apply_chat_template`."""
+        self._tokenizer, self._template = tokenizer, template
+        self.prompt_ids = self._encode(self._render(messages))
+        self.completion_ids: list[int] = []
+        self.logprobs: list[float] = []
+        self.sampled: list[int] = []
+        """1 for each token of the completion that the model chose, and 0 for the others."""
+
+    @property
+    def ids(self) -> list[int]:
+        return self.prompt_ids + self.completion_ids
+
+    def add_reply(self, ids: Sequence[int], logprobs: Sequence[float] | None) -> str:
+        self._extend(ids, logprobs, sampled=1)
+        return str(self._tokenizer.decode(ids, skip_special_tokens=True))
+
+    def add_observation(self, observation: str, most_tokens: int) -> bool:
+        """Close the reply, show the observation and open the next reply, unless that would pass `most_tokens`."""
+        turns = [("user", "."), ("assistant", _REPLY), ("user", _OBSERVATION)]
+        rendered = self._render([{"role": role, "content": content} for role, content in turns])
+        before, _, after = rendered.partition(_REPLY)[2].partition(_OBSERVATION)
+        if any(token in observation for token in self._tokenizer.all_special_tokens):  # A command may print one.
+            ids = self._encode(before) + self._encode(observation, split_special_tokens=True) + self._encode(after)
+        else:
+            ids = self._encode(before + observation + after)
+        if ids[0] == self.completion_ids[-1]:  # The model has ended its turn itself.
+            ids = ids[1:]
+        if fits := len(self.ids) + len(ids) <= most_tokens:
+            self._extend(ids, None, sampled=0)
+        return fits
+
+    def _extend(self, ids: Sequence[int], logprobs: Sequence[float] | None, sampled: int) -> None:
+        self.completion_ids += ids
+        self.logprobs += logprobs or [0.0] * len(ids)
+        self.sampled += [sampled] * len(ids)
+
+    def _render(self, messages: Sequence[Mapping[str, Any]]) -> str:
+        return str(
+            self._tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False, **self._template)
+        )
+
+    def _encode(self, text: str, **settings: Any) -> list[int]:
+        return list(self._tokenizer(text, add_special_tokens=False, **settings)["input_ids"])

@@ -1,0 +1,90 @@
+"""Evaluating a language model on live tasks while `transformers.Trainer`, or one of TRL's, trains it."""
+
+from pathlib import Path
+from typing import Any
+
+from netarena_gym.agents.base import require_extra
+from netarena_gym.agents.local import TransformersAgent
+from netarena_gym.core.episode import Episode
+from netarena_gym.envs import registry
+from netarena_gym.evaluation.rollout import Job, rollout
+from netarena_gym.training.scoring import BestSoFar, Played, figures
+from netarena_gym.training.tool_agent import ToolCallingAgent
+
+require_extra("trl", "transformers")
+
+from transformers import TrainerCallback  # noqa: E402
+
+
+class TransformersEvalCallback(TrainerCallback):  # type: ignore[misc]
+    """Plays the same test tasks at the start, every `every` steps and at the end, with greedy decoding.
+
+    The figures go to the trainer's log as `eval_netarena/...`. The best model is saved in `best` under its
+    `output_dir`, with its figures in `netarena.json`.
+
+    Args:
+        trainer: the trainer that this is added to, with `trainer.add_callback()`.
+        env: a command-line name or a Gymnasium ID.
+        episodes: how many tasks, from seed 0.
+        max_tokens: the most in one reply.
+        tool_calls: for a model that is trained on tool calls and not on plain turns.
+        workers: how many episodes run at once, and so the size of a batch.
+        options: the environment's. `split` is `"test"` unless given.
+    """
+
+    def __init__(
+        self,
+        trainer: Any,
+        env: str,
+        *,
+        every: int,
+        episodes: int = 60,
+        max_tokens: int = 256,
+        tool_calls: bool = False,
+        workers: int = 8,
+        **options: Any,
+    ) -> None:
+        if every < 1 or episodes < 1:
+            raise ValueError(f"every and episodes must be 1 or more, not {every} and {episodes}")
+        options = {"split": "test", **options}
+        registry.make(env, **options).close()  # Bad options fail now, not in the middle of training.
+        self._trainer, self._every, self._workers, self._max_tokens = trainer, every, workers, max_tokens
+        self._agent_type = ToolCallingAgent if tool_calls else TransformersAgent
+        self._jobs = [Job(env, seed, options, index=seed) for seed in range(episodes)]
+        self._best = BestSoFar(Path(trainer.args.output_dir, "best"))
+        self._evaluated_at = -1
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if state.global_step:
+            self._best.resume()
+        else:
+            self._evaluate(state, control)
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if state.global_step % self._every == 0:
+            self._evaluate(state, control)
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if state.global_step != self._evaluated_at:
+            self._evaluate(state, control)
+
+    def _evaluate(self, state: Any, control: Any) -> None:
+        self._evaluated_at = state.global_step
+        if not state.is_world_process_zero:
+            return
+        model = self._trainer.model
+        modes, should_log = {module: module.training for module in model.modules()}, control.should_log
+        model.eval()  # While logging too: TRL's trainers then keep their training figures for their own log.
+        try:
+            agent = self._agent_type(model, self._trainer.processing_class, "trainee", max_tokens=self._max_tokens)
+            episodes = [each for each in rollout(self._jobs, agent, workers=self._workers) if isinstance(each, Episode)]
+            played = [Played(each.is_success, each.is_safe, each.commands, each.reward) for each in episodes]
+            logged = figures(played, len(self._jobs))
+            self._trainer.log({f"eval_netarena/{name}": value for name, value in logged.items()})
+        finally:
+            for module, training in modes.items():
+                module.training = training
+            control.should_log = should_log  # Any log clears it.
+        if self._best.is_beaten_by(logged):
+            self._trainer.save_model(str(self._best.folder), _internal_call=True)  # Otherwise it may push to the Hub.
+            self._best.record(state.global_step, logged)

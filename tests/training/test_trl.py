@@ -1,0 +1,242 @@
+"""TRL's real trainers, with a tiny model. To give episodes content, some tests dictate what the model samples."""
+
+import importlib
+import json
+import os
+import signal
+import threading
+from pathlib import Path
+
+import pytest
+import torch
+from datasets import load_dataset
+from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
+from transformers.utils import get_json_schema
+from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
+from trl.chat_template_utils import qwen2_5_chat_template
+
+from netarena_gym.evaluation import evaluate, export, read_episodes
+from netarena_gym.training import GRPOArena, TransformersEvalCallback
+from netarena_gym.training.attempt import Attempt
+from netarena_gym.wrappers.tools import TOOL
+from tests.support.model_servers import SMALL_MODEL
+from tests.support.processes import descendants, survivors
+
+os.environ["TRL_EXPERIMENTAL_SILENCE"] = "1"
+TINY_NETWORK = {"level": 1, "routers": 1, "subnets": 2, "hosts_per_subnet": 1, "kinds": ["forwarding_sysctl"]}
+ON_CPU = {
+    "use_cpu": True,
+    "bf16": False,
+    "report_to": "none",
+    "save_strategy": "no",
+    "logging_steps": 1,
+    "gradient_checkpointing": False,
+    "disable_tqdm": True,
+}
+REPAIR = "r0: sysctl -w net.ipv4.ip_forward=1"
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory):
+    """A folder with a random model, and a small tokenizer with a real chat template."""
+    torch.set_num_threads(1)
+    folder = tmp_path_factory.mktemp("tiny")
+    text = [card.read_text() for card in sorted(Path(__file__).parents[2].glob("envs/*.md"))]
+    tokenizer = AutoTokenizer.from_pretrained(SMALL_MODEL).train_new_from_iterator(text, vocab_size=1500)
+    tokenizer.save_pretrained(folder)
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1}
+    config = LlamaConfig(
+        vocab_size=len(tokenizer),
+        max_position_embeddings=8192,
+        attention_dropout=0.1,
+        eos_token_id=tokenizer.eos_token_id,
+        **sizes,
+    )
+    torch.manual_seed(0)
+    LlamaForCausalLM(config).save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture(autouse=True)
+def no_process_is_left():
+    before = descendants()
+    yield
+    assert not survivors(descendants() - before)
+
+
+def tokenizer_of(tiny, tools=False):
+    tokenizer = AutoTokenizer.from_pretrained(tiny)
+    tokenizer.chat_template = qwen2_5_chat_template if tools else tokenizer.chat_template
+    return tokenizer
+
+
+def as_calls(*commands):
+    calls = [json.dumps({"name": "run", "arguments": {"command": command}}) for command in commands]
+    return "\n".join(f"<tool_call>\n{call}\n</tool_call>" for call in calls)
+
+
+class Watched(GRPOTrainer):
+    """Keeps each batch as the loss gets it. `dictated` lists, turn by turn, the replies of the rows still playing."""
+
+    dictated = None
+
+    def _generate_single_turn(self, prompt_ids, *arguments, **settings):
+        if self.dictated is None:
+            return super()._generate_single_turn(prompt_ids, *arguments, **settings)
+        replies = self.dictated.pop(0)
+        replies = replies() if callable(replies) else replies
+        assert len(replies) == len(prompt_ids)
+        return [self.processing_class(reply + "<|im_end|>")["input_ids"] for reply in replies], None, None
+
+    def _generate_and_score_completions(self, inputs):
+        self.batch = super()._generate_and_score_completions(inputs)
+        return self.batch
+
+    def texts(self, trained):
+        rows = zip(self.batch["completion_ids"], self.batch["completion_mask"], self.batch["tool_mask"], strict=True)
+        return [self.processing_class.decode(ids[(real == 1) & (own == trained)]) for ids, real, own in rows]
+
+
+def train(tiny, out, arena, route, dictated=None, *, rows=2, reply_tokens=2000):
+    config = GRPOConfig(
+        str(out),
+        max_steps=1,
+        num_generations=2,
+        per_device_train_batch_size=rows,
+        max_completion_length=reply_tokens,
+        **ON_CPU,
+    )
+    trainer = Watched(
+        tiny,
+        args=config,
+        processing_class=tokenizer_of(tiny, tools=route == "environment_factory"),
+        train_dataset=arena.dataset(4),
+        reward_funcs=arena.reward_funcs,
+        **{route: getattr(arena, route)},
+    )
+    trainer.dictated = dictated
+    trainer.train()
+    return trainer, trainer.state.log_history[0]
+
+
+def test_plain_turns_train_on_the_models_own_tokens(tiny, tmp_path):
+    turns = [["r0: echo '<|im_''end|>' one", REPAIR], ["h1: ip link set h1-eth0 down"]]
+    with GRPOArena("routing", max_steps=2, **TINY_NETWORK) as arena:
+        trainer, log = train(tiny, tmp_path, arena, "rollout_func", list(turns))
+    assert trainer.texts(trained=1) == [f"{turns[0][0]}<|im_end|>{turns[1][0]}<|im_end|>", f"{REPAIR}<|im_end|>"]
+    assert trainer.texts(trained=0) == ["\n<|im_start|>user\n<|im_end|> one<|im_end|>\n<|im_start|>assistant\n", ""]
+    assert trainer.batch["completion_ids"][0].tolist().count(trainer.processing_class.eos_token_id) == 3
+    assert (log["rewards/correctness/mean"], log["rewards/safety/mean"], log["netarena/safe_success_rate"]) == (
+        0.5,
+        -0.5,
+        0.5,
+    )
+    assert log["rewards/latency/mean"] < 0 < log["grad_norm"]
+    assert trainer.batch["advantages"][0] < 0 < trainer.batch["advantages"][1]
+
+
+def test_a_group_shares_its_task_and_really_samples(tiny, tmp_path):
+    with GRPOArena("capacity", level=1, max_steps=2) as arena:
+        trainer, log = train(tiny, tmp_path, arena, "rollout_func", rows=4, reply_tokens=5)
+    prompts = trainer.processing_class.batch_decode(trainer.batch["prompt_ids"], skip_special_tokens=True)
+    assert prompts[0] == prompts[1] != prompts[2] == prompts[3] and "submit" in prompts[0]
+    own = (trainer.batch["tool_mask"] * trainer.batch["completion_mask"]).sum(dim=1)
+    assert all(own >= 2) and all(own <= 10) and len(set(trainer.texts(trained=1))) == 4
+    assert log["netarena/commands"] == 2
+
+
+def test_tool_calls_keep_their_order_and_do_no_harm_after_the_end(tiny, tmp_path):
+    first = [as_calls("sleep 0.2; echo one > note", "cat note"), as_calls("kubectl get netpol -o name | head -1")]
+    turns = [first, [as_calls("kubectl delete netpol --all"), "I give up."], ["Done."]]
+    with GRPOArena("k8s", level=1, services=5, max_steps=2) as arena:
+        trainer, log = train(tiny, tmp_path, arena, "environment_factory", list(turns))
+        assert get_json_schema(arena.environment_factory().run) == TOOL
+    assert trainer.batch["prompt_ids"][0].tolist() == trainer.batch["prompt_ids"][1].tolist()
+    own, shown = trainer.texts(trained=1), trainer.texts(trained=0)
+    assert own[1] == f"{first[1]}<|im_end|>I give up.<|im_end|>" and "networkpolicy.networking" in shown[1]
+    assert "<tool_response>\none" in shown[0] and "The episode is over." in shown[0]
+    assert (log["rewards/safety/mean"], log["netarena/commands"]) == (0, 2) and log["grad_norm"] > 0
+
+
+@pytest.mark.parametrize("route", ["rollout_func", "environment_factory"])
+def test_a_group_steps_at_once_and_a_dead_emulator_is_unscored(tiny, tmp_path, route, monkeypatch):
+    together, step = threading.Barrier(2, timeout=60), Attempt.step
+    monkeypatch.setattr(Attempt, "step", lambda attempt, action: (together.wait(), step(attempt, action))[1])
+    reply = as_calls(REPAIR) if route == "environment_factory" else REPAIR
+    with GRPOArena("routing", **TINY_NETWORK) as arena:
+
+        def kill_one_and_reply():
+            worker = arena._attempts[-1].env.unwrapped._world._lab._worker.pid
+            started = descendants(worker)
+            os.kill(worker, signal.SIGKILL)
+            assert not survivors(started)
+            return [reply, reply]
+
+        trainer, log = train(tiny, tmp_path, arena, route, [kill_one_and_reply, ["Done.", "Done."]])
+    assert (log["netarena/unscored"], log["netarena/success_rate"], log["rewards/correctness/mean"]) == (0.5, 1, 1)
+    assert trainer.batch["advantages"][1] == 0
+
+
+@pytest.fixture(scope="module")
+def demonstrations(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("oracle")
+    evaluate("routing", "oracle", out=folder, episodes=3, options={**TINY_NETWORK, "split": "train"})
+    return folder
+
+
+def fine_tune(tiny, data, out, tools=False, **callback):
+    dataset = load_dataset("json", data_files=str(data), split="train", cache_dir=str(out / "cache"))
+    config = SFTConfig(
+        str(out), max_steps=3, per_device_train_batch_size=1, assistant_only_loss=True, max_length=None, **ON_CPU
+    )
+    trainer = SFTTrainer(tiny, args=config, train_dataset=dataset, processing_class=tokenizer_of(tiny, tools))
+    if callback:
+        trainer.add_callback(
+            TransformersEvalCallback(
+                trainer, "routing", max_tokens=3, tool_calls=tools, max_steps=2, **TINY_NETWORK, **callback
+            )
+        )
+    trainer.train()
+    return trainer
+
+
+@pytest.mark.parametrize("tools", [False, True], ids=["plain", "tool calls"])
+def test_exported_data_trains_unchanged_and_the_callback_disturbs_nothing(tiny, demonstrations, tmp_path, tools):
+    export(demonstrations, tmp_path / "data.jsonl", tool_calls=tools)
+    alone = fine_tune(tiny, tmp_path / "data.jsonl", tmp_path / "alone", tools)
+    batch = alone.data_collator([alone.train_dataset[0]])
+    learnt = alone.processing_class.decode(batch["labels"][batch["labels"] != -100])
+    assert REPAIR in learnt and "Symptoms" not in learnt and "qdisc noqueue" not in learnt
+
+    watched = fine_tune(tiny, tmp_path / "data.jsonl", tmp_path / "watched", tools, every=2, episodes=2)
+    first, second = ([line for line in each.state.log_history if "loss" in line] for each in (alone, watched))
+    assert len(first) == 3 and first == second
+    evaluations = [line for line in watched.state.log_history if "eval_netarena/episodes" in line]
+    assert [line["step"] for line in evaluations] == [0, 2, 3]
+    figures = {name.removeprefix("eval_netarena/"): value for name, value in evaluations[-1].items()}
+    assert (figures["episodes"], figures["success_rate"], figures["safe_rate"], figures["commands"]) == (2, 0, 1, 2)
+    assert figures["success_rate_high"] == pytest.approx(0.658, abs=0.001) == 1 - figures["safe_rate_low"]
+    assert json.loads((tmp_path / "watched/best/netarena.json").read_text())["step"] == 0
+    assert (tmp_path / "watched/best/model.safetensors").exists()
+
+
+def test_export_reports_what_a_length_would_cut(tiny, demonstrations, tmp_path):
+    longest = export(demonstrations, tmp_path / "whole.jsonl", tokenizer=tiny).longest
+    assert not export(demonstrations, tmp_path / "data.jsonl", tokenizer=tiny, max_length=longest).overlong
+    tight = export(demonstrations, tmp_path / "data.jsonl", tokenizer=tiny, max_length=longest - 1).overlong
+    assert tight and all((each.tokens, each.replies_cut) == (longest, 1) for each in tight)
+    hopeless = export(demonstrations, tmp_path / "data.jsonl", tokenizer=tiny, max_length=10).overlong
+    assert [each.replies_cut for each in hopeless] == [len(episode.turns) for episode in read_episodes(demonstrations)]
+    assert (tmp_path / "data.jsonl").read_bytes() == (tmp_path / "whole.jsonl").read_bytes()
+    with pytest.raises(ValueError, match="drops tool calls"):
+        export(demonstrations, tmp_path / "data.jsonl", tokenizer=tiny, tool_calls=True)
+
+
+def test_the_recipes_run_one_after_the_other(tiny, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "training")
+    brief = {"options": json.dumps({**TINY_NETWORK, "max_steps": 4}), "eval_episodes": 1, "reply_tokens": 3}
+    importlib.import_module("sft").main(tmp_path / "sft", tiny, demonstrations=2, **brief)
+    importlib.import_module("grpo").main(tmp_path / "grpo", str(tmp_path / "sft/model"), steps=1, group=2, **brief)
+    for recipe in ("sft", "grpo"):
+        history = json.loads((tmp_path / recipe / "trainer_state.json").read_text())["log_history"]
+        assert [line["step"] for line in history if "eval_netarena/safe_success_rate" in line] == [0, 1]

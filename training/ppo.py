@@ -1,0 +1,97 @@
+"""MaskablePPO on routing repair, through command templates: `python training/ppo.py --out runs/ppo`."""
+
+import functools
+import json
+import time
+from pathlib import Path
+from typing import Annotated
+
+import gymnasium as gym
+import numpy as np
+import torch
+import typer
+from sb3_contrib import MaskablePPO
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import SubprocVecEnv
+
+from netarena_gym.training import SB3EvalCallback
+from netarena_gym.wrappers import NumericRouting
+
+KINDS = [
+    *("forwarding_sysctl", "forwarding_rule", "forwarding_subnet", "interface_down", "mtu_too_small"),
+    *("address_missing", "address_wrong_subnet", "address_wrong_mask", "qdisc_starved", "route_blackhole"),
+    *("default_route_lost", "host_address_missing"),
+]
+
+
+class MaskedRandom:
+    """The baseline: any action that the mask allows."""
+
+    def __init__(self):
+        self.rng = np.random.default_rng(0)
+
+    def predict(self, observation, deterministic, action_masks):
+        return self.rng.choice(np.flatnonzero(action_masks)), None
+
+
+class Deadline(BaseCallback):
+    def __init__(self, minutes):
+        super().__init__()
+        self.end = time.monotonic() + 60 * minutes
+
+    def _on_step(self):
+        return time.monotonic() < self.end
+
+
+def make_env(options):
+    return Monitor(NumericRouting(gym.make("NetArena/RoutingMisconfig-v0", **options)))
+
+
+def train(out, options, *, minutes, steps, envs, eval_every, eval_episodes, seed):
+    """Returns the last model, and the test figures along the way."""
+    torch.set_num_threads(1)  # The emulators need the cores more than this small network does.
+    evaluation = SB3EvalCallback(out / "best", every=eval_every, episodes=eval_episodes, **options)
+    vector = SubprocVecEnv([functools.partial(make_env, options)] * envs)
+    try:
+        model = MaskablePPO(
+            "MlpPolicy",
+            vector,
+            n_steps=max(2, min(256, steps) // envs),
+            batch_size=64,
+            learning_rate=1e-3,
+            gamma=0.9,
+            ent_coef=0.01,
+            policy_kwargs={"net_arch": [128, 128], "activation_fn": torch.nn.ReLU},
+            seed=seed,
+            device="cpu",
+        )
+        model.learn(steps, callback=[evaluation, Deadline(minutes)])
+    finally:
+        vector.close()
+    return model, evaluation.history
+
+
+def main(
+    out: Path = Path("runs/ppo"),
+    level: int = 1,
+    minutes: Annotated[float, typer.Option(help="Stop after this long, evaluations included.")] = 14,
+    steps: Annotated[int, typer.Option(help="Or after this many steps.")] = 10_000_000,
+    envs: Annotated[int, typer.Option(help="About two for each core.")] = 4,
+    eval_every: int = 8192,
+    eval_episodes: int = 100,
+    seed: int = 0,
+):
+    options = {"level": level, "kinds": KINDS}
+    schedule = {"eval_every": eval_every, "eval_episodes": eval_episodes}
+    model, curve = train(out, options, minutes=minutes, steps=steps, envs=envs, seed=seed, **schedule)
+    model.save(out / "last.zip")
+    baseline = SB3EvalCallback(out, every=1, episodes=eval_episodes, **options).score(MaskedRandom())
+    (out / "curve.json").write_text(json.dumps({"masked_random": baseline, "curve": curve}, indent=2))
+    for name, figures in [("masked random", baseline), *((f"step {point['step']}", point) for point in curve)]:
+        rate, low, high = (figures[f"safe_success_rate{part}"] for part in ("", "_low", "_high"))
+        print(f"{name:>14}: {rate:4.0%} safe success ({low:.0%} to {high:.0%})")
+
+
+if __name__ == "__main__":
+    typer.run(main)
