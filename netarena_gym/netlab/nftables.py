@@ -1,6 +1,7 @@
 """nftables through its library, which spares a process for each transaction."""
 
 import ctypes
+import os
 
 from netarena_gym.core.errors import EmulatorError, SetupError
 
@@ -11,11 +12,28 @@ except OSError:
 _library.nft_ctx_new.restype = ctypes.c_void_p
 _library.nft_ctx_get_error_buffer.restype = ctypes.c_char_p
 
+# The library waits with select(), and aborts on a descriptor past 1,023. A large network holds more than that, so some
+# low numbers are set aside at the start.
+_SELECT_LIMIT = 1024
+_reserve = [os.open(os.devnull, os.O_RDONLY) for _ in range(32)]
+
+
+def _make_room() -> bool:
+    """See to it that the next descriptor is a low one. Returns whether that took one from the reserve."""
+    os.close(lowest := os.open(os.devnull, os.O_RDONLY))
+    if lowest < _SELECT_LIMIT:
+        return False
+    if not _reserve:
+        raise EmulatorError("too many nodes of a network this large use nftables")
+    os.close(_reserve.pop())
+    return True
+
 
 class Nftables:
     """Speaks to the network namespace in which it was made, and keeps it alive until `close()`."""
 
     def __init__(self) -> None:
+        self._borrowed = _make_room()
         self._context = ctypes.c_void_p(_library.nft_ctx_new(0))
         _library.nft_ctx_buffer_error(self._context)
 
@@ -26,3 +44,5 @@ class Nftables:
 
     def close(self) -> None:
         _library.nft_ctx_free(self._context)
+        if self._borrowed:
+            _reserve.append(os.open(os.devnull, os.O_RDONLY))

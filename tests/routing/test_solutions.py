@@ -64,6 +64,12 @@ def test_sixty_five_nodes(env, sizes):
     assert len(env.task.healthy) == 65
 
 
+def test_nftables_loads_while_over_a_thousand_descriptors_are_open(env):
+    options = {"level": 1, "kinds": ["nft_hidden_drop"], "routers": 1, "subnets": 130, "hosts_per_subnet": 1}
+    task = env.generate(0, options)
+    assert env.reset(options={"task": task}) == env.reset(options={"task": task})
+
+
 @pytest.mark.soak
 @pytest.mark.parametrize("first", range(0, 1000, 100))
 def test_a_thousand_seeds(env, first):

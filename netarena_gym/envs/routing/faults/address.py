@@ -1,8 +1,8 @@
 """An address that is not the one assigned."""
 
 from netarena_gym.envs.routing.faults.base import Fault
-from netarena_gym.envs.routing.site import Site, Spot
-from netarena_gym.netlab.addresses import offset, shared_bits, size, span
+from netarena_gym.envs.routing.site import DoesNotApplyError, Site, Spot
+from netarena_gym.netlab.addresses import offset, shared_bits, size, span, subnet_of
 
 
 def _gateway(site: Site) -> Spot:
@@ -45,7 +45,11 @@ class AddressWrongMask(Fault):
 
     def inject(self, site: Site) -> None:
         router = _gateway(site)
-        _set_mask(router, site.pick(range(shared_bits(router.address.cidr, router.packet.destination) + 1, 31)))
+        length = site.pick(range(shared_bits(router.address.cidr, router.packet.destination) + 1, 31))
+        narrow = subnet_of(f"{router.segment.gateway.address}/{length}")
+        if any(host.address == offset(narrow, size(narrow) - 1) for host in router.segment.hosts):
+            raise DoesNotApplyError  # The router would take that host for the broadcast address.
+        _set_mask(router, length)
 
 
 class AddressDuplicate(Fault):
