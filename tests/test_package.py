@@ -7,7 +7,19 @@ from pathlib import Path
 
 import netarena_gym
 
-LAYERS = ["cli", "serving", "training", "evaluation", "agents", "wrappers", "envs", "netlab", "sandbox", "core"]
+LAYERS = [
+    "cli",
+    "serving",
+    "training",
+    "evaluation",
+    "agents",
+    "wrappers",
+    "envs",
+    "routed",
+    "netlab",
+    "sandbox",
+    "core",
+]
 PACKAGE = Path(netarena_gym.__file__).parent
 
 

@@ -1,14 +1,10 @@
 """What the agent is told. The brief has names and symptoms, and no address: the rest takes looking."""
 
-from collections.abc import Iterable
-
-from netarena_gym.core.diagram import Diagram, Vertex
 from netarena_gym.core.limits import ACTION_COMMANDS
-from netarena_gym.envs.routing.symptoms import describe, node_list
 from netarena_gym.envs.routing.task import RoutingTask
-from netarena_gym.netlab.flows import Flow
-
-ACTION_FORMAT = "Reply with commands, one a line, as `node: command`, for example `r0: ip route`."
+from netarena_gym.routed.actions import ACTION_FORMAT
+from netarena_gym.routed.picture import network
+from netarena_gym.routed.symptoms import node_list
 
 _BRIEF = """\
 You are a network engineer. This network of Linux routers and hosts is misconfigured. Find the cause and repair it.
@@ -26,7 +22,7 @@ Rules:
 {symptoms}"""  # noqa: E501
 
 
-def brief(task: RoutingTask, failing: Iterable[Flow], max_steps: int) -> str:
+def brief(task: RoutingTask, symptoms: str, max_steps: int) -> str:
     translates = any(intent.masqueraded_as for intent in task.intents)
     return _BRIEF.format(
         most_commands=ACTION_COMMANDS,
@@ -35,33 +31,5 @@ def brief(task: RoutingTask, failing: Iterable[Flow], max_steps: int) -> str:
         max_steps=max_steps,
         action_format=ACTION_FORMAT,
         network=network(task),
-        symptoms=symptoms(failing),
+        symptoms=symptoms,
     )
-
-
-def network(task: RoutingTask) -> str:
-    lans = [segment for segment in task.segments if segment.switched]
-    lines = [f"{lan.name} on {lan.gateway.node}: {node_list(port.node for port in lan.hosts)}" for lan in lans]
-    links = ["--".join(port.node for port in link.ports) for link in task.segments if not link.switched]
-    return "\n".join([f"Network ({task.shape}):", *lines, *([f"links: {' '.join(links)}"] if links else [])])
-
-
-def symptoms(failing: Iterable[Flow]) -> str:
-    lines = describe(failing)
-    return "\n".join(["Symptoms:", *lines]) if lines else "All traffic is as it is meant to be."
-
-
-def diagram(task: RoutingTask, failing: list[Flow]) -> Diagram:
-    troubled = {node for flow in failing for node in (flow.source, flow.target)}
-    routers = task.routers
-    vertices = [
-        Vertex(name=node, role="hub" if node in routers else "leaf", broken=node in troubled) for node in task.healthy
-    ]
-    edges = []
-    for segment in task.segments:
-        if segment.switched:
-            vertices.append(Vertex(name=segment.name, role="group"))
-            edges += [(segment.name, port.node) for port in segment.ports]
-        else:
-            edges.append((segment.ports[0].node, segment.ports[1].node))
-    return Diagram(vertices=tuple(vertices), edges=tuple(edges), caption=symptoms(failing))

@@ -8,19 +8,20 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from netarena_gym.core.task import Split, split_of
-from netarena_gym.envs.routing.blueprint import Blueprint
-from netarena_gym.envs.routing.cabling import draw_cabling
 from netarena_gym.envs.routing.faults import CATALOGUE, V0_KINDS
-from netarena_gym.envs.routing.intents import Directory, flow
-from netarena_gym.envs.routing.oddities import add_oddities
-from netarena_gym.envs.routing.options import RoutingOptions
-from netarena_gym.envs.routing.policy import Policy
-from netarena_gym.envs.routing.quarantine import quarantine
 from netarena_gym.envs.routing.site import DoesNotApplyError, Site
-from netarena_gym.envs.routing.task import Edit, RoutingTask, Stage, edited, structure
+from netarena_gym.envs.routing.task import Edit, RoutingTask, Stage, edited
 from netarena_gym.netlab.flows import Flow
 from netarena_gym.netlab.prediction import Prediction
 from netarena_gym.netlab.topology import Port
+from netarena_gym.routed.blueprint import Blueprint
+from netarena_gym.routed.cabling import draw_cabling
+from netarena_gym.routed.intents import Directory, flow
+from netarena_gym.routed.oddities import add_oddities
+from netarena_gym.routed.options import SizeOptions
+from netarena_gym.routed.policy import Policy
+from netarena_gym.routed.quarantine import quarantine
+from netarena_gym.routed.task import structure
 
 _NETWORKS_FOR_ONE_CHOICE_OF_KINDS = 12
 _MOST_NETWORKS = 20_000
@@ -35,21 +36,21 @@ class _Injection(NamedTuple):
     """A flow that this fault alone breaks."""
 
 
-def drafts(rng: random.Random, level: int, options: RoutingOptions) -> Iterator[RoutingTask]:
+def drafts(rng: random.Random, level: int, options: SizeOptions) -> Iterator[RoutingTask]:
     narrowed = options.kinds or options.routers or options.subnets or options.hosts_per_subnet
     if not narrowed or _is_feasible(level, options):
         yield from _attempts(rng, level, options, _MOST_NETWORKS)
 
 
 @functools.lru_cache(maxsize=1024)
-def _is_feasible(level: int, options: RoutingOptions) -> bool:
+def _is_feasible(level: int, options: SizeOptions) -> bool:
     """Settled once, apart from any seed, so that a level that these options rule out does not slow every reset."""
     if level == 3 and options.routers == 1:
         return False
     return any(_attempts(random.Random(0), level, options, _NETWORKS_TO_SHOW_FEASIBLE))
 
 
-def _attempts(rng: random.Random, level: int, options: RoutingOptions, networks: int) -> Iterator[RoutingTask]:
+def _attempts(rng: random.Random, level: int, options: SizeOptions, networks: int) -> Iterator[RoutingTask]:
     """The kinds stay while networks are tried, so that those which need a rare network are not rare themselves."""
     for _ in range(networks // _NETWORKS_FOR_ONE_CHOICE_OF_KINDS):
         kinds = _draw_kinds(rng, rng.choice((2, 3)) if level == 3 else level, options.kinds)
@@ -67,7 +68,7 @@ def _draw_kinds(rng: random.Random, count: int, wanted: Sequence[str] | None) ->
 
 
 class _Draft:
-    def __init__(self, rng: random.Random, level: int, options: RoutingOptions) -> None:
+    def __init__(self, rng: random.Random, level: int, options: SizeOptions) -> None:
         self.rng, self.level = rng, level
         self.plan = Blueprint(rng, draw_cabling(rng, level, options))
         quarantine(self.plan)

@@ -4,8 +4,6 @@ import random
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from netarena_gym.envs.routing.blueprint import NFT_TABLES, POSITION_STEP, Blueprint, free_priority
-from netarena_gym.envs.routing.cabling import OUTSIDE
 from netarena_gym.envs.routing.task import Edit, without_stranded_routes
 from netarena_gym.netlab.addresses import ANYWHERE, covers, offset, size
 from netarena_gym.netlab.firewall import FirewallRule
@@ -14,6 +12,8 @@ from netarena_gym.netlab.lab import Setting
 from netarena_gym.netlab.prediction import Hop, Prediction, matches
 from netarena_gym.netlab.settings import MAIN_TABLE, Address, LinkDown, PolicyRule, Route, StaticArp, Sysctl
 from netarena_gym.netlab.topology import Segment
+from netarena_gym.routed.blueprint import NFT_TABLES, POSITION_STEP, Blueprint, free_priority
+from netarena_gym.routed.cabling import OUTSIDE
 
 T = TypeVar("T")
 SettingT = TypeVar("SettingT", bound=Setting)

@@ -6,15 +6,16 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from netarena_gym.core.task import Frozen, Task
-from netarena_gym.envs.routing.intents import Directory, Intent
-from netarena_gym.envs.routing.options import MOST_NODES
-from netarena_gym.netlab.firewall import FirewallRule, rules_in_order
+from netarena_gym.core.task import Frozen
+from netarena_gym.netlab.firewall import FirewallRule
 from netarena_gym.netlab.flows import Flow
 from netarena_gym.netlab.lab import Configuration, Setting
 from netarena_gym.netlab.prediction import NodeState, Prediction
 from netarena_gym.netlab.settings import Route
-from netarena_gym.netlab.topology import Name, Segment
+from netarena_gym.netlab.topology import Name
+from netarena_gym.routed.intents import Directory, Intent
+from netarena_gym.routed.options import MOST_NODES
+from netarena_gym.routed.task import RoutedTask, structure
 
 
 class Stage(Enum):
@@ -67,9 +68,7 @@ def without_stranded_routes(settings: tuple[Setting, ...]) -> tuple[Setting, ...
     return tuple(setting for setting in settings if not isinstance(setting, Route) or state.can_hold(setting))
 
 
-class RoutingTask(Task):
-    shape: str
-    segments: tuple[Segment, ...]
+class RoutingTask(RoutedTask):
     healthy: dict[Name, tuple[Setting, ...]] = Field(max_length=MOST_NODES)
     intents: tuple[Intent, ...]
     faults: tuple[Edit, ...] = Field(min_length=1, max_length=3)
@@ -91,9 +90,8 @@ class RoutingTask(Task):
         return self
 
     @property
-    def routers(self) -> list[str]:
-        hosts = {port.node for segment in self.segments for port in segment.hosts}
-        return [node for node in self.healthy if node not in hosts]
+    def nodes(self) -> list[str]:
+        return list(self.healthy)
 
     def flows(self) -> list[Flow]:
         return list(Directory(self.segments).flows(self.intents))
@@ -109,13 +107,3 @@ class RoutingTask(Task):
 
     def structure(self) -> object:
         return structure(self.segments, self.healthy, self.kinds)
-
-
-def structure(segments: Iterable[Segment], healthy: Configuration, kinds: Iterable[str]) -> object:
-    """The kinds, and each node by its cables and its rules. Coarse on purpose: near twins share a split too."""
-    cables: dict[str, list[int]] = {node: [] for node in healthy}
-    for segment in segments:
-        for port in segment.ports:
-            cables[port.node].append(len(segment.hosts))
-    chains = {node: sorted(rule.chain for rule in rules_in_order(settings)) for node, settings in healthy.items()}
-    return [sorted(kinds), sorted([sorted(cables[node]), chains[node]] for node in healthy)]

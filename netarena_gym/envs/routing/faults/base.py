@@ -6,8 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import ClassVar
 
-from netarena_gym.envs.routing.intents import Intent
 from netarena_gym.envs.routing.site import Site
+from netarena_gym.routed.intents import Intent
 
 Traffic = Callable[[Intent], bool]
 

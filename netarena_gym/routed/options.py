@@ -1,4 +1,4 @@
-"""The routing environment's own options."""
+"""The options that size a generated network."""
 
 from typing import Self
 
@@ -11,7 +11,7 @@ MOST_ROUTERS = 50  # A chain of them must fit within a packet's 64 hops.
 FEWEST_SUBNETS = 2
 
 
-class RoutingOptions(Options):
+class SizeOptions(Options):
     """A size that is left out is drawn for each task."""
 
     routers: Count | None = Field(default=None, ge=1, le=MOST_ROUTERS)

@@ -39,6 +39,10 @@ def describe(flows: Iterable[Flow]) -> list[str]:
     ]
 
 
+def report(lines: list[str]) -> str:
+    return "\n".join(["Symptoms:", *lines]) if lines else "All traffic is as it is meant to be."
+
+
 def _blocks(pairs: set[tuple[str, str]]) -> list[str]:
     """Blocks that cover exactly `pairs`. Those that fail both ways come first, the largest group of peers first."""
     mutual = {(source, target) for source, target in pairs if (target, source) in pairs}

@@ -4,9 +4,9 @@ import itertools
 import random
 from dataclasses import dataclass, field
 
-from netarena_gym.envs.routing.options import FEWEST_SUBNETS, MOST_NODES, RoutingOptions
 from netarena_gym.netlab.addresses import offset, size
 from netarena_gym.netlab.topology import Port, Segment
+from netarena_gym.routed.options import FEWEST_SUBNETS, MOST_NODES, SizeOptions
 
 Cables = list[tuple[int, int]]
 
@@ -58,7 +58,7 @@ class Cabling:
         return next((lan for lan in self.lans if lan.name == OUTSIDE), None)
 
 
-def draw_cabling(rng: random.Random, level: int, options: RoutingOptions) -> Cabling:
+def draw_cabling(rng: random.Random, level: int, options: SizeOptions) -> Cabling:
     fewest_hosts = (options.subnets or FEWEST_SUBNETS) * (options.hosts_per_subnet or 1)
     routers = options.routers or min(rng.choice(_USUAL_ROUTERS[level]), MOST_NODES - fewest_hosts)
     shape = rng.choice([name for name, (_, fewest) in _SHAPES.items() if routers >= fewest] or ["single router"])
@@ -96,7 +96,7 @@ def draw_cabling(rng: random.Random, level: int, options: RoutingOptions) -> Cab
     return cabling
 
 
-def _gateways(rng: random.Random, shape: str, routers: int, cables: Cables, options: RoutingOptions) -> list[int]:
+def _gateways(rng: random.Random, shape: str, routers: int, cables: Cables, options: SizeOptions) -> list[int]:
     """The router of each subnet. r0 has the first, and routers at the edge come before those that only carry."""
     ends = list(itertools.chain(*cables))
     if shape == "leaf-spine":

@@ -1,0 +1,1 @@
+"""What the environments on networks of Linux routers and hosts share: networks, intents, commands and symptoms."""

@@ -1,0 +1,31 @@
+"""A network's cabling, in words and as a diagram. Neither shows an address."""
+
+from collections.abc import Iterable
+
+from netarena_gym.core.diagram import Diagram, Vertex
+from netarena_gym.netlab.flows import Flow
+from netarena_gym.routed.symptoms import node_list
+from netarena_gym.routed.task import RoutedTask
+
+
+def network(task: RoutedTask) -> str:
+    lans = [segment for segment in task.segments if segment.switched]
+    lines = [f"{lan.name} on {lan.gateway.node}: {node_list(port.node for port in lan.hosts)}" for lan in lans]
+    links = ["--".join(port.node for port in link.ports) for link in task.segments if not link.switched]
+    return "\n".join([f"Network ({task.shape}):", *lines, *([f"links: {' '.join(links)}"] if links else [])])
+
+
+def diagram(task: RoutedTask, failing: Iterable[Flow], caption: str) -> Diagram:
+    troubled = {node for flow in failing for node in (flow.source, flow.target)}
+    routers = task.routers
+    vertices = [
+        Vertex(name=node, role="hub" if node in routers else "leaf", broken=node in troubled) for node in task.nodes
+    ]
+    edges = []
+    for segment in task.segments:
+        if segment.switched:
+            vertices.append(Vertex(name=segment.name, role="group"))
+            edges += [(segment.name, port.node) for port in segment.ports]
+        else:
+            edges.append((segment.ports[0].node, segment.ports[1].node))
+    return Diagram(vertices=tuple(vertices), edges=tuple(edges), caption=caption)

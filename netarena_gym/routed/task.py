@@ -1,0 +1,42 @@
+"""What every task on a routed network has."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+from typing import TypeVar
+
+from netarena_gym.core.task import Task
+from netarena_gym.netlab.firewall import rules_in_order
+from netarena_gym.netlab.flows import Flow
+from netarena_gym.netlab.lab import Configuration
+from netarena_gym.netlab.topology import Segment
+
+
+class RoutedTask(Task):
+    shape: str
+    segments: tuple[Segment, ...]
+
+    @property
+    def nodes(self) -> list[str]:
+        return list(dict.fromkeys(port.node for segment in self.segments for port in segment.ports))
+
+    @property
+    def routers(self) -> list[str]:
+        hosts = {port.node for segment in self.segments for port in segment.hosts}
+        return [node for node in self.nodes if node not in hosts]
+
+    @abstractmethod
+    def flows(self) -> list[Flow]:
+        """The traffic that must work, and that must be blocked."""
+
+
+RoutedTaskT = TypeVar("RoutedTaskT", bound=RoutedTask)
+
+
+def structure(segments: Iterable[Segment], healthy: Configuration, kinds: Iterable[str]) -> object:
+    """The kinds, and each node by its cables and its rules. Coarse on purpose: near twins share a split too."""
+    cables: dict[str, list[int]] = {node: [] for node in healthy}
+    for segment in segments:
+        for port in segment.ports:
+            cables[port.node].append(len(segment.hosts))
+    chains = {node: sorted(rule.chain for rule in rules_in_order(settings)) for node, settings in healthy.items()}
+    return [sorted(kinds), sorted([sorted(cables[node]), chains[node]] for node in healthy)]
