@@ -17,6 +17,7 @@ class Subject(Enum):
     LINK = auto()
     QDISC = auto()
     FIREWALL = auto()
+    ROUTING_RULE = auto()
     CLASSIFIER = auto()
     """A tc filter, or a routing rule that looks at ports."""
     CACHE = auto()
@@ -46,6 +47,7 @@ _MIRRORS_OR_REWRITES = re.compile(
 _RTM_NEWTFILTER, _RULE_HEADER_BYTES, _PORT_RANGES = 44, 12, {23, 24}  # FRA_SPORT_RANGE and FRA_DPORT_RANGE
 _SUBJECTS = {
     netlink.RTM_NEWQDISC: Subject.QDISC,
+    netlink.RTM_NEWRULE: Subject.ROUTING_RULE,
     _RTM_NEWTFILTER: Subject.CLASSIFIER,
     netlink.RTM_DELNEIGH: Subject.CACHE,
 }

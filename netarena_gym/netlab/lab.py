@@ -57,6 +57,10 @@ def _described_ports(segment: Segment) -> list[dict[str, str]]:
     return [{**vars(port), "alias": segment.description(port)} for port in segment.ports]
 
 
+def _routes_by_interface(setting: Setting) -> bool:
+    return isinstance(setting, PolicyRule) and setting.action == "lookup" and bool(setting.incoming)
+
+
 class Lab:
     def __init__(self) -> None:
         require_linux()
@@ -73,8 +77,12 @@ class Lab:
         configuration: Configuration,
         flows: Sequence[Flow],
         seed: int,
+        static: bool = False,
     ) -> frozenset[str]:
-        """Replace the network with this one, and return the names of its failing flows."""
+        """Replace the network with this one, and return the names of its failing flows.
+
+        `static` promises that only commands change the nodes, so that flows far from a change need no probe.
+        """
         nodes = {
             name: {
                 "settings": [vars(setting) for setting in settings],
@@ -96,6 +104,7 @@ class Lab:
             files=_FILES,
             seed=seed,
             named_ports=sorted(named_ports),
+            scoped=static and not any(_routes_by_interface(each) for own in configuration.values() for each in own),
         )
         return self._named(failing)
 

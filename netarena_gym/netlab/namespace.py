@@ -61,6 +61,26 @@ class Namespace:
         os.close(self.descriptor)
 
 
+class Spares:
+    """Blank namespaces, made while the agent thinks, so that the next reset need not wait for them."""
+
+    def __init__(self) -> None:
+        self.wanted = 0
+        self._ready: list[Namespace] = []
+
+    def take(self) -> Namespace:
+        return self._ready.pop() if self._ready else Namespace()
+
+    def add_one(self) -> bool:
+        """Returns whether there is more to do."""
+        try:
+            if len(self._ready) < self.wanted:
+                self._ready.append(Namespace())
+        except EmulatorError:  # If the host is still out of them at the next reset, that will say so.
+            return False
+        return len(self._ready) < self.wanted
+
+
 def write_sysctls(values: Mapping[str, str]) -> None:
     """Set sysctls of the current namespace, given by their paths under `/proc/sys/net`."""
     for path, value in values.items():

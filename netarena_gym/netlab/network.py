@@ -5,7 +5,7 @@ import os
 import sys
 import time
 import types
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from netarena_gym.netlab.configure import IptablesLoad, apply_settings
@@ -27,9 +27,15 @@ _SETTLE_SECONDS = 1.5  # The kernel reports a change of carrier within one.
 
 
 class _Topology(topo.Topo):  # type: ignore[misc]
-    def build(self, nodes: Mapping[str, Any], segments: Sequence[Mapping[str, Any]], switches: Namespace) -> None:
+    def build(
+        self,
+        nodes: Mapping[str, Any],
+        segments: Sequence[Mapping[str, Any]],
+        namespaces: Mapping[str, Namespace],
+        switches: Namespace,
+    ) -> None:
         for name, configuration in nodes.items():
-            self.addHost(name, **configuration)
+            self.addHost(name, namespace=namespaces[name], **configuration)
         for segment in segments:
             if segment["switched"]:
                 self.addSwitch(segment["name"], namespace=switches, inNamespace=True)
@@ -50,7 +56,8 @@ class _Host(node.Host):  # type: ignore[misc]
     bridge = None
 
     def startShell(self) -> None:
-        self.namespace = Namespace()
+        self.namespace: Namespace = self.params["namespace"]
+        self.namespace.enter()
         self.indexes: dict[str, int] = {}
         self.route_cache = os.open("/proc/sys/net/ipv4/route/flush", os.O_WRONLY)
         self.iptables = IptablesLoad(self.params["iptables"]) if self.params["iptables"] else None
@@ -98,12 +105,17 @@ class _Veth(link.Link):  # type: ignore[misc]
 class Network:
     """A running network. `nodes` gives each one's `settings` and its `iptables` and `nft` scripts."""
 
-    def __init__(self, nodes: Mapping[str, Any], segments: Sequence[Mapping[str, Any]]) -> None:
-        self._switches = Namespace()
-        topology = _Topology(nodes, segments, self._switches)
+    def __init__(
+        self,
+        nodes: Mapping[str, Any],
+        segments: Sequence[Mapping[str, Any]],
+        blank: Callable[[], Namespace] = Namespace,
+    ) -> None:
+        self._switches = blank()
+        self.namespaces = {name: blank() for name in nodes}
+        topology = _Topology(nodes, segments, self.namespaces, self._switches)
         built = net.Mininet(topology, host=_Host, switch=_Bridge, link=_Veth, intf=_Interface, controller=None)
         self._hosts: dict[str, _Host] = {host.name: host for host in built.hosts}
-        self.namespaces = {name: host.namespace for name, host in self._hosts.items()}
         self._settle(built.links)
         for host in built.hosts:
             if host.iptables:

@@ -12,6 +12,7 @@ from netarena_gym.netlab.exchanges import Datagrams, Pings, Streams, Wires
 from netarena_gym.netlab.flows import Flow
 from netarena_gym.netlab.network import Network
 from netarena_gym.netlab.ruleset import suspicions
+from netarena_gym.netlab.scope import Scope
 
 _FLOWS_AT_ONCE = 64  # So many full-size packets fit in a socket's buffer.
 _QUEUE_PATIENCE_SECONDS = 0.5
@@ -33,6 +34,8 @@ class Probe:
         self.shaped_nodes: set[str] = set()
         """Those whose qdiscs may hold packets back."""
         self.tries_every_style = False
+        self.scope: Scope | None = None
+        """Without one, every flow is tried after every change."""
         self._trials: dict[packets.Style, set[int]] = {}
         self._open_ports = open_ports
         self._network, self._flows, self._barrier = network, flows, barrier
@@ -46,13 +49,13 @@ class Probe:
         self._failing: set[int] = set()
         self._patient_until = 0.0
 
-    def failing(self) -> list[int]:
-        """The numbers of the flows that do not hold now."""
+    def failing(self, changed: str | None = None) -> list[int]:
+        """The numbers of the flows that do not hold now. `changed` is the one node changed since the last call."""
         netlink = next(iter(self._network.namespaces.values())).netlink
         overflows = netlink.neighbour_table().overflows
         self._patient_until = time.monotonic() + _QUEUE_PATIENCE_SECONDS
         with on_one_cpu():
-            self._failing = self._examine()
+            self._failing = self._examine(self._in_question(changed))
             self._forget_paths()  # An idle network takes no room in the host's ARP table.
         table = netlink.neighbour_table()
         if table.overflows != overflows:
@@ -66,6 +69,8 @@ class Probe:
         """From now on, also try the ports that these rules single out, and every style if they look at more."""
         found = suspicions(rules, self._open_ports)
         self.tries_every_style |= found.discriminates
+        if found.translates:
+            self.scope = None
         denied = {n: flow for n, flow in enumerate(self._flows) if flow.protocol != "icmp" and not flow.allowed}
         trials = [
             (packets.ORDINARY._replace(source_ports=range(port, port + 1)), set(denied)) for port in found.source_ports
@@ -82,17 +87,23 @@ class Probe:
     def close(self) -> None:
         self._wires.lasting.close()
 
-    def _examine(self) -> set[int]:
+    def _in_question(self, changed: str | None) -> set[int]:
+        if changed and self.scope and not self._trials and not self.tries_every_style:
+            return self.scope.affected_by(changed)
+        return set(range(len(self._flows)))
+
+    def _examine(self, in_question: set[int]) -> set[int]:
         """A flow counts as mended only after it has held in every style, so a rule fitted to one is no repair."""
         everything = set(range(len(self._flows)))
-        failing = self._round(everything, packets.ORDINARY)
+        failing = self._round(in_question, packets.ORDINARY) | (self._failing - in_question)
         for style, numbers in self._trials.items():
             failing |= self._round(numbers - failing, style)
         doubtful = everything if self.tries_every_style else self._failing - failing
         for style in (packets.SMALL, packets.FULL, packets.MIDDLING):
             failing |= self._round(doubtful - failing, style)
-        if not failing:  # Success ends the episode: look once more for harm that ordinary packets miss.
-            failing = self._round(everything - doubtful, packets.SMALL)
+        if not failing:  # Success ends the episode: try what was spared, and look for harm that ordinary packets miss.
+            failing = self._round(everything - in_question, packets.ORDINARY)
+            failing |= self._round(everything - doubtful - failing, packets.SMALL)
         return failing
 
     def _round(self, numbers: set[int], style: packets.Style) -> set[int]:

@@ -14,6 +14,7 @@ _PORTS = re.compile(r"\b([sd])port ([^a-z]*)")
 _DESTINATION = re.compile(r"daddr ([\d.]+) ")
 _REFUSAL = re.compile(r"\b(drop|reject)\b")
 _READS_SIZE_OR_CONTENT = re.compile(r"length|sport|u32|string|bpf|@")
+_TRANSLATES = re.compile(r"\bnat\b")  # The type of chain that every kind of NAT needs.
 
 
 class Suspicions(NamedTuple):
@@ -21,6 +22,7 @@ class Suspicions(NamedTuple):
     target_ports: list[int]
     discriminates: bool
     """Two packets of one flow may fare differently."""
+    translates: bool
 
 
 def list_rules(namespace: Namespace) -> str:
@@ -30,7 +32,7 @@ def list_rules(namespace: Namespace) -> str:
 
 
 def suspicions(rules: str, open_ports: set[tuple[str, int]]) -> Suspicions:
-    found = Suspicions([], [], bool(_READS_SIZE_OR_CONTENT.search(rules)))
+    found = Suspicions([], [], bool(_READS_SIZE_OR_CONTENT.search(rules)), bool(_TRANSLATES.search(rules)))
     for line in rules.splitlines():
         destination = _DESTINATION.search(line)
         for end, listed in _PORTS.findall(line):

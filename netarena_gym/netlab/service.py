@@ -7,17 +7,20 @@ from netarena_gym.core.errors import SetupError
 from netarena_gym.netlab.changes import Subject
 from netarena_gym.netlab.delivery import DeliveryBarrier
 from netarena_gym.netlab.flows import Flow
-from netarena_gym.netlab.namespace import Namespace
+from netarena_gym.netlab.namespace import Namespace, Spares
 from netarena_gym.netlab.network import Network
 from netarena_gym.netlab.packets import Packets
 from netarena_gym.netlab.probe import Probe
 from netarena_gym.netlab.ruleset import list_rules
+from netarena_gym.netlab.scope import Scope
 from netarena_gym.netlab.watch import ChangeWatch
 from netarena_gym.sandbox import linux
 from netarena_gym.sandbox.jail import Limits
 from netarena_gym.sandbox.shell import Shell
 
 _CAPABILITIES = frozenset({linux.CAP_NET_ADMIN, linux.CAP_NET_RAW, linux.CAP_NET_BIND_SERVICE})
+# After one of these, what a node does with a packet may depend on more than the packet.
+_END_THE_SCOPE = frozenset({Subject.ROUTING_RULE, Subject.CLASSIFIER, Subject.QDISC, Subject.SYSCTL})
 
 
 class LabService:
@@ -28,6 +31,7 @@ class LabService:
         self._shell = Shell(Limits(_CAPABILITIES, hold_writes=True))
         self._home = Namespace()
         self._barrier = DeliveryBarrier()
+        self._spares = Spares()
         self._loaded = False
 
     def load(
@@ -38,14 +42,19 @@ class LabService:
         files: Mapping[str, str],
         seed: int,
         named_ports: Sequence[tuple[str, int]],
+        scoped: bool = False,
     ) -> list[int]:
         self._require_room_for_arp(sum(len(ports := segment["ports"]) * (len(ports) - 1) for segment in segments))
         self._shell.reset(files)
         previous = (self._probe, self._network) if self._loaded else ()
-        self._network = Network(nodes, segments)
+        self._network = Network(nodes, segments, self._spares.take)
+        self._spares.wanted = len(nodes) + 1
         packets = Packets(seed, len(flows), {port for _, port in named_ports})
         open_ports = {(address, port) for address, port in named_ports}
-        self._probe = Probe(self._network, [Flow(*flow) for flow in flows], packets, self._barrier, open_ports)
+        checks = [Flow(*flow) for flow in flows]
+        self._probe = Probe(self._network, checks, packets, self._barrier, open_ports)
+        if scoped:
+            self._probe.scope = Scope(([port["node"] for port in each["ports"]] for each in segments), checks)
         self._loaded = True
         for part in previous:  # Only now: the kernel's clean-up holds the lock that building needs.
             part.close()
@@ -53,6 +62,9 @@ class LabService:
 
     def failing(self) -> list[int]:
         return self._probe.failing()
+
+    def idle(self) -> bool:
+        return self._spares.add_one()
 
     def run(self, node: str, script: str, seconds: float, allowance: int, look_only: bool) -> dict[str, Any]:
         states = []
@@ -65,7 +77,9 @@ class LabService:
             if Subject.FIREWALL in subjects:
                 self._probe.suspect(list_rules(self._network.namespaces[node]))
             self._probe.tries_every_style |= Subject.CLASSIFIER in subjects
-            states.append(self.failing())
+            if subjects & _END_THE_SCOPE:
+                self._probe.scope = None
+            states.append(self._probe.failing(changed=node))
 
         watch = ChangeWatch(allowance, look_only, grade)
         network = self._network.namespaces[node].descriptor

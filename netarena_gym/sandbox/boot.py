@@ -36,6 +36,7 @@ _NAMESPACES = (
     | linux.CLONE_NEWUTS
     | linux.CLONE_NEWCGROUP
 )
+_IDLE_AFTER_MILLISECONDS = 2  # The commands of one action follow each other sooner.
 
 
 def _boot(channel: Channel, parent: int) -> Any:
@@ -110,7 +111,12 @@ def _attempt(channel: Channel, action: Callable[[], Any]) -> Any:
 
 def _serve(channel: Channel, service: Any) -> None:
     channel.send({"result": "ready"})
+    requests = select.poll()
+    requests.register(channel.socket, select.POLLIN)
     while True:
+        if hasattr(service, "idle") and not requests.poll(_IDLE_AFTER_MILLISECONDS):
+            while service.idle() and not requests.poll(0):
+                pass
         method, arguments = channel.receive()
         channel.send({"result": getattr(service, method)(**arguments)})
 

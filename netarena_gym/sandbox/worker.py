@@ -26,6 +26,8 @@ class Worker:
     module is imported before that, so it must import all that it needs at the top, and start no thread. With
     `root=None` there are no namespaces, and the service must confine untrusted code by other means.
 
+    Between calls, the service's `idle()`, if it has one, is called for as long as it returns true. Keep it brief.
+
     Args:
         service: `"module:Class"`.
         pass_fds: descriptors that the service inherits, under the same numbers.

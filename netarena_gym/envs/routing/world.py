@@ -11,7 +11,7 @@ class RoutingWorld(RoutedWorld[RoutingTask]):
     _excuses: Excuses
 
     def start(self, task: RoutingTask, flows: list[Flow]) -> Verdict:
-        failing = self.lab.load(task.segments, task.broken(), flows, task.probe_seed)
+        failing = self.lab.load(task.segments, task.broken(), flows, task.probe_seed, static=True)
         self.look_only, self._excuses = task.look_only, Excuses(task, self.flows, failing)
         return Verdict(failing)
 

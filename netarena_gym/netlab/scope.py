@@ -1,0 +1,46 @@
+"""Which flows a change on one node can have affected, where routes are static.
+
+Suppose that one router is the only way from the node to both ends of a flow. A packet that strays towards the node
+has to come back through that router, which would send it the same way again. So it never arrives, whatever the node
+does. That fails only if the router can treat one packet in two ways, so the caller must give up the scope once there
+is a policy rule or NAT that it did not set up itself.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from netarena_gym.netlab.flows import Flow
+
+
+class Scope:
+    """`segments` lists the nodes on each subnet or link."""
+
+    def __init__(self, segments: Iterable[Sequence[str]], flows: Sequence[Flow]) -> None:
+        self._flows = flows
+        self._segments_of: defaultdict[str, list[Sequence[str]]] = defaultdict(list)
+        for nodes in segments:
+            for node in nodes:
+                self._segments_of[node].append(nodes)
+
+    def affected_by(self, changed: str) -> set[int]:
+        """The numbers of the flows."""
+        shields = dict.fromkeys(self._segments_of, 0)  # For each node, a bit for each router between it and the change.
+        routers = (node for node, segments in self._segments_of.items() if len(segments) > 1 and node != changed)
+        for bit, router in enumerate(routers):
+            for node in shields.keys() - self._reached(changed, without=router):
+                shields[node] |= 1 << bit
+        return {
+            number
+            for number, flow in enumerate(self._flows)
+            # A published address may belong to a third node.
+            if flow.address != flow.target_address or not shields[flow.source] & shields[flow.target]
+        }
+
+    def _reached(self, start: str, without: str) -> set[str]:
+        reached, frontier = {start}, [start]
+        while frontier:
+            for segment in self._segments_of.get(frontier.pop(), ()):
+                fresh = set(segment) - reached - {without}
+                reached |= fresh
+                frontier += fresh
+        return reached
