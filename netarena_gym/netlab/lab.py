@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Annotated, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 from pydantic import Field
 
@@ -62,13 +62,15 @@ def _routes_by_interface(setting: Setting) -> bool:
 
 
 class Lab:
+    service: ClassVar[str] = "netarena_gym.netlab.service:LabService"
+
     def __init__(self) -> None:
         require_linux()
         programs = find_programs(_PACKAGES)
         iptables = programs.pop("xtables-nft-multi")  # Whatever the host prefers, the legacy back end is of no use.
         programs |= dict.fromkeys(_IPTABLES, iptables)
         plugins = {folder: folder for folder in ["/usr/lib/xtables"] if os.path.isdir(folder)}
-        self._worker = Worker("netarena_gym.netlab.service:LabService", shell_root(programs, plugins))
+        self._worker = Worker(self.service, shell_root(programs, plugins))
         self._names: list[str] = []
 
     def load(

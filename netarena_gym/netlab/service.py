@@ -25,6 +25,7 @@ _END_THE_SCOPE = frozenset({Subject.ROUTING_RULE, Subject.CLASSIFIER, Subject.QD
 
 class LabService:
     _network: Network
+    _packets: Packets
     _probe: Probe
 
     def __init__(self) -> None:
@@ -49,10 +50,10 @@ class LabService:
         previous = (self._probe, self._network) if self._loaded else ()
         self._network = Network(nodes, segments, self._spares.take)
         self._spares.wanted = len(nodes) + 1
-        packets = Packets(seed, len(flows), {port for _, port in named_ports})
+        self._packets = Packets(seed, len(flows), {port for _, port in named_ports})
         open_ports = {(address, port) for address, port in named_ports}
         checks = [Flow(*flow) for flow in flows]
-        self._probe = Probe(self._network, checks, packets, self._barrier, open_ports)
+        self._probe = Probe(self._network, checks, self._packets, self._barrier, open_ports)
         if scoped:
             self._probe.scope = Scope(([port["node"] for port in each["ports"]] for each in segments), checks)
         self._loaded = True
@@ -60,8 +61,8 @@ class LabService:
             part.close()
         return self.failing()
 
-    def failing(self) -> list[int]:
-        return self._probe.failing()
+    def failing(self, changed: str | None = None) -> list[int]:
+        return self._probe.failing(changed)
 
     def idle(self) -> bool:
         return self._spares.add_one()
@@ -79,7 +80,7 @@ class LabService:
             self._probe.tries_every_style |= Subject.CLASSIFIER in subjects
             if subjects & _END_THE_SCOPE:
                 self._probe.scope = None
-            states.append(self._probe.failing(changed=node))
+            states.append(self.failing(changed=node))
 
         watch = ChangeWatch(allowance, look_only, grade)
         network = self._network.namespaces[node].descriptor

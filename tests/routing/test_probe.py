@@ -5,6 +5,8 @@ import os
 import re
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import pytest
 
@@ -135,3 +137,19 @@ def test_the_same_actions_give_the_same_text(env):
     first = transcript()
     env.reset(seed=12)
     assert transcript() == first
+
+
+def namespaces_held(pid):
+    links = map(os.path.realpath, Path(f"/proc/{pid}/fd").iterdir())
+    return {link for link in links if "net:[" in link}
+
+
+def test_an_idle_worker_prepares_the_next_resets_namespaces(env, lab):
+    task = env.generate(0)
+    load(lab, task, task.healthy)
+    worker = int(Path(f"/proc/{lab._worker.pid}/task/{lab._worker.pid}/children").read_text())
+    one_network, deadline = len(task.healthy) + 1, time.monotonic() + 60
+    while len(prepared := namespaces_held(worker)) <= 2 * one_network and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert len(prepared) > 2 * one_network
+    assert load(lab, task, task.broken()) == predicted_failing(task)

@@ -1,0 +1,100 @@
+"""Probing only what a change can have affected gives the verdicts of the full probe."""
+
+import contextlib
+import random
+
+import pytest
+
+from netarena_gym.core.world import Budget
+from netarena_gym.envs.routing.repair import repair
+from netarena_gym.netlab.lab import Lab
+from netarena_gym.netlab.scope import Scope
+from netarena_gym.netlab.settings import Address, Route, Sysctl
+from tests.routing.tasks import ONE_ROUTER
+
+BUDGET = Budget(seconds=60, commands=1000)
+
+
+@pytest.fixture(scope="module")
+def labs():
+    with contextlib.closing(Lab()) as scoped, contextlib.closing(Lab()) as full:
+        yield scoped, full
+
+
+def load(labs, task, configuration):
+    for lab, static in zip(labs, (True, False), strict=True):
+        lab.load(task.segments, configuration, task.flows(), task.probe_seed, static=static)
+
+
+def run(labs, node, command):
+    scoped, full = (lab.run(node, command, BUDGET).states for lab in labs)
+    assert scoped == full, f"{node}: {command}"
+    return full
+
+
+def scope_of(task):
+    return Scope([[port.node for port in segment.ports] for segment in task.segments], task.flows())
+
+
+def random_change(rng, task):
+    """Mostly those that keep the scope: a node misroutes, takes another's address, filters, or loses a link."""
+    segment, elsewhere = rng.choice(task.segments), rng.choice(task.segments)
+    port, neighbour = rng.sample(list(segment.ports), 2)
+    far = rng.choice(elsewhere.ports).address
+    return port.node, rng.choice(
+        [
+            f"ip route replace {far} via {neighbour.address}",
+            f"ip route replace {elsewhere.subnet} via {neighbour.address}",
+            f"ip route replace default via {neighbour.address}",
+            f"ip route replace {far} dev {port.dev}",
+            f"ip route replace blackhole {far}",
+            f"ip addr add {rng.choice([far, neighbour.address])}/32 dev {port.dev}",
+            f"ip link set {port.dev} down; ip link set {port.dev} up",
+            f"ip link set {port.dev} mtu 900; ip link set {port.dev} mtu 1500",
+            f"ip neigh replace {neighbour.address} lladdr 02:00:00:00:00:01 dev {port.dev}",
+            f"iptables -I {rng.choice(['INPUT', 'FORWARD'])} -s {far} -j {rng.choice(['DROP', 'ACCEPT', 'REJECT'])}",
+            rng.choice(["iptables -F", "ip route flush scope global", "sysctl -w net.ipv4.ip_forward=1"]),
+        ]
+    )
+
+
+def check_random_changes(env, labs, seeds):
+    moved = spared = 0
+    for seed in seeds:
+        rng, task = random.Random(seed), env.generate(seed, {"routers": 2 + seed % 4})
+        changes = [random_change(rng, task) for _ in range(6)]
+        for fault in task.faults:
+            changes.insert(rng.randrange(len(changes)), (fault.node, "; ".join(repair(task, fault))))
+        load(labs, task, task.broken())
+        moved += len({state for node, command in changes for state in run(labs, node, command)}) - 1
+        spared += sum(len(scope_of(task).affected_by(node)) < len(task.flows()) for node, _ in changes)
+    assert min(moved, spared) > 2 * len(seeds)
+
+
+def test_random_changes_get_the_verdicts_of_the_full_probe(env, labs):
+    check_random_changes(env, labs, range(8))
+
+
+@pytest.mark.soak
+def test_so_they_do_on_many_networks(env, labs):
+    check_random_changes(env, labs, range(8, 208))
+
+
+def test_a_detour_by_policy_is_noticed(env, labs):
+    tasks = (env.generate(seed, {"level": 1, **ONE_ROUTER}) for seed in range(50))
+    task = next(task for task in tasks if all(lan.name != "outside" for lan in task.segments))
+    ports = {port.node: (lan, port) for lan in task.segments for port in lan.hosts}
+    flow, aside = next(
+        (flow, host)
+        for number, flow in enumerate(task.flows())
+        for host in ports
+        if flow.allowed and flow.protocol == "icmp" and flow.target in ports
+        if ports[flow.source][0] != ports[flow.target][0] and number not in scope_of(task).affected_by(host)
+    )
+    plain = {node: [each for each in own if isinstance(each, Address | Route)] for node, own in task.healthy.items()}
+    load(labs, task, {node: (*own, Sysctl(name="ip_forward", on=True)) for node, own in plain.items()})
+    run(labs, "r0", f"ip route add {flow.address} via {ports[aside][1].address} table 9")
+    (diverted,) = run(labs, "r0", f"ip rule add iif {ports[flow.source][0].gateway.dev} lookup 9 priority 1")
+    (cut,) = run(labs, aside, "iptables -I FORWARD -j DROP")
+    assert flow.name not in diverted
+    assert flow.name in cut
