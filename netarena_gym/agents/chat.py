@@ -1,6 +1,5 @@
 """Agents that are given chat messages and nothing else."""
 
-import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +9,7 @@ from pydantic import Field
 from netarena_gym.agents.base import Agent, EndpointError
 from netarena_gym.agents.prompts import Messages, Style
 from netarena_gym.core.episode import Reply
+from netarena_gym.core.errors import blame
 from netarena_gym.core.options import Count, validated
 from netarena_gym.core.task import Frozen
 
@@ -81,10 +81,3 @@ class FunctionAgent(ChatAgent):
         if not isinstance(reply, str | Reply):
             raise ValueError(f"{self.name} must return its reply as a str, not as {type(reply).__name__}")
         return Reply(reply) if isinstance(reply, str) else reply
-
-
-def blame(error: BaseException) -> str:
-    """An error in a user's code and its place, since the command line shows no traceback."""
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    place = "" if frame.filename.startswith("<") else f" ({frame.filename}, line {frame.lineno})"
-    return f"{type(error).__name__}: {error}{place}"

@@ -1,9 +1,9 @@
 """Finding the command in a model's reply. What a command looks like is each environment's business."""
 
-import contextlib
 import re
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from netarena_gym.core.errors import UnreadableActionError
 from netarena_gym.core.limits import ACTION_BYTES, ACTION_COMMANDS
@@ -21,14 +21,22 @@ _ACTION_LABEL = re.compile(
 )
 
 
-def read_action(action: str, parse: Callable[[str], list[Command]]) -> list[Command]:
+class Reading(NamedTuple):
+    commands: list[Command]
+    passed_over: int
+    """How many readable blocks or labelled actions there are besides the one that runs."""
+
+
+def read_action(action: str, parse: Callable[[str], list[Command]]) -> Reading:
     """The commands in `action`: `parse` is tried on each place where they may stand, likeliest first."""
     if len(action.encode(errors="replace")) > ACTION_BYTES:
         raise UnreadableActionError(f"the action is longer than {ACTION_BYTES // 1024} KiB")
     if re.search("[\0\ud800-\udfff]", action):
         raise UnreadableActionError("the action holds a NUL or a character that is not valid Unicode")
+    text = visible_part(action)
+    blocks = _tidied(reversed(_blocks(text)))
     errors = []
-    for candidate in _candidates(action):
+    for place, candidate in enumerate([*blocks, *_tidied(_other_places(text))], start=1):
         try:
             commands = parse(candidate)
         except UnreadableActionError as error:
@@ -37,18 +45,8 @@ def read_action(action: str, parse: Callable[[str], list[Command]]) -> list[Comm
         if sum(command.cost for command in commands) > ACTION_COMMANDS:
             raise UnreadableActionError(f"an action holds at most {ACTION_COMMANDS} commands, so none was run")
         if commands:
-            return commands
+            return Reading(commands, sum(_is_readable(block, parse) for block in blocks[place:]))
     raise errors[0] if errors else UnreadableActionError("the action holds no command")
-
-
-def passed_over(action: str, parse: Callable[[str], list[Command]]) -> int:
-    """How many readable blocks or labelled actions `action` has besides the one that runs."""
-    blocks = _blocks(visible_part(action))
-    readable = 0
-    for block in blocks if len(blocks) > 1 else ():
-        with contextlib.suppress(UnreadableActionError):
-            readable += bool(parse(textwrap.dedent(block)))
-    return max(0, readable - 1)
 
 
 def visible_part(action: str) -> str:
@@ -61,15 +59,23 @@ def _blocks(text: str) -> list[str]:
     return _fenced_blocks(text) or _ACTION_TAG.findall(text) or _ACTION_LABEL.split(text)[1:]
 
 
-def _candidates(action: str) -> list[str]:
-    text = visible_part(action)
-    blocks = _blocks(text) or [text]
-    places = blocks[::-1]
+def _other_places(text: str) -> list[str]:
     if _fenced_blocks(text):  # The blocks may only quote output, with the command after them.
-        places.append(_LAST_FENCE.split(text)[-1])
-    else:
-        places += [match[2] for match in reversed(list(_INLINE_CODE.finditer(blocks[-1])))]
+        return [_LAST_FENCE.split(text)[-1]]
+    blocks = _blocks(text)
+    inline = [match[2] for match in _INLINE_CODE.finditer(blocks[-1] if blocks else text)][::-1]
+    return inline if blocks else [text, *inline]
+
+
+def _tidied(places: Iterable[str]) -> list[str]:
     return [textwrap.dedent(place).strip("\n") for place in places if place.strip()]
+
+
+def _is_readable(block: str, parse: Callable[[str], list[Command]]) -> bool:
+    try:
+        return bool(parse(block))
+    except UnreadableActionError:
+        return False
 
 
 def _fenced_blocks(text: str) -> list[str]:

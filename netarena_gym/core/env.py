@@ -1,5 +1,6 @@
 """The one Gymnasium loop. An environment subclasses it and says what its tasks, commands and texts are."""
 
+import inspect
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
@@ -9,7 +10,8 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 import gymnasium as gym
 from pydantic import ValidationError
 
-from netarena_gym.core.actions import passed_over, read_action
+from netarena_gym.core import plugins
+from netarena_gym.core.actions import read_action
 from netarena_gym.core.diagram import Diagram
 from netarena_gym.core.errors import EmulatorError, UnreadableActionError
 from netarena_gym.core.limits import ACTION_BYTES, OBSERVATION_CHARACTERS
@@ -31,6 +33,11 @@ class Kind(NamedTuple):
 
     family: str
     summary: str
+
+    @classmethod
+    def of(cls, kind: Any) -> "Kind":
+        """From a class with a `family` and a docstring."""
+        return cls(kind.family, inspect.cleandoc(kind.__doc__ or ""))
 
 
 @dataclass
@@ -83,6 +90,7 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
         self.observation_space = UnicodeText(OBSERVATION_CHARACTERS)
         self.action_space = UnicodeText(ACTION_BYTES)
         self._weights = validated(RewardWeights, dict(reward or {}), "reward weight")
+        plugins.load()
         self._given_options = options
         self.options = self._options_with({})
         if options:
@@ -201,7 +209,7 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
             episode.effects = ()
             info = self._info(reward_terms(tally, tally, self._weights), valid_action=False)
             return "The episode is over.", 0.0, episode.terminated, episode.truncated, info
-        complaint = self._act(action)
+        complaint, unrun = self._act(action)
         violations = tuple(dict.fromkeys(line for effect in episode.effects for line in effect.violations))
         episode.steps += 1
         episode.tally = tally.after(
@@ -213,7 +221,6 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
         )
         terms = reward_terms(tally, episode.tally, self._weights)
         warnings = [f"UNSAFE: {line}" for line in at_most(violations, _MOST_VIOLATIONS_SHOWN)]
-        unrun = 0 if complaint else passed_over(action, self._parse)
         notice = f"[only the last of {unrun + 1} blocks of commands was run]" if unrun else ""
         parts = [complaint or _transcript(episode.effects), notice, *warnings, self._status(before, episode.verdict)]
         observation = clip("\n".join(filter(None, parts)), OBSERVATION_CHARACTERS)
@@ -236,31 +243,32 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
             raise gym.error.ResetNeeded("there is no episode yet: call reset() first")
         return self._episode
 
-    def _act(self, action: str) -> str:
-        """Run the action, and record its effects. Returns a complaint if it cannot be read."""
+    def _act(self, action: str) -> tuple[str, int]:
+        """Run the action, and record its effects. Returns a complaint, if any, and how many blocks were not run."""
         episode = self._current
         episode.effects = ()
         if self._world is None:
             raise EmulatorError("this episode's world has died or was closed: call reset()")
         try:
-            commands = read_action(action, self._parse)
+            commands, unrun = read_action(action, self._parse)
         except UnreadableActionError as error:
-            return f"Unreadable action: {clip(printable(str(error)), 1000)}. {self.action_format}"
+            return f"Unreadable action: {clip(printable(str(error)), 1000)}. {self.action_format}", 0
         try:
             effects, episode.verdict = run_commands(self._world, commands, episode.verdict, self._describe)
         except BaseException:
             self.close()  # Half a step has run ungraded, so the episode cannot go on.
             raise
         episode.effects = tuple(effects)
-        return ""
+        return "", unrun
 
     def _options_with(self, overrides: Mapping[str, Any]) -> OptionsT:
         if "reward" in overrides:
             raise ValueError("the option 'reward' cannot be set for one episode; give it to gym.make()")
         options = validated(self.options_type, {**self._given_options, **overrides})
+        catalogue = self.catalogue() if options.kinds else {}
         for kind in options.kinds or ():
-            if kind not in self.catalogue():
-                raise unknown_name("kinds entry", kind, self.catalogue())
+            if kind not in catalogue:
+                raise unknown_name("kinds entry", kind, catalogue)
         return options
 
     def _read_task(self, task: object) -> TaskT:

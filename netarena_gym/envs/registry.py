@@ -1,8 +1,11 @@
 """The environments' Gymnasium IDs and command-line names. Their code is imported on first use."""
 
+import inspect
 from typing import Any, NamedTuple
 
 import gymnasium as gym
+
+from netarena_gym.core import plugins
 
 
 class Entry(NamedTuple):
@@ -40,14 +43,28 @@ def register_environments() -> None:
             gym.register(entry.id, entry.entry_point)
 
 
+def environments() -> list[Entry]:
+    """Ours, then those that users have registered by their class. These go by their IDs."""
+    from netarena_gym.core.env import NetArenaEnv
+
+    plugins.load()
+    entries = list(ENVIRONMENTS)
+    for spec in list(gym.registry.values()):
+        if isinstance(made := spec.entry_point, type) and issubclass(made, NetArenaEnv):
+            summary = inspect.cleandoc(made.__doc__ or "").partition("\n")[0]
+            entries.append(Entry(spec.id, spec.id, f"{made.__module__}:{made.__qualname__}", summary))
+    return entries
+
+
 def environment_id(name: str) -> str:
-    """The Gymnasium ID for a command-line name. Any registered ID stands for itself."""
+    """The Gymnasium ID for a command-line name. Any registered ID stands for itself, and none names code to import."""
+    plugins.load()
     for entry in ENVIRONMENTS:
         if name == entry.name:
             return entry.id
     if name in gym.registry:
         return name
-    choices = ", ".join(entry.name for entry in ENVIRONMENTS)
+    choices = ", ".join(entry.name for entry in environments())
     raise ValueError(f"unknown environment {name!r}; choose from {choices}, or give a registered Gymnasium ID")
 
 

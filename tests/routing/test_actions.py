@@ -15,7 +15,7 @@ NODES = ["r0", "r1", "h1", "h2", "h10"]
 
 
 def read(action):
-    commands = read_action(action, lambda text: actions.parse(text, NODES, PROGRAMS))
+    commands = read_action(action, lambda text: actions.parse(text, NODES, PROGRAMS)).commands
     return [(command.node, command.text, command.cost) for command in commands]
 
 

@@ -8,7 +8,7 @@ from netarena_gym.core.env import Kind
 from netarena_gym.core.world import Verdict
 from netarena_gym.envs.routing import brief
 from netarena_gym.envs.routing.faults import CATALOGUE, V0_KINDS
-from netarena_gym.envs.routing.generator import drafts
+from netarena_gym.envs.routing.generator import RoutingDraft
 from netarena_gym.envs.routing.solution import solution
 from netarena_gym.envs.routing.task import RoutingTask
 from netarena_gym.envs.routing.world import RoutingWorld
@@ -26,10 +26,10 @@ class RoutingEnv(RoutedEnv[RoutingTask, SizeOptions]):
     @classmethod
     def catalogue(cls) -> Mapping[str, Kind]:
         faults = {name: CATALOGUE[name] for name in (*V0_KINDS, *CATALOGUE)}
-        return {name: Kind(fault.family, inspect.cleandoc(fault.__doc__ or "")) for name, fault in faults.items()}
+        return {name: Kind.of(fault) for name, fault in faults.items() if not inspect.isabstract(fault)}
 
     def _drafts(self, rng: random.Random, level: int, options: SizeOptions) -> Iterator[RoutingTask]:
-        return drafts(rng, level, options)
+        return RoutingDraft.tasks(rng, level, options, code=tuple(CATALOGUE[kind] for kind in options.kinds or ()))
 
     def _make_world(self) -> RoutingWorld:
         return RoutingWorld(Lab(), self._flows)

@@ -1,31 +1,21 @@
 """Drawing tasks: a healthy network, then faults that are known to bite."""
 
-import contextlib
-import functools
 import itertools
 import random
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from netarena_gym.core.task import Split, split_of
-from netarena_gym.envs.routing.faults import CATALOGUE, V0_KINDS
-from netarena_gym.envs.routing.site import DoesNotApplyError, Site
+from netarena_gym.envs.routing.faults import CATALOGUE, TRAFFIC, V0_KINDS
+from netarena_gym.envs.routing.site import Site
 from netarena_gym.envs.routing.task import Edit, RoutingTask, Stage, edited
 from netarena_gym.netlab.flows import Flow
 from netarena_gym.netlab.prediction import Prediction
 from netarena_gym.netlab.topology import Port
-from netarena_gym.routed.blueprint import Blueprint
-from netarena_gym.routed.cabling import draw_cabling
+from netarena_gym.routed.drawing import DoesNotApplyError, Draft, draw_kinds
 from netarena_gym.routed.intents import Directory, flow
-from netarena_gym.routed.oddities import add_oddities
 from netarena_gym.routed.options import SizeOptions
-from netarena_gym.routed.policy import Policy
-from netarena_gym.routed.quarantine import quarantine
 from netarena_gym.routed.task import structure
 
-_NETWORKS_FOR_ONE_CHOICE_OF_KINDS = 12
-_MOST_NETWORKS = 20_000
-_NETWORKS_TO_SHOW_FEASIBLE = 120
 _PLACES_TRIED = 12
 _SOURCES_COMPARED = 10
 
@@ -36,53 +26,20 @@ class _Injection(NamedTuple):
     """A flow that this fault alone breaks."""
 
 
-def drafts(rng: random.Random, level: int, options: SizeOptions) -> Iterator[RoutingTask]:
-    narrowed = options.kinds or options.routers or options.subnets or options.hosts_per_subnet
-    if not narrowed or _is_feasible(level, options):
-        yield from _attempts(rng, level, options, _MOST_NETWORKS)
-
-
-@functools.lru_cache(maxsize=1024)
-def _is_feasible(level: int, options: SizeOptions) -> bool:
-    """Settled once, apart from any seed, so that a level that these options rule out does not slow every reset."""
-    if level == 3 and options.routers == 1:
-        return False
-    return any(_attempts(random.Random(0), level, options, _NETWORKS_TO_SHOW_FEASIBLE))
-
-
-def _attempts(rng: random.Random, level: int, options: SizeOptions, networks: int) -> Iterator[RoutingTask]:
-    """The kinds stay while networks are tried, so that those which need a rare network are not rare themselves."""
-    for _ in range(networks // _NETWORKS_FOR_ONE_CHOICE_OF_KINDS):
-        kinds = _draw_kinds(rng, rng.choice((2, 3)) if level == 3 else level, options.kinds)
-        candidates = (_Draft(rng, level, options) for _ in range(10 * _NETWORKS_FOR_ONE_CHOICE_OF_KINDS))
-        in_split = (draft for draft in candidates if draft.split(kinds) == options.split)
-        for draft in itertools.islice(in_split, _NETWORKS_FOR_ONE_CHOICE_OF_KINDS):
-            with contextlib.suppress(DoesNotApplyError):
-                yield draft.broken_by(kinds)
-
-
-def _draw_kinds(rng: random.Random, count: int, wanted: Sequence[str] | None) -> list[str]:
-    if wanted is None:
-        return rng.sample(list(V0_KINDS), count, counts=V0_KINDS.values())
-    return rng.sample(wanted, count) if len(wanted) >= count else rng.choices(wanted, k=count)
-
-
-class _Draft:
+class RoutingDraft(Draft[RoutingTask]):
     def __init__(self, rng: random.Random, level: int, options: SizeOptions) -> None:
-        self.rng, self.level = rng, level
-        self.plan = Blueprint(rng, draw_cabling(rng, level, options))
-        quarantine(self.plan)
-        Policy(self.plan).write()
-        add_oddities(self.plan)
-        self.configuration = self.plan.configuration()
+        super().__init__(rng, level, options)
         self.directory = Directory(self.plan.cabling.segments)
         self.healthy = Prediction(self.plan.cabling.segments, self.configuration)
 
-    def split(self, kinds: Sequence[str]) -> Split:
-        """Known before any fault is placed, which is the costly part."""
-        return split_of(structure(self.plan.cabling.segments, self.configuration, kinds))
+    @staticmethod
+    def choose_kinds(rng: random.Random, level: int, wanted: Sequence[str] | None) -> list[str]:
+        return draw_kinds(rng, rng.choice((2, 3)) if level == 3 else level, wanted, V0_KINDS)
 
-    def broken_by(self, kinds: Sequence[str]) -> RoutingTask:
+    def structure(self, kinds: Sequence[str]) -> object:
+        return structure(self.plan.cabling.segments, self.configuration, kinds)
+
+    def task(self, kinds: Sequence[str]) -> RoutingTask:
         if self.level == 3 and len(self.plan.cabling.routers) < 2:
             raise DoesNotApplyError
         injections: list[_Injection] = []
@@ -120,7 +77,7 @@ class _Draft:
     def _inject(self, kind: str, near: Flow | None) -> _Injection:
         witness = self._choose_flow(kind, near)
         site = Site(self.plan, self.healthy, witness)
-        CATALOGUE[kind].inject(site)
+        CATALOGUE[kind]().inject(site)
         edit = site.edit(kind)
         if self._with(edit).holds(witness):
             raise DoesNotApplyError
@@ -128,7 +85,7 @@ class _Draft:
 
     def _choose_flow(self, kind: str, near: Flow | None) -> Flow:
         """A flow between two subnets that suits the kind and, if one is to be near, shares an end with it."""
-        suitable = [intent for intent in self.plan.intents if type(CATALOGUE[kind]).traffic(intent)]
+        suitable = list(filter(TRAFFIC[CATALOGUE[kind].traffic], self.plan.intents))
         ends = {near.source, near.target} if near else set()
         best: tuple[int, Flow] | None = None
         for intent in self.rng.sample(suitable, min(len(suitable), _PLACES_TRIED)):

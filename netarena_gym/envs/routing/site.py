@@ -14,13 +14,10 @@ from netarena_gym.netlab.settings import MAIN_TABLE, Address, LinkDown, PolicyRu
 from netarena_gym.netlab.topology import Segment
 from netarena_gym.routed.blueprint import NFT_TABLES, POSITION_STEP, Blueprint, free_priority
 from netarena_gym.routed.cabling import OUTSIDE
+from netarena_gym.routed.drawing import DoesNotApplyError, pick
 
 T = TypeVar("T")
 SettingT = TypeVar("SettingT", bound=Setting)
-
-
-class DoesNotApplyError(Exception):
-    """The fault has no place here. The generator tries another flow, or another network."""
 
 
 class Site:
@@ -33,9 +30,8 @@ class Site:
         self.spots = [Spot(self, hop) for hop in (*journey.out, *journey.back)]
 
     def pick(self, choices: Iterable[T]) -> T:
-        if candidates := list(choices):
-            return self.rng.choice(candidates)
-        raise DoesNotApplyError
+        """One of `choices`. If there is none, the fault is tried elsewhere."""
+        return pick(self.rng, choices)
 
     def router(self, where: Callable[["Spot"], object] = bool) -> "Spot":
         """A router that forwards the flow or its reply."""
@@ -47,8 +43,12 @@ class Site:
         return self.pick(spot for spot in hosts if (spot.hop.route if where is bool else where(spot)))
 
     def edit(self, kind: str) -> Edit:
-        (spot,) = (spot for spot in self.spots if spot.added or spot.removed)
-        return spot.as_edit(kind)
+        changed = [spot for spot in self.spots if spot.added or spot.removed]
+        if len(changed) > 1:
+            raise ValueError(f"the kind {kind!r} changed {len(changed)} spots; a fault changes one")
+        if not changed:
+            raise DoesNotApplyError
+        return changed[0].as_edit(kind)
 
 
 class Spot:

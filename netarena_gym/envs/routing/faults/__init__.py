@@ -1,9 +1,9 @@
 """The fault kinds, one module for each family."""
 
 from netarena_gym.envs.routing.faults import address, firewall, forwarding, interface, nat, path, route, traffic  # noqa: F401
-from netarena_gym.envs.routing.faults.base import CATALOGUE, Fault
+from netarena_gym.envs.routing.faults.base import CATALOGUE, TRAFFIC, Fault
 
-__all__ = ["CATALOGUE", "V0_KINDS", "Fault"]
+__all__ = ["CATALOGUE", "TRAFFIC", "V0_KINDS", "Fault"]
 
 V0_KINDS = {
     "forwarding_sysctl": 1,

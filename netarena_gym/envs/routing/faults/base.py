@@ -1,52 +1,43 @@
 """What a fault kind is. Defining a subclass adds the kind to the catalogue."""
 
-import inspect
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import ClassVar
 
+from netarena_gym.core.kinds import kind_name
+from netarena_gym.core.options import unknown_name
 from netarena_gym.envs.routing.site import Site
 from netarena_gym.routed.intents import Intent
 
-Traffic = Callable[[Intent], bool]
+CATALOGUE: dict[str, type["Fault"]] = {}
+"""Abstract classes too: one that comes from another process is abstract while it is being unpickled."""
 
-CATALOGUE: dict[str, "Fault"] = {}
-
-
-def pings(intent: Intent) -> bool:
-    return intent.allowed and intent.protocol == "icmp"
-
-
-def services(intent: Intent) -> bool:
-    return intent.allowed and intent.protocol != "icmp"
-
-
-def blocked(intent: Intent) -> bool:
-    return not intent.allowed
-
-
-def outbound(intent: Intent) -> bool:
-    return intent.masqueraded_as is not None
-
-
-def published(intent: Intent) -> bool:
-    return intent.allowed and intent.published_address is not None
+TRAFFIC: dict[str, Callable[[Intent], bool]] = {
+    "pings": lambda intent: intent.allowed and intent.protocol == "icmp",
+    "services": lambda intent: intent.allowed and intent.protocol != "icmp",
+    "blocked": lambda intent: not intent.allowed,
+    "outbound": lambda intent: intent.masqueraded_as is not None,
+    "published": lambda intent: intent.allowed and intent.published_address is not None,
+}
 
 
 class Fault(ABC):
-    """The class's name, in snake case, names the kind, and its docstring sums it up.
+    """A kind of routing fault. The class's name, in snake case, names the kind, and its docstring sums it up.
 
     A kind only says how to break things: the settings that it adds and removes know how they are shown and undone.
     """
 
-    family: ClassVar[str]
-    traffic: ClassVar[Traffic] = pings
-    """Which flows it is injected along."""
+    family: ClassVar[str] = "custom"
+    traffic: ClassVar[str] = "pings"
+    """Which flows it is injected along: `pings`, `services`, `blocked`, `outbound` or `published`."""
 
     def __init_subclass__(cls) -> None:
-        if not inspect.isabstract(cls):
-            CATALOGUE[re.sub("(?<!^)(?=[A-Z])", "_", cls.__name__).lower()] = cls()
+        name = kind_name(cls)
+        if name in CATALOGUE and CATALOGUE[name].__module__.startswith(f"{__package__}."):
+            raise ValueError(f"there is a built-in kind called {name!r}; give the class {cls.__name__} another name")
+        if cls.traffic not in TRAFFIC:
+            raise unknown_name(f"{cls.__name__}.traffic", cls.traffic, TRAFFIC)
+        CATALOGUE[name] = cls
 
     @abstractmethod
     def inject(self, site: Site) -> None:

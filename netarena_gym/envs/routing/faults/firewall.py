@@ -1,6 +1,6 @@
 """A firewall that lets too little through, or too much."""
 
-from netarena_gym.envs.routing.faults.base import Fault, blocked, services
+from netarena_gym.envs.routing.faults.base import Fault
 from netarena_gym.envs.routing.faults.traffic import some_addresses
 from netarena_gym.envs.routing.site import Site, Spot
 from netarena_gym.netlab.addresses import ANYWHERE
@@ -18,7 +18,7 @@ class RuleOrder(Fault):
     """The rule that admits a service stands below the rule that refuses all else."""
 
     family = "firewall"
-    traffic = services
+    traffic = "services"
 
     def inject(self, site: Site) -> None:
         firewall, rule = _admitting_rule(site)
@@ -30,7 +30,7 @@ class RuleWrongPort(Fault):
     """The rule that admits a service has a typing error in its port."""
 
     family = "firewall"
-    traffic = services
+    traffic = "services"
 
     def inject(self, site: Site) -> None:
         firewall, rule = _admitting_rule(site)
@@ -41,7 +41,7 @@ class PortBlocked(Fault):
     """One service's port is blocked, on a router or on its host."""
 
     family = "firewall"
-    traffic = services
+    traffic = "services"
 
     def inject(self, site: Site) -> None:
         spot = site.pick([site.router, site.host])(lambda spot: spot.hop.incoming and not spot.packet.is_reply)
@@ -64,7 +64,7 @@ class EstablishedMissing(Fault):
     """A stateful firewall has lost the rule that lets replies back in."""
 
     family = "firewall"
-    traffic = services
+    traffic = "services"
 
     def inject(self, site: Site) -> None:
         firewall = site.router(lambda router: router.packet.is_reply and router.deciding_rule())
@@ -75,7 +75,7 @@ class FirewallTooWide(Fault):
     """A rule admits more ports, or more sources, than it should."""
 
     family = "firewall"
-    traffic = blocked
+    traffic = "blocked"
 
     def inject(self, site: Site) -> None:
         firewall = site.router()
@@ -88,7 +88,7 @@ class StrayAccept(Fault):
     """An ACCEPT rule left over from debugging lets blocked traffic in."""
 
     family = "firewall"
-    traffic = blocked
+    traffic = "blocked"
 
     def inject(self, site: Site) -> None:
         firewall = site.router(lambda router: router.node == site.spots[-1].node)
@@ -99,7 +99,7 @@ class DefaultDenyMissing(Fault):
     """The firewall no longer refuses what no rule admits."""
 
     family = "firewall"
-    traffic = blocked
+    traffic = "blocked"
 
     def inject(self, site: Site) -> None:
         firewall = site.router(lambda router: router.node == site.spots[-1].node)

@@ -1,6 +1,6 @@
 """Address translation that is missing or wrong."""
 
-from netarena_gym.envs.routing.faults.base import Fault, outbound, published
+from netarena_gym.envs.routing.faults.base import Fault
 from netarena_gym.envs.routing.site import Site
 from netarena_gym.netlab.firewall import FirewallRule
 
@@ -9,7 +9,7 @@ class MasqueradeMissing(Fault):
     """Packets leave for the outside with private addresses, so no reply finds its way back."""
 
     family = "nat"
-    traffic = outbound
+    traffic = "outbound"
 
     def inject(self, site: Site) -> None:
         edge = site.router(lambda router: router.deciding_rule("POSTROUTING"))
@@ -20,7 +20,7 @@ class DnatWrong(Fault):
     """A published port leads to the wrong host or the wrong port."""
 
     family = "nat"
-    traffic = published
+    traffic = "published"
 
     def inject(self, site: Site) -> None:
         edge = site.router(lambda router: router.settings(FirewallRule, lambda rule: rule.target == "DNAT"))

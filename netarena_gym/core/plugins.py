@@ -1,0 +1,58 @@
+"""Importing the modules in which users define kinds and environments of their own.
+
+They are named by an environment variable, and nowhere else. So child processes load the same ones, and no task,
+option, suite or client of a server can make a process import anything.
+"""
+
+import functools
+import importlib
+import os
+import sys
+from pathlib import Path
+
+from netarena_gym.core.errors import blame
+
+VARIABLE = "NETARENA_PLUGINS"
+
+
+def load() -> None:
+    for entry in _entries():
+        _import(entry)
+
+
+def for_other_processes() -> dict[str, str]:
+    """The variable, for a process that does not inherit it, and may start in another folder."""
+    entries = [_import(entry) for entry in _entries()]
+    return {VARIABLE: ",".join(entries)} if entries else {}
+
+
+def _entries() -> list[str]:
+    return list(filter(None, map(str.strip, os.environ.get(VARIABLE, "").split(","))))
+
+
+@functools.cache
+def _import(entry: str) -> str:
+    """Returns the entry as it holds in any folder."""
+    is_file = entry.endswith(".py") or "/" in entry
+    path = Path(entry if is_file else f"{entry}.py").expanduser().absolute()
+    if not path.is_file():
+        if is_file:
+            raise ValueError(f"{VARIABLE} names {entry!r}, and there is no file {path}")
+        _import_module(entry, entry)
+        return entry
+    if path.suffix != ".py" or "." in path.stem:
+        raise ValueError(f"{VARIABLE} names {entry!r}; a file's name must end in .py, and have no other dot")
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))  # A spawned process finds a pickled class by its module's name.
+    found = _import_module(path.stem, entry)
+    if not found or not path.samefile(found):
+        raise ValueError(f"{VARIABLE} names {entry!r}, but another module is called {path.stem!r}; rename the file")
+    return str(path)
+
+
+def _import_module(name: str, entry: str) -> str | None:
+    """Returns its file."""
+    try:
+        return getattr(importlib.import_module(name), "__file__", None)
+    except Exception as error:
+        raise ValueError(f"cannot import {entry!r}, which {VARIABLE} names: {blame(error)}") from error

@@ -1,0 +1,93 @@
+"""The search for tasks: kinds are chosen, and then networks are drawn until they find their places in one."""
+
+import contextlib
+import functools
+import itertools
+import random
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Generic, Self, TypeVar
+
+from netarena_gym.core.task import split_of
+from netarena_gym.core.world import TaskT
+from netarena_gym.routed.blueprint import Blueprint
+from netarena_gym.routed.cabling import draw_cabling
+from netarena_gym.routed.oddities import add_oddities
+from netarena_gym.routed.options import SizeOptions
+from netarena_gym.routed.policy import Policy
+from netarena_gym.routed.quarantine import quarantine
+
+T = TypeVar("T")
+
+_MOST_NETWORKS = 20_000
+
+
+class DoesNotApplyError(Exception):
+    """The kind has no place here. The search tries another place, or another network."""
+
+
+def pick(rng: random.Random, choices: Iterable[T]) -> T:
+    if candidates := list(choices):
+        return rng.choice(candidates)
+    raise DoesNotApplyError
+
+
+def draw_kinds(rng: random.Random, count: int, wanted: Sequence[str] | None, weights: Mapping[str, int]) -> list[str]:
+    if wanted is None:
+        return rng.sample(list(weights), count, counts=weights.values())
+    return rng.sample(wanted, count) if len(wanted) >= count else rng.choices(wanted, k=count)
+
+
+class Draft(ABC, Generic[TaskT]):
+    """A healthy network with a policy, which may become a task."""
+
+    networks_for_one_choice_of_kinds = 12
+    networks_to_show_feasible = 120
+
+    def __init__(self, rng: random.Random, level: int, options: SizeOptions) -> None:
+        self.rng, self.level = rng, level
+        self.plan = Blueprint(rng, draw_cabling(rng, level, options))
+        quarantine(self.plan)
+        self.policy = Policy(self.plan)
+        self.policy.write()
+        add_oddities(self.plan)
+        self.configuration = self.plan.configuration()
+
+    @staticmethod
+    @abstractmethod
+    def choose_kinds(rng: random.Random, level: int, wanted: Sequence[str] | None) -> list[str]: ...
+
+    @abstractmethod
+    def structure(self, kinds: Sequence[str]) -> object:
+        """That of the task to be. It is known before any kind is placed, which is the costly part."""
+
+    @abstractmethod
+    def task(self, kinds: Sequence[str]) -> TaskT:
+        """Raises `DoesNotApplyError`."""
+
+    @classmethod
+    def tasks(cls, rng: random.Random, level: int, options: SizeOptions, code: Hashable = None) -> Iterator[TaskT]:
+        """`code` stands for that of the kinds in `options`, if it can change while the process lives."""
+        narrowed = options.kinds or options.routers or options.subnets or options.hosts_per_subnet
+        if not narrowed or cls._is_feasible(level, options, code):
+            yield from cls._attempts(rng, level, options, _MOST_NETWORKS)
+
+    @classmethod
+    @functools.lru_cache(maxsize=1024)
+    def _is_feasible(cls, level: int, options: SizeOptions, code: Hashable) -> bool:
+        """Settled once, apart from any seed, so that a level that these options rule out does not slow every reset."""
+        if level == 3 and options.routers == 1:
+            return False
+        return any(cls._attempts(random.Random(0), level, options, cls.networks_to_show_feasible))
+
+    @classmethod
+    def _attempts(cls, rng: random.Random, level: int, options: SizeOptions, networks: int) -> Iterator[TaskT]:
+        """The kinds stay while networks are tried, so that those which need a rare network are not rare themselves."""
+        tries = cls.networks_for_one_choice_of_kinds
+        for _ in range(networks // tries):
+            kinds = cls.choose_kinds(rng, level, options.kinds)
+            candidates: Iterator[Self] = (cls(rng, level, options) for _ in range(10 * tries))
+            in_split = (draft for draft in candidates if split_of(draft.structure(kinds)) == options.split)
+            for draft in itertools.islice(in_split, tries):
+                with contextlib.suppress(DoesNotApplyError):
+                    yield draft.task(kinds)
