@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from netarena_gym.agents.base import require_extra
 from netarena_gym.core.episode import Episode, json_line
 from netarena_gym.core.errors import SetupError
+from netarena_gym.core.files import write_whole
 from netarena_gym.core.options import unknown_name
 from netarena_gym.evaluation.folder import EPISODES, read_episodes
 from netarena_gym.wrappers.tools import TOOL, call_message, result_message
@@ -102,7 +103,8 @@ def export(
                 yield json_line(json.dumps(example, ensure_ascii=False))
         sieve.check_that_it_left_something(result)
 
-    _write_whole(target, lines())
+    target.parent.mkdir(parents=True, exist_ok=True)
+    write_whole(target, lines())
     return result
 
 
@@ -173,15 +175,3 @@ def _loaded(name: PathLike) -> Any:
         return AutoTokenizer.from_pretrained(name)
     except (OSError, ValueError) as error:
         raise SetupError(f"cannot load the tokenizer {name!r}: {' '.join(str(error).split())}") from None
-
-
-def _write_whole(path: Path, lines: Iterable[bytes]) -> None:
-    """An earlier file stays as it is unless the new one is complete."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.partial")
-    try:
-        with draft.open("wb") as file:
-            file.writelines(lines)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

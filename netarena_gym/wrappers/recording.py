@@ -1,6 +1,5 @@
 """Keeping the episodes of any loop, in the format of `netarena eval`."""
 
-import json
 import os
 from pathlib import Path
 from typing import Any, SupportsFloat
@@ -9,8 +8,7 @@ import gymnasium as gym
 from filelock import FileLock
 
 from netarena_gym.core.episode import Recording, Reply, json_line
-
-_BLOCK = 1 << 16
+from netarena_gym.core.files import end_with_whole_line
 
 
 class RecordEpisodes(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorArgs):
@@ -49,24 +47,7 @@ class RecordEpisodes(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructo
         return turn.observation, turn.reward, recording.terminated, recording.truncated, recording.info
 
     def _append(self, line: bytes) -> None:
-        with FileLock(f"{self._path}.lock"), self._path.open("r+b") as file:
-            end = file.seek(0, os.SEEK_END)
-            while end:  # Back to the last whole line: a crash may have cut one short.
-                start = file.seek(max(0, end - _BLOCK))
-                newline = file.read(end - start).rfind(b"\n")
-                end = start + newline + 1
-                if newline >= 0:
-                    break
-            file.seek(end)
-            fragment = file.read()
-            file.seek(end)
-            file.truncate()
-            file.write(fragment + b"\n" + line if _is_whole(fragment) else line)
-
-
-def _is_whole(fragment: bytes) -> bool:
-    """An editor may have dropped only the last newline."""
-    try:
-        return bool(json.loads(fragment))
-    except ValueError:
-        return False
+        with FileLock(f"{self._path}.lock"):
+            end_with_whole_line(self._path)
+            with self._path.open("ab") as file:
+                file.write(line)
