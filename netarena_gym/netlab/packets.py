@@ -6,6 +6,7 @@ from collections import defaultdict, deque
 from typing import NamedTuple
 
 TOKEN_BYTES = 12
+FLOWS_AT_ONCE = 64  # So many full-size packets fit in a socket's buffer.
 _NONCE_BYTES = 8
 _FULL_SIZE = 1500
 _RECENT_PORTS = 256
@@ -41,6 +42,7 @@ class Packets:
         # Fixed for the episode, so that a verdict depends on the configuration alone.
         self._size_draws = self._rng.randbytes(flows)
         self._recent_ports: defaultdict[int, deque[int]] = defaultdict(lambda: deque(maxlen=_RECENT_PORTS))
+        self._batch_ports: deque[int] = deque(maxlen=FLOWS_AT_ONCE)
         self._echo_id = self._rng.getrandbits(16)
         self.begin_round(ORDINARY)
 
@@ -52,13 +54,17 @@ class Packets:
         self._echo_sum = 0x0800 + int.from_bytes(self._echo_start) % 0xFFFF
 
     def source_port(self, flow: int) -> int:
-        """Never a recent one: its old connection-tracking entry would hide both a repair and harm."""
+        """Never one that the flow used lately: its connection-tracking entry would hide both a repair and harm.
+
+        Nor one of another flow in the batch, since only its port tells whose SYN has arrived.
+        """
         if len(self._style.source_ports) == 1:  # Only for denied flows, which get no reply and so no lasting entry.
             return self._style.source_ports[0]
         recent = self._recent_ports[flow]
-        while (port := self._rng.choice(self._style.source_ports)) in recent:
+        while (port := self._rng.choice(self._style.source_ports)) in recent or port in self._batch_ports:
             pass
         recent.append(port)
+        self._batch_ports.append(port)
         return port
 
     def other_port(self) -> int:

@@ -14,7 +14,6 @@ from netarena_gym.netlab.network import Network
 from netarena_gym.netlab.ruleset import suspicions
 from netarena_gym.netlab.scope import Scope
 
-_FLOWS_AT_ONCE = 64  # So many full-size packets fit in a socket's buffer.
 _QUEUE_PATIENCE_SECONDS = 0.5
 _MOST_FLUSHES = 4
 _MOST_TRIALS = 32
@@ -122,8 +121,8 @@ class Probe:
         for group in batches.values():
             self._forget_paths()
             for (protocol, _), batch in group.items():
-                for start in range(0, len(batch), _FLOWS_AT_ONCE):
-                    failing -= self._exchanges[protocol].holding(batch[start : start + _FLOWS_AT_ONCE])
+                for start in range(0, len(batch), packets.FLOWS_AT_ONCE):
+                    failing -= self._exchanges[protocol].holding(batch[start : start + packets.FLOWS_AT_ONCE])
         return failing
 
     def _forget_paths(self) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from netarena_gym.core.world import Budget
+from netarena_gym.netlab import packets
 from netarena_gym.netlab.lab import Lab
 from tests.routing.tasks import KINDS, failing, predicted_failing, start
 
@@ -153,3 +154,10 @@ def test_an_idle_worker_prepares_the_next_resets_namespaces(env, lab):
         time.sleep(0.05)
     assert len(prepared) > 2 * one_network
     assert load(lab, task, task.broken()) == predicted_failing(task)
+
+
+def test_no_two_flows_of_a_batch_share_a_source_port():
+    source = packets.Packets(seed=0, flows=packets.FLOWS_AT_ONCE, named_ports=set())
+    for _ in range(50):
+        source.begin_round(packets.FULL)  # It has the fewest ports.
+        assert len({source.source_port(flow) for flow in range(packets.FLOWS_AT_ONCE)}) == packets.FLOWS_AT_ONCE
