@@ -107,10 +107,11 @@ class TransformersAgent(ChatAgent):
             noise = torch.stack([torch.empty_like(scores[0]).exponential_(generator=each) for each in generators])
             return scores / self.settings.temperature - noise.log()
 
+        memories = [prompt.memory for prompt in prompts]
         for prompt in prompts if self._remembers else ():
             if _EXITING.is_set():
                 raise KeyboardInterrupt
-            read_ahead(self._model, prompt.tokens, prompt.memory)
+            read_ahead(self._model, prompt.tokens, prompt.memory, memories)
         output = self._model.generate(
             input_ids=torch.tensor(rows, device=self._model.device),
             attention_mask=torch.tensor(masks, device=self._model.device),
@@ -123,7 +124,7 @@ class TransformersAgent(ChatAgent):
             pad_token_id=filler,
             use_cache=True,
             stopping_criteria=[lambda *_, **__: _EXITING.is_set()],
-            **({"cache": as_one_batch([prompt.memory for prompt in prompts])} if self._remembers else {}),
+            **({"cache": as_one_batch(memories, width - 1)} if self._remembers else {}),
         )
         return [self._reply(prompt, row[width:].tolist()) for prompt, row in zip(prompts, output, strict=True)]
 

@@ -1,7 +1,8 @@
 """Reading each prompt's new tokens only. A turn's prompt begins with the last one's, which is most of it."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,14 +26,17 @@ def can_remember(model: Any) -> bool:
     return plain and takes_cache and not stateful and not model.generation_config.cache_implementation
 
 
-def read_ahead(model: Any, tokens: list[int], memory: Memory) -> None:
-    """Bring `memory` up to all of `tokens` but the last, which generation begins with."""
+def read_ahead(model: Any, tokens: list[int], memory: Memory, batch: Sequence[Memory]) -> None:
+    """Bring `memory` up to all of `tokens` but the last, which generation begins with.
+
+    It starts from whichever in `batch` knows the most: briefs begin alike, and a GRPO group's are the same.
+    """
     import torch
 
     wanted = tokens[:-1]
-    pairs = list(zip(memory.tokens, wanted, strict=False))
-    known = next((place for place, (old, new) in enumerate(pairs) if old != new), len(pairs))
-    layers = [(keys[:, :, :known], values[:, :, :known]) for keys, values in memory.layers] if known else []
+    source = max([memory, *batch], key=lambda each: _shared_length(each.tokens, wanted))
+    known = _shared_length(source.tokens, wanted)
+    layers = [(keys[:, :, :known], values[:, :, :known]) for keys, values in source.layers] if known else []
     if known < len(wanted):
         cache, new = _cache(layers), torch.tensor([wanted[known:]], device=model.device)
         with torch.no_grad():
@@ -41,11 +45,34 @@ def read_ahead(model: Any, tokens: list[int], memory: Memory) -> None:
     memory.tokens, memory.layers = wanted, layers
 
 
-def as_one_batch(memories: Sequence[Memory]) -> Any:
+def _shared_length(one: list[int], other: list[int]) -> int:
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((place for place, (old, new) in pairs if old != new), min(len(one), len(other)))
+
+
+@contextmanager
+def remembering(model: Any, memories: Sequence[Memory]) -> Iterator[None]:
+    """For a caller of `model.generate` that passes no cache, such as TRL. Its rows are padded on the left."""
+    generate, overridden = model.generate, "generate" in vars(model)
+
+    def generate_from_memory(input_ids: Any, attention_mask: Any, **settings: Any) -> Any:
+        for row, real, memory in zip(input_ids, attention_mask, memories, strict=True):
+            read_ahead(model, row[real.bool()].tolist(), memory, memories)
+        cache = as_one_batch(memories, input_ids.shape[1] - 1)
+        return generate(input_ids=input_ids, attention_mask=attention_mask, cache=cache, **settings)
+
+    model.generate = generate_from_memory
+    try:
+        yield
+    finally:
+        del model.generate
+        if overridden:
+            model.generate = generate
+
+
+def as_one_batch(memories: Sequence[Memory], width: int) -> Any:
     """A cache with a row for each, padded on the left as the prompts are."""
     import torch
-
-    width = max(len(memory.tokens) for memory in memories)
 
     def stacked(rows: Sequence[Any]) -> Any:
         return torch.cat([torch.nn.functional.pad(row, (0, 0, width - row.shape[2], 0)) for row in rows])

@@ -4,10 +4,12 @@ import asyncio
 import json
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import nullcontext
 from statistics import fmean
 from typing import Any, Self
 
 from netarena_gym.agents.base import require_extra
+from netarena_gym.agents.prefill import Memory, can_remember, remembering
 from netarena_gym.envs import registry
 from netarena_gym.training.attempt import Attempt
 from netarena_gym.training.transcript import Transcript
@@ -99,9 +101,9 @@ class GRPOArena:
                 f"a brief of {longest} tokens and a reply of {trainer.max_completion_length} do not fit in {context}; "
                 "raise max_tokens, or lower max_completion_length"
             )
+        memories = {transcript: Memory() for _, transcript in playing}
         while playing:
-            # The trainer's own sampler, so that its temperature and its back end apply.
-            ids, logprobs, _ = trainer._generate_single_turn([transcript.ids for _, transcript in playing], None, {}, 1)
+            ids, logprobs = _sample(trainer, {transcript: memories[transcript] for _, transcript in playing})
             replies = [
                 transcript.add_reply(ids[place], logprobs and logprobs[place])
                 for place, (_, transcript) in enumerate(playing)
@@ -117,6 +119,14 @@ class GRPOArena:
     def _new_attempt(self) -> Attempt:
         self._attempts.append(Attempt(registry.make(self._name, **self._options)))
         return self._attempts[-1]
+
+
+def _sample(trainer: Any, memories: Mapping[Transcript, Memory]) -> tuple[Any, Any]:
+    """The trainer's own sampler, so that its temperature and its back end apply. Alone, it would reread every turn."""
+    plain = can_remember(trainer.model) and not trainer.generation_config.cache_implementation
+    with remembering(trainer.model, list(memories.values())) if plain else nullcontext():
+        ids, logprobs, _ = trainer._generate_single_turn([transcript.ids for transcript in memories], None, {}, 1)
+    return ids, logprobs
 
 
 class ToolEnvironment:
