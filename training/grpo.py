@@ -7,10 +7,8 @@ import json
 from pathlib import Path
 from typing import Annotated
 
-import torch
 import typer
-from peft import LoraConfig
-from sft import EASY_ROUTING
+from sft import EASY_ROUTING, TRAINER_SETTINGS, load, lora
 from trl import GRPOConfig, GRPOTrainer
 
 from netarena_gym.training import GRPOArena, TransformersEvalCallback
@@ -25,12 +23,13 @@ def main(
     group: Annotated[int, typer.Option(help="Generations for each task.")] = 4,
     tasks_per_step: int = 1,
     learning_rate: float = 5e-5,
+    top_layers: Annotated[int, typer.Option(help="Adapt only so many layers; 0 for all.")] = 12,
     eval_every: int = 20,
     eval_episodes: int = 60,
-    reply_tokens: int = 96,
+    reply_tokens: int = 72,
+    episode_tokens: Annotated[int, typer.Option(help="A sampled episode ends at this length.")] = 1700,
 ):
     settings = json.loads(options)
-    on_gpu = torch.cuda.is_available()
     config = GRPOConfig(
         output_dir=str(out),
         max_steps=steps,
@@ -39,27 +38,20 @@ def main(
         gradient_accumulation_steps=group * tasks_per_step,
         max_completion_length=reply_tokens,
         learning_rate=learning_rate,
-        gradient_checkpointing=on_gpu,
-        use_cpu=not on_gpu,
-        bf16=on_gpu,
         logging_steps=1,
-        save_strategy="no",
-        report_to="none",
+        **TRAINER_SETTINGS,
     )
-    with GRPOArena(env, **settings) as arena:
+    with GRPOArena(env, max_tokens=episode_tokens, **settings) as arena:
         trainer = GRPOTrainer(
-            model,
+            load(model),
             args=config,
             train_dataset=arena.dataset(steps * tasks_per_step, seed=1_000_000),  # Not the demonstrations' tasks.
             rollout_func=arena.rollout_func,
             reward_funcs=arena.reward_funcs,
-            peft_config=LoraConfig(r=16, lora_alpha=32, target_modules="all-linear"),
+            peft_config=lora(model, top_layers, rank=16),
         )
-        trainer.add_callback(
-            TransformersEvalCallback(
-                trainer, env, every=eval_every, episodes=eval_episodes, max_tokens=reply_tokens, **settings
-            )
-        )
+        schedule = {"every": eval_every, "episodes": eval_episodes, "max_tokens": reply_tokens, "workers": 16}
+        trainer.add_callback(TransformersEvalCallback(trainer, env, **schedule, **settings))
         trainer.train()
     trainer.save_state()
     trainer.save_model()

@@ -48,10 +48,8 @@ def make_env(options):
     return Monitor(NumericRouting(gym.make("NetArena/RoutingMisconfig-v0", **options)))
 
 
-def train(out, options, *, minutes, steps, envs, eval_every, eval_episodes, seed):
-    """Returns the last model, and the test figures along the way."""
+def train(options, *, steps, envs, seed, callbacks=()):
     torch.set_num_threads(1)  # The emulators need the cores more than this small network does.
-    evaluation = SB3EvalCallback(out / "best", every=eval_every, episodes=eval_episodes, **options)
     vector = SubprocVecEnv([functools.partial(make_env, options)] * envs)
     try:
         model = MaskablePPO(
@@ -60,16 +58,17 @@ def train(out, options, *, minutes, steps, envs, eval_every, eval_episodes, seed
             n_steps=max(2, min(256, steps) // envs),
             batch_size=64,
             learning_rate=1e-3,
-            gamma=0.9,
+            gamma=0.85,
+            gae_lambda=0.85,
             ent_coef=0.01,
             policy_kwargs={"net_arch": [128, 128], "activation_fn": torch.nn.ReLU},
             seed=seed,
             device="cpu",
         )
-        model.learn(steps, callback=[evaluation, Deadline(minutes)])
+        model.learn(steps, callback=list(callbacks))
     finally:
         vector.close()
-    return model, evaluation.history
+    return model
 
 
 def main(
@@ -83,10 +82,10 @@ def main(
     seed: int = 0,
 ):
     options = {"level": level, "kinds": KINDS}
-    schedule = {"eval_every": eval_every, "eval_episodes": eval_episodes}
-    model, curve = train(out, options, minutes=minutes, steps=steps, envs=envs, seed=seed, **schedule)
+    evaluation = SB3EvalCallback(out / "best", every=eval_every, episodes=eval_episodes, **options)
+    model = train(options, steps=steps, envs=envs, seed=seed, callbacks=[evaluation, Deadline(minutes)])
     model.save(out / "last.zip")
-    baseline = SB3EvalCallback(out, every=1, episodes=eval_episodes, **options).score(MaskedRandom())
+    curve, baseline = evaluation.history, evaluation.score(MaskedRandom())
     (out / "curve.json").write_text(json.dumps({"masked_random": baseline, "curve": curve}, indent=2))
     for name, figures in [("masked random", baseline), *((f"step {point['step']}", point) for point in curve)]:
         rate, low, high = (figures[f"safe_success_rate{part}"] for part in ("", "_low", "_high"))

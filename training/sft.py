@@ -8,11 +8,13 @@ import torch
 import typer
 from datasets import load_dataset
 from peft import LoraConfig
-from transformers import AutoConfig, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from trl import SFTConfig, SFTTrainer
 
 from netarena_gym.evaluation import evaluate, export
 from netarena_gym.training import TransformersEvalCallback
+
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 # Small networks and six kinds of three families keep episodes short enough for a CPU.
 EASY_ROUTING = {
@@ -27,63 +29,85 @@ EASY_ROUTING = {
     ],
 }
 
+ON_GPU = torch.cuda.is_available()
+TRAINER_SETTINGS = {
+    "use_cpu": not ON_GPU,
+    "bf16": ON_GPU,
+    "activation_checkpointing": ON_GPU,
+    "save_strategy": "no",
+    "report_to": "none",
+}
 
-def main(
-    out: Path = Path("runs/sft"),
-    model: str = "HuggingFaceTB/SmolLM2-135M-Instruct",
-    env: str = "routing",
-    options: Annotated[str, typer.Option(help="The environment's, as JSON.")] = json.dumps(EASY_ROUTING),
-    demonstrations: int = 400,
-    batch_size: int = 1,
-    accumulate: int = 2,
-    learning_rate: float = 1e-3,
-    top_layers: Annotated[int, typer.Option(help="Adapt only so many layers; 0 for all.")] = 10,
-    eval_every: int = 100,
-    eval_episodes: int = 60,
-    reply_tokens: int = 96,
-):
-    settings = json.loads(options)
-    evaluate(env, "oracle", out=out / "oracle", episodes=demonstrations, options={**settings, "split": "train"})
-    tokenizer = AutoTokenizer.from_pretrained(model)
-    exported = export(out / "oracle", out / "data.jsonl", tokenizer=tokenizer)
 
+def load(model):
+    return AutoModelForCausalLM.from_pretrained(model, dtype=torch.bfloat16 if ON_GPU else torch.float32)
+
+
+def lora(model, top_layers, rank):
+    """Layers below the adapted ones need no backward pass, which is most of the cost."""
     layers = range(AutoConfig.from_pretrained(model).num_hidden_layers)
-    on_gpu = torch.cuda.is_available()
-    trainer = SFTTrainer(
-        model,
+    return LoraConfig(
+        r=rank,
+        lora_alpha=2 * rank,
+        target_modules=["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"],
+        layers_to_transform=list(layers[-top_layers:]),
+    )
+
+
+def demonstrate(out, env, options, episodes):
+    evaluate(env, "oracle", out=out, episodes=episodes, options={**options, "split": "train"})
+    return out
+
+
+def make_trainer(out, model, runs, *, top_layers=12, batch_size=1, learning_rate=5e-4):
+    tokenizer = AutoTokenizer.from_pretrained(model)
+    exported = export(runs, out / "data.jsonl", tokenizer=tokenizer)
+    return SFTTrainer(
+        load(model),
         args=SFTConfig(
             output_dir=str(out),
             assistant_only_loss=True,
             max_length=exported.longest,  # TRL's default of 1,024 would cut off the repairs.
             num_train_epochs=1,
             per_device_train_batch_size=batch_size,
-            gradient_accumulation_steps=accumulate,
             learning_rate=learning_rate,
-            gradient_checkpointing=on_gpu,
-            use_cpu=not on_gpu,
-            bf16=on_gpu,
+            warmup_steps=0.02,
+            adam_beta2=0.99,
             logging_steps=10,
-            save_strategy="no",
-            report_to="none",
+            **TRAINER_SETTINGS,
         ),
         train_dataset=load_dataset("json", data_files=str(out / "data.jsonl"), split="train"),
         processing_class=tokenizer,
-        peft_config=LoraConfig(
-            r=32,
-            lora_alpha=64,
-            target_modules=["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"],
-            layers_to_transform=list(layers[-top_layers:]),
-        ),
+        peft_config=lora(model, top_layers, rank=32),
     )
-    trainer.add_callback(
-        TransformersEvalCallback(
-            trainer, env, every=eval_every, episodes=eval_episodes, max_tokens=reply_tokens, **settings
-        )
-    )
+
+
+def train_and_save(trainer, out):
     trainer.train()
     trainer.save_state()
     trainer.model.merge_and_unload().save_pretrained(out / "model")
-    tokenizer.save_pretrained(out / "model")
+    trainer.processing_class.save_pretrained(out / "model")
+
+
+def main(
+    out: Path = Path("runs/sft"),
+    model: str = SMALL_MODEL,
+    env: str = "routing",
+    options: Annotated[str, typer.Option(help="The environment's, as JSON.")] = json.dumps(EASY_ROUTING),
+    demonstrations: int = 400,
+    batch_size: int = 1,
+    learning_rate: float = 5e-4,
+    top_layers: Annotated[int, typer.Option(help="Adapt only so many layers; 0 for all.")] = 12,
+    eval_every: int = 200,
+    eval_episodes: int = 60,
+    reply_tokens: int = 72,
+):
+    settings = json.loads(options)
+    runs = [demonstrate(out / "oracle", env, settings, demonstrations)]
+    trainer = make_trainer(out, model, runs, top_layers=top_layers, batch_size=batch_size, learning_rate=learning_rate)
+    schedule = {"every": eval_every, "episodes": eval_episodes, "max_tokens": reply_tokens, "workers": 16}
+    trainer.add_callback(TransformersEvalCallback(trainer, env, **schedule, **settings))
+    train_and_save(trainer, out)
 
 
 if __name__ == "__main__":

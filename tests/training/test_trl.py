@@ -1,16 +1,14 @@
 """TRL's real trainers, with a tiny model. To give episodes content, some tests dictate what the model samples."""
 
-import importlib
 import json
 import os
 import signal
 import threading
-from pathlib import Path
 
 import pytest
 import torch
 from datasets import load_dataset
-from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
+from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import get_json_schema
 from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
 from trl.chat_template_utils import qwen2_5_chat_template
@@ -19,7 +17,6 @@ from netarena_gym.evaluation import evaluate, export, read_episodes
 from netarena_gym.training import GRPOArena, TransformersEvalCallback
 from netarena_gym.training.attempt import Attempt
 from netarena_gym.wrappers.tools import TOOL
-from tests.support.model_servers import SMALL_MODEL
 from tests.support.processes import descendants, survivors
 
 os.environ["TRL_EXPERIMENTAL_SILENCE"] = "1"
@@ -30,31 +27,10 @@ ON_CPU = {
     "report_to": "none",
     "save_strategy": "no",
     "logging_steps": 1,
-    "gradient_checkpointing": False,
+    "activation_checkpointing": False,
     "disable_tqdm": True,
 }
 REPAIR = "r0: sysctl -w net.ipv4.ip_forward=1"
-
-
-@pytest.fixture(scope="module")
-def tiny(tmp_path_factory):
-    """A folder with a random model, and a small tokenizer with a real chat template."""
-    torch.set_num_threads(1)
-    folder = tmp_path_factory.mktemp("tiny")
-    text = [card.read_text() for card in sorted(Path(__file__).parents[2].glob("envs/*.md"))]
-    tokenizer = AutoTokenizer.from_pretrained(SMALL_MODEL).train_new_from_iterator(text, vocab_size=1500)
-    tokenizer.save_pretrained(folder)
-    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1}
-    config = LlamaConfig(
-        vocab_size=len(tokenizer),
-        max_position_embeddings=8192,
-        attention_dropout=0.1,
-        eos_token_id=tokenizer.eos_token_id,
-        **sizes,
-    )
-    torch.manual_seed(0)
-    LlamaForCausalLM(config).save_pretrained(folder)
-    return str(folder)
 
 
 @pytest.fixture(autouse=True)
@@ -232,11 +208,23 @@ def test_export_reports_what_a_length_would_cut(tiny, demonstrations, tmp_path):
         export(demonstrations, tmp_path / "data.jsonl", tokenizer=tiny, tool_calls=True)
 
 
-def test_the_recipes_run_one_after_the_other(tiny, tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "training")
-    brief = {"options": json.dumps({**TINY_NETWORK, "max_steps": 4}), "eval_episodes": 1, "reply_tokens": 3}
-    importlib.import_module("sft").main(tmp_path / "sft", tiny, demonstrations=2, **brief)
-    importlib.import_module("grpo").main(tmp_path / "grpo", str(tmp_path / "sft/model"), steps=1, group=2, **brief)
-    for recipe in ("sft", "grpo"):
-        history = json.loads((tmp_path / recipe / "trainer_state.json").read_text())["log_history"]
-        assert [line["step"] for line in history if "eval_netarena/safe_success_rate" in line] == [0, 1]
+def test_remembering_earlier_turns_changes_no_sample(tiny, tmp_path, monkeypatch):
+    def rollouts():
+        read = []
+        model = AutoModelForCausalLM.from_pretrained(tiny, attention_dropout=0.0)
+        model.get_input_embeddings().register_forward_hook(lambda _, ids, __: read.append(ids[0].numel()))
+        with GRPOArena("routing", max_steps=3, **TINY_NETWORK) as arena:
+            config = GRPOConfig(str(tmp_path), num_generations=2, max_completion_length=4, **ON_CPU)
+            config.generation_kwargs = {"do_sample": False}  # A random model's samples would hide a wrong cache.
+            hooks = {"reward_funcs": arena.reward_funcs, "rollout_func": arena.rollout_func}
+            trainer = GRPOTrainer(model, args=config, train_dataset=arena.dataset(4), **hooks)
+            scores = []
+            model.lm_head.register_forward_hook(lambda *call: scores.extend(call[2][1:, -1]))  # Not one read ahead.
+            played = arena.rollout_func([row["prompt"] for row in arena.dataset(2) for _ in range(2)], trainer)
+        assert "generate" not in vars(model)
+        return played["completion_ids"], torch.stack(scores), sum(read)
+
+    ids, scores, read = rollouts()
+    monkeypatch.setattr("netarena_gym.training.grpo.can_remember", lambda model: False)
+    plain_ids, plain_scores, plain_read = rollouts()
+    assert ids == plain_ids and torch.allclose(scores, plain_scores, atol=1e-6) and read < plain_read / 4
