@@ -10,13 +10,14 @@ from collections.abc import Iterator, Sequence
 
 from netarena_gym.core.limits import ACTION_COMMANDS
 from netarena_gym.envs.routing.repair import addition, repair
-from netarena_gym.envs.routing.task import Edit, RoutingTask, Stage
+from netarena_gym.envs.routing.task import Edit, RoutingTask
 from netarena_gym.netlab.addresses import covers
 from netarena_gym.netlab.firewall import FirewallRule
 from netarena_gym.netlab.flows import Flow
 from netarena_gym.netlab.prediction import Prediction
 from netarena_gym.netlab.settings import SHOW_LINKS
 from netarena_gym.routed.cabling import OUTSIDE
+from netarena_gym.routed.excuses import Stage
 from netarena_gym.routed.intents import Directory
 from netarena_gym.routed.symptoms import node_order
 

@@ -1,7 +1,6 @@
 """A routing task: a healthy network, what it is meant to do, and the edits that break it."""
 
 from collections.abc import Iterable, Mapping
-from enum import Enum, auto
 from typing import Self
 
 from pydantic import Field, model_validator
@@ -13,18 +12,10 @@ from netarena_gym.netlab.lab import Configuration, Setting
 from netarena_gym.netlab.prediction import NodeState, Prediction
 from netarena_gym.netlab.settings import Route
 from netarena_gym.netlab.topology import Name
+from netarena_gym.routed.excuses import Stage
 from netarena_gym.routed.intents import Directory, Intent
 from netarena_gym.routed.options import MOST_NODES
 from netarena_gym.routed.task import RoutedTask, structure
-
-
-class Stage(Enum):
-    """How far the repair of one fault has come."""
-
-    PRESENT = auto()
-    TAKEN_OUT = auto()
-    """The faulty settings are gone, and the right ones are not back yet."""
-    REPAIRED = auto()
 
 
 class Edit(Frozen):

@@ -1,9 +1,11 @@
 """A routing task, running."""
 
+from collections.abc import Mapping
+
 from netarena_gym.core.world import Verdict
-from netarena_gym.envs.routing.excuses import Excuses
 from netarena_gym.envs.routing.task import RoutingTask
 from netarena_gym.netlab.flows import Flow
+from netarena_gym.routed.excuses import Excuses, Holds, Stage
 from netarena_gym.routed.world import RoutedWorld
 
 
@@ -11,8 +13,13 @@ class RoutingWorld(RoutedWorld[RoutingTask]):
     _excuses: Excuses
 
     def start(self, task: RoutingTask, flows: list[Flow]) -> Verdict:
+        def predict(stages: Mapping[int, Stage]) -> Holds:
+            network = task.predict(stages)
+            return lambda name: network.holds(self.flows[name])
+
         failing = self.lab.load(task.segments, task.broken(), flows, task.probe_seed, static=True)
-        self.look_only, self._excuses = task.look_only, Excuses(task, self.flows, failing)
+        self.look_only = task.look_only
+        self._excuses = Excuses(len(task.faults), predict, lambda: {f.name: f.allowed for f in flows}, failing)
         return Verdict(failing)
 
     def verdict(self, failing: frozenset[str]) -> Verdict:

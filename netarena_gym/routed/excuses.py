@@ -7,28 +7,47 @@ way: the prediction says that the check is lost when some unmended fault moves o
 
 import functools
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from enum import Enum, auto
 
-from netarena_gym.envs.routing.task import RoutingTask, Stage
-from netarena_gym.netlab.flows import Flow
-from netarena_gym.netlab.prediction import Prediction
 
+class Stage(Enum):
+    """How far the repair of one fault has come."""
+
+    PRESENT = auto()
+    TAKEN_OUT = auto()
+    """The faulty settings are gone, and the right ones are not back yet."""
+    REPAIRED = auto()
+
+
+Holds = Callable[[str], bool]
 _Stages = tuple[Stage, ...]
 _ADVANCES = {Stage.PRESENT: (Stage.TAKEN_OUT, Stage.REPAIRED), Stage.TAKEN_OUT: (Stage.REPAIRED,), Stage.REPAIRED: ()}
 
 
 class Excuses:
-    """Follows one episode. Nothing is predicted until a check is lost."""
+    """Follows one episode. Nothing is predicted until a check is lost.
 
-    def __init__(self, task: RoutingTask, flows: Mapping[str, Flow], failing: frozenset[str]) -> None:
-        self._task, self._flows = task, flows
+    Args:
+        predict: which checks hold with each fault, by its number, at a stage.
+        checks: those that can be predicted, each with whether it demands something (or else forbids it).
+    """
+
+    def __init__(
+        self,
+        faults: int,
+        predict: Callable[[Mapping[int, Stage]], Holds],
+        checks: Callable[[], Mapping[str, bool]],
+        failing: frozenset[str],
+    ) -> None:
+        self._faults, self._checks = range(faults), functools.cache(checks)
+        self._predict = functools.cache(lambda stages: predict(dict(enumerate(stages))))
         self._history = [failing]
-        self._predictions: dict[_Stages, Prediction] = {}
 
     def excused(self, failing: frozenset[str]) -> frozenset[str]:
         """Of the checks lost since the last call, those that are no violation."""
-        lost = failing - self._history[-1]
-        everything = set(range(len(self._task.faults)))
+        lost = {name for name in failing - self._history[-1] if name in self._checks()}
+        everything = set(self._faults)
         excusable = {name for name in lost if self._lost_in_a_repair(name, everything)}
         if excusable and (mended := {number for number in everything if self._was_mended(number)}):
             excusable = {name for name in excusable if self._lost_in_a_repair(name, everything - mended)}
@@ -36,11 +55,11 @@ class Excuses:
         return frozenset(excusable)
 
     def _lost_in_a_repair(self, name: str, unmended: set[int]) -> bool:
-        holds = functools.cache(lambda stages: self._predict(stages).holds(self._flows[name]))
+        holds = functools.cache(lambda stages: self._predict(stages)(name))
         return any(holds(before) and not holds(after) for before, after in self._repair_steps(unmended))
 
     def _repair_steps(self, unmended: set[int]) -> Iterator[tuple[_Stages, _Stages]]:
-        choices = [list(Stage) if number in unmended else [Stage.REPAIRED] for number in range(len(self._task.faults))]
+        choices = [list(Stage) if number in unmended else [Stage.REPAIRED] for number in self._faults]
         for before in itertools.product(*choices):
             for number in unmended:
                 for stage in _ADVANCES[before[number]]:
@@ -51,7 +70,7 @@ class Excuses:
         own = self._symptoms[number]
         others = set().union(*(symptoms for other, symptoms in enumerate(self._symptoms) if other != number))
         # A hole looks closed for as long as anything else stops the traffic.
-        is_hole = any(not self._flows[name].allowed for name in own)
+        is_hole = any(not self._checks()[name] for name in own)
         telling = own | others if is_hole else (own - others or own)
         gone = (failing.isdisjoint(telling) for failing in self._history)
         return any(itertools.dropwhile(bool, gone))
@@ -59,10 +78,5 @@ class Excuses:
     @functools.cached_property
     def _symptoms(self) -> list[set[str]]:
         """What each fault breaks by itself."""
-        alone = (self._task.predict({number: Stage.PRESENT}) for number in range(len(self._task.faults)))
-        return [{name for name, flow in self._flows.items() if not network.holds(flow)} for network in alone]
-
-    def _predict(self, stages: _Stages) -> Prediction:
-        if stages not in self._predictions:
-            self._predictions[stages] = self._task.predict(dict(enumerate(stages)))
-        return self._predictions[stages]
+        alone = (tuple(Stage.PRESENT if n == fault else Stage.REPAIRED for n in self._faults) for fault in self._faults)
+        return [{name for name in self._checks() if not holds(name)} for holds in map(self._predict, alone)]
