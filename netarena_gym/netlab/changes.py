@@ -25,7 +25,9 @@ class Subject(Enum):
     SYSCTL = auto()
     IFCONFIG_ADDRESS = auto()
     IFCONFIG_DETAIL = auto()
-    """A mask, a broadcast address or "up", which `ifconfig` sends in further calls after the address."""
+    """A mask or a broadcast address, which `ifconfig` sends in further calls after the address."""
+    IFCONFIG_UP = auto()
+    """That too follows an address."""
     OTHER = auto()
 
 
@@ -54,11 +56,11 @@ _SUBJECTS = {
 _MOST_BYTES = 1 << 20
 
 _SIOCSIFFLAGS, _SIOCSIFADDR, _SIOCSIFBRDADDR, _SIOCSIFNETMASK = 0x8914, 0x8916, 0x891A, 0x891C
-_IFREQ_FLAGS_OFFSET = 16
+_SIOCSIFMTU, _IFREQ_FLAGS_OFFSET = 0x8922, 16
 _TUNNEL_IOCTLS = range(0x89F1, 0x8A00)
 # SIOCADDRT, SIOCDELRT, SIOCDARP, SIOCSARP, and the SIOCSIF* and SIOC*MULTI calls of linux/sockios.h.
 _OTHER_SETTING_IOCTLS = {
-    *(0x890B, 0x890C, 0x8953, 0x8955, 0x8911, 0x8918, 0x891E, 0x8920, 0x8922, 0x8923, 0x8924, 0x8926),
+    *(0x890B, 0x890C, 0x8953, 0x8955, 0x8911, 0x8918, 0x891E, 0x8920, 0x8923, 0x8924, 0x8926),
     *(0x8931, 0x8932, 0x8934, 0x8936, 0x8937, 0x8943, 0x8971),
 }
 _NO_NEW_LINKS = "interfaces cannot be created, or moved between nodes"
@@ -70,12 +72,12 @@ def classify(call: Call) -> Change | None:
         return _ioctl(call)
     target = os.readlink(f"/proc/{call.pid}/fd/{call.descriptor}")
     if target.startswith("/proc/sys/") and not target.endswith("/route/flush"):
-        return Change(Subject.SYSCTL, target.encode() + b"=" + _payload(call))
+        return Change(Subject.SYSCTL, target.encode() + b"=" + payload(call))
     if not target.startswith("socket:"):
         return None
     with socket.socket(fileno=linux.borrow_descriptor(call.pid, call.descriptor)) as sender:
         family, protocol = sender.family, sender.proto
-    return _netlink(protocol, _payload(call)) if family == socket.AF_NETLINK else None
+    return _netlink(protocol, payload(call)) if family == socket.AF_NETLINK else None
 
 
 def _ioctl(call: Call) -> Change | None:
@@ -86,7 +88,9 @@ def _ioctl(call: Call) -> Change | None:
         return Change(Subject.IFCONFIG_ADDRESS)
     if request == _SIOCSIFFLAGS:
         flags = int.from_bytes(call.read(call.arguments[2] + _IFREQ_FLAGS_OFFSET, 2), "little")
-        return Change(Subject.IFCONFIG_DETAIL if flags & netlink.IFF_UP else Subject.LINK)
+        return Change(Subject.IFCONFIG_UP if flags & netlink.IFF_UP else Subject.LINK)
+    if request == _SIOCSIFMTU:
+        return Change(Subject.LINK)
     if request in (_SIOCSIFNETMASK, _SIOCSIFBRDADDR):
         return Change(Subject.IFCONFIG_DETAIL)
     return Change(Subject.OTHER) if request in _OTHER_SETTING_IOCTLS else None
@@ -122,7 +126,8 @@ def _rtnetlink(kind: int, flags: int, body: bytes) -> Change | None:
     return Change(_SUBJECTS.get(kind, Subject.OTHER))
 
 
-def _payload(call: Call) -> bytes:
+def payload(call: Call) -> bytes:
+    """What a held write or send is about to write."""
     _, address, size, *_ = call.arguments
     if call.name in ("sendmsg", "sendmmsg"):
         address, size = struct.unpack("16xQQ", call.read(address, 32).ljust(32, b"\0"))  # msg_iov and msg_iovlen

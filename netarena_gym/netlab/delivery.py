@@ -12,12 +12,13 @@ from collections.abc import Iterator
 from netarena_gym.sandbox import linux
 
 _PROMPT_MARKERS = 3
+_BACKLOG_COLUMN = 11
 
 
 @contextlib.contextmanager
-def on_one_cpu() -> Iterator[None]:
+def on_one_cpu(cpu: int | None = None) -> Iterator[None]:
     allowed = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {linux.current_cpu()})
+    os.sched_setaffinity(0, {linux.current_cpu() if cpu is None else cpu})
     try:
         yield
     finally:
@@ -41,6 +42,14 @@ class DeliveryBarrier:
             prompt = prompt + 1 if self._drain() == 1 else 0
             if not prompt:
                 os.sched_yield()
+
+    def wait_on_every_cpu(self) -> None:
+        """For packets that other processes have sent."""
+        with open("/proc/net/softnet_stat") as statistics:
+            queues = [line.split()[_BACKLOG_COLUMN : _BACKLOG_COLUMN + 2] for line in statistics]
+        for cpu in {int(cpu, 16) for backlog, cpu in queues if int(backlog, 16)} & os.sched_getaffinity(0):
+            with on_one_cpu(cpu):
+                self.wait()
 
     def close(self) -> None:
         self._socket.close()

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Annotated, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 from pydantic import Field
 
@@ -63,14 +63,16 @@ def _routes_by_interface(setting: Setting) -> bool:
 
 class Lab:
     service: ClassVar[str] = "netarena_gym.netlab.service:LabService"
+    files: ClassVar[Mapping[str, str]] = _FILES
 
-    def __init__(self) -> None:
+    def __init__(self, packages: Mapping[str, str] | None = None, mounts: Mapping[str, str] | None = None) -> None:
+        """`packages` are further programs, each with its Debian package, and `mounts` further files of the host."""
         require_linux()
-        programs = find_programs(_PACKAGES)
+        programs = find_programs({**_PACKAGES, **(packages or {})})
         iptables = programs.pop("xtables-nft-multi")  # Whatever the host prefers, the legacy back end is of no use.
         programs |= dict.fromkeys(_IPTABLES, iptables)
         plugins = {folder: folder for folder in ["/usr/lib/xtables"] if os.path.isdir(folder)}
-        self._worker = Worker(self.service, shell_root(programs, plugins))
+        self._worker = Worker(self.service, shell_root(programs, {**plugins, **(mounts or {})}))
         self._names: list[str] = []
 
     def load(
@@ -80,6 +82,7 @@ class Lab:
         flows: Sequence[Flow],
         seed: int,
         static: bool = False,
+        **for_the_service: Any,
     ) -> frozenset[str]:
         """Replace the network with this one, and return the names of its failing flows.
 
@@ -103,10 +106,11 @@ class Lab:
             nodes=nodes,
             segments=[{**vars(segment), "ports": _described_ports(segment)} for segment in segments],
             flows=flows,
-            files=_FILES,
+            files=self.files,
             seed=seed,
             named_ports=sorted(named_ports),
             scoped=static and not any(_routes_by_interface(each) for own in configuration.values() for each in own),
+            **for_the_service,
         )
         return self._named(failing)
 
@@ -122,5 +126,5 @@ class Lab:
     def close(self) -> None:
         self._worker.close()
 
-    def _named(self, numbers: Sequence[int]) -> frozenset[str]:
-        return frozenset(map(self._names.__getitem__, numbers))
+    def _named(self, state: Any) -> frozenset[str]:
+        return frozenset(map(self._names.__getitem__, state))

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 RTM_NEWLINK, RTM_DELLINK, RTM_GETLINK, RTM_SETLINK = 16, 17, 18, 19
-RTM_NEWADDR, RTM_NEWROUTE, RTM_NEWRULE, RTM_NEWQDISC = 20, 24, 32, 36
+RTM_NEWADDR, RTM_NEWROUTE, RTM_GETROUTE, RTM_NEWRULE, RTM_NEWQDISC = 20, 24, 26, 32, 36
 RTM_NEWNEIGH, RTM_DELNEIGH, RTM_GETNEIGH, RTM_GETQDISC, RTM_GETNEIGHTBL = 28, 29, 30, 38, 66
 NLM_F_DUMP, NLM_F_CREATE = 0x300, 0x400
 IFF_UP = 0x1
@@ -27,7 +27,7 @@ _IFLA_NUM_TX_QUEUES, _IFLA_NUM_RX_QUEUES, _IFLA_EXT_MASK, _SKIP_STATISTICS = 31,
 _IFLA_OPERSTATE, _IFLA_IFALIAS, _HELD_BACK_STATES = 16, 20, (b"\x04", b"\x05")  # Testing and dormant.
 _IFLA_INFO_KIND, _IFLA_INFO_DATA, _VETH_INFO_PEER, _IFLA_BR_MCAST_SNOOPING = 1, 2, 1, 23
 _IFA_ADDRESS, _IFA_LOCAL, _IFA_RT_PRIORITY = 1, 2, 9
-_RTA_DST, _RTA_OIF, _RTA_GATEWAY, _RTA_PRIORITY, _RTA_TABLE = 1, 4, 5, 6, 15
+_RTA_DST, _RTA_OIF, _RTA_GATEWAY, _RTA_PRIORITY, _RTA_MULTIPATH, _RTA_TABLE = 1, 4, 5, 6, 9, 15
 _FRA_DST, _FRA_SRC, _FRA_IIFNAME, _FRA_PRIORITY, _FRA_TABLE = 1, 2, 3, 6, 15
 _NDA_DST, _NDA_LLADDR, _NUD_INCOMPLETE, _NUD_NOARP, _NUD_PERMANENT = 1, 2, 0x01, 0x40, 0x80
 _NDTA_THRESH3, _NDTA_STATS = 4, 7
@@ -39,6 +39,7 @@ _TYPES = {"unicast": 1, "lookup": 1, "blackhole": 6, "unreachable": 7, "prohibit
 
 _ATTRIBUTE = struct.Struct("HH")
 _ROUTE_HEADER = struct.Struct("8BI")
+_NEXT_HOP_HEADER = struct.Struct("HBBi")
 _NEIGHBOUR_HEADER = struct.Struct("BxxxiHBB")
 _QDISC_HEADER = struct.Struct("BxxxiIII")
 
@@ -50,6 +51,13 @@ class LinkEnd(NamedTuple):
     number: int
     namespace: int
     mac: str | None = None
+
+
+class KernelRoute(NamedTuple):
+    prefix: str
+    table: int
+    protocol: int
+    gateways: list[str]
 
 
 class NeighbourTable(NamedTuple):
@@ -74,6 +82,19 @@ def messages(data: bytes) -> Iterator[tuple[int, int, bytes]]:
         length, kind, flags, _, _ = HEADER.unpack_from(data, offset)
         yield kind, flags, data[offset + HEADER.size : offset + length]
         offset += max(HEADER.size, (length + 3) & ~3)
+
+
+def read_route(body: bytes) -> KernelRoute:
+    """One of `Netlink.routes()`."""
+    _, length, _, _, table, protocol, *_ = _ROUTE_HEADER.unpack_from(body)
+    fields = dict(attributes(body[_ROUTE_HEADER.size :]))
+    hops, rest = [fields], fields.get(_RTA_MULTIPATH, b"")
+    while rest:
+        size = _NEXT_HOP_HEADER.unpack_from(rest)[0]
+        hops.append(dict(attributes(rest[_NEXT_HOP_HEADER.size : size])))
+        rest = rest[size:]
+    gateways = [socket.inet_ntoa(hop[_RTA_GATEWAY]) for hop in hops if _RTA_GATEWAY in hop]
+    return KernelRoute(f"{socket.inet_ntoa(fields.get(_RTA_DST, bytes(4)))}/{length}", table, protocol, gateways)
 
 
 def _attribute(kind: int, value: bytes | str | int) -> bytes:
@@ -167,6 +188,10 @@ class Netlink:
         body += _attribute(_RTA_GATEWAY, socket.inet_aton(via)) if via else b""
         body += _attribute(_RTA_OIF, index) if index else b""
         self._create(RTM_NEWROUTE, body)
+
+    def routes(self) -> list[bytes]:
+        """Left packed, which is enough to tell whether they have changed."""
+        return self._request(RTM_GETROUTE, NLM_F_DUMP, _ROUTE_HEADER.pack(socket.AF_INET, *bytes(8)))
 
     def add_rule(
         self, priority: int, *, source: str, destination: str, incoming: str | None, action: str, table: int

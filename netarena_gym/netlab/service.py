@@ -1,7 +1,7 @@
 """The worker's side of a `Lab`: it holds the network, the probe and the shell."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from netarena_gym.core.errors import SetupError
 from netarena_gym.netlab.changes import Subject
@@ -18,24 +18,30 @@ from netarena_gym.sandbox import linux
 from netarena_gym.sandbox.jail import Limits
 from netarena_gym.sandbox.shell import Shell
 
-_CAPABILITIES = frozenset({linux.CAP_NET_ADMIN, linux.CAP_NET_RAW, linux.CAP_NET_BIND_SERVICE})
+CAPABILITIES = frozenset({linux.CAP_NET_ADMIN, linux.CAP_NET_RAW, linux.CAP_NET_BIND_SERVICE})
 # After one of these, what a node does with a packet may depend on more than the packet.
 _END_THE_SCOPE = frozenset({Subject.ROUTING_RULE, Subject.CLASSIFIER, Subject.QDISC, Subject.SYSCTL})
 
 
 class LabService:
+    limits: ClassVar[Limits] = Limits(CAPABILITIES, hold_writes=True)
+    watch_type: ClassVar[type[ChangeWatch]] = ChangeWatch
     _network: Network
     _packets: Packets
     _probe: Probe
 
     def __init__(self) -> None:
-        self._shell = Shell(Limits(_CAPABILITIES, hold_writes=True))
+        self._shell = Shell(self.limits)
         self._home = Namespace()
         self._barrier = DeliveryBarrier()
         self._spares = Spares()
         self._loaded = False
 
-    def load(
+    def load(self, **plan: Any) -> Any:
+        self._build(**plan)
+        return self.failing()
+
+    def _build(
         self,
         nodes: Mapping[str, Any],
         segments: Sequence[Mapping[str, Any]],
@@ -44,7 +50,7 @@ class LabService:
         seed: int,
         named_ports: Sequence[tuple[str, int]],
         scoped: bool = False,
-    ) -> list[int]:
+    ) -> None:
         self._require_room_for_arp(sum(len(ports := segment["ports"]) * (len(ports) - 1) for segment in segments))
         self._shell.reset(files)
         previous = (self._probe, self._network) if self._loaded else ()
@@ -59,9 +65,9 @@ class LabService:
         self._loaded = True
         for part in previous:  # Only now: the kernel's clean-up holds the lock that building needs.
             part.close()
-        return self.failing()
 
-    def failing(self, changed: str | None = None) -> list[int]:
+    def failing(self, changed: str | None = None) -> Any:
+        """The state of the network, as the lab's `_named` takes it: here, the numbers of the failing flows."""
         return self._probe.failing(changed)
 
     def idle(self) -> bool:
@@ -71,7 +77,7 @@ class LabService:
         states = []
 
         def grade(subjects: set[Subject]) -> None:
-            if subjects & {Subject.LINK, Subject.IFCONFIG_DETAIL}:
+            if subjects & {Subject.LINK, Subject.IFCONFIG_DETAIL, Subject.IFCONFIG_UP}:
                 self._network.await_links(node)
             if Subject.QDISC in subjects:
                 self._probe.shaped_nodes.add(node)
@@ -82,7 +88,7 @@ class LabService:
                 self._probe.scope = None
             states.append(self.failing(changed=node))
 
-        watch = ChangeWatch(allowance, look_only, grade)
+        watch = self.watch_type(allowance, look_only, grade)
         network = self._network.namespaces[node].descriptor
         result = self._shell.run(script, node=node, network=network, seconds=seconds, supervisor=watch)
         watch.finish()

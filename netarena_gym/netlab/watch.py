@@ -33,7 +33,7 @@ class ChangeWatch(Supervisor):
             raise RefusedError(f"{program} cannot run a batch here; give each command on its own")
 
     def writing(self, call: Call) -> None:
-        change = classify(call)
+        change = self._classify(call)
         if change is None:
             return
         if self._look_only:
@@ -45,12 +45,8 @@ class ChangeWatch(Supervisor):
         if self._changes >= MOST_CHANGES:
             raise HaltError(f"a command makes at most {MOST_CHANGES} changes")
         if change.subject is Subject.SYSCTL:  # Each one set is a command, also by the shell's own `echo`.
-            if call.pid not in self.charged_programs:
-                self.charge()
-            self.charged_programs.discard(call.pid)
-        if self._last and self._last[0] != call.pid:
-            _await_completion(self._last[0])
-        self.finish()
+            self._charge_item(call.pid)
+        self._catch_up(call.pid)
         self._changes += 1
         self._ungraded, self._last = {change.subject}, (call.pid, change)
 
@@ -60,12 +56,28 @@ class ChangeWatch(Supervisor):
                 self._grade(self._ungraded)
             self._ungraded = set()
 
+    def _catch_up(self, pid: int) -> None:
+        """Grade the last change, before the process `pid` goes on."""
+        if self._ungraded and self._last and self._last[0] != pid:
+            _await_completion(self._last[0])
+        self.finish()
+
+    def _charge_item(self, pid: int) -> None:
+        """For one of several things that a program does. Its start has paid for the first."""
+        if pid not in self.charged_programs:
+            self.charge()
+        self.charged_programs.discard(pid)
+
+    def _classify(self, call: Call) -> Change | None:
+        return classify(call)
+
     def _continues_the_last(self, pid: int, change: Change) -> bool:
         if self._last is None or self._last[0] != pid:
             return False
         if change.subject is Subject.SYSCTL:
             return change == self._last[1]  # The kernel restarts such a write whenever its lock is busy.
-        return change.subject is Subject.IFCONFIG_DETAIL and self._last[1].subject is Subject.IFCONFIG_ADDRESS
+        follows = change.subject in (Subject.IFCONFIG_DETAIL, Subject.IFCONFIG_UP)
+        return follows and self._last[1].subject is Subject.IFCONFIG_ADDRESS
 
 
 def _await_completion(pid: int) -> None:

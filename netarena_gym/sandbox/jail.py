@@ -17,6 +17,7 @@ from typing import NoReturn
 from netarena_gym.core.errors import SetupError
 from netarena_gym.sandbox import linux, seccomp
 from netarena_gym.sandbox.channel import Channel
+from netarena_gym.sandbox.root import HOMES
 
 _MIB = 1024 * 1024
 _MOST_FILES = 512
@@ -41,6 +42,8 @@ class Limits:
     capabilities: frozenset[int] = frozenset()
     tasks: int = 48
     """Processes and threads at once, the worker's own included."""
+    daemon_tasks: int = 0
+    """The most that daemons add to those: the kernel counts them together."""
     memory_mib: int = 128
     """For each process."""
     hold_writes: bool = False
@@ -82,7 +85,7 @@ def _confine(limits: Limits) -> int:
     linux.mount("/proc/sys/net", "/proc/sys/net", flags=linux.MS_BIND)
     linux.make_read_only("/proc", recursive=False)
     for limit, value in [
-        (resource.RLIMIT_NPROC, limits.tasks),
+        (resource.RLIMIT_NPROC, limits.tasks + limits.daemon_tasks),
         (resource.RLIMIT_DATA, limits.memory_mib * _MIB),
         (resource.RLIMIT_STACK, 8 * _MIB),
         (resource.RLIMIT_NOFILE, _MOST_FILES),
@@ -94,7 +97,8 @@ def _confine(limits: Limits) -> int:
     return _filter(limits.hold_writes).load()
 
 
-def _filter(hold_writes: bool) -> seccomp.Filter:
+def common_filter() -> seccomp.Filter:
+    """What neither a command nor a daemon may do."""
     rules = seccomp.Filter(seccomp.ALLOW)
     for name in _FORBIDDEN:
         rules.add(seccomp.fail_with(errno.EPERM), name)
@@ -105,6 +109,11 @@ def _filter(hold_writes: bool) -> seccomp.Filter:
     rules.add(seccomp.fail_with(errno.EAFNOSUPPORT), "socket", seccomp.argument_matches(0, 0xFF, socket.AF_VSOCK))
     for name in _ABSENT:
         rules.add(seccomp.fail_with(errno.ENOSYS), name)
+    return rules
+
+
+def _filter(hold_writes: bool) -> seccomp.Filter:
+    rules = common_filter()
     rules.add(seccomp.HOLD, "execve")
     if hold_writes:
         for name in _WRITING:
@@ -146,11 +155,11 @@ class _Jail:
         linux.setns(self._node_mounts.get(node, self._bare_mounts), linux.CLONE_NEWNS)
         if node not in self._node_mounts:
             linux.unshare(linux.CLONE_NEWNS)
-            self._furnish()
+            self._furnish(node)
             self._node_mounts[node] = os.open("/proc/self/ns/mnt", os.O_RDONLY)
         os.chdir("/tmp")
 
-    def _furnish(self) -> None:
+    def _furnish(self, node: str) -> None:
         linux.mount("sysfs", "/sys", "sysfs", linux.MS_INERT | linux.MS_RDONLY)
         for folder in ("/tmp", "/run", "/etc"):
             linux.mount("tmpfs", folder, "tmpfs", linux.MS_INERT, _SCRATCH)
@@ -159,6 +168,12 @@ class _Jail:
             with open(path, "w") as file:
                 file.write(text)
         linux.make_read_only("/etc", recursive=False)
+        if os.path.isdir(shown := f"{HOMES}/{node}/run"):
+            for name in os.listdir(shown):
+                os.mkdir(f"/run/{name}")
+                linux.bind_read_only(f"{shown}/{name}", f"/run/{name}")
+        if os.listdir(HOMES):
+            linux.cover(HOMES)
 
 
 def _run(script: str, environment: Mapping[str, str], output: int) -> int:

@@ -4,6 +4,7 @@ import ctypes
 import os
 import struct
 
+CLONE_THREAD = 0x00010000
 CLONE_NEWNS = 0x00020000
 CLONE_NEWCGROUP = 0x02000000
 CLONE_NEWUTS = 0x04000000
@@ -24,6 +25,7 @@ MS_INERT = MS_NOSUID | MS_NODEV | MS_NOEXEC
 PR_SET_PDEATHSIG = 1
 PR_SET_DUMPABLE = 4
 PR_CAPBSET_DROP = 24
+PR_SET_TIMERSLACK = 29
 PR_SET_NO_NEW_PRIVS = 38
 
 CAP_NET_BIND_SERVICE = 10
@@ -86,6 +88,16 @@ def make_read_only(target: str, *, recursive: bool) -> None:
     flags, size = _AT_RECURSIVE * recursive, ctypes.c_size_t(len(attributes))
     result = _libc.syscall(_SYS_MOUNT_SETATTR, _AT_FDCWD, os.fsencode(target), flags, attributes, size)
     checked(result, f"mount_setattr {target}")
+
+
+def bind_read_only(source: str, target: str) -> None:
+    mount(source, target, flags=MS_BIND)
+    make_read_only(target, recursive=False)
+
+
+def cover(folder: str) -> None:
+    """Hide what is in `folder`."""
+    mount("tmpfs", folder, "tmpfs", MS_INERT | MS_RDONLY)
 
 
 def pivot_root(new_root: str) -> None:

@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 
 from netarena_gym.sandbox import linux
 
+HOMES = "/srv"
+"""Where the nodes' daemons keep their files. A command sees only `HOMES/its node/run`, as folders of its `/run`."""
+
 _STAGE = "/tmp"
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/urandom", "/dev/random")
 _LINKS = {
@@ -16,8 +19,9 @@ _LINKS = {
     "/sbin": "bin",
     "/usr/bin": "../bin",
     "/usr/sbin": "../bin",
+    "/var/run": "../run",
 }
-_MOUNT_POINTS = ("/bin", "/etc", "/proc", "/run", "/sys", "/tmp")
+_MOUNT_POINTS = ("/bin", "/etc", "/proc", "/run", "/sys", "/tmp", HOMES)
 
 
 @dataclass(frozen=True)

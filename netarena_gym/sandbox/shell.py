@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import resource
 import select
 import signal
 import socket
@@ -37,6 +38,9 @@ class Shell:
     """Make it before the worker learns any task: the jail is a fork, and keeps a copy of what the worker knew."""
 
     def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self.daemon_tasks = 0
+        """How many processes and threads the daemons have now."""
         ours, theirs = socket.socketpair()
         own_namespace = os.open("/proc/self/ns/pid", os.O_RDONLY)
         linux.unshare(linux.CLONE_NEWPID)
@@ -69,12 +73,13 @@ class Shell:
         environment: Mapping[str, str] | None = None,
     ) -> Result:
         """Run `script` on `node`, whose network namespace is the descriptor `network`. Nothing outlives the call."""
+        tasks = self._limits.tasks + min(self.daemon_tasks, self._limits.daemon_tasks)
         reading, writing = os.pipe()
         try:
             self._channel.send({"script": script, "node": node, "environment": {**_ENVIRONMENT, **(environment or {})}})
             socket.send_fds(self._channel.socket, [b"."], [network, writing])
             os.close(writing)
-            return _Run(self._jail, self._channel, self._listener, reading, supervisor).follow(seconds)
+            return _Run(self._jail, self._channel, self._listener, reading, supervisor).follow(seconds, tasks)
         except (EOFError, BrokenPipeError, ConnectionResetError):
             raise EmulatorError("the sandbox's shell has died; call reset()") from None
         finally:
@@ -93,7 +98,7 @@ class _Run:
         self._head, self._tail, self._total = b"", b"", 0
         self._start = time.monotonic()
 
-    def follow(self, seconds: float) -> Result:
+    def follow(self, seconds: float, tasks: int) -> Result:
         events = select.poll()
         control = self._channel.socket.fileno()
         for descriptor in (self._listener.descriptor, self._pipe, control):
@@ -106,7 +111,7 @@ class _Run:
             if control in ready:
                 break
             if ready.get(self._listener.descriptor, 0) & select.POLLIN and (call := self._listener.receive()):
-                self._listener.answer(call, self._decide(call))
+                self._listener.answer(call, self._decide(call, tasks))
             if self._total > _FLOOD_BYTES:
                 self._halt("too much output")
             if timed and self._elapsed() >= seconds:
@@ -121,11 +126,12 @@ class _Run:
     def _elapsed(self) -> float:
         return time.monotonic() - self._start - self._supervisor.paused_seconds
 
-    def _decide(self, call: Call) -> int:
+    def _decide(self, call: Call, tasks: int) -> int:
         if call.pid == self._jail:
             return 0
         if not self._bash:
             self._bash = call.pid
+            resource.prlimit(call.pid, resource.RLIMIT_NPROC, (tasks, tasks))
             return 0
         if self._halted:
             return errno.EPERM
