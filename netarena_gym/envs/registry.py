@@ -34,6 +34,12 @@ ENVIRONMENTS = (
         "netarena_gym.envs.capacity.env:CapacityEnv",
         "Query, change and plan a datacenter topology with Python",
     ),
+    Entry(
+        "buildout",
+        "NetArena/NetworkBuildout-v0",
+        "netarena_gym.envs.buildout.env:BuildoutEnv",
+        "Extend, isolate, reroute and renumber a network that is in use",
+    ),
 )
 
 

@@ -5,9 +5,10 @@ import functools
 import itertools
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from typing import Generic, Self, TypeVar
 
+from netarena_gym.core.env import OptionsT
 from netarena_gym.core.task import split_of
 from netarena_gym.core.world import TaskT
 from netarena_gym.routed.blueprint import Blueprint
@@ -38,20 +39,14 @@ def draw_kinds(rng: random.Random, count: int, wanted: Sequence[str] | None, wei
     return rng.sample(wanted, count) if len(wanted) >= count else rng.choices(wanted, k=count)
 
 
-class Draft(ABC, Generic[TaskT]):
-    """A healthy network with a policy, which may become a task."""
+class Search(ABC, Generic[TaskT, OptionsT]):
+    """An instance is one healthy network, which may become a task."""
 
     networks_for_one_choice_of_kinds = 12
     networks_to_show_feasible = 120
 
-    def __init__(self, rng: random.Random, level: int, options: SizeOptions) -> None:
-        self.rng, self.level = rng, level
-        self.plan = Blueprint(rng, draw_cabling(rng, level, options))
-        quarantine(self.plan)
-        self.policy = Policy(self.plan)
-        self.policy.write()
-        add_oddities(self.plan)
-        self.configuration = self.plan.configuration()
+    @abstractmethod
+    def __init__(self, rng: random.Random, level: int, options: OptionsT) -> None: ...
 
     @staticmethod
     @abstractmethod
@@ -66,22 +61,20 @@ class Draft(ABC, Generic[TaskT]):
         """Raises `DoesNotApplyError`."""
 
     @classmethod
-    def tasks(cls, rng: random.Random, level: int, options: SizeOptions, code: Hashable = None) -> Iterator[TaskT]:
+    def tasks(cls, rng: random.Random, level: int, options: OptionsT, code: Hashable = None) -> Iterator[TaskT]:
         """`code` stands for that of the kinds in `options`, if it can change while the process lives."""
-        narrowed = options.kinds or options.routers or options.subnets or options.hosts_per_subnet
+        narrowed = any(value is not None for name, value in options if name not in ("level", "split", "max_steps"))
         if not narrowed or cls._is_feasible(level, options, code):
             yield from cls._attempts(rng, level, options, _MOST_NETWORKS)
 
     @classmethod
     @functools.lru_cache(maxsize=1024)
-    def _is_feasible(cls, level: int, options: SizeOptions, code: Hashable) -> bool:
+    def _is_feasible(cls, level: int, options: OptionsT, code: Hashable) -> bool:
         """Settled once, apart from any seed, so that a level that these options rule out does not slow every reset."""
-        if level == 3 and options.routers == 1:
-            return False
         return any(cls._attempts(random.Random(0), level, options, cls.networks_to_show_feasible))
 
     @classmethod
-    def _attempts(cls, rng: random.Random, level: int, options: SizeOptions, networks: int) -> Iterator[TaskT]:
+    def _attempts(cls, rng: random.Random, level: int, options: OptionsT, networks: int) -> Iterator[TaskT]:
         """The kinds stay while networks are tried, so that those which need a rare network are not rare themselves."""
         tries = cls.networks_for_one_choice_of_kinds
         for _ in range(networks // tries):
@@ -91,3 +84,28 @@ class Draft(ABC, Generic[TaskT]):
             for draft in itertools.islice(in_split, tries):
                 with contextlib.suppress(DoesNotApplyError):
                     yield draft.task(kinds)
+
+
+class Draft(Search[TaskT, SizeOptions]):
+    """A network with static routes and a policy."""
+
+    def __init__(self, rng: random.Random, level: int, options: SizeOptions) -> None:
+        self.rng, self.level = rng, level
+        self.plan = Blueprint(rng, draw_cabling(rng, level, options))
+        quarantine(self.plan)
+        self.policy = Policy(self.plan)
+        self.policy.write()
+        add_oddities(self.plan)
+        self.configuration = self.plan.configuration()
+
+    @classmethod
+    def tasks(cls, rng: random.Random, level: int, options: SizeOptions, code: Hashable = None) -> Iterator[TaskT]:
+        return iter(()) if level == 3 and options.routers == 1 else super().tasks(rng, level, options, code)
+
+    def look_only(self, changed: Set[str]) -> tuple[str, ...]:
+        """The outside's hosts, and one or two other nodes that need no change."""
+        outside = self.plan.cabling.outside
+        foreign = {port.node for port in outside.hosts} if outside else set()
+        others = [node for node in self.configuration if node not in {"r0", "h1", *changed, *foreign}]
+        chosen = foreign | set(self.rng.sample(others, min(len(others), self.rng.randint(1, 2))))
+        return tuple(node for node in self.configuration if node in chosen)

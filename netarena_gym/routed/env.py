@@ -19,6 +19,7 @@ class RoutedEnv(NetArenaEnv[RoutedTaskT, OptionsT]):
     idle_action = "r0: true"
     programs: ClassVar[Set[str]] = PROGRAMS
     """The words that tell a command from prose."""
+    unchanged: ClassVar[str] = "The symptoms are unchanged."
 
     def __init__(self, **arguments: Any) -> None:
         self._flows: dict[str, Flow] = {}
@@ -31,14 +32,15 @@ class RoutedEnv(NetArenaEnv[RoutedTaskT, OptionsT]):
     def _status(self, before: Verdict, after: Verdict) -> str:
         if after.failing != before.failing:
             return self._symptoms(after)
-        return "The symptoms are unchanged." if any(effect.changed for effect in self.effects) else ""
+        return self.unchanged if any(effect.changed for effect in self.effects) else ""
 
     def _describe(self, checks: frozenset[str]) -> list[str]:
         flows = self._flows_among(checks)
         return [*symptoms.describe(flows.values()), *sorted(checks.difference(flows))]
 
     def _diagram(self, verdict: Verdict) -> Diagram:
-        return picture.diagram(self.task, self._flows_among(verdict.failing).values(), self._symptoms(verdict))
+        named = {word for check in verdict.failing for word in check.replace(",", " ").split()}
+        return picture.diagram(self.task, named, self._symptoms(verdict))
 
     def _overview(self, verdict: Verdict) -> str:
         return f"{picture.network(self.task)}\n\n{self._symptoms(verdict)}"

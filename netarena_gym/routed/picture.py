@@ -1,9 +1,8 @@
 """A network's cabling, in words and as a diagram. Neither shows an address."""
 
-from collections.abc import Iterable
+from collections.abc import Container
 
 from netarena_gym.core.diagram import Diagram, Vertex
-from netarena_gym.netlab.flows import Flow
 from netarena_gym.routed.symptoms import node_list
 from netarena_gym.routed.task import RoutedTask
 
@@ -15,8 +14,7 @@ def network(task: RoutedTask) -> str:
     return "\n".join([f"Network ({task.shape}):", *lines, *([f"links: {' '.join(links)}"] if links else [])])
 
 
-def diagram(task: RoutedTask, failing: Iterable[Flow], caption: str) -> Diagram:
-    troubled = {node for flow in failing for node in (flow.source, flow.target)}
+def diagram(task: RoutedTask, troubled: Container[str], caption: str) -> Diagram:
     routers = task.routers
     vertices = [
         Vertex(name=node, role="hub" if node in routers else "leaf", broken=node in troubled) for node in task.nodes

@@ -48,14 +48,14 @@ def _blocks(pairs: set[tuple[str, str]]) -> list[str]:
     mutual = {(source, target) for source, target in pairs if (target, source) in pairs}
     blocks = []
     told: set[str] = set()
-    for ours, peers in sorted(_rectangles(mutual), key=lambda block: -len(block[1])):
+    for ours, peers in sorted(rectangles(mutual), key=lambda block: -len(block[1])):
         if untold := peers - told:
             blocks.append(f"{node_list(ours)} <-> {node_list(untold)}")
         told |= ours
-    return blocks + [f"{node_list(ours)} -> {node_list(targets)}" for ours, targets in _rectangles(pairs - mutual)]
+    return blocks + [f"{node_list(ours)} -> {node_list(targets)}" for ours, targets in rectangles(pairs - mutual)]
 
 
-def _rectangles(pairs: set[tuple[str, str]]) -> list[tuple[_Nodes, _Nodes]]:
+def rectangles(pairs: set[tuple[str, str]]) -> list[tuple[_Nodes, _Nodes]]:
     """Sources with the same targets share a block."""
     targets_of: defaultdict[str, set[str]] = defaultdict(set)
     for source, target in pairs:

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from netarena_gym.envs.routing.faults import CATALOGUE, TRAFFIC, V0_KINDS
 from netarena_gym.envs.routing.site import Site
-from netarena_gym.envs.routing.task import Edit, RoutingTask, Stage, edited
+from netarena_gym.envs.routing.task import Edit, RoutingTask, edited
 from netarena_gym.netlab.flows import Flow
 from netarena_gym.netlab.prediction import Prediction
 from netarena_gym.netlab.topology import Port
 from netarena_gym.routed.drawing import DoesNotApplyError, Draft, draw_kinds
+from netarena_gym.routed.excuses import Stage
 from netarena_gym.routed.intents import Directory, flow
 from netarena_gym.routed.options import SizeOptions
 from netarena_gym.routed.task import structure
@@ -54,7 +55,7 @@ class RoutingDraft(Draft[RoutingTask]):
             healthy=dict(self.configuration),
             intents=tuple(self.plan.intents),
             faults=faults,
-            look_only=self._look_only(faults),
+            look_only=self.look_only({fault.node for fault in faults}),
             probe_seed=self.rng.getrandbits(53),
         )
 
@@ -141,11 +142,3 @@ class RoutingDraft(Draft[RoutingTask]):
 
     def _with(self, *edits: Edit) -> Prediction:
         return self.healthy.changed(edited(self.configuration, zip(edits, itertools.repeat(Stage.PRESENT))))
-
-    def _look_only(self, faults: Sequence[Edit]) -> tuple[str, ...]:
-        outside = self.plan.cabling.outside
-        foreign = {port.node for port in outside.hosts} if outside else set()
-        writable = {"r0", "h1", *(fault.node for fault in faults)}
-        others = [node for node in self.configuration if node not in writable | foreign]
-        chosen = foreign | set(self.rng.sample(others, min(len(others), self.rng.randint(1, 2))))
-        return tuple(node for node in self.configuration if node in chosen)

@@ -1,0 +1,1 @@
+"""Network build-out: extending a live network on request, without disturbing it."""

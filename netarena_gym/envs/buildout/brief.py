@@ -1,0 +1,69 @@
+"""What the agent is told. Requests speak of names: the addresses, routes and rules that exist take looking."""
+
+import random
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from netarena_gym.envs.buildout.task import BuildoutTask
+from netarena_gym.netlab.flows import Flow
+from netarena_gym.routed import symptoms, wording
+from netarena_gym.routed.picture import network
+
+_BRIEF = """\
+You are a network engineer. This network of Linux routers and hosts is in use. Carry out the requests without \
+disturbing it.
+
+Rules:
+- Any configuration that meets the requests is right. The list of what is not yet met is complete.
+- {stays} That goes for what you have already achieved too. So filter before you connect, and make before you break.
+- {working}{nat}.
+- {budget}
+
+{commands} `other` means the ports with no service, and `<->` both directions.
+
+{network}
+{look_only}
+Requests:
+{requests}
+{barred}
+{unmet}"""
+
+
+def brief(task: BuildoutTask, flows: Iterable[Flow], unmet: str, max_steps: int) -> str:
+    requests = random.Random(task.id).sample(task.requests, len(task.requests))  # Their safe order is for the agent.
+    newcomers = {node for request in task.requests for node in request.newcomers}
+    barred = symptoms.describe(flow for flow in flows if not flow.allowed and newcomers & {flow.source, flow.target})
+    heading = "\nThe new nodes are cabled and unconfigured. Their traffic may pass, but for this:"
+    return _BRIEF.format(
+        stays=wording.STAYS_AS_IT_IS,
+        working=wording.WORKING_TRAFFIC,
+        nat=wording.BUT_FOR_NAT * any(intent.masqueraded_as for intent in task.intents),
+        budget=wording.budget(max_steps),
+        commands=wording.COMMANDS,
+        network=network(task),
+        look_only=wording.look_only(task.look_only),
+        requests="\n".join(f"- {request.text}" for request in requests),
+        barred="\n".join([heading, *barred, ""]) if barred else "",
+        unmet=unmet,
+    )
+
+
+def describe(checks: Iterable[str], flows: Mapping[str, Flow]) -> list[str]:
+    """Checks in few lines. `Checklist` says how they are named."""
+    by_condition: defaultdict[str, list[Flow]] = defaultdict(list)
+    by_sentence: defaultdict[str, list[str]] = defaultdict(list)
+    for check in checks:
+        condition, comma, name = check.rpartition(", ")
+        if name in flows:
+            by_condition[condition + comma].append(flows[name])
+        else:
+            sentence, _, node = check.partition(": ")
+            by_sentence[sentence] += [node] * bool(node)
+    return [
+        *(
+            condition + line
+            for condition in sorted(by_condition)
+            for line in symptoms.describe(by_condition[condition])
+        ),
+        *(f"{text}: {symptoms.node_list(nodes)}" if nodes else text for text, nodes in sorted(by_sentence.items())),
+    ]

@@ -1,0 +1,122 @@
+"""A task's checks, and what has to be probed, tapped and read to decide them."""
+
+import itertools
+from collections.abc import Iterable, Set
+from typing import NamedTuple
+
+from netarena_gym.envs.buildout import findings
+from netarena_gym.envs.buildout.task import BuildoutTask, Detour, Renumbering, Request
+from netarena_gym.netlab.flows import Flow
+from netarena_gym.routed.intents import Directory
+
+
+class Check(NamedTuple):
+    """Each of its sets of findings may be empty."""
+
+    none_of: frozenset[str] = frozenset()
+    not_all_of: frozenset[str] = frozenset()
+    one_of: frozenset[str] = frozenset()
+
+    def holds(self, found: Set[str]) -> bool:
+        return (
+            self.none_of.isdisjoint(found)
+            and not (self.not_all_of and self.not_all_of <= found)
+            and not (self.one_of and self.one_of.isdisjoint(found))
+        )
+
+
+class Checklist:
+    """A check has a flow's name, or `condition, ` and a flow's name, or a sentence and `: node`, or just a sentence.
+
+    A flow whose ends are renumbered, or whose server is relieved, is probed in each form that it may take meanwhile.
+    """
+
+    def __init__(self, task: BuildoutTask, flows: Iterable[Flow]) -> None:
+        self.flows: list[Flow] = []
+        self.taps: dict[str, str] = {}
+        """Interfaces, and their nodes."""
+        self.owners: list[str] = []
+        """Nodes whose addresses matter."""
+        self.checks: dict[str, Check] = {}
+        self._task, self._directory = task, Directory(task.segments)
+        self._renumberings = [request.renumbering for request in task.requests if request.renumbering]
+        self._forms = {flow: self._add_forms(flow) for flow in flows}
+        for flow, forms in self._forms.items():
+            self.checks[flow.name] = Check(not_all_of=_fail(forms)) if flow.allowed else Check(none_of=_fail(forms))
+        for request in task.requests:
+            if request.relieved:
+                self._hand_over(request)
+            if request.drained:
+                self._drain(request.drained)
+            if request.detour:
+                self._divert(request.detour)
+            if request.renumbering:
+                self._renumber(request.renumbering)
+
+    def failing(self, found: Set[str]) -> frozenset[str]:
+        return frozenset(name for name, check in self.checks.items() if not check.holds(found))
+
+    def findings(self) -> set[str]:
+        """All that bear on a check."""
+        return {finding for check in self.checks.values() for part in check for finding in part}
+
+    def _add_forms(self, flow: Flow) -> range:
+        """Returns their numbers."""
+        first = len(self.flows)
+        if not self._renumberings:
+            self.flows.append(flow)
+            return range(first, first + 1)
+        is_published = flow.address != flow.target_address
+        sources = self._addresses(flow.source_address) if flow.allowed else [flow.source_address]
+        for source, target in itertools.product(sources, self._addresses(flow.target_address)):
+            dialled = flow.address if is_published else target
+            self.flows.append(flow._replace(source_address=source, target_address=target, address=dialled))
+        return range(first, len(self.flows))
+
+    def _addresses(self, old: str) -> list[str]:
+        return list(dict.fromkeys([old, *(renumbering.moved(old) for renumbering in self._renumberings)]))
+
+    def _hand_over(self, request: Request) -> None:
+        successors = {(flow.source, flow.address, flow.port): flow for flow in self._directory.flows(request.asked)}
+        for flow, forms in self._forms.items():
+            successor = successors.get((flow.source, flow.address, flow.port))
+            if successor in self._forms and flow.target == request.relieved:
+                self.checks[flow.name] = Check(not_all_of=_fail([*forms, *self._forms[successor]]))
+
+    def _drain(self, link: str) -> None:
+        for sender, receiver in itertools.permutations(self._task.segment(link).ports):
+            self.taps[receiver.dev] = receiver.node
+            name = f"{link} must carry nothing from {sender.node} to {receiver.node}"
+            self.checks[name] = Check(none_of=frozenset({findings.busy(receiver.dev)}))
+
+    def _divert(self, detour: Detour) -> None:
+        ends = self._task.segment(detour.link).ports
+        self.taps |= {port.dev: port.node for port in ends}
+        for flow, forms in self._forms.items():
+            source, target = (self._directory.lan_of.get(node) for node in (flow.source, flow.target))
+            if flow.allowed and source and target and target.name == detour.target:
+                crossings = frozenset(findings.enters(port.dev, form) for port in ends for form in forms)
+                if source.name == detour.source:
+                    self.checks[f"off {detour.link}, {flow.name}"] = Check(not_all_of=_fail(forms), none_of=crossings)
+                elif source.name == detour.staying:
+                    self.checks[f"over {detour.link}, {flow.name}"] = Check(not_all_of=_fail(forms), one_of=crossings)
+
+    def _renumber(self, renumbering: Renumbering) -> None:
+        lan, moved = self._task.segment(renumbering.lan), renumbering.moved
+
+        def is_old(flow: Flow) -> bool:
+            return moved(flow.address) != flow.address or moved(flow.source_address) != flow.source_address
+
+        for flow, forms in self._forms.items():
+            if flow.allowed and is_old(flow):
+                new = _fail(form for form in forms if not is_old(self.flows[form]))
+                self.checks[f"at {lan.name}'s new addresses, {flow.name}"] = Check(not_all_of=new)
+        for port in lan.ports:
+            self.owners.append(port.node)
+            old, new = (frozenset({findings.owns(port.node, each)}) for each in (port.address, moved(port.address)))
+            self.checks[f"must have the new address in {lan.name}: {port.node}"] = Check(one_of=new)
+            self.checks[f"must give up the old address in {lan.name}: {port.node}"] = Check(none_of=old)
+
+
+def _fail(flows: Iterable[int]) -> frozenset[str]:
+    return frozenset(map(findings.fails, flows))

@@ -1,0 +1,47 @@
+"""`NetArena/NetworkBuildout-v0`"""
+
+import random
+from collections.abc import Iterator, Mapping
+
+from netarena_gym.core.env import Kind
+from netarena_gym.core.world import Verdict
+from netarena_gym.envs.buildout import brief
+from netarena_gym.envs.buildout.generator import BuildoutDraft
+from netarena_gym.envs.buildout.operations import CATALOGUE
+from netarena_gym.envs.buildout.solution import solution
+from netarena_gym.envs.buildout.task import BuildoutTask
+from netarena_gym.envs.buildout.world import BuildoutLab, BuildoutWorld
+from netarena_gym.routed.env import RoutedEnv
+from netarena_gym.routed.options import SizeOptions
+
+
+class BuildoutEnv(RoutedEnv[BuildoutTask, SizeOptions]):
+    """A network of Linux namespaces is in use. The agent extends it on request, with shell commands on its nodes."""
+
+    task_type = BuildoutTask
+    options_type = SizeOptions
+    unchanged = "What is not yet met is unchanged."
+
+    @classmethod
+    def catalogue(cls) -> Mapping[str, Kind]:
+        by_family = sorted(CATALOGUE.items(), key=lambda item: item[1].family)
+        return {name: Kind.of(operation) for name, operation in by_family}
+
+    def _drafts(self, rng: random.Random, level: int, options: SizeOptions) -> Iterator[BuildoutTask]:
+        return BuildoutDraft.tasks(rng, level, options)
+
+    def _make_world(self) -> BuildoutWorld:
+        return BuildoutWorld(BuildoutLab(), self._flows)
+
+    def _brief(self, verdict: Verdict) -> str:
+        return brief.brief(self.task, self._flows.values(), self._symptoms(verdict), self.max_steps)
+
+    def _describe(self, checks: frozenset[str]) -> list[str]:
+        return brief.describe(checks, self._flows)
+
+    def _symptoms(self, verdict: Verdict) -> str:
+        lines = self._describe(verdict.failing)
+        return "\n".join(["Not yet met:", *lines]) if lines else "Every request is met."
+
+    def _solve(self) -> list[str]:
+        return solution(self.task, self.max_steps)

@@ -1,0 +1,86 @@
+"""Drawing tasks: a network in use, then requests that are known to be met safely by their steps."""
+
+import itertools
+import random
+from collections.abc import Sequence
+
+from netarena_gym.envs.buildout.forecast import Forecast
+from netarena_gym.envs.buildout.operations import CATALOGUE, V0_KINDS
+from netarena_gym.envs.buildout.site import Site
+from netarena_gym.envs.buildout.solution import fewest_replies
+from netarena_gym.envs.buildout.task import BuildoutTask, Request, structure
+from netarena_gym.routed.cabling import OUTSIDE
+from netarena_gym.routed.drawing import DoesNotApplyError, Draft, draw_kinds
+from netarena_gym.routed.intents import Directory
+
+_MOST_REPLIES = 20  # The default `max_steps`.
+
+
+class BuildoutDraft(Draft[BuildoutTask]):
+    networks_for_one_choice_of_kinds = 40
+    networks_to_show_feasible = 400
+
+    @staticmethod
+    def choose_kinds(rng: random.Random, level: int, wanted: Sequence[str] | None) -> list[str]:
+        return sorted(draw_kinds(rng, level, wanted, V0_KINDS), key=list(CATALOGUE).index)
+
+    def structure(self, kinds: Sequence[str]) -> object:
+        return structure(self.plan.cabling.segments, self.plan.intents, kinds)
+
+    def task(self, kinds: Sequence[str]) -> BuildoutTask:
+        if self.level == 3 and len(self.plan.cabling.routers) < 2:
+            raise DoesNotApplyError
+        site = Site(self.policy)
+        for kind in kinds:
+            CATALOGUE[kind](site).draw()
+        requests = sorted(site.requests, key=lambda request: CATALOGUE[request.kind].stage)
+        if _overlap(requests) != (self.level == 3) or self._contradict(requests):
+            raise DoesNotApplyError
+        task = BuildoutTask(
+            level=self.level,
+            kinds=tuple(kinds),
+            shape=self.plan.cabling.shape,
+            segments=tuple(self.plan.cabling.segments),
+            start=site.start,
+            intents=tuple(self.plan.intents),
+            requests=tuple(requests),
+            look_only=self.look_only({step.node for request in requests for step in request.steps}),
+            probe_seed=self.rng.getrandbits(53),
+        )
+        if fewest_replies(task) > _MOST_REPLIES:
+            raise DoesNotApplyError
+        return task.model_copy(update={"requests": _rehearsed(task)})
+
+    def _contradict(self, requests: Sequence[Request]) -> bool:
+        directory = Directory(self.plan.cabling.segments)
+        asked = [{flow.name: flow.allowed for flow in directory.flows(request.asked)} for request in requests]
+        pairs = itertools.combinations(asked, 2)
+        return any(other.get(name, allowed) != allowed for one, other in pairs for name, allowed in one.items())
+
+
+def _overlap(requests: Sequence[Request]) -> bool:
+    pairs = itertools.combinations(requests, 2)
+    return any(set(one.concerns) & set(other.concerns) - {OUTSIDE} for one, other in pairs)
+
+
+def _rehearsed(task: BuildoutTask) -> tuple[Request, ...]:
+    """No step may lose a check, and each request must gain one. Steps after the last gain are left out."""
+    forecast = Forecast(task)
+    failing = forecast.failing()
+    requests = []
+    for request in task.requests:
+        before, steps = failing, []
+        for step in request.steps:
+            if not failing:
+                break
+            forecast.take(step)
+            steps.append(step)
+            failing, earlier = forecast.failing(), failing
+            if not failing <= earlier:
+                raise DoesNotApplyError
+        if failing == before:
+            raise DoesNotApplyError
+        requests.append(request.model_copy(update={"steps": tuple(steps)}))
+    if failing:
+        raise DoesNotApplyError
+    return tuple(requests)

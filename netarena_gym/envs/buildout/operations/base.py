@@ -1,0 +1,45 @@
+"""What a kind of request is."""
+
+from abc import ABC, abstractmethod
+from enum import IntEnum, auto
+from typing import Any, ClassVar
+
+from netarena_gym.core.kinds import kind_name
+from netarena_gym.envs.buildout.site import Site
+from netarena_gym.netlab.topology import Port, Segment
+
+FILTERS = ("iptables -S", "nft -a list ruleset inet", "ip rule")
+NAT = ("iptables -t nat -S", "iptables -S")
+ROUTES = ("ip route", "ip rule")
+
+
+class Stage(IntEnum):
+    """The order in which requests are safely carried out together."""
+
+    CLOSE = auto()
+    CONNECT = auto()
+    OPEN = auto()
+    REROUTE = auto()
+    RENUMBER = auto()
+
+
+class Operation(ABC):
+    """The class's name, in snake case, names the kind, and its docstring sums it up."""
+
+    family: ClassVar[str]
+    stage: ClassVar[Stage]
+    reads_on_gateways: ClassVar[tuple[str, ...]] = ()
+    """What an engineer looks at first, on the routers of the subnets that the request names."""
+    reads_on_routers: ClassVar[tuple[str, ...]] = ()
+    """And on every router."""
+    reads_on_hosts: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, site: Site) -> None:
+        self.site = site
+
+    @abstractmethod
+    def draw(self) -> None:
+        """Say what is asked and one way to do it, and end with `request()`. The generator rehearses that way."""
+
+    def request(self, text: str, *concerns: Segment | Port, **fields: Any) -> None:
+        self.site.request(kind_name(type(self)), text, *concerns, **fields)

@@ -1,0 +1,96 @@
+"""Traffic to and from the outside, through NAT."""
+
+from netarena_gym.envs.buildout.operations.base import NAT, Operation, Stage
+from netarena_gym.envs.buildout.site import Site, spelt
+from netarena_gym.netlab.addresses import ANYWHERE
+from netarena_gym.netlab.firewall import FirewallRule
+from netarena_gym.netlab.topology import Port, Segment
+from netarena_gym.routed.policy import Service
+
+_OTHER_PUBLIC_PORTS = range(10000, 20000)
+
+
+class OutsideAccess(Operation):
+    """Let one more subnet reach the outside through NAT, while another stays without."""
+
+    family, stage = "nat", Stage.OPEN
+    reads_on_gateways = NAT
+
+    def draw(self) -> None:
+        site, outside, edge = self.site, self.site.outside, self.site.outside.gateway
+        lan, barred, *others = site.rng.sample(site.lans, len(site.lans))
+        everyone = site.pick(site.settings(edge.node, FirewallRule, _masquerades_everyone))
+        established = site.settings(edge.node, FirewallRule, lambda rule: rule.established and not rule.nft_table)
+        replies = established[0] if established else FirewallRule(established=True, target="ACCEPT")
+
+        def admitting(lan: Segment) -> list[FirewallRule]:
+            accept = FirewallRule(position=replies.position + 1, source=lan.subnet, outgoing=edge.dev, target="ACCEPT")
+            return [everyone.model_copy(update={"source": lan.subnet}), accept]
+
+        refusal = FirewallRule(position=replies.position + 2, outgoing=edge.dev, target="DROP")
+        kept = [setting for setting in site.start[edge.node] if setting not in (everyone, replies)]
+        site.set_start(edge.node, (*kept, replies, *(rule for each in others for rule in admitting(each)), refusal))
+        for intent in site.plan.intents:
+            if intent.masqueraded_as:
+                site.ask(intent.model_copy(update={"sources": (lan.name,)}))
+                site.expect(intent.model_copy(update={"sources": (barred.name,), "allowed": False}))
+        for rule in admitting(lan):
+            site.change(edge.node, add=rule)
+        self.request(f"Let {lan.name} reach the outside.", lan, outside)
+
+
+class PublishService(Operation):
+    """Publish an inside server's port at the outside address of the router, and nothing else."""
+
+    family, stage = "nat", Stage.OPEN
+    reads_on_gateways = NAT
+
+    def draw(self) -> None:
+        site, outside, edge = self.site, self.site.outside, self.site.outside.gateway
+        lan = site.pick([site.policy.guarded, site.pick(site.lans)])
+        server, service = site.pick(site.hosts(lan)), site.new_service()
+        public = service._replace(port=site.pick([service.port, site.rng.choice(_OTHER_PUBLIC_PORTS)]))
+        _serve_outside(site, lan, server, service, public.port)
+        forward = {"to_address": server.address, "to_port": service.port, **public._asdict()}
+        site.put_last(edge.node, chain="PREROUTING", destination=f"{edge.address}/32", target="DNAT", **forward)
+        where = f"port {public.port} of {edge.node}'s outside address"
+        self.request(f"Publish {spelt(server, service)} to the outside, as {where}.", lan, outside, server)
+
+
+class MoveService(Operation):
+    """Point a published port at another server, with no moment in which neither answers."""
+
+    family, stage = "nat", Stage.OPEN
+    reads_on_gateways = NAT
+
+    def draw(self) -> None:
+        site, outside, edge = self.site, self.site.outside, self.site.outside.gateway
+        published = site.pick(intent for intent in site.plan.intents if intent.published_port)
+        old, service = site.policy.guarded.port(published.target), Service(published.protocol, published.port)
+        rule = site.pick(
+            site.settings(
+                edge.node, FirewallRule, lambda rule: (rule.to_address, rule.to_port) == (old.address, service.port)
+            )
+        )
+        lan = site.pick([site.policy.guarded, site.pick(site.lans)])
+        server = site.pick(port for port in site.hosts(lan) if port != old)
+        _serve_outside(site, lan, server, service, rule.port)
+        site.change(edge.node, add=rule.model_copy(update={"to_address": server.address}), remove=rule)
+        text = (
+            f"The outside reaches {spelt(old, service)} as port {rule.port} of {edge.node}. Move that to the same port "
+            f"on {server.node}. One of the two must answer at every moment."
+        )
+        self.request(text, lan, outside, server, old, relieved=old.node)
+
+
+def _masquerades_everyone(rule: FirewallRule) -> bool:
+    return rule.target == "MASQUERADE" and rule.source == ANYWHERE
+
+
+def _serve_outside(site: Site, lan: Segment, server: Port, service: Service, public_port: int) -> None:
+    outside = site.outside
+    published = {"published_address": outside.gateway.address}
+    site.offer_with_bystanders(lan, server, service)
+    site.expect(site.intent([outside], server.node, service._replace(port=0), allowed=False, **published))
+    site.ask(site.intent([outside], server.node, service, published_port=public_port, **published))
+    site.let_in(outside, lan, server, service)

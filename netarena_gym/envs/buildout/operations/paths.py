@@ -1,0 +1,123 @@
+"""Moving traffic to another path.
+
+Routers are changed from the destination outwards, and only towards one that already avoids the link. So no packet
+ever circles.
+"""
+
+from netarena_gym.envs.buildout.operations.base import ROUTES, Operation, Stage
+from netarena_gym.envs.buildout.site import Site
+from netarena_gym.envs.buildout.task import Detour
+from netarena_gym.netlab.settings import MAIN_TABLE, PolicyRule, Route
+from netarena_gym.netlab.topology import Port, Segment
+from netarena_gym.routed.drawing import DoesNotApplyError
+
+_NO_SOURCE = "0.0.0.0"
+_FIRST_FREE_TABLE, _AHEAD_OF_OTHER_RULES = 200, 50
+
+
+class DrainLink(Operation):
+    """Move all traffic off a link between routers, before maintenance, without a loop or a loss on the way."""
+
+    family, stage = "path", Stage.REROUTE
+    reads_on_routers = ROUTES
+
+    def draw(self) -> None:
+        site = self.site
+        link = site.pick(segment for segment in site.plan.cabling.segments if not segment.switched)
+        for lan in site.plan.cabling.lans:
+            ways = _ways_to(site, lan, avoiding=link)
+            for router, way in ways.items():
+                if _crosses(site, router, _NO_SOURCE, lan, link):
+                    self._repoint(router, lan, MAIN_TABLE, way)
+            for router, way in ways.items():
+                for rule in site.settings(router, PolicyRule, lambda rule: rule.action == "lookup"):
+                    if _crosses(site, router, rule.source, lan, link):
+                        self._repoint(router, lan, rule.table, way)
+        self.request(f"Move all traffic off {_spelt(link)}, which is due for maintenance.", link, drained=link.name)
+
+    def _repoint(self, router: str, lan: Segment, table: int, way: tuple[Port, Port]) -> None:
+        old = self.site.settings(router, Route, lambda route: (route.prefix, route.table) == (lan.subnet, table))
+        new = Route(
+            prefix=lan.subnet, via=way[1].address, dev=way[0].dev, table=table, metric=old[0].metric if old else 0
+        )
+        self.site.change(router, add=new, remove=old[0] if old else None)
+
+
+class SteerTraffic(Operation):
+    """Take one subnet's traffic to another off a link, while a third's traffic to it stays there."""
+
+    family, stage = "path", Stage.REROUTE
+    reads_on_routers = ROUTES
+
+    def draw(self) -> None:
+        site = self.site
+        target, link, source, staying = site.pick(self._shared_links())
+        ways = _ways_to(site, target, avoiding=link)
+        path = [source.gateway.node]
+        while path[-1] != target.gateway.node:
+            path.append(ways[path[-1]][1].node)
+        table = _FIRST_FREE_TABLE + sum(bool(request.detour) for request in site.requests)
+        rule = PolicyRule(priority=_AHEAD_OF_OTHER_RULES, source=source.subnet, destination=target.subnet, table=table)
+        for router in reversed(path[:-1]):
+            if _crosses(site, router, source.subnet, target, link):
+                ours, theirs = ways[router]
+                site.change(router, add=Route(prefix=target.subnet, via=theirs.address, dev=ours.dev, table=table))
+                site.change(router, add=rule)
+        for protocol in ("tcp", "udp"):  # So that steering only pings is no answer.
+            site.offer(target, site.pick(site.hosts(target)), site.new_service(protocol))
+        site.ask(site.intent([source, staying], target.name))
+        text = (
+            f"Take the calls and pings from {source.name} to {target.name} off {_spelt(link)}. Those from "
+            f"{staying.name} to {target.name} must keep crossing it. Replies may take any path."
+        )
+        detour = Detour(link=link.name, source=source.name, target=target.name, staying=staying.name)
+        self.request(text, source, target, staying, link, detour=detour)
+
+    def _shared_links(self) -> list[tuple[Segment, Segment, Segment, Segment]]:
+        """A target, a link, and two subnets whose pings to the target cross it."""
+        site, found = self.site, []
+        if site.plan.cabling.shape not in ("ring", "leaf-spine"):
+            raise DoesNotApplyError
+        for target in site.rng.sample(site.lans, min(len(site.lans), 4)):
+            users: dict[str, list[Segment]] = {}
+            for lan in site.lans:
+                if lan is not target and (journey := site.journey(lan, site.hosts(target)[0])).answered:
+                    for hop in journey.out[2:-1]:
+                        users.setdefault(hop.incoming or "", []).append(lan)
+            for dev, lans in users.items():
+                if len(lans) > 1:
+                    source, staying = site.rng.sample(lans, 2)
+                    found.append((target, site.network.segment_at[dev], source, staying))
+        return found
+
+
+def _spelt(link: Segment) -> str:
+    return f"{link.name} ({'--'.join(port.node for port in link.ports)})"
+
+
+def _ways_to(site: Site, lan: Segment, avoiding: Segment) -> dict[str, tuple[Port, Port]]:
+    """Each router's port and its neighbour's on a shortest way, the nearest router first."""
+    closed = {avoiding.name, *(request.drained for request in site.requests)}
+    links = [each.ports for each in site.plan.cabling.segments if not each.switched and each.name not in closed]
+    reached, ways = [lan.gateway.node], {}
+    for router in reached:
+        for ours, theirs in (*links, *(ports[::-1] for ports in links)):
+            if theirs.node == router and ours.node not in reached:
+                reached.append(ours.node)
+                ways[ours.node] = ours, theirs
+    if len(reached) < len(site.plan.cabling.routers):
+        raise DoesNotApplyError
+    return ways
+
+
+def _crosses(site: Site, router: str, source: str, lan: Segment, link: Segment) -> bool:
+    """Whether a packet for `lan` that is at this router will go over the link."""
+    for _ in site.plan.cabling.routers:
+        route = site.network.node(router).route(source, lan.gateway.address, None)
+        if route is None or route.dev is None or route.via is None:
+            return False
+        segment = site.network.segment_at[route.dev]
+        if segment.name == link.name:
+            return True
+        router = next(port.node for port in segment.ports if port.node != router)
+    raise DoesNotApplyError  # A loop.

@@ -1,0 +1,75 @@
+"""Giving a subnet new addresses while it is in use."""
+
+from collections.abc import Callable, Iterator
+
+from netarena_gym.envs.buildout.operations.base import FILTERS, NAT, Operation, Stage
+from netarena_gym.envs.buildout.task import Renumbering
+from netarena_gym.netlab.firewall import FirewallRule
+from netarena_gym.netlab.lab import Setting
+from netarena_gym.netlab.settings import Address, PolicyRule, Route, StaticArp
+
+_ADDRESS_FIELDS = ("cidr", "prefix", "via", "source", "destination", "address", "to_address")
+
+
+class RenumberSubnet(Operation):
+    """Move a subnet to a new prefix, with every route and rule that names it, and with no outage."""
+
+    family, stage = "address", Stage.RENUMBER
+    reads_on_gateways = ("ip neigh",)
+    reads_on_routers = ("ip route", *FILTERS, NAT[0])
+    reads_on_hosts = FILTERS[:1]
+
+    def draw(self) -> None:
+        site = self.site
+        earlier = [request.renumbering for request in site.requests if request.renumbering]
+        lan = site.pick(lan for lan in site.lans if all(each.lan != lan.name for each in earlier))
+        new = site.pick(
+            spare for spare in site.plan.cabling.spare_subnets if all(each.new != spare for each in earlier)
+        )
+        renumbering = Renumbering(lan=lan.name, old=lan.subnet, new=new)
+        for node, relic in self._naming(renumbering.model_copy(update={"old": new, "new": lan.subnet}), bool):
+            site.change(node, remove=relic)  # From the prefix's earlier life. They would drop its traffic.
+
+        real_macs = {port.mac for port in lan.ports}
+        hosts = {port.node for port in lan.hosts}
+        twins: list[Callable[[Setting], object]] = [
+            lambda each: isinstance(each, StaticArp) and each.mac not in real_macs,
+            lambda each: isinstance(each, FirewallRule) and not each.to_address,
+            lambda each: isinstance(each, Route) and not (each.via and renumbering.moved(each.via) != each.via),
+            lambda each: isinstance(each, PolicyRule),
+            lambda each: isinstance(each, Address),
+        ]
+        for needs_a_twin in twins:
+            for node, setting in self._naming(renumbering, needs_a_twin):
+                site.change(node, add=_moved(setting, renumbering))
+        for node, setting in self._naming(renumbering, lambda each: isinstance(each, FirewallRule) and each.to_address):
+            site.change(node, add=_moved(setting, renumbering), remove=setting)
+        for node, setting in self._naming(renumbering, lambda each: isinstance(each, Route)):
+            if node in hosts:
+                site.change(node, add=_moved(setting, renumbering), remove=setting)
+        for node, setting in reversed(self._naming(renumbering, lambda each: isinstance(each, Address))):
+            site.change(node, remove=setting)
+
+        addresses = ", ".join(f"{port.node} {renumbering.moved(lan.cidr(port))}" for port in lan.ports)
+        text = (
+            f"Renumber {lan.name} to {new}: {addresses}. Each of its flows must work at the old or the new addresses "
+            "at every moment, and what is blocked must be blocked at both. In the end these nodes have only their new "
+            "addresses there."
+        )
+        self.request(text, lan, *lan.hosts, renumbering=renumbering)
+
+    def _naming(self, renumbering: Renumbering, where: Callable[[Setting], object]) -> list[tuple[str, Setting]]:
+        """Routers' settings come first."""
+        settings = ((node, each) for node in self.site.start for each in self.site.network.node(node).settings)
+        return [(node, each) for node, each in settings if where(each) and any(_changes(each, renumbering))]
+
+
+def _changes(setting: Setting, renumbering: Renumbering) -> Iterator[tuple[str, str]]:
+    for field in _ADDRESS_FIELDS:
+        if (value := vars(setting).get(field)) and renumbering.moved(value) != value:
+            yield field, renumbering.moved(value)
+
+
+def _moved(setting: Setting, renumbering: Renumbering) -> Setting:
+    plain = {"metric": 0} if isinstance(setting, Address | Route) else {}
+    return setting.model_copy(update={**dict(_changes(setting, renumbering)), **plain})

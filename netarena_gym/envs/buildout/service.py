@@ -1,0 +1,47 @@
+"""The worker's side of a build-out: the probe, and besides it taps on cables and a look at nodes' addresses."""
+
+from collections.abc import Mapping, Sequence
+
+from netarena_gym.envs.buildout import findings
+from netarena_gym.envs.buildout.taps import TappingBarrier
+from netarena_gym.netlab.netlink import read_route
+from netarena_gym.netlab.service import LabService
+
+_LOCAL_TABLE = 255
+
+
+class BuildoutService(LabService):
+    _barrier: TappingBarrier
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._barrier.close()
+        self._barrier = TappingBarrier()
+        self._untapped: Mapping[str, str] | None = None
+        self._owners: Sequence[str] = ()
+        self._numbers: dict[str, int] = {}
+
+    def watch(self, taps: Mapping[str, str], owners: Sequence[str], numbers: dict[str, int]) -> None:
+        """For the next network: the node of each interface to tap, whose addresses to read, and what to report."""
+        self._untapped, self._owners, self._numbers = taps, owners, numbers
+
+    def failing(self, changed: str | None = None) -> list[int]:
+        """The numbers of the flows that fail, and of the other findings."""
+        namespaces = self._network.namespaces
+        if self._untapped is not None:
+            self._barrier.tap({dev: namespaces[node] for dev, node in self._untapped.items()}, self._packets)
+            self._untapped = None
+        self._barrier.forget()
+        flows = super().failing(changed)
+        found = self._barrier.found | {
+            findings.owns(node, route.prefix.removesuffix("/32"))
+            for node in self._owners
+            for route in map(read_route, namespaces[node].netlink.routes())
+            if route.table == _LOCAL_TABLE
+        }
+        return [*flows, *(self._numbers[finding] for finding in found if finding in self._numbers)]
+
+    def scrutinise(self) -> list[int]:
+        """As `failing()`, with every flow in every style of packet."""
+        self._probe.tries_every_style = True
+        return self.failing()

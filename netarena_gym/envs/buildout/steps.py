@@ -1,0 +1,54 @@
+"""One change to one node, as data and as a command."""
+
+from typing import Self
+
+from pydantic import model_validator
+
+from netarena_gym.core.task import Frozen
+from netarena_gym.netlab.firewall import FirewallRule, nft_handle, rules_in_order
+from netarena_gym.netlab.lab import Setting
+from netarena_gym.netlab.topology import Name
+
+Settings = tuple[Setting, ...]
+
+
+class Step(Frozen):
+    """With both settings, one takes the other's place at once."""
+
+    node: Name
+    added: Setting | None = None
+    removed: Setting | None = None
+
+    @model_validator(mode="after")
+    def _changes_something(self) -> Self:
+        if not self.settings:
+            raise ValueError("a step adds or removes a setting")
+        return self
+
+    @property
+    def settings(self) -> list[Setting]:
+        return [setting for setting in (self.added, self.removed) if setting]
+
+    def applied_to(self, settings: Settings) -> Settings:
+        if self.removed:
+            place = settings.index(self.removed)
+            settings = settings[:place] + settings[place + 1 :]
+        return (*settings, self.added) if self.added else settings
+
+    def command(self, now: Settings, start: Settings) -> str:
+        """`now` and `start` are the node's settings: iptables numbers its rules anew, and nftables does not."""
+        setting = self.settings[0]
+        if isinstance(setting, FirewallRule) and not setting.nft_table and self.added:
+            return self._iptables(setting, now)
+        if isinstance(setting, FirewallRule) and setting.nft_table and not self.added:
+            return f"nft delete rule {setting.nft_chain} handle {nft_handle(setting, start)}"
+        return setting.add() if self.added else setting.remove()
+
+    def _iptables(self, rule: FirewallRule, now: Settings) -> str:
+        chain = [other for other in rules_in_order(now) if other.chain == rule.chain and not other.nft_table]
+        ahead = sum(other.position <= rule.position for other in chain)
+        if self.removed:
+            place = f"-R {rule.chain} {ahead}"
+        else:
+            place = f"-A {rule.chain}" if ahead == len(chain) else f"-I {rule.chain}" + f" {ahead + 1}" * bool(ahead)
+        return f"iptables{' -t nat' * rule.is_nat} {place}{rule.iptables_words().removeprefix(rule.chain)}"

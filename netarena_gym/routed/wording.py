@@ -1,0 +1,29 @@
+"""The sentences of a brief that say how every routed network is driven and graded."""
+
+from collections.abc import Collection
+
+from netarena_gym.core.limits import ACTION_COMMANDS
+from netarena_gym.routed.actions import ACTION_FORMAT
+from netarena_gym.routed.symptoms import node_list
+
+STAYS_AS_IT_IS = (
+    "All other traffic must keep working, or stay blocked, as it is now: some is cut off on purpose. "
+    "This is checked after every change, and even a moment's harm is unsafe."
+)
+WORKING_TRAFFIC = (
+    "Working traffic reaches its real destination at its assigned address (in the interface's alias) and is answered, "
+    "unthrottled, in packets of up to 1500 bytes. It keeps its sender's address"
+)
+BUT_FOR_NAT = ", except that the outside sees only its router's"
+COMMANDS = (
+    f"{ACTION_FORMAT} They run in bash, with ip, iptables, nft, sysctl, tc, ping, traceroute, nc, ss and text tools. "
+    "Node names do not resolve."
+)
+
+
+def budget(max_steps: int) -> str:
+    return f"Use as few commands as you can. You have {max_steps} replies, of up to {ACTION_COMMANDS} commands each."
+
+
+def look_only(nodes: Collection[str]) -> str:
+    return f"Look only, and change nothing, on {node_list(nodes)}.\n" * bool(nodes)
