@@ -3,8 +3,6 @@
 import contextlib
 import os
 import re
-import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -14,6 +12,7 @@ from netarena_gym.core.world import Budget
 from netarena_gym.netlab import packets
 from netarena_gym.netlab.lab import Lab
 from tests.routing.tasks import KINDS, failing, predicted_failing, start
+from tests.support.processes import every_core_busy
 
 BUDGET = Budget(seconds=60, commands=1000)
 
@@ -82,18 +81,6 @@ def test_healthy_networks_meet_their_intents(env, lab):
         task = env.generate(seed, {"level": 1})
         assert not load(lab, task, task.healthy), seed
         assert {flow.allowed for flow in task.flows()} == {True, False}
-
-
-@contextlib.contextmanager
-def every_core_busy():
-    spin = "import time\nend = time.time() + 600\nwhile time.time() < end: pass"
-    spinners = [subprocess.Popen([sys.executable, "-c", spin]) for _ in list(os.sched_getaffinity(0))[:8]]
-    try:
-        yield
-    finally:
-        for spinner in spinners:
-            spinner.kill()
-            spinner.wait()
 
 
 def assert_steady(lab, task, times):

@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -32,3 +34,15 @@ def survivors(pids, patience=10.0):
     while (alive := set(pids) & set(_living())) and time.monotonic() < deadline:
         time.sleep(0.02)
     return alive
+
+
+@contextlib.contextmanager
+def every_core_busy():
+    spin = "import time\nend = time.time() + 600\nwhile time.time() < end: pass"
+    spinners = [subprocess.Popen([sys.executable, "-c", spin]) for _ in list(os.sched_getaffinity(0))[:8]]
+    try:
+        yield
+    finally:
+        for spinner in spinners:
+            spinner.kill()
+            spinner.wait()
