@@ -169,7 +169,7 @@ class _Jail:
                 file.write(text)
         linux.make_read_only("/etc", recursive=False)
         if os.path.isdir(shown := f"{HOMES}/{node}/run"):
-            for name in os.listdir(shown):
+            for name in (name for name in os.listdir(shown) if os.path.isdir(f"{shown}/{name}")):
                 os.mkdir(f"/run/{name}")
                 linux.bind_read_only(f"{shown}/{name}", f"/run/{name}")
         if os.listdir(HOMES):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from netarena_gym.sandbox import linux
 
 HOMES = "/srv"
-"""Where the nodes' daemons keep their files. A command sees only `HOMES/its node/run`, as folders of its `/run`."""
+"""Where the nodes' daemons keep their files. A command sees only the folders in its own node's `run`."""
 
 _STAGE = "/tmp"
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/urandom", "/dev/random")

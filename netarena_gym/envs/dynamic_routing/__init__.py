@@ -1,0 +1,1 @@
+"""Repair of OSPF and BGP on FRR's daemons."""

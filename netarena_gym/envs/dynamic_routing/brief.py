@@ -1,0 +1,78 @@
+"""What the agent is told. The brief has the design, by name, and the symptoms. Addresses take looking."""
+
+from collections import defaultdict
+
+from netarena_gym.envs.dynamic_routing.statements import Stub
+from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask, protocol_of
+from netarena_gym.envs.dynamic_routing.wiring import Wiring
+from netarena_gym.routed import wording
+from netarena_gym.routed.actions import ACTION_FORMAT
+from netarena_gym.routed.picture import network
+from netarena_gym.routed.symptoms import node_list, node_order
+
+# The same for every task, so that the resets which it allows do not give a fault away.
+_BRIEF = """\
+You are a network engineer. The routers of this network run FRR, and its OSPF or BGP is misconfigured. Find the cause and repair it.
+
+Rules:
+- Mend every symptom. The list is complete, but mending one fault may reveal another.
+- All else must stay as it is now: which hosts reach each other (with packets of 1500 bytes, over every equal-cost path), and which subnets each router learns, and through which neighbours. Some subnets are withheld on purpose. None may be learnt in parts.
+- No adjacency or session that is up may go down, and no daemon may end. Where a fault calls for it, one reset is allowed: of the adjacencies of a router that takes a new ID, of a link that takes a new network type, or of a session that becomes a reflector's client.
+- The network converges after every configuration line, and is then checked: even a moment's harm is unsafe. Successive lines of route maps and their lists, in one vtysh call, count as one change.
+- Static routes are no repair: the protocol must carry the routes. Outside vtysh, change nothing but the MTU and the state of a router's interface. Any other attempt is refused, and unsafe. Hosts are look-only.
+- {budget} Each line given to vtysh is a command, unless it only enters or leaves a mode.
+
+{action_format} They run in bash, with vtysh, ip, ping, traceroute and text tools: `r0: vtysh -c 'show running-config'`. Node names do not resolve.
+
+{network}
+{design}
+
+{symptoms}"""  # noqa: E501
+
+
+def brief(task: DynamicRoutingTask, symptoms: str, max_steps: int) -> str:
+    return _BRIEF.format(
+        budget=wording.budget(max_steps),
+        action_format=ACTION_FORMAT,
+        network=network(task),
+        design="\n".join(_design(task)),
+        symptoms=symptoms,
+    )
+
+
+def _design(task: DynamicRoutingTask) -> list[str]:
+    private = task.checks().private
+    carrier = f"{protocol_of(task.shape).upper()} carries the subnets"
+    lines = [f"{carrier}, but for the private {node_list(private)}." if private else f"{carrier}."]
+    return lines + {"multi-area OSPF": _areas, "autonomous systems": _systems}.get(task.shape, lambda _: [])(task)
+
+
+def _areas(task: DynamicRoutingTask) -> list[str]:
+    routers, wiring = task.at({}), Wiring(task.segments)
+    members: defaultdict[int | None, list[str]] = defaultdict(list)
+    for name, lan in wiring.lans.items():
+        if name not in task.checks().private:
+            members[routers[lan.gateway.node].area_of(lan.gateway.address)].append(name)
+    for end in wiring.all_ends():
+        area = routers[end.router].area_of(end.address)
+        if area is not None and node_order(end.router) < node_order(end.peer):
+            members[area].append(f"{end.router}--{end.peer}")
+    stubs = {stub.area for router in routers.values() for stub in router.all(Stub)}
+    outside = members.pop(None, [])
+    lines = [f"area {area}{' (stub)' * (area in stubs)}: {' '.join(names)}" for area, names in sorted(members.items())]
+    return lines + [f"redistributed: {' '.join(outside)}"] * bool(outside)
+
+
+def _systems(task: DynamicRoutingTask) -> list[str]:
+    members: defaultdict[int, list[str]] = defaultdict(list)
+    for name, router in task.at({}).items():
+        members[router.asn].append(name)
+    lines = []
+    for asn, names in members.items():
+        providers = [f"AS {provider}" for provider, customer in task.transit if customer == asn]
+        lines.append(f"AS {asn}: {node_list(names)}" + f", a customer of {' and '.join(providers)}" * bool(providers))
+    return [
+        *lines,
+        "Other systems that touch are peers. Each prefers its customers' routes to its peers', and those to its "
+        "providers', and gives the last two only to customers. Inside each, OSPF area 0 carries the loopbacks for iBGP.",
+    ]

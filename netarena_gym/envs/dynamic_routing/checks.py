@@ -1,0 +1,126 @@
+"""What a network is meant to do, which is what it does when it is healthy. The checks and the symptoms come from here."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from enum import Enum
+from typing import NamedTuple
+
+from netarena_gym.envs.dynamic_routing.prediction.tables import CONNECTED, Paths, Tables
+from netarena_gym.envs.dynamic_routing.wiring import Wiring
+from netarena_gym.netlab.addresses import ANYWHERE, covers, span
+from netarena_gym.netlab.flows import Flow
+from netarena_gym.routed.intents import Intent, flow
+from netarena_gym.routed.symptoms import node_list, node_order, rectangles
+
+
+class Demand(Enum):
+    LEARN = "must learn"
+    PREFER = "must reach"
+    IGNORE = "must not learn"
+    WHOLE = "must not learn a part of"
+
+
+class RouteCheck(NamedTuple):
+    router: str
+    demand: Demand
+    lan: str
+    via: frozenset[str] = frozenset()
+
+    @property
+    def name(self) -> str:
+        return _sentence([self.router], self.demand, [self.lan], self.via)
+
+    @property
+    def allowed(self) -> bool:
+        return self.demand in (Demand.LEARN, Demand.PREFER)
+
+
+class Checks:
+    """Pings between all hosts, and the routes of the routers that have hosts, as learnt by `protocol`."""
+
+    def __init__(self, wiring: Wiring, protocol: str, healthy: Tables) -> None:
+        self._wiring, self._protocol = wiring, protocol
+        self.lan_of = {host.node: lan for lan in wiring.lans.values() for host in lan.hosts}
+        self.private = [
+            name for name, lan in wiring.lans.items() if sum(lan.subnet in t for t in healthy.values()) == 1
+        ]
+        """The subnets that no other router may learn."""
+        self.flows = {each.name: each for each in self._flows(healthy)}
+        self.routes = {each.name: each for each in self._routes(healthy)}
+
+    def failing(self, tables: Tables) -> frozenset[str]:
+        """As far as routes tell. Of equal-cost paths each must do, so that no verdict depends on a hash."""
+        paths = self.paths(tables)
+        prefixes = set().union(*tables.values())
+        parts = {
+            name: [
+                prefix for prefix in prefixes if covers(lan.subnet, prefix) and span(prefix)[1] > span(lan.subnet)[1]
+            ]
+            for name, lan in self._wiring.lans.items()
+        }
+
+        def is_routed(ping: Flow) -> bool:
+            source, target = self._router_of(ping.source), self._router_of(ping.target)
+            if not ping.allowed:
+                return source not in paths[ping.target].sometimes
+            return source in paths[ping.target].always and target in paths[ping.source].always
+
+        def holds(check: RouteCheck) -> bool:
+            table = tables[check.router]
+            if check.demand is Demand.WHOLE:
+                return not any(part in table for part in parts[check.lan])
+            route = table.get(self._wiring.lans[check.lan].subnet)
+            if route is None or check.demand is Demand.IGNORE:
+                return route is None and check.demand is Demand.IGNORE
+            return route.protocol == self._protocol and (check.demand is Demand.LEARN or route.via == check.via)
+
+        lost = [name for name, ping in self.flows.items() if not is_routed(ping)]
+        return frozenset([*lost, *(name for name, check in self.routes.items() if not holds(check))])
+
+    def paths(self, tables: Tables) -> dict[str, Paths]:
+        """To each host."""
+        return {host: Paths(tables, lan.port(host).address, lan.gateway.node) for host, lan in self.lan_of.items()}
+
+    def _flows(self, healthy: Tables) -> Iterator[Flow]:
+        paths = self.paths(healthy)
+        for source, ours in self.lan_of.items():
+            for target, theirs in self.lan_of.items():
+                near, far = ours.gateway.node, theirs.gateway.node
+                works = near in paths[target].always and far in paths[source].always
+                by_chance = near != far and (ours.name in self.private or theirs.name in self.private)
+                if source != target and ((works and not by_chance) or near not in paths[target].sometimes):
+                    intent = Intent.model_construct(sources=(), target=target, protocol="icmp", allowed=works)
+                    yield flow(intent, ours.port(source), theirs.port(target))
+
+    def _routes(self, healthy: Tables) -> Iterator[RouteCheck]:
+        for router in (router for router, lans in self._wiring.lans_of.items() if lans):
+            for name, lan in self._wiring.lans.items():
+                yield RouteCheck(router, Demand.WHOLE, name)
+                route = healthy[router].get(lan.subnet)
+                if route is None and (name in self.private or ANYWHERE not in healthy[router]):
+                    yield RouteCheck(router, Demand.IGNORE, name)
+                elif route and route.protocol != CONNECTED:
+                    yield RouteCheck(router, Demand.LEARN, name)
+                    if len(self._wiring.ends[router]) > 1:
+                        yield RouteCheck(router, Demand.PREFER, name, route.via)
+
+    def _router_of(self, host: str) -> str:
+        return self.lan_of[host].gateway.node
+
+
+def describe(checks: Iterable[RouteCheck]) -> list[str]:
+    """Routers with the same trouble share a line. A route that is missing is not said to lead the wrong way too."""
+    pairs: defaultdict[tuple[Demand, frozenset[str]], set[tuple[str, str]]] = defaultdict(set)
+    for check in checks:
+        pairs[check.demand, check.via].add((check.router, check.lan))
+    missing = pairs.get((Demand.LEARN, frozenset()), set())
+    order = sorted(pairs, key=lambda key: (list(Demand).index(key[0]), sorted(map(node_order, key[1]))))
+    return [
+        _sentence(routers, demand, lans, via)
+        for demand, via in order
+        for routers, lans in rectangles(pairs[demand, via] - (missing if demand is Demand.PREFER else set()))
+    ]
+
+
+def _sentence(routers: Iterable[str], demand: Demand, lans: Iterable[str], via: frozenset[str]) -> str:
+    return f"{node_list(routers)} {demand.value} {node_list(lans)}" + (f" via {node_list(via)}" if via else "")

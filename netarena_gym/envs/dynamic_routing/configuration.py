@@ -1,0 +1,75 @@
+"""One router's configuration: looking things up in it, and writing it as FRR reads it."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from netarena_gym.envs.dynamic_routing.statements import (
+    ORDER,
+    AreaNetwork,
+    Bgp,
+    Item,
+    Loopback,
+    MapEntry,
+    RouterId,
+    Statement,
+    slot,
+)
+from netarena_gym.netlab.addresses import covers
+
+T = TypeVar("T")
+
+
+class Configuration:
+    def __init__(self, items: Iterable[Item]) -> None:
+        self._slots = {slot(item): item for item in items}
+        self._by_type: defaultdict[type, list[Any]] = defaultdict(list)
+        for item in self._slots.values():
+            self._by_type[type(item)].append(item)
+
+    def __iter__(self) -> Iterator[Item]:
+        return iter(self._slots.values())
+
+    def all(self, kind: type[T]) -> list[T]:
+        return self._by_type.get(kind, [])
+
+    def get(self, kind: type[T], *identity: object) -> T | None:
+        found = self._slots.get((kind, *identity))
+        return found if isinstance(found, kind) else None
+
+    @property
+    def asn(self) -> int:
+        """0 without BGP."""
+        return bgp.asn if (bgp := self.get(Bgp)) else 0
+
+    @property
+    def loopback(self) -> str:
+        return self.all(Loopback)[0].address
+
+    @property
+    def daemons(self) -> list[str]:
+        return ["zebra", *(name for name, kind in [("ospfd", RouterId), ("bgpd", Bgp)] if self.all(kind))]
+
+    def area_of(self, address: str) -> int | None:
+        """That of the interface with this address, if OSPF runs on it."""
+        return next((network.area for network in self.all(AreaNetwork) if covers(network.prefix, address)), None)
+
+    def text(self, daemon: str) -> str:
+        statements = [item for item in in_order(self) if isinstance(item, Statement) and daemon in item.daemons]
+        return "\n".join([*typed([(each, each.lines(daemon)) for each in statements], self.asn), ""])
+
+
+def in_order(items: Iterable[Item]) -> list[Item]:
+    return sorted(items, key=lambda item: ORDER[type(item)])
+
+
+def typed(entries: Sequence[tuple[Statement, list[str]]], asn: int) -> Iterator[str]:
+    """The lines of each entry, with those that lead from configuration mode to where they are entered."""
+    current: list[str] = []
+    for statement, lines in entries:
+        modes = [mode.format(**{**vars(statement), "asn": asn}) for mode in statement.modes]
+        kept = len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], zip(current, modes, strict=False))))
+        yield from ["exit"] * (len(current) - kept)
+        yield from [*modes[kept:], *lines]
+        current = [lines[0]] if isinstance(statement, MapEntry) and not lines[0].startswith("no ") else modes

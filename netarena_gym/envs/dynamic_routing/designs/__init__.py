@@ -1,0 +1,1 @@
+"""Healthy networks, one module for each family. Each fits any connected graph."""

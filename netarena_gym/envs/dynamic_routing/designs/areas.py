@@ -1,0 +1,76 @@
+"""Multi-area OSPF: a backbone, stub and ordinary areas around it, and subnets that are redistributed."""
+
+import random
+
+import networkx as nx
+
+from netarena_gym.envs.dynamic_routing.designs.plan import Plan
+from netarena_gym.envs.dynamic_routing.prediction.ospf import BACKBONE
+from netarena_gym.envs.dynamic_routing.statements import (
+    AreaNetwork,
+    Authentication,
+    Cost,
+    Hello,
+    Key,
+    MapEntry,
+    Passive,
+    PointToPoint,
+    PrefixEntry,
+    Redistribute,
+    RouterId,
+    Stub,
+)
+from netarena_gym.envs.dynamic_routing.wiring import End
+from netarena_gym.netlab.settings import Mtu
+
+JUMBO = 9000
+_EXTERNAL = "EXTERNAL"
+
+
+def design(plan: Plan) -> None:
+    rng = plan.rng
+    plan.cable(dict.fromkeys(plan.routers, plan.site()))
+    most = max(2, len(plan.routers) // 2)
+    area = plan.grow([rng.choice(plan.routers)], [1], rng.randint(2, most))
+    outside = nx.connected_components(plan.graph.subgraph(name for name in plan.routers if name not in area))
+    for number, members in enumerate(sorted(outside, key=min), start=1):
+        area |= dict.fromkeys(members, number)
+    stubs = [number for number in range(1, 1 + max(area.values())) if rng.random() < 0.4]
+    borders = set()
+    for ends in plan.links():
+        number = max(area[end.router] for end in ends)
+        join(plan, ends, number)
+        borders |= {end.router for end in ends if area[end.router] != number}
+        for end in ends if number in stubs else ():
+            plan.add(end.router, Stub(area=number))
+    for name in plan.routers:
+        enable(plan, name, area[name])
+        for lan in plan.public_lans(name):
+            if name not in borders and area[name] not in stubs and rng.random() < 0.25:
+                sequence = 10 * (1 + plan.public_lans(name).index(lan))
+                plan.add(name, PrefixEntry(name=_EXTERNAL, sequence=sequence, prefix=lan.subnet))
+                plan.add(name, MapEntry(name=_EXTERNAL, sequence=10, prefix_list=_EXTERNAL))
+                plan.add(name, Redistribute(route_map=_EXTERNAL))
+            else:
+                plan.add(name, AreaNetwork(prefix=lan.subnet, area=area[name]), Passive(dev=lan.gateway.dev))
+
+
+def enable(plan: Plan, router: str, area: int = BACKBONE) -> None:
+    loopback = plan.loopbacks[router]
+    plan.add(router, RouterId(address=loopback), AreaNetwork(prefix=f"{loopback}/32", area=area))
+
+
+def join(plan: Plan, ends: tuple[End, End], area: int = BACKBONE) -> None:
+    """Run OSPF over a link. What makes a fault at one end is healthy, now and then, at both."""
+    rng = plan.rng
+    cost, key, slow, jumbo = (rng.random() < share for share in (0.4, 0.5, 0.15, 0.15))
+    price, secret = rng.choice([5, 20, 30, 50]), draw_key(rng)
+    for end in ends:
+        plan.add(end.router, AreaNetwork(prefix=end.subnet, area=area), PointToPoint(dev=end.dev))
+        plan.add(end.router, *[Cost(dev=end.dev, cost=price)] * cost)
+        plan.add(end.router, *[Authentication(dev=end.dev)] * key, *[Key(dev=end.dev, key=secret)] * key)
+        plan.add(end.router, *[Hello(dev=end.dev, seconds=15)] * slow, *[Mtu(dev=end.dev, size=JUMBO)] * jumbo)
+
+
+def draw_key(rng: random.Random) -> str:
+    return "".join(rng.choices("abcdefghjkmnpqrstuvwxyz", k=4) + rng.choices("23456789", k=4))

@@ -1,0 +1,63 @@
+"""An eBGP fabric: each router with hosts is a system of its own, and traffic takes all shortest paths."""
+
+import random
+
+from netarena_gym.envs.dynamic_routing.designs.plan import Plan
+from netarena_gym.envs.dynamic_routing.statements import (
+    Announcement,
+    Bgp,
+    MapEntry,
+    MaximumPrefix,
+    Neighbour,
+    Policy,
+    PrefixEntry,
+)
+from netarena_gym.envs.dynamic_routing.wiring import End
+from netarena_gym.netlab.addresses import offset
+
+FILTER_NAMES = ("RETIRED", "QUARANTINE", "LEGACY", "BLOCKED", "LAB")
+FILTER_SEQUENCE = 5
+_SPARE_BLOCKS = range(240, 256)
+
+
+def design(plan: Plan) -> None:
+    site = plan.site()
+    plan.cable(dict.fromkeys(plan.routers, site))
+    numbers = draw_asns(plan.rng, len(plan.routers))
+    asn = {name: numbers[min(place, plan.leaves or place)] for place, name in enumerate(plan.routers)}  # Spines share.
+    for name in plan.routers:
+        speak(plan, name, asn[name], multipath=True)
+        plan.add(name, PrefixEntry(name="SERVERS", sequence=10, prefix=site, le=26))
+        plan.add(
+            name, MapEntry(name="IMPORT", sequence=10, prefix_list="SERVERS"), MapEntry(name="EXPORT", sequence=10)
+        )
+        filter_nothing(plan, name, ["IMPORT", "EXPORT"], site)
+        for end in plan.wiring.ends[name]:
+            peer_with(plan, end, asn[end.peer], "IMPORT", "EXPORT")
+
+
+def draw_asns(rng: random.Random, count: int) -> list[int]:
+    return rng.sample(range(64512, 65535), count)
+
+
+def speak(plan: Plan, router: str, asn: int, multipath: bool) -> None:
+    plan.add(router, Bgp(asn=asn, router_id=plan.loopbacks[router], multipath=multipath))
+    plan.add(router, *(Announcement(prefix=lan.subnet) for lan in plan.public_lans(router)))
+
+
+def peer_with(plan: Plan, end: End, remote_as: int, inbound: str, outbound: str) -> None:
+    address = end.peer_address
+    plan.add(end.router, Neighbour(address=address, remote_as=remote_as))
+    plan.add(end.router, Policy(address=address, direction="in", route_map=inbound))
+    plan.add(end.router, Policy(address=address, direction="out", route_map=outbound))
+    if plan.rng.random() < 0.2:
+        plan.add(end.router, MaximumPrefix(address=address, limit=plan.rng.choice([100, 200, 500])))
+
+
+def filter_nothing(plan: Plan, router: str, route_maps: list[str], site: str) -> None:
+    """Now and then, a harmless deny that looks like a fault."""
+    rng = plan.rng
+    if rng.random() < 0.3:
+        name, unused = rng.choice(FILTER_NAMES), f"{offset(site, 256 * rng.choice(_SPARE_BLOCKS))}/24"
+        entry = MapEntry(name=rng.choice(route_maps), sequence=FILTER_SEQUENCE, action="deny", prefix_list=name)
+        plan.add(router, PrefixEntry(name=name, sequence=10, prefix=unused), entry)

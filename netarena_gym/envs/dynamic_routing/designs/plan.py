@@ -1,0 +1,123 @@
+"""A network that is being designed: its cables, its addresses, and its routers' configurations so far."""
+
+import itertools
+import random
+from collections.abc import Iterable, Mapping, Sequence
+
+import networkx as nx
+
+from netarena_gym.envs.dynamic_routing.statements import Item, Loopback
+from netarena_gym.envs.dynamic_routing.wiring import End, Wiring
+from netarena_gym.netlab.addresses import offset
+from netarena_gym.netlab.topology import Port, Segment
+from netarena_gym.routed.cabling import ring, tree
+
+_LAN_SHARE, _SECOND_LAN_SHARE = 0.7, 0.2
+_MOST_SPINES = 4
+
+
+def mesh(routers: int, rng: random.Random) -> list[tuple[int, int]]:
+    """A ring or a tree, with a few more links."""
+    links = set(rng.choice([ring, tree, _long_tree, _long_tree])(routers, rng))
+    others = [pair for pair in itertools.combinations(range(routers), 2) if pair not in links]
+    return sorted([*links, *rng.sample(others, min(len(others), rng.randint(0, 1 + routers // 4)))])
+
+
+def _long_tree(routers: int, rng: random.Random) -> list[tuple[int, int]]:
+    return [(rng.randrange(max(0, child - 3), child), child) for child in range(1, routers)]
+
+
+def count_leaves(routers: int, rng: random.Random) -> int:
+    return routers - rng.randint(min(2, routers - 2), min(_MOST_SPINES, routers // 2))
+
+
+class Plan:
+    """Hosts are placed at once, so that a task's split is known. Addresses wait for `cable()`."""
+
+    wiring: Wiring
+
+    def __init__(self, rng: random.Random, links: Iterable[tuple[int, int]], leaves: int | None = None) -> None:
+        """With `leaves`, so many routers have hosts, and the rest have none."""
+        self.rng, self.leaves = rng, leaves
+        links = list(links)
+        self.routers = [f"r{number}" for number in range(1 + max(map(max, links)))]
+        self.graph = nx.Graph()
+        self.graph.add_nodes_from(self.routers)
+        self.graph.add_edges_from((f"r{one}", f"r{other}") for one, other in links)
+        homes = self.routers[:leaves]
+        if leaves is None:
+            sure = {"r0", rng.choice(homes[1:]), *(name for name in homes if self.graph.degree[name] == 1)}
+            homes = [name for name in homes if name in sure or rng.random() < _LAN_SHARE]
+        self._populations = [
+            (name, rng.choice([1, 1, 2])) for name in homes for _ in range(1 + (rng.random() < _SECOND_LAN_SHARE))
+        ]
+        self.segments: list[Segment] = []
+        self.items: dict[str, list[Item]] = {name: [] for name in self.routers}
+        self.loopbacks: dict[str, str] = {}
+        self.transit: list[tuple[int, int]] = []
+        self.private: list[Segment] = []
+
+    def outline(self) -> list[list[int]]:
+        """For each router, its number of links and the number of hosts on each of its subnets."""
+        return [
+            [self.graph.degree[name], *(hosts for home, hosts in self._populations if home == name)]
+            for name in self.routers
+        ]
+
+    def cable(self, sites: Mapping[str, str]) -> None:
+        """`sites` has the /16 from which each router's subnets are taken."""
+        rng = self.rng
+        devs = {name: rng.sample(range(1, count + 1), count) for name, count in self._interface_counts().items()}
+        hosts = itertools.count(1)
+
+        def port(node: str, subnet: str, place: int) -> Port:
+            dev = f"{node}-eth{devs[node].pop() if node in devs else 0}"
+            return Port(node=node, dev=dev, address=offset(subnet, place), mac=f"02:{rng.randbytes(5).hex(':')}")
+
+        blocks = rng.sample(range(1, 240), len(self._populations))
+        for number, ((home, population), block) in enumerate(zip(self._populations, blocks, strict=True), start=1):
+            subnet = f"{offset(sites[home], 256 * block)}/24"
+            places = sorted(rng.sample(range(2, 255), population))
+            ports = [port(home, subnet, 1), *(port(f"h{next(hosts)}", subnet, place) for place in places)]
+            self.segments.append(Segment(name=f"lan{number}", subnet=subnet, switched=True, ports=tuple(ports)))
+        cables = f"100.{rng.randrange(64, 128)}.{rng.randrange(240)}.0"
+        for number, (ends, block) in enumerate(zip(self.graph.edges, rng.sample(range(128), 128), strict=False), 1):
+            subnet = f"{offset(cables, 8 * block)}/29"
+            ports = [port(end, subnet, place) for end, place in zip(ends, rng.sample(range(1, 7), 2), strict=True)]
+            self.segments.append(Segment(name=f"link{number}", subnet=subnet, switched=False, ports=tuple(ports)))
+        base = f"172.{rng.randrange(16, 32)}.{rng.randrange(256)}.0"
+        for name, place in zip(self.routers, rng.sample(range(1, 255), len(self.routers)), strict=True):
+            self.loopbacks[name] = offset(base, place)
+            self.add(name, Loopback(address=self.loopbacks[name]))
+        self.wiring = Wiring(self.segments)
+        seconds = [lans[1] for lans in self.wiring.lans_of.values() if len(lans) > 1]
+        self.private = [lan for lan in seconds if rng.random() < 0.6]
+
+    def site(self) -> str:
+        return self.sites(1)[0]
+
+    def sites(self, count: int) -> list[str]:
+        return [f"10.{number}.0.0/16" for number in self.rng.sample(range(1, 255), count)]
+
+    def add(self, router: str, *items: Item) -> None:
+        self.items[router] += (item for item in items if item not in self.items[router])
+
+    def links(self) -> list[tuple[End, End]]:
+        """Both ends of each."""
+        ends = {(end.router, end.peer): end for end in self.wiring.all_ends()}
+        return [(ends[one, other], ends[other, one]) for one, other in self.graph.edges]
+
+    def public_lans(self, router: str) -> list[Segment]:
+        return [lan for lan in self.wiring.lans_of[router] if lan not in self.private]
+
+    def grow(self, seeds: Sequence[str], eagerness: Sequence[float], size: int) -> dict[str, int]:
+        """Connected regions, each numbered as its seed, which together have `size` routers."""
+        region = {name: number for number, name in enumerate(seeds)}
+        while len(region) < size:
+            edges = [(name, peer) for name in region for peer in self.graph[name] if peer not in region]
+            ((name, peer),) = self.rng.choices(edges, [eagerness[region[name]] for name, _ in edges])
+            region[peer] = region[name]
+        return region
+
+    def _interface_counts(self) -> dict[str, int]:
+        return {name: links + len(lans) for name, (links, *lans) in zip(self.routers, self.outline(), strict=True)}

@@ -1,0 +1,47 @@
+"""`NetArena/DynamicRouting-v0`"""
+
+import inspect
+import random
+from collections.abc import Iterator, Mapping
+
+from netarena_gym.core.env import Kind
+from netarena_gym.core.world import Verdict
+from netarena_gym.envs.dynamic_routing import brief, checks
+from netarena_gym.envs.dynamic_routing.faults import CATALOGUE, V0_KINDS
+from netarena_gym.envs.dynamic_routing.frr.lab import FrrLab
+from netarena_gym.envs.dynamic_routing.generator import DynamicRoutingSearch
+from netarena_gym.envs.dynamic_routing.options import DynamicRoutingOptions
+from netarena_gym.envs.dynamic_routing.solution import solution
+from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask
+from netarena_gym.envs.dynamic_routing.world import DynamicRoutingWorld
+from netarena_gym.routed.env import RoutedEnv
+
+
+class DynamicRoutingEnv(RoutedEnv[DynamicRoutingTask, DynamicRoutingOptions]):
+    """Faults are hidden in the OSPF and BGP of routers that run FRR. The agent repairs them with vtysh."""
+
+    task_type = DynamicRoutingTask
+    options_type = DynamicRoutingOptions
+    programs = frozenset({*RoutedEnv.programs, "vtysh"})
+
+    @classmethod
+    def catalogue(cls) -> Mapping[str, Kind]:
+        faults = {name: CATALOGUE[name] for name in (*V0_KINDS, *CATALOGUE)}
+        return {name: Kind.of(fault) for name, fault in faults.items() if not inspect.isabstract(fault)}
+
+    def _drafts(self, rng: random.Random, level: int, options: DynamicRoutingOptions) -> Iterator[DynamicRoutingTask]:
+        return DynamicRoutingSearch.tasks(rng, level, options, tuple(CATALOGUE[kind] for kind in options.kinds or ()))
+
+    def _make_world(self) -> DynamicRoutingWorld:
+        return DynamicRoutingWorld(FrrLab(), self._flows)
+
+    def _brief(self, verdict: Verdict) -> str:
+        return brief.brief(self.task, self._symptoms(verdict), self.max_steps)
+
+    def _describe(self, names: frozenset[str]) -> list[str]:
+        routes = self.task.checks().routes
+        ours = names.intersection(routes)
+        return [*super()._describe(names - ours), *checks.describe(routes[name] for name in ours)]
+
+    def _solve(self) -> list[str]:
+        return solution(self.task, self.max_steps)

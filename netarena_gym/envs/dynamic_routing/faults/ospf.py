@@ -1,0 +1,122 @@
+"""Faults of OSPF, which also runs inside autonomous systems."""
+
+from netarena_gym.envs.dynamic_routing.designs.areas import JUMBO, draw_key
+from netarena_gym.envs.dynamic_routing.faults.base import Fault
+from netarena_gym.envs.dynamic_routing.site import Site
+from netarena_gym.envs.dynamic_routing.statements import (
+    AreaNetwork,
+    Hello,
+    Key,
+    Passive,
+    PointToPoint,
+    Redistribute,
+    RouterId,
+    Stub,
+)
+from netarena_gym.netlab.settings import Mtu
+
+
+class OspfWrongArea(Fault):
+    """One end of a link is in another area."""
+
+    family = "ospf"
+
+    def inject(self, site: Site) -> None:
+        end = site.ospf_link()
+        area = site.choose(area for area in range(3) if area != site.router.area_of(end.address))
+        site.put(AreaNetwork(prefix=end.subnet, area=area))
+
+
+class OspfHelloTimer(Fault):
+    """The ends of a link send hellos at different intervals."""
+
+    family = "ospf"
+
+    def inject(self, site: Site) -> None:
+        end = site.ospf_link()
+        site.put(site.choose(hello for s in (5, 15, 20) if (hello := Hello(dev=end.dev, seconds=s)) not in site.router))
+
+
+class OspfMtu(Fault):
+    """The ends of a link have different MTUs, so their adjacency stays in ExStart."""
+
+    family = "ospf"
+
+    def inject(self, site: Site) -> None:
+        end = site.ospf_link()
+        site.put(site.choose(mtu for s in (1400, 1492, JUMBO) if (mtu := Mtu(dev=end.dev, size=s)) not in site.router))
+
+
+class OspfNetworkType(Fault):
+    """One end of a point-to-point link takes it for a broadcast network: the adjacency is full, and carries no route."""
+
+    family = "ospf"
+
+    def inject(self, site: Site) -> None:
+        end = site.ospf_link()
+        site.drop(PointToPoint(dev=end.dev))
+        site.may_flap(end.router, end.peer)
+
+
+class OspfAuthentication(Fault):
+    """The ends of a link have different keys."""
+
+    family = "ospf"
+
+    def inject(self, site: Site) -> None:
+        end = site.ospf_link(lambda end: site.routers[end.router].get(Key, end.dev))
+        site.put(Key(dev=end.dev, key=draw_key(site.rng)))
+
+
+class OspfPassiveInterface(Fault):
+    """An interface towards another router is passive."""
+
+    family = "ospf"
+
+    def inject(self, site: Site) -> None:
+        site.put(Passive(dev=site.ospf_link().dev))
+
+
+class OspfDuplicateRouterId(Fault):
+    """A router has its neighbour's ID."""
+
+    family = "ospf"
+
+    def inject(self, site: Site) -> None:
+        end = site.ospf_link()
+        site.put(RouterId(address=site.routers[end.peer].loopback))
+        for link in (*site.wiring.ends[end.router], *site.wiring.ends[end.peer]):  # Either may take a new ID.
+            if site.routers[link.router].area_of(link.address) is not None:
+                site.may_flap(link.router, link.peer)
+
+
+class OspfStubMismatch(Fault):
+    """A router disagrees with its neighbours on whether their area is a stub."""
+
+    family = "ospf"
+
+    def inject(self, site: Site) -> None:
+        end = site.ospf_link(lambda end: site.routers[end.router].area_of(end.address))
+        stub = Stub(area=site.router.area_of(end.address) or 0)
+        if stub in site.router:
+            site.drop(stub)
+        else:
+            site.put(stub)
+
+
+class OspfMissingNetwork(Fault):
+    """No `network` statement covers a subnet, a link or a loopback."""
+
+    family = "ospf"
+
+    def inject(self, site: Site) -> None:
+        site.drop(site.statement(AreaNetwork))
+
+
+class OspfMissingRedistribution(Fault):
+    """A router does not redistribute the subnets that lie outside OSPF."""
+
+    family = "ospf"
+
+    def inject(self, site: Site) -> None:
+        site.drop(site.statement(Redistribute))

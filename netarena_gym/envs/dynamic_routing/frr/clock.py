@@ -1,0 +1,38 @@
+"""The daemons' clock, which stands still unless it is moved.
+
+They read it through libfaketime. No timer runs out because the host is busy or the agent thinks, and FRR's usual timers
+cost no real time.
+"""
+
+import os
+
+from netarena_gym.envs.dynamic_routing.frr.paths import CLOCK_LIBRARY
+from netarena_gym.sandbox.root import HOMES
+
+_FILE, _SEEN_AS = f"{HOMES}/clock", "/etc/clock"
+_START = 1_750_000_000
+
+
+class Clock:
+    files = {_SEEN_AS: _FILE}  # noqa: RUF012
+    environment = {  # noqa: RUF012
+        "LD_PRELOAD": CLOCK_LIBRARY,
+        "FAKETIME_TIMESTAMP_FILE": _SEEN_AS,
+        "FAKETIME_FMT": "%s",
+        "FAKETIME_NO_CACHE": "1",
+        "NO_FAKE_STAT": "1",
+        "TZ": "UTC0",
+    }
+
+    def __init__(self) -> None:
+        self._file = os.open(_FILE, os.O_CREAT | os.O_WRONLY, 0o644)
+        self.restart()
+
+    def restart(self) -> None:
+        self.seconds = 0.0
+        self.advance(0)
+
+    def advance(self, seconds: float) -> None:
+        """A daemon notices when something next wakes it. Steps are multiples of a quarter, which floats hold exactly."""
+        self.seconds += seconds
+        os.pwrite(self._file, f"{_START + self.seconds:.2f}\n".encode(), 0)

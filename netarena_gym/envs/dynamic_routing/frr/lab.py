@@ -1,0 +1,116 @@
+"""A lab whose routers run FRR. Its states are the names of all that is wrong, in words."""
+
+import functools
+import os
+import re
+import subprocess
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from netarena_gym.core.errors import SetupError
+from netarena_gym.core.world import Budget
+from netarena_gym.envs.dynamic_routing.checks import Checks
+from netarena_gym.envs.dynamic_routing.configuration import Configuration
+from netarena_gym.envs.dynamic_routing.frr.paths import ACCOUNTS, CLOCK_LIBRARY, DAEMONS
+from netarena_gym.envs.dynamic_routing.prediction.tables import Route
+from netarena_gym.envs.dynamic_routing.wiring import Wiring
+from netarena_gym.netlab.addresses import ANYWHERE
+from netarena_gym.netlab.lab import Lab, Run, Setting
+from netarena_gym.netlab.settings import Address, Mtu, Sysctl
+from netarena_gym.netlab.settings import Route as KernelRoute
+from netarena_gym.netlab.topology import Segment
+from netarena_gym.routed.symptoms import node_order
+from netarena_gym.sandbox.host import require_linux
+
+UNSETTLED = "routing must converge"
+_PROGRAMS = ("zebra", "ospfd", "bgpd")
+_VTYSH_CONFIGURATION = "frr defaults datacenter\nusername root nopassword\nno service integrated-vtysh-config\n"
+_TESTED_MAJOR_VERSION = 8
+
+
+def stays_up(one: str, other: str) -> str:
+    """The check that fails, for a moment, when an adjacency or a session between these routers is lost or reset."""
+    return f"{'--'.join(sorted([one, other], key=node_order))} must stay up"
+
+
+class FrrLab(Lab):
+    service = "netarena_gym.envs.dynamic_routing.frr.service:FrrService"
+    files = {**Lab.files, **ACCOUNTS, "/etc/frr/vtysh.conf": _VTYSH_CONFIGURATION}  # noqa: RUF012
+
+    def __init__(self) -> None:
+        require_linux()
+        super().__init__({"vtysh": "frr"}, _host_files())
+
+    def start(
+        self, segments: Sequence[Segment], routers: Mapping[str, Configuration], checks: Checks, seed: int
+    ) -> frozenset[str]:
+        """Replace the network with this one, let it converge, and return what is wrong with it."""
+        wiring = Wiring(segments)
+        self._checks = checks
+        self._owners = wiring.owners | {router.loopback: name for name, router in routers.items()}
+        daemons = {
+            name: {
+                daemon: _labels(wiring, name) * (daemon == "zebra") + router.text(daemon) for daemon in router.daemons
+            }
+            for name, router in routers.items()
+        }
+        settings = _kernel_settings(segments, routers)
+        return self.load(segments, settings, list(checks.flows.values()), seed, daemons=daemons)
+
+    def run(self, node: str, script: str, budget: Budget, look_only: bool = False) -> Run:
+        run = super().run(node, script, budget, look_only)
+        lasting = [frozenset(name for name in state if not name.endswith(" must stay up")) for state in run.states]
+        return run._replace(states=[each for pair in zip(run.states, lasting, strict=True) for each in pair])
+
+    def _named(self, state: Any) -> frozenset[str]:
+        ended = {f"{daemon} must keep running on {router}" for router, daemon in state["ended"]}
+        if not state["converged"]:  # What holds at the moment is chance.
+            return frozenset({UNSETTLED, *ended, *self._checks.flows, *self._checks.routes})
+        tables = {
+            name: {
+                prefix: Route(protocol, frozenset(self._owners.get(gateway, "") for gateway in gateways))
+                for prefix, protocol, gateways in reversed(routes)  # The kernel lists the one that it uses first.
+            }
+            for name, routes in state["routes"].items()
+        }
+        lost = {stays_up(router, self._owners.get(address, router)) for router, address in state["lost_sessions"]}
+        return super()._named(state["flows"]) | self._checks.failing(tables) | ended | lost
+
+
+def _kernel_settings(
+    segments: Sequence[Segment], routers: Mapping[str, Configuration]
+) -> dict[str, tuple[Setting, ...]]:
+    settings: dict[str, list[Setting]] = {
+        name: [Sysctl(name="ip_forward", on=True), *router.all(Mtu)] for name, router in routers.items()
+    }
+    for segment in segments:
+        for port in segment.ports:
+            settings.setdefault(port.node, []).append(Address(dev=port.dev, cidr=segment.cidr(port)))
+        for host in segment.hosts:
+            settings[host.node].append(KernelRoute(prefix=ANYWHERE, via=segment.gateway.address, dev=host.dev))
+    return {name: tuple(own) for name, own in settings.items()}
+
+
+def _labels(wiring: Wiring, router: str) -> str:
+    labels = [(end.dev, f"to {end.peer} {end.subnet} local {end.address}") for end in wiring.ends[router]]
+    labels += [(lan.gateway.dev, f"{lan.name} {lan.subnet}") for lan in wiring.lans_of[router]]
+    return "".join(f"interface {dev}\ndescription {label}\nexit\n" for dev, label in labels)
+
+
+@functools.cache
+def _host_files() -> dict[str, str]:
+    daemons = {f"{DAEMONS}/{name}": f"{DAEMONS}/{name}" for name in _PROGRAMS}
+    folders = [f"/usr/lib/{os.uname().machine}-linux-gnu", "/usr/lib64", "/usr/lib"]
+    clock = next(filter(os.path.isfile, (f"{folder}/faketime/libfaketimeMT.so.1" for folder in folders)), "")
+    if missing := ["frr"] * (not all(map(os.path.isfile, daemons))) + ["libfaketime"] * (not clock):
+        raise SetupError(
+            f"Dynamic routing needs {' and '.join(missing)}. Fix: sudo apt-get install {' '.join(missing)}"
+        )
+    banner = subprocess.run([f"{DAEMONS}/zebra", "--version"], capture_output=True, errors="replace").stdout
+    version = re.search(r"version ((\d+)\S*)", banner)
+    if not version or int(version[2]) != _TESTED_MAJOR_VERSION:
+        raise SetupError(
+            f"Dynamic routing needs FRR {_TESTED_MAJOR_VERSION}, and this is {version[1] if version else 'unknown'}: "
+            "others are configured, and report, differently. Fix: use Debian 12 or Ubuntu 24.04, which have 8.4."
+        )
+    return {**daemons, CLOCK_LIBRARY: clock}

@@ -1,0 +1,39 @@
+"""What a line that vtysh sends to a daemon does. Words may be abbreviated, so whatever is in doubt is a change."""
+
+import re
+from enum import Enum, auto
+
+
+class Line(Enum):
+    MOVE = auto()
+    """It enters or leaves a mode."""
+    READ = auto()
+    POLICY = auto()
+    """It edits a route map or a list. bgpd applies a run of these together, after a delay."""
+    CHANGE = auto()
+
+
+def _abbreviated(word: str, shortest: int) -> str:
+    return f"(?:{'|'.join(word[:length] for length in range(shortest, len(word) + 1))})"
+
+
+_PATTERNS = {
+    Line.MOVE: [
+        *("", "[!#].*", "enable", "end", _abbreviated("exit", 2), "exit-address-family", "quit"),
+        f"{_abbreviated('configure', 3)}(?: {_abbreviated('terminal', 1)})?",
+        rf"{_abbreviated('interface', 3)} [\w-]+",
+        r"router (?:ospf|bgp(?: \d+)?)",
+        f"{_abbreviated('address-family', 4)} ipv4(?: {_abbreviated('unicast', 1)})?",
+    ],
+    Line.READ: [
+        rf"{_abbreviated('show', 2)} \w.*",  # On an interface, `sh` alone shuts it down.
+        rf"{_abbreviated('write', 2)}(?: \w+)*",
+    ],
+    Line.POLICY: [r"(?:no )?(?:route-map|match|set|on-match|ip prefix-list|bgp (?:community-list|as-path)) .*"],
+}
+_KINDS = {kind: re.compile("|".join(patterns), re.ASCII) for kind, patterns in _PATTERNS.items()}
+
+
+def kind_of(line: str) -> Line:
+    words = re.sub("[ \t]+", " ", line).strip(" \r\n").removeprefix("do ")
+    return next((kind for kind, pattern in _KINDS.items() if pattern.fullmatch(words)), Line.CHANGE)

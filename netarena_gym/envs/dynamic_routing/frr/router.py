@@ -1,0 +1,127 @@
+"""One router's daemons, and what they say of their neighbours."""
+
+import contextlib
+import json
+import os
+import shutil
+import socket
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from netarena_gym.envs.dynamic_routing.frr.clock import Clock
+from netarena_gym.envs.dynamic_routing.frr.paths import ACCOUNTS, DAEMONS
+from netarena_gym.netlab.namespace import Namespace, write_sysctls
+from netarena_gym.netlab.service import CAPABILITIES
+from netarena_gym.sandbox.daemon import Daemon
+from netarena_gym.sandbox.root import HOMES
+
+# Only /run/frr is shown to commands, so zebra's own socket, which would install any route, lies beside it.
+_OPTIONS = ("-u", "root", "-g", "root", "-P", "0", "-F", "datacenter", "-z", "/run/zserv.api")
+_QUESTIONS = {
+    "zebra": ("",),
+    "ospfd": ("show ip ospf neighbor json", "show ip ospf json"),
+    "bgpd": ("show bgp ipv4 unicast summary established json",),
+}
+_END_OF_ANSWER = b"\0\0\0"
+_MOST_GROUPS = "64"
+
+
+class Session(NamedTuple):
+    """A full adjacency or an established session, as one end sees it."""
+
+    daemon: str
+    address: str
+    """The other end's."""
+    since: float
+
+
+class Router:
+    def __init__(self, name: str, namespace: Namespace, configuration: Mapping[str, str], clock: Clock) -> None:
+        """`configuration` has the text for each daemon that is to run."""
+        self.name, self.namespace, self.wanted = name, namespace, list(configuration)
+        self.daemons: dict[str, Daemon] = {}
+        self._clock = clock
+        self._home = f"{HOMES}/{name}"
+        self._terminals: dict[str, socket.socket] = {}
+        for folder in ("etc/frr", "run/frr"):
+            os.makedirs(f"{self._home}/{folder}")
+        for path, text in [*ACCOUNTS.items(), *((f"/etc/frr/{d}.conf", text) for d, text in configuration.items())]:
+            with open(self._home + path, "w") as file:
+                file.write(text)
+        namespace.enter()
+        write_sysctls({"ipv4/igmp_max_memberships": _MOST_GROUPS})  # OSPF joins a group on each interface.
+        with contextlib.suppress(FileNotFoundError):  # From Linux 6.11, equal-cost paths can be chosen repeatably.
+            write_sysctls({"ipv4/fib_multipath_hash_seed": "1"})
+
+    def start(self, daemon: str) -> None:
+        self.daemons[daemon] = Daemon(
+            [f"{DAEMONS}/{daemon}", *_OPTIONS],
+            node=self.name,
+            network=self.namespace.descriptor,
+            capabilities=CAPABILITIES,
+            environment=Clock.environment,
+            read_only=Clock.files,
+        )
+
+    def connect(self) -> None:
+        for daemon in self.daemons:
+            terminal = self._terminals[daemon] = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
+            terminal.connect(f"{self._home}/run/frr/{daemon}.vty")
+            terminal.setblocking(False)
+
+    def wake(self) -> None:
+        """Have each daemon run the timers that are due, and then report. Read that with `report()`, once it rests."""
+        for daemon in self.daemons:
+            self.ask(daemon, *_QUESTIONS[daemon])
+
+    def report(self) -> tuple[set[Session], list[object]]:
+        """The sessions, and counters that stand still once the protocols have nothing left to say."""
+        answers = {daemon: self.answers(daemon) for daemon in self.daemons}
+        sessions: set[Session] = set()
+        counters: list[object] = []
+        if ospf := answers.get("ospfd"):
+            for neighbour in _full_neighbours(ospf[0]):
+                sessions.add(Session("ospfd", neighbour["address"], self._ago(neighbour["upTimeInMsec"])))
+                counters.append(neighbour["retransmitCounter"])
+            for database in [ospf[-1], *ospf[-1].get("areas", {}).values()]:
+                counters += [value for name, value in database.items() if name.endswith("Checksum")]
+        if bgp := answers.get("bgpd"):
+            for address, peer in bgp[0].get("peers", {}).items():
+                if peer.get("state") == "Established":
+                    sessions.add(Session("bgpd", address, peer["connectionsEstablished"]))
+                    counters += [peer["msgRcvd"], peer["msgSent"]]
+        return sessions, counters
+
+    def ask(self, daemon: str, *questions: str) -> None:
+        with contextlib.suppress(OSError):  # It has ended, which is found out otherwise.
+            self._terminals[daemon].send("".join(f"{line}\0" for line in questions).encode(), socket.MSG_NOSIGNAL)
+
+    def answers(self, daemon: str) -> list[Any]:
+        """One that is not JSON, as when the protocol has been removed, reads as empty."""
+        received = b""
+        with contextlib.suppress(OSError):
+            while data := self._terminals[daemon].recv(65536):
+                received += data
+        return [_read_json(answer) for answer in received.split(_END_OF_ANSWER)[:-1]]
+
+    def close(self) -> None:
+        for terminal in self._terminals.values():
+            terminal.close()
+        for daemon in self.daemons.values():
+            daemon.close()
+        shutil.rmtree(self._home)
+
+    def _ago(self, milliseconds: int) -> float:
+        return self._clock.seconds - milliseconds / 1000
+
+
+def _full_neighbours(answer: Mapping[str, Any]) -> Iterator[Any]:
+    for neighbours in answer.get("neighbors", {}).values():
+        yield from (neighbour for neighbour in neighbours if neighbour.get("converged") == "Full")
+
+
+def _read_json(answer: bytes) -> Any:
+    try:
+        return json.loads(answer[answer.index(b"{") :].decode(errors="replace"), strict=False)
+    except ValueError:
+        return {}

@@ -1,0 +1,82 @@
+"""The worker's side of an `FrrLab`."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from netarena_gym.core.errors import EmulatorError
+from netarena_gym.envs.dynamic_routing.frr.clock import Clock
+from netarena_gym.envs.dynamic_routing.frr.convergence import Routers
+from netarena_gym.envs.dynamic_routing.frr.router import Router
+from netarena_gym.envs.dynamic_routing.frr.watch import RouterWatch
+from netarena_gym.netlab.netlink import read_route
+from netarena_gym.netlab.service import LabService
+from netarena_gym.sandbox import linux
+from netarena_gym.sandbox.root import HOMES
+
+_MOST_DAEMON_TASKS = 512
+_MAIN_TABLE = 254
+_PROTOCOLS = {186: "bgp", 188: "ospf"}
+
+
+class FrrService(LabService):
+    limits = dataclasses.replace(LabService.limits, daemon_tasks=_MOST_DAEMON_TASKS)
+    watch_type = RouterWatch
+
+    def __init__(self) -> None:
+        linux.mount(
+            "tmpfs", HOMES, "tmpfs", linux.MS_INERT, "size=32m,nr_inodes=4096,mode=755"
+        )  # The jail inherits it.
+        super().__init__()
+        self._clock = Clock()
+        self._ends_reported = 0
+        self._routers = Routers({}, self._clock, self._barrier)
+
+    def load(self, **plan: Any) -> Any:
+        configurations: Mapping[str, Mapping[str, str]] = plan.pop("daemons")
+        self._routers.close()
+        self._clock.restart()
+        self._build(**plan)
+        namespaces = self._network.namespaces
+        routers = {name: Router(name, namespaces[name], texts, self._clock) for name, texts in configurations.items()}
+        self._routers = Routers(routers, self._clock, self._barrier)
+        self._routers.start()
+        state = self.failing()
+        if not state["converged"]:
+            raise EmulatorError("this task's routers do not converge")
+        self._shell.daemon_tasks = self._routers.tasks
+        return state
+
+    def failing(self, changed: str | None = None) -> Any:
+        before = self._routers.pictures
+        converged = self._routers.converge()
+        pictures = self._routers.pictures
+        self._ends_reported = len(self._routers.ended)
+        return {
+            "converged": converged,
+            "flows": super().failing(),
+            "routes": {name: _learnt(picture.routes) for name, picture in pictures.items()},
+            "lost_sessions": [
+                (name, session.address)
+                for name, picture in before.items()
+                for session in picture.sessions - pictures[name].sessions
+            ],
+            "ended": list(self._routers.ended),
+        }
+
+    def run(self, node: str, script: str, seconds: float, allowance: int, look_only: bool) -> dict[str, Any]:
+        # With the clock at a stand, a daemon that ends between two commands has been ended from outside.
+        self._routers.in_agents_hands = False
+        self._routers.note_the_ended()
+        self._routers.in_agents_hands = True
+        reply = super().run(node, script, seconds, allowance, look_only)
+        self._routers.rest()
+        if len(self._routers.ended) > self._ends_reported:
+            reply["states"].append(self.failing())
+        return reply
+
+
+def _learnt(routes: list[bytes]) -> list[tuple[str, str, list[str]]]:
+    """Each route's prefix, protocol and gateways. A connected one has neither."""
+    main = (route for route in map(read_route, routes) if route.table == _MAIN_TABLE)
+    return [(route.prefix, _PROTOCOLS.get(route.protocol, ""), route.gateways) for route in main]

@@ -1,0 +1,81 @@
+"""Holding each line that vtysh sends, so that it is counted, and graded like any other change."""
+
+import contextlib
+import os
+import socket
+from collections.abc import Callable
+
+from netarena_gym.envs.dynamic_routing.frr.lines import Line, kind_of
+from netarena_gym.netlab.changes import Change, Subject, classify, payload
+from netarena_gym.netlab.watch import ChangeWatch
+from netarena_gym.sandbox import linux
+from netarena_gym.sandbox.seccomp import Call
+from netarena_gym.sandbox.supervisor import RefusedError
+
+_BGP_PORT = 179
+_LEFT_TO_THE_AGENT = (Subject.LINK, Subject.IFCONFIG_UP, Subject.CACHE)
+_BATCH_MARKER = "XFRR_"
+
+
+class RouterWatch(ChangeWatch):
+    """The kernel's routes, rules, addresses and firewall are the daemons' alone, so nothing can be papered over."""
+
+    def __init__(self, allowance: int, look_only: bool, grade: Callable[[set[Subject]], None]) -> None:
+        super().__init__(allowance, look_only, grade)
+        self._last_line: tuple[int, str] | None = None
+        self._told: set[str] = set()
+        self._repeats = self._edits_policy = False
+
+    def starting(self, program: str, call: Call) -> None:
+        super().starting(program, call)
+        self._catch_up(call.pid)
+
+    def _classify(self, call: Call) -> Change | None:
+        self._repeats = False
+        peer = _peer(call)
+        if isinstance(peer, str):
+            return self._line(call, peer)
+        if peer and peer[1] == _BGP_PORT:
+            raise RefusedError("only bgpd speaks BGP")
+        change = classify(call)
+        if change and change.subject not in _LEFT_TO_THE_AGENT and not self._look_only:
+            self.tried_a_forbidden_change = True
+            raise RefusedError("outside vtysh, only an interface's MTU and state may be changed")
+        if change:
+            self._edits_policy = False
+        return change
+
+    def _line(self, call: Call, daemon: str) -> Change | None:
+        if os.readlink(f"/proc/{call.pid}/exe") != "/bin/vtysh":
+            raise RefusedError("the daemons listen to vtysh alone")
+        sent = payload(call)
+        line = sent.decode(errors="replace").removesuffix("\0")
+        kind = kind_of(line)
+        # vtysh sends a line to each daemon that it concerns.
+        is_copy = self._last_line == (call.pid, line) and daemon not in self._told
+        self._last_line, self._told = (call.pid, line), {daemon, *(self._told if is_copy else ())}
+        if kind is Line.MOVE:
+            return None
+        if not is_copy and not line.startswith(_BATCH_MARKER):
+            self._charge_item(call.pid)
+        if kind is Line.READ:
+            self._catch_up(call.pid)
+            return None
+        self._repeats = is_copy or (kind is Line.POLICY and self._edits_policy)
+        self._edits_policy = kind is Line.POLICY
+        return Change(Subject.OTHER, sent)
+
+    def _continues_the_last(self, pid: int, change: Change) -> bool:
+        return self._repeats and bool(self._ungraded) and self._last is not None and self._last[0] == pid
+
+
+def _peer(call: Call) -> str | tuple[str, int] | None:
+    """The other end of the stream that `call` writes to: a path, or an address and a port."""
+    if call.name == "ioctl" or not os.readlink(f"/proc/{call.pid}/fd/{call.descriptor}").startswith("socket:"):
+        return None
+    with socket.socket(fileno=linux.borrow_descriptor(call.pid, call.descriptor)) as sender:
+        if sender.type == socket.SOCK_STREAM:
+            with contextlib.suppress(OSError):  # It is not connected.
+                peer = sender.getpeername()
+                return os.fsdecode(peer) if sender.family == socket.AF_UNIX else (peer[0], peer[1])
+    return None

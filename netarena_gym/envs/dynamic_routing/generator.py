@@ -1,0 +1,137 @@
+"""Drawing a task: a healthy network of one family, and faults that the prediction says do what their level promises."""
+
+import contextlib
+import itertools
+import random
+from collections.abc import Sequence
+
+from netarena_gym.envs.dynamic_routing.checks import Checks
+from netarena_gym.envs.dynamic_routing.designs import areas, fabric, systems
+from netarena_gym.envs.dynamic_routing.designs.plan import Plan, count_leaves, mesh
+from netarena_gym.envs.dynamic_routing.faults import CATALOGUE, V0_KINDS
+from netarena_gym.envs.dynamic_routing.options import DynamicRoutingOptions
+from netarena_gym.envs.dynamic_routing.prediction.network import Prediction
+from netarena_gym.envs.dynamic_routing.site import Site
+from netarena_gym.envs.dynamic_routing.statements import Item
+from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask, Edit, Shape, edited, protocol_of, structure
+from netarena_gym.routed.drawing import DoesNotApplyError, Search, draw_kinds
+from netarena_gym.routed.excuses import Stage
+
+_DESIGNS = {"multi-area OSPF": areas.design, "eBGP fabric": fabric.design, "autonomous systems": systems.design}
+_SHAPES: tuple[Shape, ...] = ("multi-area OSPF", "eBGP fabric", "autonomous systems")
+_SHAPE_WEIGHTS = (3, 2, 2)
+_USUAL_ROUTERS = {1: (3, 4, 4, 5, 5, 6), 2: (4, 5, 5, 6, 6, 7), 3: (5, 6, 6, 7, 8)}
+_PLACES_FOR_A_FAULT, _PLACEMENTS = 4, 3
+
+
+class DynamicRoutingSearch(Search[DynamicRoutingTask, DynamicRoutingOptions]):
+    networks_for_one_choice_of_kinds = 30
+
+    def __init__(self, rng: random.Random, level: int, options: DynamicRoutingOptions) -> None:
+        self._rng, self._level = rng, level
+        (self._shape,) = rng.choices(_SHAPES, _SHAPE_WEIGHTS)
+        routers = options.routers or rng.choice(_USUAL_ROUTERS[level])
+        if isinstance(options.topology, tuple):
+            self._plan = Plan(rng, options.topology)
+        elif self._shape == "eBGP fabric":
+            leaves = count_leaves(routers, rng)
+            self._plan = Plan(rng, itertools.product(range(leaves), range(leaves, routers)), leaves)
+        else:
+            self._plan = Plan(rng, mesh(routers, rng))
+        self._outcomes: dict[frozenset[Edit], frozenset[str]] = {}
+
+    @staticmethod
+    def choose_kinds(rng: random.Random, level: int, wanted: Sequence[str] | None) -> list[str]:
+        """Kinds of one protocol go together, since only autonomous systems run both."""
+        count = rng.choice([2, 3]) if level == 3 else level
+        if wanted is None and rng.random() < 0.85:
+            family = CATALOGUE[rng.choice(V0_KINDS)].family
+            wanted = [kind for kind in V0_KINDS if CATALOGUE[kind].family == family]
+        return draw_kinds(rng, count, wanted, dict.fromkeys(V0_KINDS, 1))
+
+    def structure(self, kinds: Sequence[str]) -> object:
+        return structure(self._shape, self._plan.outline(), kinds)
+
+    def task(self, kinds: Sequence[str]) -> DynamicRoutingTask:
+        absent = {"multi-area OSPF": "bgp", "eBGP fabric": "ospf"}.get(self._shape)
+        if any(CATALOGUE[kind].family == absent for kind in kinds):
+            raise DoesNotApplyError
+        plan = self._plan
+        _DESIGNS[self._shape](plan)
+        self._healthy = edited(plan.items, ())
+        for kind in kinds:  # Before anything is predicted, which costs more.
+            self._inject(kind)
+        network = Prediction(plan.wiring, self._healthy)
+        self._checks = Checks(plan.wiring, protocol_of(self._shape), network.tables)
+        if network.is_erratic:
+            raise DoesNotApplyError
+        for _ in range(_PLACEMENTS):
+            with contextlib.suppress(DoesNotApplyError):
+                return self._finished(self._faults(kinds))
+        raise DoesNotApplyError
+
+    def _faults(self, kinds: Sequence[str]) -> list[Edit]:
+        faults: list[Edit] = []
+        for kind in kinds:
+            candidates = (self._inject(kind) for _ in range(_PLACES_FOR_A_FAULT))
+            fitting = (new for new in candidates if not any(_interfere(new, old) for old in faults))
+            if (fault := next((new for new in fitting if self._failing([new])), None)) is None:
+                raise DoesNotApplyError
+            faults.append(fault)
+        whole = self._failing(faults)
+        hidden = [fault for fault in faults if self._failing([f for f in faults if f is not fault]) == whole]
+        if self._level == 3:
+            suits = hidden and len({fault.node for fault in faults}) > 1
+        else:
+            suits = all(whole - self._failing([f for f in faults if f is not fault]) for fault in faults)
+        parts = (part for count in range(2, len(faults) + 1) for part in itertools.combinations(faults, count))
+        # Whichever are left, there is a symptom that leads to one of them.
+        if not suits or not all(any(self._failing(part) & self._failing([f]) for f in part) for part in parts):
+            raise DoesNotApplyError
+        return faults
+
+    def _inject(self, kind: str) -> Edit:
+        site = Site(self._rng, self._plan.wiring, self._healthy)
+        CATALOGUE[kind]().inject(site)
+        return site.edit(kind)
+
+    def _failing(self, faults: Sequence[Edit]) -> frozenset[str]:
+        if not faults:
+            return frozenset()
+        if (key := frozenset(faults)) not in self._outcomes:
+            network = Prediction(self._plan.wiring, edited(self._plan.items, ((f, Stage.PRESENT) for f in faults)))
+            failing = self._checks.failing(network.tables)
+            if failing and network.is_erratic:
+                raise DoesNotApplyError
+            self._outcomes[key] = failing
+        return self._outcomes[key]
+
+    def _finished(self, faults: list[Edit]) -> DynamicRoutingTask:
+        plan = self._plan
+        return DynamicRoutingTask(
+            level=self._level,
+            kinds=tuple(fault.kind for fault in faults),
+            shape=self._shape,
+            segments=tuple(plan.segments),
+            healthy={name: tuple(items) for name, items in plan.items.items()},
+            transit=tuple(plan.transit),
+            faults=tuple(faults),
+            probe_seed=self._rng.getrandbits(63),
+        )
+
+
+def _interfere(one: Edit, other: Edit) -> bool:
+    """Whether they edit the same thing, or one spoils what shows the other's repair."""
+    if one.node == other.node:
+        return bool(set(one.witnesses) & set(other.witnesses) or _subjects(one) & _subjects(other))
+    spoilt = [one.node in other.witnesses, other.node in one.witnesses]
+    return all(spoilt) or (any(spoilt) and one.kind == other.kind)
+
+
+def _subjects(edit: Edit) -> set[object]:
+    def named(item: Item) -> list[object]:
+        fields = ("dev", "address", "name", "prefix", "route_map")
+        return [getattr(item, field) for field in fields if hasattr(item, field)] or [item.type]
+
+    changed = (*edit.added, *edit.removed)
+    return {subject for item in changed for subject in [*named(item), *["router-id"] * (item.type == "router-id")]}

@@ -1,0 +1,38 @@
+"""The environment's own options."""
+
+from pathlib import Path
+from typing import Self
+
+from pydantic import Field, field_validator, model_validator
+
+from netarena_gym.core.options import Count, Options
+from netarena_gym.envs.dynamic_routing.graphs import Links, read_links
+
+FEWEST_ROUTERS, MOST_ROUTERS, MOST_LINKS = 3, 30, 120
+
+
+class DynamicRoutingOptions(Options):
+    routers: Count | None = Field(default=None, ge=FEWEST_ROUTERS, le=MOST_ROUTERS)
+    """By default it is drawn, and grows with the level."""
+    topology: Links | Path | None = None
+    """Your own routers and links: a GraphML or GML file, or a networkx graph. It is kept as its links."""
+
+    @field_validator("topology", mode="before")
+    @classmethod
+    def _read(cls, value: object) -> Links | None:
+        if value is None:
+            return None
+        links = read_links(value)
+        routers = 1 + max(map(max, links))
+        if not FEWEST_ROUTERS <= routers <= MOST_ROUTERS or len(links) > MOST_LINKS:
+            raise ValueError(
+                f"it has {routers} routers and {len(links)} links; "
+                f"a network has {FEWEST_ROUTERS} to {MOST_ROUTERS} routers, and at most {MOST_LINKS} links"
+            )
+        return links
+
+    @model_validator(mode="after")
+    def _one_size(self) -> Self:
+        if self.routers and self.topology:
+            raise ValueError("the option topology cannot be given with routers: its nodes are the routers")
+        return self

@@ -1,0 +1,38 @@
+"""The commands that undo one fault."""
+
+import shlex
+from collections.abc import Iterable
+
+from netarena_gym.envs.dynamic_routing.configuration import in_order, typed
+from netarena_gym.envs.dynamic_routing.statements import Neighbour, OfNeighbour, RouterId, Statement, slot
+from netarena_gym.envs.dynamic_routing.task import Edit
+from netarena_gym.netlab.settings import Mtu
+
+
+def vtysh(lines: Iterable[str]) -> str:
+    return " ".join(["vtysh", *(f"-c {shlex.quote(line)}" for line in lines)])
+
+
+def repair(fault: Edit, asn: int) -> list[str]:
+    """What is right goes in before what is wrong comes out, wherever FRR allows that."""
+    wrong = {slot(item): item for item in in_order(fault.added)}
+    commands: list[str] = []
+    entries: list[tuple[Statement, list[str]]] = []
+    for right in in_order(fault.removed):
+        replaced = wrong.pop(slot(right), None)
+        if isinstance(right, Mtu):
+            commands.append(right.add())
+        elif isinstance(replaced, Statement):
+            first, *rest = right.lines()
+            removal = [] if right.overwrites else [replaced.removal()]
+            entries.append((right, [*removal, first, *(line for line in rest if line not in replaced.lines())]))
+        else:
+            entries.append((right, right.lines()))
+    strangers = {item.address for item in wrong.values() if isinstance(item, Neighbour)}
+    for item in reversed(wrong.values()):
+        if isinstance(item, Mtu):
+            commands.append(item.remove())
+        elif isinstance(item, Neighbour) or not (isinstance(item, OfNeighbour) and item.address in strangers):
+            entries.append((item, [item.removal()]))
+    restart = ["end", "clear ip ospf process"] * any(isinstance(item, RouterId) for item in fault.removed)
+    return commands + [vtysh(["configure terminal", *typed(entries, asn), *restart])] * bool(entries)

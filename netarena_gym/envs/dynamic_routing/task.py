@@ -1,0 +1,165 @@
+"""A dynamic-routing task: a healthy network, and the edits that break it."""
+
+import functools
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from netarena_gym.core.task import Frozen
+from netarena_gym.envs.dynamic_routing.checks import Checks
+from netarena_gym.envs.dynamic_routing.configuration import Configuration
+from netarena_gym.envs.dynamic_routing.options import FEWEST_ROUTERS, MOST_LINKS, MOST_ROUTERS
+from netarena_gym.envs.dynamic_routing.prediction.network import Prediction
+from netarena_gym.envs.dynamic_routing.statements import Asn, Bgp, Item, Loopback, RouterId, slot
+from netarena_gym.envs.dynamic_routing.wiring import Wiring
+from netarena_gym.netlab.addresses import covers, size, span, subnet_of
+from netarena_gym.netlab.flows import Flow
+from netarena_gym.netlab.topology import Name, Segment
+from netarena_gym.routed.excuses import Stage
+from netarena_gym.routed.task import RoutedTask
+
+Shape = Literal["multi-area OSPF", "eBGP fabric", "autonomous systems"]
+Items = Annotated[tuple[Item, ...], Field(max_length=400)]
+
+_MOST_LANS, _MOST_HOSTS = 2 * MOST_ROUTERS, 4 * MOST_ROUTERS
+_UNUSABLE = ("0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3")
+
+
+class Edit(Frozen):
+    """One injected fault."""
+
+    kind: str
+    node: Name
+    added: Items
+    removed: Items
+    witnesses: tuple[Name, ...] = ()
+    """The routers whose configuration shows what is right."""
+    flaps: tuple[tuple[Name, Name], ...] = ()
+    """The pairs of routers whose adjacency or session a repair may have to reset."""
+
+
+def edited(healthy: Mapping[str, Iterable[Item]], stages: Iterable[tuple[Edit, Stage]]) -> dict[str, Configuration]:
+    items = {name: list(own) for name, own in healthy.items()}
+    for edit, stage in stages:
+        if stage is not Stage.REPAIRED:
+            items[edit.node] = [item for item in items[edit.node] if item not in edit.removed]
+            items[edit.node] += edit.added if stage is Stage.PRESENT else ()
+    return {name: Configuration(own) for name, own in items.items()}
+
+
+def structure(shape: Shape, outline: Iterable[Sequence[int]], kinds: Iterable[str]) -> object:
+    """`outline` has each router's number of links, and then of hosts on each subnet. Near twins share a split too."""
+    return [shape, sorted(kinds), sorted([links, *sorted(hosts)] for links, *hosts in outline)]
+
+
+def protocol_of(shape: Shape) -> str:
+    """The one that carries the subnets."""
+    return "ospf" if shape == "multi-area OSPF" else "bgp"
+
+
+class DynamicRoutingTask(RoutedTask):
+    """Its intents are what the healthy network does."""
+
+    shape: Shape
+    segments: tuple[Segment, ...] = Field(max_length=MOST_LINKS + _MOST_LANS)
+    healthy: dict[Name, Items] = Field(min_length=FEWEST_ROUTERS, max_length=MOST_ROUTERS)
+    """Each router's configuration."""
+    transit: tuple[tuple[Asn, Asn], ...] = Field(default=(), max_length=MOST_LINKS)
+    """Each provider with a customer. Other systems that touch are peers."""
+    faults: tuple[Edit, ...] = Field(min_length=1, max_length=3)
+    probe_seed: int
+
+    @model_validator(mode="after")
+    def _can_be_built(self) -> Self:
+        for problem in self._cabling_problems():
+            raise ValueError(problem)
+        for problem in self._configuration_problems():
+            raise ValueError(problem)
+        return self
+
+    @property
+    def routers(self) -> list[str]:
+        return list(self.healthy)
+
+    @property
+    def nodes(self) -> list[str]:
+        return [*self.healthy, *(host.node for segment in self.segments for host in segment.hosts)]
+
+    def at(self, stages: Mapping[int, Stage]) -> dict[str, Configuration]:
+        """The routers with each fault, by its number, at a stage. The others are repaired."""
+        return edited(self.healthy, ((self.faults[number], stage) for number, stage in stages.items()))
+
+    def broken(self) -> dict[str, Configuration]:
+        return self.at(dict.fromkeys(range(len(self.faults)), Stage.PRESENT))
+
+    def predict(self, stages: Mapping[int, Stage]) -> Prediction:
+        return Prediction(Wiring(self.segments), self.at(stages))
+
+    def checks(self) -> Checks:
+        return _checks(self.shape, self.segments, tuple(self.healthy.items()))
+
+    def flows(self) -> list[Flow]:
+        return list(self.checks().flows.values())
+
+    def structure(self) -> object:
+        wiring = Wiring(self.segments)
+        outline = [[len(ends), *(len(lan.hosts) for lan in wiring.lans_of[name])] for name, ends in wiring.ends.items()]
+        return structure(self.shape, outline, self.kinds)
+
+    def _cabling_problems(self) -> Iterator[str]:
+        wiring = Wiring([segment for segment in self.segments if segment.switched or len(segment.ports) == 2])
+        ports = [port for segment in self.segments for port in segment.ports]
+        hosts = self.nodes[len(self.healthy) :]
+        gateways = {lan.gateway.node for lan in wiring.lans.values()}
+        if set(wiring.ends) != set(self.healthy) or not gateways <= set(self.healthy):
+            yield "the routers in the cabling must be those in the configuration, and each needs a link"
+        if not 0 < len(hosts) <= _MOST_HOSTS or len(wiring.lans) > _MOST_LANS:
+            yield f"there must be 1 to {_MOST_HOSTS} hosts, on at most {_MOST_LANS} subnets"
+        if len(ports) != len(hosts) + len(wiring.lans) + len({(end.router, end.peer) for end in wiring.all_ends()}):
+            yield "a link joins two routers, and no two links join the same"
+        names = [*self.nodes, *(segment.name for segment in self.segments)]
+        if not all(re.fullmatch(r"(r|h|lan|link)\d{1,3}", name) for name in names):
+            yield "names must be like r0, h1, lan1 and link1"
+        if not all(port.dev.removeprefix(f"{port.node}-eth").isdigit() for port in ports):
+            yield "an interface's name must be like r0-eth1"
+        loopbacks = [item.address for items in self.healthy.values() for item in items if isinstance(item, Loopback)]
+        for things in (names, [port.dev for port in ports], [*(port.address for port in ports), *loopbacks]):
+            if len(set(things)) < len(things):
+                yield f"{next(thing for thing in things if things.count(thing) > 1)} is used twice"
+        subnets = [*(segment.subnet for segment in self.segments), *loopbacks, *_UNUSABLE]
+        if any(covers(one, other) for one, other in itertools.pairwise(sorted(subnets, key=span))):
+            yield "subnets and loopbacks must be of unicast addresses, and must not overlap"
+        for segment in self.segments:
+            places = [span(port.address)[0] - span(segment.subnet)[0] for port in segment.ports]
+            if subnet_of(segment.subnet) != segment.subnet or not all(0 < p < size(segment.subnet) - 1 for p in places):
+                yield f"the addresses of {segment.name} do not fit its subnet"
+        if any(int(port.mac[:2], 16) != 2 for port in ports):
+            yield "a MAC address must start with 02"
+
+    def _configuration_problems(self) -> Iterator[str]:
+        named = {name for edit in self.faults for name in (edit.node, *edit.witnesses, *sum(edit.flaps, ()))}
+        if unknown := named - set(self.healthy):
+            yield f"{min(unknown)!r} is not a router"
+        interfaces = {port.dev: port.node for segment in self.segments for port in segment.ports}
+        for name, own in self.healthy.items():
+            edits = [item for edit in self.faults if edit.node == name for item in (*edit.added, *edit.removed)]
+            if any(isinstance(item, Loopback | Bgp) for item in edits):
+                yield "a fault cannot change a loopback, or a router's own system"
+            present = set(map(slot, own))
+            if len(present) < len(own) or (Loopback,) not in present:
+                yield f"{name} needs one loopback, and no statement twice"
+            for item in (*own, *edits):
+                if (dev := getattr(item, "dev", None)) and interfaces.get(dev) != name:
+                    yield f"{name} has no interface {dev}"
+                needed = {("ospfd",): RouterId, ("bgpd",): Bgp}.get(getattr(item, "daemons", ()))
+                if needed and (needed,) not in present:
+                    yield f"{name} has a statement for a protocol that it does not run"
+
+
+@functools.lru_cache(maxsize=4)
+def _checks(shape: Shape, segments: tuple[Segment, ...], healthy: tuple[tuple[str, tuple[Item, ...]], ...]) -> Checks:
+    wiring = Wiring(segments)
+    return Checks(wiring, protocol_of(shape), Prediction(wiring, edited(dict(healthy), ())).tables)

@@ -1,0 +1,35 @@
+"""A network's cabling, as its routers see it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from netarena_gym.netlab.topology import Segment
+
+
+class End(NamedTuple):
+    """One end of a link between two routers."""
+
+    router: str
+    dev: str
+    address: str
+    subnet: str
+    peer: str
+    peer_dev: str
+    peer_address: str
+
+
+class Wiring:
+    def __init__(self, segments: Sequence[Segment]) -> None:
+        self.lans = {segment.name: segment for segment in segments if segment.switched}
+        self.ends: dict[str, list[End]] = {}
+        for link in (segment for segment in segments if not segment.switched):
+            for near, far in (link.ports, link.ports[::-1]):
+                end = End(near.node, near.dev, near.address, link.subnet, far.node, far.dev, far.address)
+                self.ends.setdefault(near.node, []).append(end)
+        self.lans_of = {
+            router: [lan for lan in self.lans.values() if lan.gateway.node == router] for router in self.ends
+        }
+        self.owners = {end.address: end.router for end in self.all_ends()}
+
+    def all_ends(self) -> list[End]:
+        return [end for ends in self.ends.values() for end in ends]

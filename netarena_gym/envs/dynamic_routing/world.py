@@ -1,0 +1,46 @@
+"""A dynamic-routing task, running."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Mapping
+
+from netarena_gym.core.world import Budget, Command, Outcome, Verdict
+from netarena_gym.envs.dynamic_routing.frr.lab import FrrLab, stays_up
+from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask
+from netarena_gym.netlab.flows import Flow
+from netarena_gym.routed.excuses import Excuses, Holds, Stage
+from netarena_gym.routed.world import RoutedWorld
+
+
+class DynamicRoutingWorld(RoutedWorld[DynamicRoutingTask]):
+    lab: FrrLab
+    _excuses: Excuses
+    _flaps_left: Counter[str]
+
+    def start(self, task: DynamicRoutingTask, flows: list[Flow]) -> Verdict:
+        checks = task.checks()
+
+        def predict(stages: Mapping[int, Stage]) -> Holds:
+            lost = checks.failing(task.predict(stages).tables)
+            return lambda name: name not in lost
+
+        def demands() -> dict[str, bool]:
+            return {name: check.allowed for each in (checks.flows, checks.routes) for name, check in each.items()}
+
+        failing = self.lab.start(task.segments, task.broken(), checks, task.probe_seed)
+        self.look_only = tuple(checks.lan_of)
+        self._excuses = Excuses(len(task.faults), predict, demands, failing)
+        self._flaps_left = Counter(name for fault in task.faults for name in {stays_up(*pair) for pair in fault.flaps})
+        return Verdict(failing)
+
+    def verdict(self, failing: frozenset[str]) -> Verdict:
+        declared = failing.intersection(+self._flaps_left)
+        self._flaps_left.subtract(declared)
+        return Verdict(failing, self._excuses.excused(failing) | declared)
+
+    def execute(self, command: Command, budget: Budget) -> Outcome:
+        outcome = super().execute(command, budget)
+        if not outcome.broken_rules or command.node in self.look_only:
+            return outcome
+        rule = f"tried to change the kernel's routes, addresses, filters or settings on {command.node}"
+        return dataclasses.replace(outcome, broken_rules=(rule,))
