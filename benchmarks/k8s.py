@@ -12,9 +12,9 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from pathlib import Path
 
 import gymnasium as gym
+from support.processes import family, mebibytes
 
 import netarena_gym  # noqa: F401
 from netarena_gym.envs.k8s.cluster.plane import GROUP_VARIABLE, ControlPlane
@@ -60,26 +60,15 @@ def speed(plane, services, episodes):
         print(f"  {name:14}{median:6.0f} ms {median / baseline:6.2f} x  {goal}")
 
 
-def family(pid):
-    children = " ".join(path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children"))
-    return [pid, *(member for child in children.split() for member in family(int(child)))]
-
-
-def megabytes(pids):
-    """Proportional set size, which counts a shared page once."""
-    lines = (line for pid in pids for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines())
-    return sum(int(line.split()[1]) for line in lines if line.startswith("Pss:")) / 1024
-
-
 def memory(plane, mode, services, count):
     vector = gym.make_vec(ENV, count, vectorization_mode=mode, services=services)
     with contextlib.closing(vector):
         vector.reset(seed=0)
         vector.step(["kubectl get networkpolicy"] * count)
-        shared, own = megabytes(plane.pids.values()), megabytes(family(os.getpid()))
+        shared, own = mebibytes(plane.pids.values()), mebibytes(family(os.getpid()))
     goal = "(target 2,000)" if count == ENVIRONMENTS else ""
     print(
-        f"{count} x {services} services, {mode}: {own + shared:,.0f} MB, {shared:.0f} of it the control plane  {goal}"
+        f"{count} x {services} services, {mode}: {own + shared:,.0f} MiB, {shared:.0f} of it the control plane  {goal}"
     )
 
 

@@ -5,6 +5,7 @@ tears down inside the next reset, so episodes are timed back to back and every t
 needs Debian's `mininet` (for `mnexec`) and `bridge-utils`.
 """
 
+import contextlib
 import json
 import os
 import statistics
@@ -14,18 +15,30 @@ import time
 from pathlib import Path
 
 import gymnasium as gym
+from support.processes import family, mebibytes
 
-import netarena_gym  # noqa: F401
+from netarena_gym.netlab.lab import Lab
 
+ENV = "NetArena/RoutingMisconfig-v0"
 SIZES = {3: (2, 1), 17: (4, 4), 65: (8, 8)}
 BASELINE_EPISODES = {3: 3, 17: 3, 65: 1}
 SEEDS = range(30)
+THINKING_SECONDS = 0.3
+PHASES = ("reset", "read", "change")
 READS = ["ip route", "ip addr", "iptables -S", "ip rule", "ip link", "sysctl net.ipv4.ip_forward", "ip neigh"]
 CHANGES = [
     "ip route add blackhole 198.18.0.0/24",
     "iptables -A FORWARD -s 198.18.1.0/24 -j DROP",
     "sysctl -w net.ipv4.ip_default_ttl=65",
 ]
+
+
+class UngradedLab(Lab):
+    service = "baselines.ungraded:Service"
+
+    def time_reads(self, task):
+        self.load(task.segments, task.broken(), task.flows(), task.probe_seed)
+        return self._worker.call("time_ungraded", node="r0", scripts=READS)
 
 
 def our_episode(env, seed):
@@ -54,31 +67,36 @@ def stock_episode(task):
     return sum(json.loads(output.splitlines()[-1]).values())
 
 
-def memory_mib(pid):
-    """The proportional set size of a process and of all below it."""
-    lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
-    own = next(int(line.split()[1]) for line in lines if line.startswith("Pss:")) / 1024
-    return own + sum(map(memory_mib, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
+def ungraded_read(tasks):
+    with contextlib.closing(UngradedLab()) as lab:
+        return statistics.median(lab.time_reads(task) for task in tasks)
+
+
+def reset_after_thinking(env, seed):
+    time.sleep(THINKING_SECONDS)
+    start = time.perf_counter()
+    env.reset(seed=seed)
+    return time.perf_counter() - start
 
 
 def main():
-    print("nodes  checks   stock ms  ours ms (mean)  ratio | median reset, read, change ms | first reset ms | idle MiB")
     for nodes in map(int, sys.argv[1:] or SIZES):
         subnets, hosts = SIZES[nodes]
-        with gym.make(
-            "NetArena/RoutingMisconfig-v0", level=1, routers=1, subnets=subnets, hosts_per_subnet=hosts
-        ) as env:
+        with gym.make(ENV, level=1, routers=1, subnets=subnets, hosts_per_subnet=hosts) as env:
             first = our_episode(env, len(SEEDS))["reset"]
             episodes = [our_episode(env, seed) for seed in SEEDS]
-            memory = memory_mib(os.getpid())
-            tasks = [env.unwrapped.generate(seed) for seed in SEEDS[: BASELINE_EPISODES[nodes]]]
-        stock = statistics.median(map(stock_episode, tasks))
+            rested = statistics.median(reset_after_thinking(env, seed) for seed in SEEDS[:11])
+            memory = mebibytes(family(os.getpid()))
+            tasks = [env.unwrapped.generate(seed) for seed in SEEDS[:11]]
+        ungraded = ungraded_read(tasks)
+        stock = statistics.median(map(stock_episode, tasks[: BASELINE_EPISODES[nodes]]))
         ours = statistics.mean(episode["episode"] for episode in episodes)
-        phases = [statistics.median(episode[phase] for episode in episodes) for phase in ("reset", "read", "change")]
-        print(
-            f"{nodes:5} {len(tasks[0].flows()):7} {stock * 1000:10.0f} {ours * 1000:15.0f} {stock / ours:6.1f} | "
-            f"{', '.join(f'{phase * 1000:.1f}' for phase in phases):>29} | {first * 1000:14.0f} | {memory:8.0f}"
-        )
+        reset, read, change = (statistics.median(each[phase] for each in episodes) for phase in PHASES)
+        print(f"{nodes} nodes, {len(tasks[0].flows()):,} checks, {memory:.0f} MiB when idle")
+        print(f"  episode {ours * 1000:.0f} ms, stock Mininet {stock * 1000:,.0f} ms: {stock / ours:.1f} times faster")
+        print(f"  reading step {read * 1000:.1f} ms, ungraded {ungraded * 1000:.1f} ms: {read / ungraded:.2f} times")
+        print(f"  changing step {change * 1000:.1f} ms")
+        print(f"  reset {reset * 1000:.0f} ms, after thinking {rested * 1000:.0f} ms, the first {first * 1000:.0f} ms")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,23 @@
+"""A lab's worker that can also run a command ungraded: in the same sandbox, but with none of its writes inspected."""
+
+import time
+
+from netarena_gym.netlab import service
+from netarena_gym.sandbox.jail import Limits
+from netarena_gym.sandbox.shell import Shell
+from netarena_gym.sandbox.supervisor import Supervisor
+
+
+class Service(service.LabService):
+    def __init__(self):
+        self._ungraded = Shell(Limits(service.CAPABILITIES))
+        super().__init__()
+
+    def time_ungraded(self, node, scripts):
+        """The mean seconds of a script, measured here, so with no message to or from the caller."""
+        self._ungraded.reset({})
+        network, start = self._network.namespaces[node].descriptor, time.perf_counter()
+        for script in scripts:
+            result = self._ungraded.run(script, node=node, network=network, seconds=10, supervisor=Supervisor(16))
+            assert "exit status" not in result.output, result.output
+        return (time.perf_counter() - start) / len(scripts)
