@@ -17,3 +17,12 @@ def pytest_runtest_makereport(item, call):
         report.outcome = "failed"
         report.longrepr = f"skipped in CI: {report.longrepr}"
     return report
+
+
+@pytest.fixture(scope="session")
+def shared_server():
+    """One `netarena serve` with its default settings."""
+    from tests.support.served import served
+
+    with served() as server:
+        yield server

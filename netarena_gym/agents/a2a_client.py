@@ -5,7 +5,9 @@ that is sent twice leaves no trace in one that has.
 """
 
 import asyncio
+import functools
 import json
+import ssl
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +24,15 @@ _POLL_SECONDS = 0.25
 _HEADINGS = {"assistant": "[You replied]", "user": "[The environment answered]"}
 
 
+@functools.cache
+def _certificates() -> ssl.SSLContext:
+    """Slow to load, like the client's modules. Kept out of the agent, which may be sent to another process."""
+    import a2a.client  # noqa: F401
+    import httpx
+
+    return httpx.create_ssl_context()
+
+
 class A2ASettings(PromptSettings, Patience):
     pass
 
@@ -34,13 +45,10 @@ class A2AAgent(ChatAgent):
     def __init__(self, url: str, **settings: Any) -> None:
         super().__init__("a2a", **settings)
         require_extra("a2a", "a2a")
-        import a2a.client  # noqa: F401  Slow to load, which would count as the first reply's latency.
-        import httpx
-
         self._url = url.removesuffix("/.well-known/agent-card.json")
         self._endpoint = Endpoint(self._url, "A2A_API_KEY", self.settings.retries)
         self.name = f"a2a:{self._endpoint.shown}"
-        self._certificates = httpx.create_ssl_context()  # Slow to load, so loaded once.
+        _certificates()  # Now, and not in the first turn.
         self._card: AgentCard | None = None
 
     def identity(self) -> dict[str, Any]:
@@ -84,7 +92,7 @@ class A2AAgent(ChatAgent):
 
         headers = {"Authorization": f"Bearer {self._endpoint.key}"} if self._endpoint.key else {}
         timeout = httpx.Timeout(None, connect=CONNECT_SECONDS)
-        http = httpx.AsyncClient(headers=headers, timeout=timeout, verify=self._certificates)
+        http = httpx.AsyncClient(headers=headers, timeout=timeout, verify=_certificates())
         async with asyncio.timeout(self.settings.timeout), http:
             self._card = self._card or await A2ACardResolver(http, self._url).get_agent_card()
             bindings = ["JSONRPC", "HTTP+JSON"]

@@ -5,24 +5,25 @@ import threading
 
 import gymnasium as gym
 
-from netarena_gym.core.episode import Episode, Recording, Reply, unwrap
+from netarena_gym.core.episode import Episode, Recording, Reply, env_id, unwrap
+from netarena_gym.wrappers.remote.env import make, server_of
 
 _FIRST_SEED = 2**48  # Far from any run's, so that not even a run on the train split meets its own examples.
 _DRAWS_FOR_A_NEW_KIND = 10
 _LOCK = threading.Lock()
 
 
-def solved_examples(env_id: str, count: int) -> tuple[Episode, ...]:
+def solved_examples(env: gym.Env[str, str], count: int) -> tuple[Episode, ...]:
     """The same level-1 episodes every time, of different kinds, whatever the task under test is."""
     with _LOCK:
-        return _play(env_id, count) if count else ()
+        return _play(env_id(env), server_of(env), count) if count else ()
 
 
 @functools.cache
-def _play(env_id: str, count: int) -> tuple[Episode, ...]:
+def _play(name: str, server: str | None, count: int) -> tuple[Episode, ...]:
     options = {"split": "train", "level": 1}
     episodes: list[Episode] = []
-    with gym.make(env_id) as env:
+    with make(name, server) as env:
         core = unwrap(env)
         for number in range(count):
             first = _FIRST_SEED + number * _DRAWS_FOR_A_NEW_KIND

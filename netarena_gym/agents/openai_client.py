@@ -1,7 +1,7 @@
 """`openai:MODEL`: any server that speaks the OpenAI chat completions protocol."""
 
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from netarena_gym.agents.base import require_extra
 from netarena_gym.agents.chat import ChatAgent, SamplingSettings
@@ -9,6 +9,9 @@ from netarena_gym.agents.endpoint import CONNECT_SECONDS, Endpoint, Patience, Tr
 from netarena_gym.agents.prompts import Messages
 from netarena_gym.core.episode import Reply
 from netarena_gym.core.errors import SetupError
+
+if TYPE_CHECKING:
+    from openai import OpenAI
 
 _OPENAI = "https://api.openai.com/v1"
 
@@ -25,16 +28,27 @@ class OpenAIAgent(ChatAgent):
     def __init__(self, model: str, **settings: Any) -> None:
         super().__init__(f"openai:{model}", **settings)
         require_extra("openai", "openai")
-        import openai
-
         url = self.settings.base_url or os.environ.get("OPENAI_BASE_URL")
         self._endpoint = Endpoint(url or _OPENAI, "OPENAI_API_KEY", self.settings.retries)
         if not url and not self._endpoint.key:
             raise SetupError("set OPENAI_API_KEY, or give the address of your own server with --base-url")
         self._model = model
         self._refused_parameters: set[str] = set()
-        self._client = openai.OpenAI(
-            base_url=url or _OPENAI,
+        self._url = url or _OPENAI
+        self._client = self._new_client()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_client": None}  # Its connections cannot go to another process.
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._client = self._new_client()
+
+    def _new_client(self) -> "OpenAI":
+        import openai
+
+        return openai.OpenAI(
+            base_url=self._url,
             api_key=self._endpoint.key or "none",  # The client insists on one; local servers do not.
             timeout=openai.Timeout(self.settings.timeout, connect=CONNECT_SECONDS),
             max_retries=0,  # Its own retries would also wait for a server that does not exist.

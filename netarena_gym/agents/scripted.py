@@ -11,7 +11,6 @@ from typing import Any
 from netarena_gym.agents.base import Agent
 from netarena_gym.agents.examples import solved_examples
 from netarena_gym.core.env import NetArenaEnv
-from netarena_gym.core.episode import env_id
 
 _RANDOM_AGENTS_EXAMPLES = 12
 _MOST_SLIPS = 3
@@ -47,7 +46,7 @@ class Random(ScriptedAgent):
     name = "random"
 
     def script(self, env: NetArenaEnv[Any, Any], rng: random.Random) -> Iterable[str]:
-        examples = solved_examples(env_id(env), _RANDOM_AGENTS_EXAMPLES)
+        examples = solved_examples(env, _RANDOM_AGENTS_EXAMPLES)
         actions = [turn.action for example in examples for turn in example.turns]
         return (rng.choice(actions) for _ in itertools.count())
 

@@ -11,7 +11,7 @@ from netarena_gym.agents.chat import ChatAgent, ContextOverflowError
 from netarena_gym.agents.examples import solved_examples
 from netarena_gym.agents.prompts import History
 from netarena_gym.agents.scripted import ScriptedAgent
-from netarena_gym.core.episode import Episode, Reply, encodable, env_id, unwrap
+from netarena_gym.core.episode import Episode, Reply, encodable, unwrap
 
 
 def start_episode(agent: Agent, env: gym.Env[str, str], repeat: int = 0) -> Callable[[str], Reply]:
@@ -26,7 +26,7 @@ def start_episode(agent: Agent, env: gym.Env[str, str], repeat: int = 0) -> Call
         return lambda _: Reply(next(actions, core.idle_action))
     if isinstance(agent, ChatAgent):
         count = agent.settings.examples if agent.settings.style == "few-shot" else 0
-        return _Conversation(agent, solved_examples(env_id(env), count) if count else (), rng)
+        return _Conversation(agent, solved_examples(env, count), rng)
     raise ValueError(f"{type(agent).__name__} must subclass ChatAgent or ScriptedAgent")
 
 

@@ -12,6 +12,9 @@ EnvOptions = Annotated[
     list[str] | None,
     typer.Option("--option", "-o", metavar="NAME=VALUE", help="An option of the environment. May be repeated."),
 ]
+ServerUrl = Annotated[
+    str | None, typer.Option(metavar="URL", help="Play on this `netarena serve`, as in http://HOST:8000, and not here.")
+]
 
 
 def console() -> Console:

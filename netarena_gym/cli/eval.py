@@ -8,7 +8,7 @@ import typer
 from rich.table import Table
 
 from netarena_gym.cli import agent_options as shared
-from netarena_gym.cli.common import EnvOptions, console
+from netarena_gym.cli.common import EnvOptions, ServerUrl, console
 from netarena_gym.core.text import printable
 
 
@@ -31,6 +31,11 @@ def command(
     options: EnvOptions = None,
     seed: Annotated[int | None, typer.Option(help="The first task's seed.", show_default="0")] = None,
     workers: shared.Workers = None,
+    server: ServerUrl = None,
+    ray: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Spread the episodes over this Ray cluster: auto, or HOST:PORT."),
+    ] = None,
     style: shared.Style = None,
     examples: shared.Examples = None,
     base_url: shared.BaseUrl = None,
@@ -47,7 +52,7 @@ def command(
     from netarena_gym.evaluation.suite import load_suite
 
     overrides = shared.env_options(options, level, split)
-    load_suite(target, overrides)  # A typing error is told before a large model is loaded.
+    load_suite(target, overrides, server)  # A typing error is told before a large model is loaded.
     player = make_agent(agent, **shared.model_settings(context))
     with shared.progress_bar() as progress:
         summary = evaluate(
@@ -59,6 +64,8 @@ def command(
             seed=seed,
             options=overrides,
             workers=workers,
+            server=server,
+            ray=ray,
             progress=progress,
         )
     _print(summary)

@@ -17,7 +17,7 @@ def command(
 ) -> None:
     """List the environments, or one environment's kinds."""
     if env is None:
-        rows = [{"name": entry.name, "id": entry.id, "summary": entry.summary} for entry in registry.ENVIRONMENTS]
+        rows = [{"name": entry.name, "id": entry.id, "summary": entry.summary} for entry in registry.environments()]
     else:
         catalogue = cast("NetArenaEnv[Any, Any]", registry.make(env).unwrapped).catalogue()
         rows = [{"name": name, **kind._asdict()} for name, kind in catalogue.items()]

@@ -11,9 +11,8 @@ import typer
 from rich.panel import Panel
 from rich.text import Text
 
-from netarena_gym.cli.common import EnvArgument, EnvOptions, console, parse_options
+from netarena_gym.cli.common import EnvArgument, EnvOptions, ServerUrl, console, parse_options
 from netarena_gym.core.text import printable
-from netarena_gym.envs import registry
 
 _FENCE = "```"
 
@@ -25,13 +24,15 @@ def command(
     agent: Annotated[str | None, typer.Option(help="Watch this agent, such as `oracle`, in place of typing.")] = None,
     base_url: Annotated[str | None, typer.Option(help="The server of an `openai:` agent.")] = None,
     option: EnvOptions = None,
+    server: ServerUrl = None,
 ) -> None:
     """Play one episode in the terminal, or watch an agent play it."""
     from netarena_gym.agents import EndpointError, make_agent, start_episode
+    from netarena_gym.wrappers.remote.env import make
 
     seed = random.randrange(10_000) if seed is None else seed
     player = None if agent is None else make_agent(agent, base_url=base_url)
-    with registry.make(env, **parse_options(option), **({} if level is None else {"level": level})) as game:
+    with make(env, server, **parse_options(option), **({} if level is None else {"level": level})) as game:
         brief, info = game.reset(seed=seed)
         console().print(Panel(Text(printable(brief)), title=Text(f"{env}, seed {seed}, level {info['level']}")))
         if player is None:

@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from netarena_gym.core.episode import Episode, json_line
+from netarena_gym.core.files import write_whole
 from netarena_gym.evaluation.rollout import Failure
 
 RecordT = TypeVar("RecordT", bound=BaseModel)
@@ -162,16 +163,8 @@ class RunFolder:
         self.write(name, [json.dumps(data, indent=2, allow_nan=False).encode(), b"\n"])
 
     def write(self, name: str, pieces: Iterable[bytes]) -> None:
-        draft = self.path / f".{name}.partial"
-        try:
-            with _writing(self.path / name):
-                with draft.open("wb") as file:
-                    file.writelines(pieces)
-                    file.flush()
-                    os.fsync(file.fileno())
-                draft.replace(self.path / name)
-        finally:
-            draft.unlink(missing_ok=True)
+        with _writing(self.path / name):
+            write_whole(self.path / name, pieces)
 
     def _cut(self, name: str, end: int) -> None:
         path = self.path / name

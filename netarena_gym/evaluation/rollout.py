@@ -22,9 +22,8 @@ from netarena_gym.core.env import NetArenaEnv
 from netarena_gym.core.episode import Episode, Recording, encodable, unwrap
 from netarena_gym.core.errors import EmulatorError
 from netarena_gym.core.task import Frozen
-from netarena_gym.envs import registry
+from netarena_gym.wrappers.remote.env import make
 
-MOST_WORKERS = 256
 _SEED_STRIDE = 2**32
 _DRAWS_FOR_REQUIRED_KINDS = 200
 _SECONDS_TO_WIND_UP = 2.0
@@ -73,15 +72,16 @@ class Failure(Frozen):
 class Environments(contextlib.ExitStack):
     """One thread's environments. Each serves all jobs of its kind, since options are given at reset."""
 
-    def __init__(self) -> None:
+    def __init__(self, server: str | None = None) -> None:
         super().__init__()
+        self._server = server
         self._made: dict[str, gym.Env[str, str]] = {}
 
     def get(self, name: str, options: Mapping[str, Any]) -> gym.Env[str, str]:
         weights = {"reward": options["reward"]} if "reward" in options else {}
         key = json.dumps([name, weights], sort_keys=True, default=str)
         if key not in self._made:
-            self._made[key] = self.enter_context(registry.make(name, **weights))
+            self._made[key] = self.enter_context(make(name, self._server, **weights))
         return self._made[key]
 
 
@@ -89,8 +89,9 @@ class _StoppedError(Exception):
     pass
 
 
-def play(job: Job, agent: Agent, env: gym.Env[str, str], stop: threading.Event | None = None) -> Episode | Failure:
+def play(job: Job, agent: Agent, environments: Environments, stop: threading.Event | None = None) -> Episode | Failure:
     try:
+        env = environments.get(job.env, job.options)
         recording = Recording(env, job.fitting_seed(unwrap(env)), job.reset_options)
         player = start_episode(agent, env, job.repeat)
         while not recording.over:
@@ -99,20 +100,22 @@ def play(job: Job, agent: Agent, env: gym.Env[str, str], stop: threading.Event |
             asked = time.perf_counter()
             reply = player(recording.observation)
             recording.step(reply, agent_seconds=time.perf_counter() - asked)
+        return recording.episode(index=job.index, repeat=job.repeat, part=job.part, agent=agent.identity()["name"])
     except (EmulatorError, EndpointError) as error:
         source: Literal["emulator", "endpoint"] = "emulator" if isinstance(error, EmulatorError) else "endpoint"
         return Failure(index=job.index, repeat=job.repeat, source=source, message=encodable(str(error)))
-    return recording.episode(index=job.index, repeat=job.repeat, part=job.part, agent=agent.identity()["name"])
 
 
 class Pool:
     """Workers that keep their environments warm from one call of `play()` to the next. Close it after an error."""
 
-    def __init__(self, agent: Agent, workers: int | None = None) -> None:
-        self._agent = agent
+    most_workers = 256
+
+    def __init__(self, agent: Agent, workers: int | None = None, server: str | None = None) -> None:
+        self._agent, self._server = agent, server
         self.workers = agent.workers if workers is None else workers
-        if not 1 <= self.workers <= MOST_WORKERS:
-            raise ValueError(f"workers must be from 1 to {MOST_WORKERS}, not {self.workers}")
+        if not 1 <= self.workers <= self.most_workers:
+            raise ValueError(f"workers must be from 1 to {self.most_workers}, not {self.workers}")
         self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._results: queue.SimpleQueue[tuple[Job, Episode | Failure | BaseException]] = queue.SimpleQueue()
         self._threads: list[threading.Thread] = []
@@ -129,7 +132,7 @@ class Pool:
                 self._submit(job, busy=len(failures))
             if not failures:
                 return
-            job, result = self._results.get()
+            job, result = self._take()
             if isinstance(result, BaseException):
                 raise result
             failures[id(job)] += 1
@@ -154,20 +157,38 @@ class Pool:
             self._threads[-1].start()
         self._jobs.put(job)
 
+    def _take(self) -> tuple[Job, Episode | Failure | BaseException]:
+        return self._results.get()
+
     def _work(self) -> None:
-        with Environments() as environments:
+        with Environments(self._server) as environments:
             while (job := self._jobs.get()) is not None and not self._stop.is_set():
                 try:
-                    self._results.put((job, play(job, self._agent, environments.get(job.env, job.options), self._stop)))
+                    self._results.put((job, play(job, self._agent, environments, self._stop)))
                 except BaseException as error:
                     self._results.put((job, error))
 
 
-def rollout(jobs: Iterable[Job], agent: AgentLike, *, workers: int | None = None) -> Generator[Episode | Failure]:
+def make_pool(agent: Agent, workers: int | None, server: str | None, ray: str | None) -> Pool:
+    if ray is None:
+        return Pool(agent, workers, server)
+    from netarena_gym.evaluation.cluster import RayPool
+
+    return RayPool(agent, ray, workers, server)
+
+
+def rollout(
+    jobs: Iterable[Job],
+    agent: AgentLike,
+    *,
+    workers: int | None = None,
+    server: str | None = None,
+    ray: str | None = None,
+) -> Generator[Episode | Failure]:
     """Play `jobs`, and yield each episode as it ends. Nothing is written to disk.
 
     When the emulator or the endpoint fails, a `Failure` is yielded and the job is tried once more. Any other error,
-    such as a refused key, is raised at once.
+    such as a refused key, is raised at once. The other arguments are those of `evaluate()`.
     """
-    with contextlib.closing(Pool(make_agent(agent), workers)) as pool:
+    with contextlib.closing(make_pool(make_agent(agent), workers, server, ray)) as pool:
         yield from pool.play(jobs)

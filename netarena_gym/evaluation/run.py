@@ -10,7 +10,7 @@ from netarena_gym.core.episode import Episode, unwrap
 from netarena_gym.core.errors import EmulatorError, SetupError
 from netarena_gym.evaluation.folder import EPISODES, REPORT, SUMMARY, RunFolder, read_episodes
 from netarena_gym.evaluation.report import render_report
-from netarena_gym.evaluation.rollout import Environments, Failure, Pool
+from netarena_gym.evaluation.rollout import Environments, Failure, make_pool
 from netarena_gym.evaluation.suite import Suite, load_suite
 from netarena_gym.evaluation.summary import Score, summary_of
 
@@ -30,6 +30,8 @@ def evaluate(
     seed: int | None = None,
     options: Mapping[str, Any] | None = None,
     workers: int | None = None,
+    server: str | None = None,
+    ray: str | None = None,
     progress: Progress | None = None,
 ) -> dict[str, Any]:
     """Play a suite, write its episodes, summary and report to `out`, and return the summary. Called again, it resumes.
@@ -40,17 +42,19 @@ def evaluate(
         episodes: how many tasks; each is played `repeats` times. Both may be raised to extend a run.
         seed: the first task's seed.
         options: the environment's, such as `level`. They override the suite's. `split` is `"test"` unless given.
-        workers: how many episodes run at once. It has no bearing on the results.
+        workers: how many episodes run at once. It has no bearing on the results, and nor have the next two.
+        server: the address of a `netarena serve`, whose environments are played in place of local ones.
+        ray: the address of a Ray cluster, over which the episodes are spread.
     """
-    suite = load_suite(target, options).changed(episodes=episodes, repeats=repeats, seed=seed)
+    suite = load_suite(target, options, server).changed(episodes=episodes, repeats=repeats, seed=seed)
     player = make_agent(agent)
-    with contextlib.closing(Pool(player, workers)) as pool, RunFolder(out) as folder:
+    with contextlib.closing(make_pool(player, workers, server, ray)) as pool, RunFolder(out) as folder:
         configuration = {
             "agent": player.identity(),
             **suite.model_dump(include={"episodes", "repeats", "seed", "parts"}),
         }
         folder.check(configuration, free=["episodes", "repeats"])
-        scores = {(episode.index, episode.repeat): Score.of(episode) for episode in same_tasks(folder)}
+        scores = {(episode.index, episode.repeat): Score.of(episode) for episode in same_tasks(folder, server)}
         for name, numbers in zip(["episodes", "repeats"], zip(*scores, strict=True), strict=False):
             if max(numbers) >= configuration[name]:
                 raise folder.refusal([f"{name} is {max(numbers) + 1} or more there and {configuration[name]} here"])
@@ -82,10 +86,10 @@ def evaluate(
         return _publish(folder, suite, configuration["agent"], scores.values())
 
 
-def same_tasks(folder: RunFolder) -> Iterator[Episode]:
+def same_tasks(folder: RunFolder, server: str | None = None) -> Iterator[Episode]:
     """A folder's episodes. The same options give other tasks once a file that they name has been edited."""
     checked = set()
-    with Environments() as environments:
+    with Environments(server) as environments:
         for episode in folder.recover():
             if episode.part not in checked and episode.seed is not None:
                 checked.add(episode.part)

@@ -10,13 +10,15 @@ from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+import gymnasium as gym
 from pydantic import Field, TypeAdapter, model_validator
 
-from netarena_gym.core.episode import unwrap
+from netarena_gym.core.episode import env_id, unwrap
 from netarena_gym.core.options import Count, ModelT, Options, unknown_name, validated
 from netarena_gym.core.task import Frozen
 from netarena_gym.envs import registry
 from netarena_gym.evaluation.rollout import Environments, Job
+from netarena_gym.wrappers import RemoteEnv
 
 MOST_EPISODES = 1_000_000
 _PATH_FORMATS = ("path", "file-path", "directory-path")
@@ -73,27 +75,31 @@ def shipped_suites() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.toml"))}
 
 
-def load_suite(target: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> Suite:
+def load_suite(
+    target: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None, server: str | None = None
+) -> Suite:
     """An environment, a shipped suite or a TOML file, checked down to its first task. `overrides` are options."""
     name, overrides = os.fspath(target), dict(overrides or {})
     path = shipped_suites().get(name, Path(name).expanduser())
-    try:
-        registry.environment_id(name)
-    except ValueError:
-        if not path.is_file():
-            raise _no_such_target(name, path) from None
-    else:
-        return _resolved(Suite(name=name, env=name), Path.cwd(), overrides)
+    only_on_server = server is not None and path.suffix != ".toml" and not path.is_file()
+    if _is_registered(name) or only_on_server:
+        return _resolved(Suite(name=name, env=name), Path.cwd(), overrides, server)
+    if not path.is_file():
+        raise _no_such_target(name, path)
     try:
         suite = _read(path)
-        return _resolved(suite.changed(name=suite.name or path.stem), path.absolute().parent, overrides)
+        return _resolved(suite.changed(name=suite.name or path.stem), path.absolute().parent, overrides, server)
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from None
 
 
+def _is_registered(name: str) -> bool:
+    return name in gym.registry or any(name in (entry.name, entry.id) for entry in registry.environments())
+
+
 def _no_such_target(name: str, path: Path) -> ValueError:
     if path.suffix != ".toml" and not path.exists():
-        names = [*(entry.name for entry in registry.ENVIRONMENTS), *shipped_suites()]
+        names = [*(entry.name for entry in registry.environments()), *shipped_suites()]
         return unknown_name("environment or suite", name, [*names, "a .toml file"])
     beside = sorted(map(str, (path if path.is_dir() else path.parent).glob("*.toml")))
     return unknown_name("suite file", name, beside) if beside else ValueError(f"there is no suite file {name!r}")
@@ -130,9 +136,9 @@ def _table(model: type[ModelT], values: dict[str, Any]) -> ModelT:
     return validated(model, values, "key")
 
 
-def _resolved(suite: Suite, folder: Path, overrides: dict[str, Any]) -> Suite:
+def _resolved(suite: Suite, folder: Path, overrides: dict[str, Any], server: str | None) -> Suite:
     parts: dict[str, Part] = {}
-    with Environments() as environments:
+    with Environments(server) as environments:
         for number, part in enumerate(suite.parts or (Part(),), 1):
             name = part.name or (f"{part.env or suite.env} {number}" if suite.parts else "")
             try:
@@ -151,9 +157,9 @@ def _resolved(suite: Suite, folder: Path, overrides: dict[str, Any]) -> Suite:
 def _resolved_part(part: Part, folder: Path, overrides: dict[str, Any], environments: Environments) -> Part | None:
     if not part.env:
         raise ValueError("the key 'env' is missing: name an environment, as in env = \"routing\"")
-    env_id = registry.environment_id(part.env)
-    env = unwrap(environments.get(env_id, {**part.options, **overrides}))
-    paths = _path_options(env.options_type)
+    made = environments.get(part.env, {**part.options, **overrides})
+    env = unwrap(made)
+    paths = made.file_options if isinstance(made, RemoteEnv) else path_options(env.options_type)
     options = {"split": "test", **_anchored(part.options, paths, folder), **_anchored(overrides, paths, Path.cwd())}
     if "level" in overrides:  # It narrows a suite, whose other options may suit no other level.
         own, asked = (validated(Options, {"level": each.get("level")}).level for each in (part.options, overrides))
@@ -165,16 +171,16 @@ def _resolved_part(part: Part, folder: Path, overrides: dict[str, Any], environm
             raise unknown_name("require entry", kind, env.catalogue())
     if part.require:
         options.setdefault("kinds", list(part.require))
-    job = Job(env_id, 0, options, require=part.require)
+    job = Job(env_id(made), 0, options, require=part.require)
     env.generate(0, job.reset_options)
     job.fitting_seed(env)
     # Written the way that the environment reads them, so that level=1 and level=[1] are one configuration.
     common = {name: value for name, value in options.items() if name in Options.model_fields}
     options |= validated(Options, common).model_dump(mode="json", exclude_unset=True)
-    return part.model_copy(update={"env": env_id, "options": _as_json(options)})
+    return part.model_copy(update={"env": job.env, "options": _as_json(options)})
 
 
-def _path_options(options_type: type[Options]) -> set[str]:
+def path_options(options_type: type[Options]) -> set[str]:
     """The options that take a file, or several."""
 
     def takes_path(schema: Any) -> bool:

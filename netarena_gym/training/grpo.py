@@ -10,9 +10,9 @@ from typing import Any, Self
 
 from netarena_gym.agents.base import require_extra
 from netarena_gym.agents.prefill import Memory, can_remember, remembering
-from netarena_gym.envs import registry
 from netarena_gym.training.attempt import Attempt
 from netarena_gym.training.transcript import Transcript
+from netarena_gym.wrappers.remote.env import make
 
 _TERMS = ("correctness", "safety", "latency", "format")
 _MOST_THREADS = 256
@@ -29,11 +29,12 @@ class GRPOArena:
         env: a command-line name or a Gymnasium ID.
         max_tokens: with `rollout_func`, an episode that would grow past this ends with the score that it has. By
             default, the model's context.
+        server: the address of a `netarena serve`, for a host that cannot run the emulator.
         options: the environment's.
     """
 
-    def __init__(self, env: str, *, max_tokens: int | None = None, **options: Any) -> None:
-        self._name, self._options, self._max_tokens = env, options, max_tokens
+    def __init__(self, env: str, *, max_tokens: int | None = None, server: str | None = None, **options: Any) -> None:
+        self._name, self._server, self._options, self._max_tokens = env, server, options, max_tokens
         self._threads = ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="netarena-grpo")
         self._attempts: list[Attempt] = []
         self._rollouts = [self._new_attempt()]  # Bad options fail here.
@@ -117,7 +118,7 @@ class GRPOArena:
         return logprobs is not None
 
     def _new_attempt(self) -> Attempt:
-        self._attempts.append(Attempt(registry.make(self._name, **self._options)))
+        self._attempts.append(Attempt(make(self._name, self._server, **self._options)))
         return self._attempts[-1]
 
 

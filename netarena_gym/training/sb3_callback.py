@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from netarena_gym.agents.base import require_extra
-from netarena_gym.envs import registry
 from netarena_gym.training.scoring import BestSoFar, Played, figures
 from netarena_gym.wrappers import NumericRouting
+from netarena_gym.wrappers.remote.env import make
 
 require_extra("sb3", "stable_baselines3")
 
@@ -23,15 +23,24 @@ class SB3EvalCallback(BaseCallback):  # type: ignore[misc]
 
     Args:
         episodes: how many tasks, from seed 0.
+        server: the address of a `netarena serve`, for a host that cannot run the emulator.
         options: the routing environment's. `split` is `"test"` unless given.
     """
 
-    def __init__(self, folder: str | os.PathLike[str], *, every: int, episodes: int = 100, **options: Any) -> None:
+    def __init__(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        every: int,
+        episodes: int = 100,
+        server: str | None = None,
+        **options: Any,
+    ) -> None:
         super().__init__()
         if every < 1 or episodes < 1:
             raise ValueError(f"every and episodes must be 1 or more, not {every} and {episodes}")
         self.history: list[dict[str, float]] = []
-        self._env = NumericRouting(registry.make("routing", **{"split": "test", **options}))
+        self._env = NumericRouting(make("routing", server, **{"split": "test", **options}))
         self._best = BestSoFar(Path(folder))
         self._every, self._episodes = every, episodes
 

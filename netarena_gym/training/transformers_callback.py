@@ -6,10 +6,10 @@ from typing import Any
 from netarena_gym.agents.base import require_extra
 from netarena_gym.agents.local import TransformersAgent
 from netarena_gym.core.episode import Episode
-from netarena_gym.envs import registry
 from netarena_gym.evaluation.rollout import Job, rollout
 from netarena_gym.training.scoring import BestSoFar, Played, figures
 from netarena_gym.training.tool_agent import ToolCallingAgent
+from netarena_gym.wrappers.remote.env import make
 
 require_extra("trl", "transformers")
 
@@ -29,6 +29,7 @@ class TransformersEvalCallback(TrainerCallback):  # type: ignore[misc]
         max_tokens: the most in one reply.
         tool_calls: for a model that is trained on tool calls and not on plain turns.
         workers: how many episodes run at once, and so the size of a batch.
+        server: the address of a `netarena serve`, for a host that cannot run the emulator.
         options: the environment's. `split` is `"test"` unless given.
     """
 
@@ -42,17 +43,18 @@ class TransformersEvalCallback(TrainerCallback):  # type: ignore[misc]
         max_tokens: int = 256,
         tool_calls: bool = False,
         workers: int = 8,
+        server: str | None = None,
         **options: Any,
     ) -> None:
         if every < 1 or episodes < 1:
             raise ValueError(f"every and episodes must be 1 or more, not {every} and {episodes}")
         options = {"split": "test", **options}
-        registry.make(env, **options).close()  # Bad options fail now, not in the middle of training.
+        make(env, server, **options).close()  # Bad options fail now, not in the middle of training.
         self._trainer, self._every, self._workers, self._max_tokens = trainer, every, workers, max_tokens
         self._agent_type = ToolCallingAgent if tool_calls else TransformersAgent
         self._jobs = [Job(env, seed, options, index=seed) for seed in range(episodes)]
         self._best = BestSoFar(Path(trainer.args.output_dir, "best"))
-        self._evaluated_at = -1
+        self._server, self._evaluated_at = server, -1
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if state.global_step:
@@ -77,7 +79,8 @@ class TransformersEvalCallback(TrainerCallback):  # type: ignore[misc]
         model.eval()  # While logging too: TRL's trainers then keep their training figures for their own log.
         try:
             agent = self._agent_type(model, self._trainer.processing_class, "trainee", max_tokens=self._max_tokens)
-            episodes = [each for each in rollout(self._jobs, agent, workers=self._workers) if isinstance(each, Episode)]
+            results = rollout(self._jobs, agent, workers=self._workers, server=self._server)
+            episodes = [each for each in results if isinstance(each, Episode)]
             played = [Played(each.is_success, each.is_safe, each.commands, each.reward) for each in episodes]
             logged = figures(played, len(self._jobs))
             self._trainer.log({f"eval_netarena/{name}": value for name, value in logged.items()})

@@ -53,7 +53,7 @@ def test_react_drops_an_observation_that_the_model_made_up():
 
 def test_few_shot_shows_solved_training_tasks_of_different_kinds():
     seen, brief, task = prompts(["look"], style="few-shot", examples=3)
-    examples = solved_examples(TOY, 3)
+    examples = solved_examples(gym.make(TOY), 3)
     assert all(each.split == "train" and each.is_success and each.task_id != task.id for each in examples)
     assert len({each.kinds for each in examples}) == 3
     assert texts(seen[0])[1::2] == [turn.action for each in examples for turn in each.turns]
@@ -93,7 +93,7 @@ def test_a_brief_that_does_not_fit_is_never_cut_and_never_scored():
 
 @given(st.lists(st.tuples(st.text(max_size=900), st.text(min_size=1, max_size=900)), max_size=6), st.booleans())
 def test_every_form_keeps_the_brief_and_alternates_roles(exchanges, with_examples):
-    history = History("few-shot", "THE BRIEF", solved_examples(TOY, 2) if with_examples else (), exchanges)
+    history = History("few-shot", "THE BRIEF", solved_examples(gym.make(TOY), 2) if with_examples else (), exchanges)
     for messages in history.ever_shorter():
         assert [message["role"] for message in messages] == ["user", "assistant"] * (len(messages) // 2) + ["user"]
         assert any("THE BRIEF" in text for text in texts(messages)) and all(texts(messages))

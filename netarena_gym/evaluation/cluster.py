@@ -1,0 +1,134 @@
+"""Playing jobs on an existing Ray cluster.
+
+A job is one Ray task. Ray places it, runs it again if its worker or node is lost, and gives its result once.
+"""
+
+import contextlib
+import functools
+import logging
+import pickle
+import socket
+from typing import Any
+from urllib.parse import urlsplit
+
+from netarena_gym.agents.base import Agent, require_extra
+from netarena_gym.agents.local import TransformersAgent
+from netarena_gym.core import plugins
+from netarena_gym.core.episode import Episode
+from netarena_gym.core.errors import SetupError
+from netarena_gym.core.text import clip
+from netarena_gym.evaluation.rollout import Environments, Failure, Job, Pool, play
+
+require_extra("ray", "ray")
+
+import ray  # noqa: E402
+from ray import cloudpickle, exceptions  # noqa: E402
+
+_RETRIES = 5  # Not endless: the job itself may be what kills its worker.
+_CONNECT_SECONDS = 10.0
+
+
+class RayPool(Pool):
+    """If this process has joined a cluster already, that one is used, and stays joined."""
+
+    most_workers = 100_000
+
+    def __init__(self, agent: Agent, address: str, workers: int | None = None, server: str | None = None) -> None:
+        super().__init__(agent, workers, server)
+        packed, variables = _packed(agent), plugins.for_other_processes()
+        self._running: dict[Any, Job] = {}
+        self._joined = not ray.is_initialized()
+        if self._joined:
+            _join(address)
+        self._follows_cluster = workers is None
+        self._resize()
+        self._packed_agent = ray.put(packed)
+        runtime = {"runtime_env": {"env_vars": variables}} if variables else {}
+        self._task = ray.remote(num_cpus=1, max_retries=_RETRIES, **runtime)(_play_here)
+
+    def close(self) -> None:
+        while self._running:
+            with contextlib.suppress(exceptions.RayError):
+                ray.cancel(self._running.popitem()[0])
+        if self._joined:
+            self._joined = False
+            ray.shutdown()
+
+    def _submit(self, job: Job, busy: int) -> None:
+        self._running[self._task.remote(job, self._packed_agent, self._server)] = job
+
+    def _take(self) -> tuple[Job, Episode | Failure | BaseException]:
+        (ended,), _ = ray.wait(list(self._running))
+        job = self._running.pop(ended)
+        self._resize()
+        try:
+            return job, ray.get(ended)
+        except exceptions.RayTaskError as error:
+            return job, error.cause
+        except exceptions.RayError as error:
+            message = f"Ray lost the episode: {' '.join(clip(str(error), 500).split())}"
+            return job, Failure(index=job.index, repeat=job.repeat, source="emulator", message=message)
+
+    def _resize(self) -> None:
+        """One job more than there are CPUs, so that an autoscaler sees demand, and a cluster with none can grow."""
+        if self._follows_cluster:
+            self.workers = int(ray.cluster_resources().get("CPU", 0)) + 1
+
+
+def _join(address: str) -> None:
+    if address != "auto":
+        _require_listener(address)
+    try:
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    except (ConnectionError, RuntimeError, ValueError, ImportError, exceptions.RayError) as error:
+        raise SetupError(f"cannot join the Ray cluster at {address}: {' '.join(str(error).split())}") from None
+
+
+def _require_listener(address: str) -> None:
+    """Ray would try a wrong address for minutes, and takes `local` as the wish for a new cluster."""
+    try:
+        parts = urlsplit(address if "://" in address else f"//{address}")
+        host, port = parts.hostname, parts.port
+    except ValueError:
+        host = port = None
+    if not host or not port or parts.scheme not in ("", "ray"):
+        raise ValueError(f"{address!r} is not a Ray address: give auto, HOST:PORT or ray://HOST:PORT")
+    try:
+        socket.create_connection((host, port), _CONNECT_SECONDS).close()
+    except OSError as error:
+        raise SetupError(f"no Ray cluster answers at {address} ({error}). Start one with `ray start --head`") from None
+
+
+def _packed(agent: Agent) -> bytes:
+    name = agent.identity()["name"]
+    if isinstance(agent, TransformersAgent):
+        raise ValueError(f"each of Ray's workers would need a copy of {name}: serve the model, and use openai:MODEL")
+    try:
+        return bytes(cloudpickle.dumps(agent))
+    except (TypeError, AttributeError, pickle.PicklingError) as error:
+        raise ValueError(f"the agent {name} cannot be sent to Ray's workers: {error}") from None
+
+
+# What follows runs in Ray's worker processes, which keep the agent and the environments from one task to the next.
+
+
+def _play_here(job: Job, agent: bytes, server: str | None) -> Episode | Failure:
+    try:
+        return play(job, _unpacked(agent), _environments(server))
+    except SetupError as error:
+        raise SetupError(f"on the Ray node {socket.gethostname()}: {error}") from None
+
+
+@functools.lru_cache(maxsize=1)
+def _unpacked(agent: bytes) -> Agent:
+    plugins.load()
+    try:
+        unpacked: Agent = pickle.loads(agent)
+    except (ImportError, AttributeError) as error:
+        raise SetupError(f"the agent cannot be loaded ({error}). Install its module on every node") from None
+    return unpacked
+
+
+@functools.cache
+def _environments(server: str | None) -> Environments:
+    return Environments(server)

@@ -1,0 +1,1 @@
+"""`netarena serve`: the environments over the OpenEnv protocol."""

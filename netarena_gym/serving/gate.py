@@ -1,0 +1,101 @@
+"""What stands in front of OpenEnv's routes: who may come in, how many, and for how long."""
+
+import asyncio
+import contextlib
+import hmac
+from http import HTTPStatus
+from urllib.parse import urlsplit
+
+from openenv.core.env_server import WSErrorCode, WSErrorResponse
+from starlette.datastructures import Headers
+from starlette.responses import PlainTextResponse
+from starlette.status import WS_1001_GOING_AWAY
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.websockets import WebSocket
+
+from netarena_gym.serving.settings import Settings
+from netarena_gym.wrappers.remote.protocol import TOKEN_VARIABLE, is_loopback
+
+# OpenEnv's other routes make an environment for each request, or sessions that no connection owns.
+_PAGES = {"http": ("health", "metadata", "schema"), "websocket": ("ws",)}
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, names: dict[str, str], settings: Settings, token: str) -> None:
+        """`names`: the command-line name of each environment that `app` has, by its ID."""
+        self._app, self._names, self._settings, self._token = app, names, settings, token
+        self._sessions = 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if answer := self._strangers(Headers(scope=scope)) or self._own_answer(scope):
+            await answer(scope, receive, send)
+        elif scope["type"] == "http":
+            await self._app(scope, receive, send)
+        elif self._sessions >= self._settings.max_sessions:
+            await self._turn_away(WebSocket(scope, receive, send))
+        else:
+            await self._session(scope, receive, send)
+
+    def _strangers(self, headers: Headers) -> PlainTextResponse | None:
+        if self._token:
+            scheme, _, given = headers.get("authorization", "").partition(" ")
+            if scheme.lower() == "bearer" and hmac.compare_digest(given.encode(), self._token.encode()):
+                return None
+            reason = f"the token is missing or wrong. Set {TOKEN_VARIABLE}, or send it as a bearer token"
+            return PlainTextResponse(reason, HTTPStatus.UNAUTHORIZED, {"WWW-Authenticate": "Bearer"})
+        # Any page may open a WebSocket to loopback, but its browser then names it in Origin. A page that has made its
+        # own name resolve to loopback still sends that name as Host.
+        with contextlib.suppress(ValueError):
+            if "origin" not in headers and is_loopback(urlsplit(f"//{headers.get('host', '')}").hostname or ""):
+                return None
+        reason = "without a token, this server answers only programs on its own host, and no web page"
+        return PlainTextResponse(reason, HTTPStatus.FORBIDDEN)
+
+    def _own_answer(self, scope: Scope) -> PlainTextResponse | None:
+        name, _, page = scope["path"].removeprefix("/").rpartition("/")
+        if page in _PAGES[scope["type"]] and (name in self._names or name in self._names.values()):
+            return None
+        choices = ", ".join(self._names.values())
+        if (first := name.partition("/")[0]) in self._names.values() and name == f"{first}/{first}":
+            return PlainTextResponse(f"give the server's address without /{first}", HTTPStatus.NOT_FOUND)
+        if page == "ws" and name and scope["type"] == "websocket":
+            return PlainTextResponse(f"unknown environment {name!r}; choose from {choices}", HTTPStatus.NOT_FOUND)
+        reason = f"connect an OpenEnv client to this address followed by /ENV, where ENV is one of {choices}"
+        return PlainTextResponse(reason, HTTPStatus.NOT_FOUND)
+
+    async def _turn_away(self, socket: WebSocket) -> None:
+        reason = f"all {self._sessions} sessions are in use; use fewer workers, or raise the server's --max-sessions"
+        await socket.accept()
+        await socket.send_text(
+            WSErrorResponse(data={"message": reason, "code": WSErrorCode.CAPACITY_REACHED}).model_dump_json()
+        )
+        await socket.close()
+
+    async def _session(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """OpenEnv's own reaper would leave the socket open, and its client free to go on outside the cap."""
+        farewell: Message | None = None
+
+        async def receive_in_time() -> Message:
+            nonlocal farewell
+            try:
+                return await asyncio.wait_for(receive(), self._settings.idle_seconds)
+            except TimeoutError:
+                reason = f"idle for {self._settings.idle_seconds:g} s"
+                farewell = {"type": "websocket.close", "code": WS_1001_GOING_AWAY, "reason": reason}
+                return {**farewell, "type": "websocket.disconnect"}
+
+        async def send_but_close(message: Message) -> None:
+            nonlocal farewell
+            if message["type"] == "websocket.close":  # Held back, so that a client that sees it finds its place free.
+                farewell = farewell or message
+            else:
+                await send(message)
+
+        self._sessions += 1
+        try:
+            await self._app(scope, receive_in_time, send_but_close)
+        finally:
+            self._sessions -= 1
+        if farewell:
+            with contextlib.suppress(OSError, RuntimeError):  # The client has gone already.
+                await send(farewell)

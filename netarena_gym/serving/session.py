@@ -1,0 +1,163 @@
+"""One client's environment, as OpenEnv's server drives it."""
+
+import contextlib
+import dataclasses
+import logging
+from collections.abc import Callable, Iterator
+from importlib import metadata
+from typing import Any
+
+import gymnasium as gym
+from openenv.core.env_server import Action, Environment, Observation, State
+from openenv.core.env_server.types import EnvironmentMetadata
+from pydantic import Field
+
+from netarena_gym.core.env import NetArenaEnv
+from netarena_gym.core.episode import unwrap
+from netarena_gym.core.errors import EmulatorError
+from netarena_gym.core.options import unknown_name, validated
+from netarena_gym.core.task import Task
+from netarena_gym.core.text import clip, printable
+from netarena_gym.envs import registry
+from netarena_gym.evaluation.suite import path_options
+from netarena_gym.serving.admission import refused_options
+from netarena_gym.wrappers.remote.protocol import ERRORS
+
+Env = NetArenaEnv[Any, Any]
+
+_logger = logging.getLogger(__name__)
+
+
+class TextAction(Action):  # type: ignore[misc]
+    text: str = Field(description="The agent's reply, with its commands written as the brief says")
+
+
+class TextObservation(Observation):  # type: ignore[misc]
+    text: str = Field(default="", description="The brief, or what the last action printed")
+    terminated: bool = False
+    truncated: bool = False
+    info: dict[str, Any] = Field(default_factory=dict, description="Gymnasium's info")
+    answer: Any = Field(default=None, description="The answer to a reset with `ask`")
+
+
+def _described(task: Task) -> dict[str, Any]:
+    return {"id": task.id, "split": task.split, "structure": task.structure(), "data": task.model_dump(mode="json")}
+
+
+_ABOUT_THE_EPISODE: dict[str, Callable[[Env], Any]] = {
+    "task": lambda env: _described(env.task),
+    "solution": lambda env: env.solution(),
+    "max_steps": lambda env: env.max_steps,
+    "effects": lambda env: [dataclasses.asdict(effect) for effect in env.effects],
+    "diagram": lambda env: env.diagram().model_dump(mode="json"),
+    "overview": lambda env: env.render(),
+}
+_QUESTIONS = (*_ABOUT_THE_EPISODE, "facts", "options", "draw")
+
+
+class Session(Environment):  # type: ignore[misc]
+    """A `reset` with `ask` changes nothing, and answers an evaluator's question.
+
+    Questions travel there because `reset` is the one message that OpenEnv keeps from agents: a harness may let a model
+    fill in a whole action, or show it the state.
+    """
+
+    SUPPORTS_CONCURRENT_SESSIONS = True
+
+    def __init__(self, entry: registry.Entry, most_bytes: int) -> None:
+        super().__init__()
+        self._entry, self._most_bytes = entry, most_bytes
+        self._env: Env | None = None
+        self._made_with: dict[str, Any] = {}
+        self._state = State()
+
+    def reset(self, /, seed: Any = None, episode_id: Any = None, ask: Any = None, **options: Any) -> TextObservation:
+        with _told_to_the_client():
+            if ask is not None and ask not in _QUESTIONS:
+                raise unknown_name("question", ask, _QUESTIONS)
+            if ask in _ABOUT_THE_EPISODE:
+                return TextObservation(answer=_ABOUT_THE_EPISODE[ask](self._current))
+            if seed is not None and (type(seed) is not int or seed < 0):
+                raise ValueError(f"invalid seed={seed!r}: give a whole number from 0 up")
+            state = validated(State, {"episode_id": episode_id}, "argument")
+            env = self._made({name: options.pop(name, None) for name in ("reward", "render_mode")})
+            refused = refused_options(env.options_type)
+            if names := [name for name in refused if name in options]:
+                raise ValueError(
+                    f"a server does not take the option {names[0]!r}, which may name a file. "
+                    "Draw the task on your side and send it as 'task', as RemoteEnv does"
+                )
+            if ask is not None:
+                return TextObservation(answer=self._answer(ask, env, seed or 0, options, refused))
+            text, info = env.reset(seed=seed, options=options)
+            self._state = State(episode_id=state.episode_id or info["task_id"])
+            return TextObservation(text=text, info=info)
+
+    def step(self, action: TextAction, timeout_s: float | None = None, **_: Any) -> TextObservation:
+        with _told_to_the_client():
+            text, reward, terminated, truncated, info = self._current.step(action.text)
+            self._state.step_count += 1
+            ending = {"terminated": terminated, "truncated": truncated, "done": terminated or truncated}
+            return TextObservation(text=text, reward=reward, info=info, **ending)
+
+    @property
+    def state(self) -> State:
+        return self._state
+
+    def get_metadata(self) -> EnvironmentMetadata:
+        return EnvironmentMetadata(
+            name=self._entry.id, description=self._entry.summary, version=metadata.version("netarena-gym")
+        )
+
+    def close(self) -> None:
+        env, self._env = self._env, None
+        if env is not None:
+            env.close()
+
+    @property
+    def _current(self) -> Env:
+        if self._env is None:
+            raise gym.error.ResetNeeded
+        return self._env
+
+    def _made(self, arguments: dict[str, Any]) -> Env:
+        """All other options are given at each reset, so one emulator serves the whole session."""
+        if self._env is None or arguments != self._made_with:
+            if arguments["render_mode"] not in (None, *NetArenaEnv.metadata["render_modes"]):
+                raise unknown_name("render_mode", arguments["render_mode"], NetArenaEnv.metadata["render_modes"])
+            env = unwrap(registry.make(self._entry.id, **arguments))
+            self.close()
+            self._env, self._made_with = env, arguments
+        return self._env
+
+    def _answer(self, question: str, env: Env, seed: int, options: dict[str, Any], refused: list[str]) -> Any:
+        if question == "draw":
+            return _described(env.generate(seed, options))
+        if question == "options":
+            if options:
+                env.generate(0, options)
+            return validated(env.options_type, options).model_dump(mode="json")
+        return {
+            "id": self._entry.id,
+            "action_format": env.action_format,
+            "idle_action": env.idle_action,
+            "catalogue": {name: list(kind) for name, kind in env.catalogue().items()},
+            "refused_options": refused,
+            "file_options": sorted(path_options(env.options_type)),
+            "most_bytes": self._most_bytes,
+        }
+
+
+@contextlib.contextmanager
+def _told_to_the_client() -> Iterator[None]:
+    try:
+        try:
+            yield
+        except gym.error.ResetNeeded:
+            raise EmulatorError("this session has no episode: call reset()") from None
+    except Exception as error:
+        known = next((kind for kind in ERRORS if isinstance(error, kind)), None)
+        if known is None:
+            _logger.exception("A request has failed")
+        message = f"{known.__name__}: {error}" if known else f"the server has failed: {error!r}"
+        raise RuntimeError(clip(printable(message))) from None

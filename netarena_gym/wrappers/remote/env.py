@@ -1,0 +1,209 @@
+"""A Gymnasium environment whose world is on a server."""
+
+from collections.abc import Mapping
+from typing import Any, cast
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
+from pydantic import ConfigDict, TypeAdapter
+
+from netarena_gym.core.diagram import Diagram
+from netarena_gym.core.env import Kind, NetArenaEnv
+from netarena_gym.core.episode import unwrap
+from netarena_gym.core.limits import ACTION_BYTES, OBSERVATION_CHARACTERS
+from netarena_gym.core.options import Options
+from netarena_gym.core.spaces import UnicodeText
+from netarena_gym.core.step import Effect
+from netarena_gym.core.task import Split, Task
+from netarena_gym.envs import registry
+from netarena_gym.wrappers.remote.connection import Connection, DroppedError
+
+_EFFECTS = TypeAdapter(tuple[Effect, ...])
+_WHOLE_ENVIRONMENT = ("reward", "render_mode")
+
+
+class _AnyOptions(Options):
+    model_config = ConfigDict(extra="allow")
+
+
+class RemoteTask(Task):
+    """A task as the server described it. Its environment's own fields are plain data."""
+
+    model_config = ConfigDict(extra="allow")
+    _id: str
+    _split: Split
+    _structure: object
+
+    @classmethod
+    def of(cls, answer: Mapping[str, Any]) -> "RemoteTask":
+        task = cls.model_validate(answer["data"])
+        task._id, task._split, task._structure = answer["id"], answer["split"], answer["structure"]
+        return task
+
+    @property
+    def id(self) -> str:
+        return self._id
+
+    @property
+    def split(self) -> Split:
+        return self._split
+
+    def structure(self) -> object:
+        return self._structure
+
+
+class RemoteEnv(gym.Env[str, str]):
+    """An environment of `netarena serve`, with the local one's options, rewards and members for evaluators.
+
+    When the connection drops, the episode raises `EmulatorError`, and the next `reset()` connects again. A server
+    reads no file for a client, so with an option such as `manifests` the task is drawn here, and sent as data.
+
+    Args:
+        env: a command-line name or a Gymnasium ID.
+        server: as in `http://HOST:8000`. Its token, if it has one, is read from `NETARENA_TOKEN`.
+        options: the environment's, with `reward` and `render_mode`.
+    """
+
+    metadata = NetArenaEnv.metadata
+
+    def __init__(self, env: str, server: str, **options: Any) -> None:
+        self.server = server
+        self.render_mode = options.get("render_mode")
+        self.observation_space = UnicodeText(OBSERVATION_CHARACTERS)
+        self.action_space = UnicodeText(ACTION_BYTES)
+        self._fixed = {name: value for name, value in options.items() if name in _WHOLE_ENVIRONMENT}
+        self._given_options = {name: value for name, value in options.items() if name not in _WHOLE_ENVIRONMENT}
+        self._connection = Connection(server, env)
+        self._drawer: NetArenaEnv[Any, Any] | None = None
+        self._has_reset = False
+        self._task: RemoteTask | None = None
+        self._max_steps = 0
+        try:
+            facts = self._begin(ask="facts", **self._fixed)["observation"]["answer"]
+            self._connection.most_bytes = facts["most_bytes"]
+            self._id, self._catalogue = facts["id"], {name: Kind(*kind) for name, kind in facts["catalogue"].items()}
+            self.action_format: str = facts["action_format"]
+            self.idle_action: str = facts["idle_action"]
+            self._refused = frozenset(facts["refused_options"])
+            self.file_options = set(facts["file_options"])
+            self.options = self._checked_options()
+        except BaseException:
+            self.close()
+            raise
+        arguments = {"env": env, "server": server, **options}
+        self.spec = EnvSpec(self._id, "netarena_gym.wrappers:RemoteEnv", kwargs=arguments, disable_env_checker=True)
+
+    # For evaluators: see `NetArenaEnv`. None of this comes with an observation.
+
+    @property
+    def task(self) -> RemoteTask:
+        self._task = self._task or RemoteTask.of(self._ask("task"))
+        return self._task
+
+    @property
+    def max_steps(self) -> int:
+        self._max_steps = self._max_steps or self._ask("max_steps")
+        return self._max_steps
+
+    @property
+    def effects(self) -> tuple[Effect, ...]:
+        return _EFFECTS.validate_python(self._ask("effects"))
+
+    def catalogue(self) -> Mapping[str, Kind]:
+        return self._catalogue
+
+    def solution(self) -> list[str]:
+        return list(self._ask("solution"))
+
+    def diagram(self) -> Diagram:
+        return Diagram.model_validate(self._ask("diagram"))
+
+    def generate(self, seed: int, options: Mapping[str, Any] | None = None) -> Task:
+        chosen = self._chosen(options or {})
+        if self._refused & set(chosen):
+            return cast("Task", self._local().generate(seed, chosen))
+        return RemoteTask.of(self._begin(ask="draw", seed=seed, **self._fixed, **chosen)["observation"]["answer"])
+
+    # Gymnasium.
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[str, dict[str, Any]]:
+        super().reset(seed=seed)
+        overrides = dict(options or {})
+        task = overrides.pop("task", None)
+        chosen = self._chosen(overrides)
+        if task is None and seed is None:  # Drawn here, so that a new session goes on with the same sequence.
+            seed = int(self.np_random.integers(2**63))
+        if self._refused & set(chosen):
+            task = self._local().generate(seed or 0, chosen) if task is None else task
+            chosen = {name: value for name, value in chosen.items() if name not in self._refused}
+        if isinstance(task, Task | bytes):
+            task = task.model_dump_json() if isinstance(task, Task) else task.decode(errors="replace")
+        self._task, self._max_steps = None, 0
+        observation = self._begin(seed=seed, task=task, **self._fixed, **chosen)["observation"]
+        self._has_reset = True
+        return observation["text"], _info(observation)
+
+    def step(self, action: str) -> tuple[str, float, bool, bool, dict[str, Any]]:
+        self._require_episode()
+        if not isinstance(action, str):
+            raise TypeError(f"an action is a str, not {type(action).__name__}")
+        # Cut, it is still too long to read. Whole, it could end the session, and a bad episode would go unscored.
+        answer = self._connection.exchange("step", {"text": action[: ACTION_BYTES + 1]})
+        seen = answer["observation"]
+        return seen["text"], float(answer["reward"]), seen["terminated"], seen["truncated"], _info(seen)
+
+    def render(self) -> Any:
+        if self.render_mode == "ansi":
+            return self._ask("overview")
+        return self.diagram().draw() if self.render_mode == "rgb_array" else None
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _begin(self, **data: Any) -> dict[str, Any]:
+        """A message that needs no episode, and so may open a session: the last may have ended while it was idle."""
+        try:
+            return self._connection.exchange("reset", data)
+        except DroppedError:
+            self._connection.open()
+        return self._connection.exchange("reset", data)
+
+    def _ask(self, question: str) -> Any:
+        self._require_episode()
+        return self._connection.exchange("reset", {"ask": question})["observation"]["answer"]
+
+    def _require_episode(self) -> None:
+        if not self._has_reset:
+            raise gym.error.ResetNeeded("there is no episode yet: call reset() first")
+
+    def _chosen(self, overrides: Mapping[str, Any]) -> dict[str, Any]:
+        for name in (*_WHOLE_ENVIRONMENT, "seed", "ask"):
+            if name in overrides:
+                raise ValueError(f"the option {name!r} cannot be set for one episode")
+        return {**self._given_options, **overrides}
+
+    def _checked_options(self) -> Options:
+        chosen = self._given_options
+        if self._refused & set(chosen):
+            self._drawer = unwrap(registry.make(self._id, **chosen))
+            return cast("Options", self._drawer.options)
+        answer = self._begin(ask="options", **self._fixed, **chosen)["observation"]["answer"]
+        return _AnyOptions.model_validate(answer)
+
+    def _local(self) -> NetArenaEnv[Any, Any]:
+        """It only draws tasks, so it never starts an emulator."""
+        self._drawer = self._drawer or unwrap(registry.make(self._id))
+        return self._drawer
+
+
+def _info(observation: Mapping[str, Any]) -> dict[str, Any]:
+    return {**observation["info"], "violations": tuple(observation["info"]["violations"])}
+
+
+def make(name: str, server: str | None = None, **options: Any) -> gym.Env[str, str]:
+    """An environment on `server`, or here if there is none."""
+    return registry.make(name, **options) if server is None else RemoteEnv(name, server, **options)
+
+
+def server_of(env: gym.Env[str, str]) -> str | None:
+    return env.unwrapped.server if isinstance(env.unwrapped, RemoteEnv) else None

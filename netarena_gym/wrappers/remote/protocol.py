@@ -1,0 +1,27 @@
+"""What the server and its client agree on, beyond OpenEnv's messages."""
+
+import ipaddress
+import os
+import re
+
+from netarena_gym.core.errors import EmulatorError, SetupError
+
+TOKEN_VARIABLE = "NETARENA_TOKEN"
+PING_SECONDS, PONG_SECONDS = 20.0, 60.0
+ERRORS: tuple[type[Exception], ...] = (ValueError, SetupError, EmulatorError)
+"""OpenEnv carries only an error's text, so the text starts with the name of one of these."""
+
+
+def read_token() -> str:
+    token = os.environ.get(TOKEN_VARIABLE, "").strip()
+    if not re.fullmatch(r"[!-~]*", token):
+        raise SetupError(f"{TOKEN_VARIABLE} holds a space or a character that is not ASCII; set it again")
+    return token
+
+
+def is_loopback(host: str) -> bool:
+    """By its spelling alone: anyone can have a name resolve to 127.0.0.1."""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"

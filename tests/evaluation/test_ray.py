@@ -1,0 +1,85 @@
+"""A real Ray cluster of two nodes, which loses a worker and then a node."""
+
+import json
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+import threading
+from pathlib import Path
+
+import pytest
+
+from netarena_gym.agents import make_agent
+from netarena_gym.evaluation import Job, evaluate, rollout
+from tests.evaluation.two_ray_nodes import AGENT, EPISODES
+from tests.support.isolation import isolated
+from tests.support.runs import substance
+from tests.support.served import CHECKOUT
+
+SUITE = 'options = {level = 1}\n[[parts]]\nenv = "routing"\nweight = 3\n[[parts]]\nenv = "capacity"\n'
+
+
+def run_on_two_nodes(folder, **variables):
+    (folder / "suite.toml").write_text(SUITE)
+    with tempfile.TemporaryDirectory() as home:  # A short path, for Ray's sockets.
+        variables |= {
+            "PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin",
+            "HOME": home,
+            "RAY_TMPDIR": home,
+            "PYTHONPATH": str(CHECKOUT),
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_health_check_period_ms": "1000",
+            "RAY_health_check_failure_threshold": "3",
+        }
+        command = isolated([sys.executable, Path(__file__).with_name("two_ray_nodes.py"), folder])
+        result = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=900)
+    assert result.returncode == 0, result.stderr
+    return json.loads((folder / "report.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("ray")
+
+
+@pytest.fixture(scope="module")
+def report(folder):
+    return run_on_two_nodes(folder)
+
+
+def test_a_lost_worker_or_node_costs_no_episode_and_doubles_none(report):
+    print(report)
+    assert len(report["killed_after"]) == 2 and max(report["killed_after"]) < EPISODES
+    assert sorted(report["results"]) == [["Episode", index] for index in range(EPISODES)]
+    assert report["emulators"] and not report["emulators_left"]
+
+
+def test_the_episodes_are_those_of_a_local_run(report, folder):
+    assert not report["extended"]
+    summary = evaluate(folder / "suite.toml", AGENT, out=folder / "local", episodes=EPISODES + 1)
+    assert substance(folder / "ray") == substance(folder / "local") and 0 < summary["safe_success_rate"] < 1
+
+
+def test_a_model_plays_a_users_environment_on_a_cluster_that_the_user_has_joined(report):
+    assert report["model"] == [[index, True] for index in range(4)] and report["still_joined"]
+
+
+def test_mistakes_are_named(report):
+    assert "no Ray cluster answers" in report["wrong_address"] and "not a Ray address" in report["no_address"]
+    assert "raised ZeroDivisionError" in report["bad_agent"] and "Traceback" not in report["bad_agent"]
+
+
+def test_an_agent_that_cannot_travel_is_refused_before_ray_is_asked():
+    lock = threading.Lock()
+    with pytest.raises(ValueError, match="cannot be sent to Ray's workers"):
+        next(rollout([Job("routing", 0)], lambda messages: str(lock), ray="not an address"))
+    agent = make_agent("a2a:http://127.0.0.1:1")
+    assert pickle.loads(pickle.dumps(agent)).identity() == agent.identity()
+
+
+@pytest.mark.soak
+def test_a_job_that_kills_every_worker_goes_unscored(tmp_path):
+    failures = run_on_two_nodes(tmp_path, WITH_A_DEADLY_JOB="1")["deadly"]
+    assert len(failures) == 2 and all("Ray lost the episode" in message for message in failures)

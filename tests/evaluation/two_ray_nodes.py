@@ -1,0 +1,112 @@
+"""A Ray cluster of two nodes, and runs on it. `test_ray.py` starts this in namespaces of its own, with no way out."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from netarena_gym.agents import make_agent
+from netarena_gym.evaluation import Failure, Job, evaluate, rollout
+from tests.support.model_servers import completion, scripted_server
+from tests.support.processes import descendants, survivors
+from tests.support.runs import netarena
+from tests.support.served import LAMPS
+from tests.support.toy_env import lamplighter
+
+HEAD, SECOND = "192.0.2.1", "192.0.2.2"
+ADDRESS = f"{HEAD}:6379"
+AGENT, EPISODES = "noisy:0.4", 24
+
+
+def start_node(address, *arguments):
+    subprocess.run(["ip", "address", "add", address, "dev", "lo"], check=True)
+    sizes = ["--num-cpus=1", "--num-gpus=0", f"--object-store-memory={100 * 2**20}"]
+    command = [Path(sys.executable).with_name("ray"), "start", f"--node-ip-address={address}", *sizes, *arguments]
+    before = descendants(1)
+    subprocess.run([*command, "--disable-usage-stats"], check=True, stdout=subprocess.DEVNULL)
+    return descendants(1) - before
+
+
+def title(pid):
+    try:
+        return Path(f"/proc/{pid}/cmdline").read_text()
+    except OSError:
+        return ""
+
+
+def whole(node):
+    return {*node, *(pid for parent in node for pid in descendants(parent))}
+
+
+def playing(node):
+    """Its Ray workers that are in the middle of an episode, and have an emulator."""
+    return [pid for pid in whole(node) if title(pid).startswith("ray::_play_here") and descendants(pid)]
+
+
+def kill(pids):
+    for pid in pids:
+        Path(f"/proc/{pid}").exists() and os.kill(pid, signal.SIGKILL)
+
+
+def evaluate_under_fire(suite, out, head, second):
+    """First a worker dies on the head, and then all of the second node, each in the middle of an episode."""
+    report, emulators = {"killed_after": [], "results": []}, set()
+
+    def strike(done, _, result):
+        report["results"] += [] if result is None else [(type(result).__name__, result.index)]
+        blows = len(report["killed_after"])
+        deadline = time.monotonic() + 0.5
+        while blows < 2 and done >= 2 and time.monotonic() < deadline:
+            if workers := playing([head, second][blows]):
+                emulators.update(*map(descendants, workers))
+                victims = whole(second) - emulators if blows else workers
+                for pid in workers:
+                    os.kill(pid, signal.SIGSTOP)
+                kill(victims)
+                report["killed_after"].append(done)
+                return
+            time.sleep(0.01)
+
+    evaluate(suite, AGENT, out=out, episodes=EPISODES, ray=ADDRESS, workers=4, progress=strike)
+    return {**report, "emulators": len(emulators), "emulators_left": len(survivors(emulators))}
+
+
+def other_runs(folder):
+    import ray
+
+    report = {}
+    command = ["eval", folder / "suite.toml", "--agent", AGENT, "--out", folder / "ray", "--ray"]
+    report["extended"] = netarena(*command, ADDRESS, "--episodes", EPISODES + 1).error
+    report["wrong_address"] = netarena(*command, f"{HEAD}:1", "--episodes", EPISODES + 1).error
+    report["no_address"] = netarena(*command, "local").error
+    os.environ["NETARENA_PLUGINS"] = "tests.support.lamps_plugin"
+    ray.init(ADDRESS, log_to_driver=False)
+    jobs = [Job(LAMPS, seed, index=seed) for seed in range(4)]
+    with scripted_server(lambda request, _: completion(lamplighter(request["messages"]))) as (url, _):
+        model = make_agent("openai:lamplighter", base_url=url)
+        report["model"] = sorted((each.index, each.is_success) for each in rollout(jobs, model, ray=ADDRESS))
+    try:
+        list(rollout(jobs, lambda messages: 1 / 0, ray=ADDRESS))
+    except ValueError as error:
+        report["bad_agent"] = str(error)
+    if os.environ.get("WITH_A_DEADLY_JOB"):
+        results = rollout(jobs[:1], lambda messages: os._exit(1), ray=ADDRESS)
+        report["deadly"] = [isinstance(result, Failure) and result.message for result in results]
+    return {**report, "still_joined": ray.is_initialized()}
+
+
+def main(folder):
+    assert not subprocess.check_output(["ip", "route"]), "this must run where there is no route out"
+    # With no such file, Ray's head asks clouds' metadata services where it is, even with usage statistics off.
+    (Path.home() / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    head = start_node(HEAD, "--head", "--include-dashboard=false", f"--temp-dir={Path.home()}/ray")
+    second = start_node(SECOND, f"--address={ADDRESS}")
+    report = evaluate_under_fire(folder / "suite.toml", folder / "ray", head, second)
+    (folder / "report.json").write_text(json.dumps({**report, **other_runs(folder)}))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
