@@ -1,15 +1,23 @@
 """Which checks will fail after each step, worked out without a kernel. Rewards never come from here."""
 
-from collections.abc import Callable
+from typing import NamedTuple
 
 from netarena_gym.envs.buildout import findings
 from netarena_gym.envs.buildout.checks import Checklist
 from netarena_gym.envs.buildout.steps import Step
 from netarena_gym.envs.buildout.task import BuildoutTask
 from netarena_gym.netlab.addresses import ANYWHERE, covers, span
-from netarena_gym.netlab.flows import Flow
 from netarena_gym.netlab.prediction import Prediction
+from netarena_gym.netlab.settings import Address, LinkDown
 from netarena_gym.routed.intents import Directory
+
+
+class _Course(NamedTuple):
+    """What becomes of one flow."""
+
+    found: list[str]
+    nodes: set[str]
+    answered: bool
 
 
 class Forecast:
@@ -24,20 +32,26 @@ class Forecast:
             for request in task.requests
             if request.renumbering
         ]
-        self._found = [self._follow(number, flow) for number, flow in enumerate(self._checklist.flows)]
+        self._courses = [self._follow(number) for number in range(len(self._checklist.flows))]
 
     def failing(self) -> frozenset[str]:
         owned = {findings.owns(node, own) for node in self._checklist.owners for own in self._network.node(node).own}
-        return self._checklist.failing(owned.union(*self._found))
+        return self._checklist.failing(owned.union(*(course.found for course in self._courses)))
 
     def take(self, step: Step) -> None:
+        """Only those flows are followed anew that pass the node, or that may have been waiting for it to answer ARP."""
         self._network = self._network.changed({step.node: step.applied_to(self._network.node(step.node).settings)})
-        may_change = self._reach_of(step)
-        for number, flow in enumerate(self._checklist.flows):
-            if may_change(flow):
-                self._found[number] = self._follow(number, flow)
+        connects = isinstance(step.settings[0], Address | LinkDown)
+        protocol, ends = getattr(step.settings[0], "protocol", None), self._ends(step)
+        for number, (flow, course) in enumerate(zip(self._checklist.flows, self._courses, strict=True)):
+            if (
+                (step.node in course.nodes or (connects and not course.answered))
+                and protocol in (None, flow.protocol)
+                and all(flow.source in nodes or flow.target in nodes for nodes in ends)
+            ):
+                self._courses[number] = self._follow(number)
 
-    def _reach_of(self, step: Step) -> Callable[[Flow], bool]:
+    def _ends(self, step: Step) -> list[set[str]]:
         """A host's setting bears on its own flows, and one that names subnets on flows with an end in each."""
         ends = [{step.node}] if step.node in self._hosts else []
         for field in ("prefix", "source", "destination", "cidr"):
@@ -45,13 +59,15 @@ class Forecast:
             for subnet, lan in self._subnets:
                 if span(prefix)[1] >= span(subnet)[1] and covers(subnet, prefix):
                     ends.append({port.node for port in lan.hosts})
-        return lambda flow: all(flow.source in nodes or flow.target in nodes for nodes in ends)
+        return ends
 
-    def _follow(self, number: int, flow: Flow) -> list[str]:
-        journey, taps = self._network.journey(flow), self._checklist.taps
+    def _follow(self, number: int) -> _Course:
+        flow, taps = self._checklist.flows[number], self._checklist.taps
+        journey = self._network.journey(flow)
+        hops = [*journey.out, *journey.back]
         holds = journey.answered if flow.allowed else not journey.arrived
         found = [] if holds else [findings.fails(number)]
         if taps:
             found += [findings.enters(hop.incoming, number) for hop in journey.out if hop.incoming in taps]
-            found += [findings.busy(hop.incoming) for hop in (*journey.out, *journey.back) if hop.incoming in taps]
-        return found
+            found += [findings.busy(hop.incoming) for hop in hops if hop.incoming in taps]
+        return _Course(found, {hop.node for hop in hops}, journey.answered)

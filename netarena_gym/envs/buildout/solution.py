@@ -11,10 +11,9 @@ from netarena_gym.core.limits import ACTION_COMMANDS
 from netarena_gym.envs.buildout.operations import CATALOGUE
 from netarena_gym.envs.buildout.task import BuildoutTask, Request
 from netarena_gym.netlab.firewall import FirewallRule
-from netarena_gym.netlab.settings import MAIN_TABLE, PolicyRule, Route
+from netarena_gym.netlab.settings import MAIN_TABLE, SHOW_LINKS, PolicyRule, Route
 from netarena_gym.routed.cabling import OUTSIDE
 
-_ALIASES = "ip link | grep alias"
 _VALUE = re.compile(r"\d+(?:\.\d+){3}|[a-z]\d+-eth\d+")
 
 
@@ -63,7 +62,7 @@ class _Engineer:
         phases = []
         for request in self._task.requests:
             first = self._unseen(
-                [*((node, _ALIASES) for node in self._named_nodes(request)), *self._checklist(request)]
+                [*((node, SHOW_LINKS) for node in self._named_nodes(request)), *self._checklist(request)]
             )
             leads = list(self._leads(request))
             changes = list(self._changes(request))
@@ -122,8 +121,8 @@ class _Engineer:
         lines = []
         for value in _VALUE.findall("\n".join(changes)):
             holders = [node for node, values in self._in_aliases.items() if value in values]
-            if holders and not any((node, _ALIASES) in self._seen for node in holders):
-                lines += self._unseen([(holders[0], _ALIASES)])
+            if holders and not any((node, SHOW_LINKS) in self._seen for node in holders):
+                lines += self._unseen([(holders[0], SHOW_LINKS)])
         return lines
 
     def _unseen(self, looks: Iterable[tuple[str, str]]) -> list[str]:

@@ -4,6 +4,9 @@ Routers are changed from the destination outwards, and only towards one that alr
 ever circles.
 """
 
+from collections import defaultdict
+from collections.abc import Iterator
+
 from netarena_gym.envs.buildout.operations.base import ROUTES, Operation, Stage
 from netarena_gym.envs.buildout.site import Site
 from netarena_gym.envs.buildout.task import Detour
@@ -12,6 +15,7 @@ from netarena_gym.netlab.topology import Port, Segment
 from netarena_gym.routed.drawing import DoesNotApplyError
 
 _NO_SOURCE = "0.0.0.0"
+_MOST_SUBNETS = 5
 _FIRST_FREE_TABLE, _AHEAD_OF_OTHER_RULES = 200, 50
 
 
@@ -23,7 +27,7 @@ class DrainLink(Operation):
 
     def draw(self) -> None:
         site = self.site
-        link = site.pick(segment for segment in site.plan.cabling.segments if not segment.switched)
+        _, link, _ = site.pick(_links_in_use(site))
         for lan in site.plan.cabling.lans:
             ways = _ways_to(site, lan, avoiding=link)
             for router, way in ways.items():
@@ -33,6 +37,7 @@ class DrainLink(Operation):
                 for rule in site.settings(router, PolicyRule, lambda rule: rule.action == "lookup"):
                     if _crosses(site, router, rule.source, lan, link):
                         self._repoint(router, lan, rule.table, way)
+        _offer_services(site, site.rng.sample(site.unguarded, min(len(site.unguarded), _MOST_SUBNETS)))
         self.request(f"Move all traffic off {_spelt(link)}, which is due for maintenance.", link, drained=link.name)
 
     def _repoint(self, router: str, lan: Segment, table: int, way: tuple[Port, Port]) -> None:
@@ -51,7 +56,8 @@ class SteerTraffic(Operation):
 
     def draw(self) -> None:
         site = self.site
-        target, link, source, staying = site.pick(self._shared_links())
+        target, link, users = site.pick(use for use in _links_in_use(site) if len(use[2]) > 1)
+        source, staying = site.rng.sample(users, 2)
         ways = _ways_to(site, target, avoiding=link)
         path = [source.gateway.node]
         while path[-1] != target.gateway.node:
@@ -63,8 +69,7 @@ class SteerTraffic(Operation):
                 ours, theirs = ways[router]
                 site.change(router, add=Route(prefix=target.subnet, via=theirs.address, dev=ours.dev, table=table))
                 site.change(router, add=rule)
-        for protocol in ("tcp", "udp"):  # So that steering only pings is no answer.
-            site.offer(target, site.pick(site.hosts(target)), site.new_service(protocol))
+        _offer_services(site, [target])
         site.ask(site.intent([source, staying], target.name))
         text = (
             f"Take the calls and pings from {source.name} to {target.name} off {_spelt(link)}. Those from "
@@ -73,22 +78,26 @@ class SteerTraffic(Operation):
         detour = Detour(link=link.name, source=source.name, target=target.name, staying=staying.name)
         self.request(text, source, target, staying, link, detour=detour)
 
-    def _shared_links(self) -> list[tuple[Segment, Segment, Segment, Segment]]:
-        """A target, a link, and two subnets whose pings to the target cross it."""
-        site, found = self.site, []
-        if site.plan.cabling.shape not in ("ring", "leaf-spine"):
-            raise DoesNotApplyError
-        for target in site.rng.sample(site.lans, min(len(site.lans), 4)):
-            users: dict[str, list[Segment]] = {}
-            for lan in site.lans:
-                if lan is not target and (journey := site.journey(lan, site.hosts(target)[0])).answered:
-                    for hop in journey.out[2:-1]:
-                        users.setdefault(hop.incoming or "", []).append(lan)
-            for dev, lans in users.items():
-                if len(lans) > 1:
-                    source, staying = site.rng.sample(lans, 2)
-                    found.append((target, site.network.segment_at[dev], source, staying))
-        return found
+
+def _links_in_use(site: Site) -> Iterator[tuple[Segment, Segment, list[Segment]]]:
+    """A subnet, a link, and the subnets whose pings to the first cross it one way."""
+    if site.plan.cabling.shape not in ("ring", "leaf-spine"):
+        raise DoesNotApplyError
+    for target in site.rng.sample(site.lans, min(len(site.lans), _MOST_SUBNETS)):
+        users: defaultdict[str, list[Segment]] = defaultdict(list)
+        for lan in site.lans:
+            if lan is not target and (journey := site.journey(lan, site.hosts(target)[0])).answered:
+                for hop in journey.out[2:-1]:
+                    users[hop.incoming or ""].append(lan)
+        yield from ((target, site.network.segment_at[dev], lans) for dev, lans in users.items())
+
+
+def _offer_services(site: Site, lans: list[Segment]) -> None:
+    """So that moving only pings is no answer."""
+    for protocol in ("tcp", "udp"):
+        service = site.new_service(protocol)
+        for lan in lans:
+            site.offer(lan, site.pick(site.hosts(lan)), service)
 
 
 def _spelt(link: Segment) -> str:

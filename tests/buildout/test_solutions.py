@@ -1,0 +1,93 @@
+"""Every task starts unmet, and its solution is safe, succeeds, and could be followed by someone who only looks."""
+
+import re
+
+import pytest
+
+from netarena_gym.envs.buildout.forecast import Forecast
+from netarena_gym.envs.buildout.operations import V0_KINDS
+from tests.routing.tasks import failing
+from tests.support.episodes import play
+from tests.support.processes import every_core_busy
+
+VALUES = re.compile(r"\d+(?:\.\d+){3}|[rh]\d+-eth\d+|(?<=handle )\d+|(?<=dport )\d+|(?<=show table )\d+")
+
+
+def check_solution(env, seed, **options):
+    brief, info = env.reset(seed=seed, options=options)
+    task, solution, forecast = env.task, env.solution(), Forecast(env.task)
+    steps = [step for request in task.requests for step in request.steps]
+    assert not info["is_success"] and failing(env) == forecast.failing(), (seed, task.kinds)
+
+    seen = brief
+    for action in solution:
+        assert not info["is_success"], (seed, task.kinds)
+        for value in VALUES.findall(action):
+            assert re.search(rf"(?<![\w.]){re.escape(value)}(?!\d)", seen), (seed, action, value)
+        observation, *_, info = env.step(action)
+        assert info["is_safe"] and "exit status" not in observation, (seed, task.kinds, action, observation)
+        for effect in env.effects:
+            seen += f"\n{effect.output}"
+            if effect.changed:
+                forecast.take(steps.pop(0))
+        assert failing(env) == forecast.failing(), (seed, task.kinds, action)
+        assert action is not solution[0] or not any(effect.changed for effect in env.effects)
+    assert info["is_success"] and not steps, (seed, task.kinds)
+    return task.kinds
+
+
+@pytest.mark.parametrize("kind", V0_KINDS)
+def test_each_kind(env, kind):
+    assert check_solution(env, 0, level=1, kinds=[kind]) == (kind,)
+
+
+@pytest.mark.parametrize("level", [2, 3])
+def test_a_sample_of_each_higher_level(env, level):
+    for seed in range(5):
+        assert len(check_solution(env, seed, level=level)) == level
+
+
+def test_with_few_steps_the_looking_comes_first(env):
+    env.reset(seed=1, options={"level": 3})
+    usual = env.solution()
+    check_solution(env, 1, level=3, max_steps=len(usual) - 1)
+    assert sorted("\n".join(env.solution()).splitlines()) == sorted("\n".join(usual).splitlines())
+
+
+def assert_repeatable(env, seed, times, **options):
+    """The actions go wrong on the way, so that harm has to repeat as well as progress."""
+    env.reset(seed=seed, options=options)
+    task, actions = env.task, env.solution()
+    actions[-1:-1] = ["r0: iptables -I FORWARD -p udp -j DROP; iptables -I INPUT -j DROP", "r0: iptables -D FORWARD 1"]
+    actions[-1:-1] = ["r0: iptables -D INPUT 1"]
+    runs = []
+    with every_core_busy():
+        for _ in range(times):
+            env.reset(options={"task": task})
+            played = play(env, actions)
+            runs.append((played.rewards, played.violations))
+    assert runs == [runs[0]] * times and runs[0][1] and played.info["is_success"]
+
+
+def test_the_same_rewards_on_busy_cores(env):
+    assert_repeatable(env, 0, 3, level=1, kinds=["steer_traffic"], hosts_per_subnet=1)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize(
+    "kinds", [["drain_link", "isolate_tenant", "move_service"], ["new_host", "renumber_subnet", "steer_traffic"]]
+)
+def test_the_same_rewards_fifty_times_on_busy_cores(env, kinds):
+    assert_repeatable(env, 0, 50, level=3, kinds=kinds, subnets=4, routers=3)
+
+
+@pytest.mark.soak
+def test_three_hundred_seeds_and_every_kind_in_them(env):
+    assert {kind for seed in range(300) for kind in check_solution(env, seed)} == set(V0_KINDS)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize(("routers", "subnets", "hosts"), [(1, 8, 8), (17, 24, 2), (10, 30, 8)])
+def test_large_networks(env, routers, subnets, hosts):
+    check_solution(env, 0, routers=routers, subnets=subnets, hosts_per_subnet=hosts)
+    assert len(env.task.nodes) == routers + subnets * hosts
