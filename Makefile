@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 WORKERS ?= 2
 
-RUN_PACKAGES := iproute2 iptables iputils-ping jq libseccomp2 mawk net-tools netcat-openbsd nftables procps traceroute
+RUN_PACKAGES := frr iproute2 iptables iputils-ping jq libfaketime libseccomp2 mawk net-tools netcat-openbsd nftables procps traceroute
 TEST_PACKAGES := chromium git util-linux
 BENCH_PACKAGES := bridge-utils mininet
 

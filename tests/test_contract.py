@@ -25,7 +25,13 @@ INFO_TYPES = {
     "violations": tuple,
     "reward_terms": dict,
 }
-ECHO = {"routing": "r0: echo {}", "buildout": "r0: echo {}", "k8s": "echo {}", "capacity": "print('{}')"}
+ECHO = {
+    "routing": "r0: echo {}",
+    "dynamic-routing": "r0: echo {}",
+    "buildout": "r0: echo {}",
+    "k8s": "echo {}",
+    "capacity": "print('{}')",
+}
 
 
 @pytest.fixture(scope="module", params=ENVIRONMENTS, ids=lambda entry: entry.name)

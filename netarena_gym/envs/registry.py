@@ -35,6 +35,12 @@ ENVIRONMENTS = (
         "Query, change and plan a datacenter topology with Python",
     ),
     Entry(
+        "dynamic-routing",
+        "NetArena/DynamicRouting-v0",
+        "netarena_gym.envs.dynamic_routing.env:DynamicRoutingEnv",
+        "Repair the OSPF and BGP of FRR routers with vtysh",
+    ),
+    Entry(
         "buildout",
         "NetArena/NetworkBuildout-v0",
         "netarena_gym.envs.buildout.env:BuildoutEnv",

@@ -74,5 +74,5 @@ def _systems(task: DynamicRoutingTask) -> list[str]:
     return [
         *lines,
         "Other systems that touch are peers. Each prefers its customers' routes to its peers', and those to its "
-        "providers', and gives the last two only to customers. Inside each, OSPF area 0 carries the loopbacks for iBGP.",
+        "providers', and gives the last two only to customers. Inside each, OSPF carries the loopbacks in area 0.",
     ]

@@ -1,6 +1,6 @@
-"""What a network is meant to do, which is what it does when it is healthy. The checks and the symptoms come from here."""
+"""What a network is meant to do: what it does when it is healthy. The checks and the symptoms come from here."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from enum import Enum
 from typing import NamedTuple
@@ -11,6 +11,8 @@ from netarena_gym.netlab.addresses import ANYWHERE, covers, span
 from netarena_gym.netlab.flows import Flow
 from netarena_gym.routed.intents import Intent, flow
 from netarena_gym.routed.symptoms import node_list, node_order, rectangles
+
+_PINGS = {allowed: Intent(sources=(), target="any", protocol="icmp", allowed=allowed) for allowed in (True, False)}
 
 
 class Demand(Enum):
@@ -41,9 +43,8 @@ class Checks:
     def __init__(self, wiring: Wiring, protocol: str, healthy: Tables) -> None:
         self._wiring, self._protocol = wiring, protocol
         self.lan_of = {host.node: lan for lan in wiring.lans.values() for host in lan.hosts}
-        self.private = [
-            name for name, lan in wiring.lans.items() if sum(lan.subnet in t for t in healthy.values()) == 1
-        ]
+        known = Counter(prefix for table in healthy.values() for prefix in table)
+        self.private = [name for name, lan in wiring.lans.items() if known[lan.subnet] == 1]
         """The subnets that no other router may learn."""
         self.flows = {each.name: each for each in self._flows(healthy)}
         self.routes = {each.name: each for each in self._routes(healthy)}
@@ -89,8 +90,7 @@ class Checks:
                 works = near in paths[target].always and far in paths[source].always
                 by_chance = near != far and (ours.name in self.private or theirs.name in self.private)
                 if source != target and ((works and not by_chance) or near not in paths[target].sometimes):
-                    intent = Intent.model_construct(sources=(), target=target, protocol="icmp", allowed=works)
-                    yield flow(intent, ours.port(source), theirs.port(target))
+                    yield flow(_PINGS[works], ours.port(source), theirs.port(target))
 
     def _routes(self, healthy: Tables) -> Iterator[RouteCheck]:
         for router in (router for router, lans in self._wiring.lans_of.items() if lans):

@@ -13,6 +13,7 @@ from netarena_gym.envs.dynamic_routing.statements import (
     Loopback,
     MapEntry,
     RouterId,
+    Slot,
     Statement,
     slot,
 )
@@ -23,7 +24,8 @@ T = TypeVar("T")
 
 class Configuration:
     def __init__(self, items: Iterable[Item]) -> None:
-        self._slots = {slot(item): item for item in items}
+        self._slots: dict[Slot, Any] = {slot(item): item for item in items}
+        self._areas: dict[str, int | None] = {}
         self._by_type: defaultdict[type, list[Any]] = defaultdict(list)
         for item in self._slots.values():
             self._by_type[type(item)].append(item)
@@ -35,8 +37,8 @@ class Configuration:
         return self._by_type.get(kind, [])
 
     def get(self, kind: type[T], *identity: object) -> T | None:
-        found = self._slots.get((kind, *identity))
-        return found if isinstance(found, kind) else None
+        found: T | None = self._slots.get((kind, *identity))
+        return found
 
     @property
     def asn(self) -> int:
@@ -53,7 +55,10 @@ class Configuration:
 
     def area_of(self, address: str) -> int | None:
         """That of the interface with this address, if OSPF runs on it."""
-        return next((network.area for network in self.all(AreaNetwork) if covers(network.prefix, address)), None)
+        if address not in self._areas:
+            covering = (network.area for network in self.all(AreaNetwork) if covers(network.prefix, address))
+            self._areas[address] = next(covering, None)
+        return self._areas[address]
 
     def text(self, daemon: str) -> str:
         statements = [item for item in in_order(self) if isinstance(item, Statement) and daemon in item.daemons]

@@ -19,7 +19,7 @@ from netarena_gym.routed.excuses import Stage
 
 _DESIGNS = {"multi-area OSPF": areas.design, "eBGP fabric": fabric.design, "autonomous systems": systems.design}
 _SHAPES: tuple[Shape, ...] = ("multi-area OSPF", "eBGP fabric", "autonomous systems")
-_SHAPE_WEIGHTS = (3, 2, 2)
+_SHAPE_WEIGHTS = (4, 3, 2)  # The last suits most kinds, and would otherwise have most tasks.
 _USUAL_ROUTERS = {1: (3, 4, 4, 5, 5, 6), 2: (4, 5, 5, 6, 6, 7), 3: (5, 6, 6, 7, 8)}
 _PLACES_FOR_A_FAULT, _PLACEMENTS = 4, 3
 
@@ -38,7 +38,7 @@ class DynamicRoutingSearch(Search[DynamicRoutingTask, DynamicRoutingOptions]):
             self._plan = Plan(rng, itertools.product(range(leaves), range(leaves, routers)), leaves)
         else:
             self._plan = Plan(rng, mesh(routers, rng))
-        self._outcomes: dict[frozenset[Edit], frozenset[str]] = {}
+        self._predictions: dict[frozenset[Edit], tuple[Prediction, frozenset[str]]] = {}
 
     @staticmethod
     def choose_kinds(rng: random.Random, level: int, wanted: Sequence[str] | None) -> list[str]:
@@ -63,8 +63,7 @@ class DynamicRoutingSearch(Search[DynamicRoutingTask, DynamicRoutingOptions]):
             self._inject(kind)
         network = Prediction(plan.wiring, self._healthy)
         self._checks = Checks(plan.wiring, protocol_of(self._shape), network.tables)
-        if network.is_erratic:
-            raise DoesNotApplyError
+        self._predictions[frozenset()] = network, frozenset()
         for _ in range(_PLACEMENTS):
             with contextlib.suppress(DoesNotApplyError):
                 return self._finished(self._faults(kinds))
@@ -84,9 +83,11 @@ class DynamicRoutingSearch(Search[DynamicRoutingTask, DynamicRoutingOptions]):
             suits = hidden and len({fault.node for fault in faults}) > 1
         else:
             suits = all(whole - self._failing([f for f in faults if f is not fault]) for fault in faults)
-        parts = (part for count in range(2, len(faults) + 1) for part in itertools.combinations(faults, count))
+        parts = [part for count in range(len(faults) + 1) for part in itertools.combinations(faults, count)]
         # Whichever are left, there is a symptom that leads to one of them.
-        if not suits or not all(any(self._failing(part) & self._failing([f]) for f in part) for part in parts):
+        if not suits or not all(any(self._failing(part) & self._failing([f]) for f in part) for part in parts[1:]):
+            raise DoesNotApplyError
+        if any(self._predictions[frozenset(part)][0].is_erratic for part in parts):
             raise DoesNotApplyError
         return faults
 
@@ -96,15 +97,12 @@ class DynamicRoutingSearch(Search[DynamicRoutingTask, DynamicRoutingOptions]):
         return site.edit(kind)
 
     def _failing(self, faults: Sequence[Edit]) -> frozenset[str]:
-        if not faults:
-            return frozenset()
-        if (key := frozenset(faults)) not in self._outcomes:
-            network = Prediction(self._plan.wiring, edited(self._plan.items, ((f, Stage.PRESENT) for f in faults)))
-            failing = self._checks.failing(network.tables)
-            if failing and network.is_erratic:
-                raise DoesNotApplyError
-            self._outcomes[key] = failing
-        return self._outcomes[key]
+        if (key := frozenset(faults)) not in self._predictions:
+            touched = {fault.node: self._plan.items[fault.node] for fault in faults}
+            routers = self._healthy | edited(touched, ((fault, Stage.PRESENT) for fault in faults))
+            network = Prediction(self._plan.wiring, routers)
+            self._predictions[key] = network, self._checks.failing(network.tables)
+        return self._predictions[key][1]
 
     def _finished(self, faults: list[Edit]) -> DynamicRoutingTask:
         plan = self._plan

@@ -54,7 +54,7 @@ def _read_file(source: object) -> nx.Graph:
     except (
         AttributeError,
         TypeError,
-    ):  # networkx takes it that a graph, a node and an edge are lists, and an ID is not.
+    ):  # networkx does not check which values are lists.
         raise ValueError("the file is not valid GML: it needs graph [ node [ id 0 ] edge [ source 0 ... ] ]") from None
 
 

@@ -57,9 +57,7 @@ class _Engineer:
             yield from self._follow(lead, fault)
             yield _Step([f"{fault.node}: {command}" for command in repair(fault, self._routers[fault.node].asn)])
             del left[lead.fault]
-            self._asked = {
-                line for line in self._asked if _CONFIGURATION in line and not line.startswith(fault.node + ":")
-            }
+            self._asked &= {f"{name}: {vtysh([_CONFIGURATION])}" for name in self._routers if name != fault.node}
 
     def _follow(self, lead: _Lead, fault: Edit) -> Iterator[_Step]:
         """Does the subnet's router announce it? How far does its route get? What differs where it stops?"""
@@ -88,11 +86,9 @@ class _Engineer:
     def _lead(self, tables: Tables, symptoms: Mapping[int, frozenset[str]]) -> _Lead:
         """Of the symptoms that show, one whose trail passes its fault, and the shortest of those."""
         failing = self._checks.failing(tables)
-        ways = self._checks.paths(tables), self._checks.paths(self._healthy)
+        now, meant = self._checks.paths(tables), self._checks.paths(self._healthy)
         leads = [
-            _Lead(
-                number, self._checks.lan_of[host], _trail(router, *(way[host] for way in ways[:: 1 if actual else -1]))
-            )
+            _Lead(number, self._checks.lan_of[host], _trail(router, now[host] if actual else meant[host]))
             for number, own in symptoms.items()
             for router, host, actual in sorted({each for name in own & failing for each in self._complaints(name)})
         ]
@@ -115,9 +111,8 @@ class _Engineer:
         return [(route.router, host.node, way) for host in self._wiring.lans[route.lan].hosts for way in follows]
 
 
-def _trail(router: str, paths: Paths, otherwise: Paths) -> list[str]:
+def _trail(router: str, paths: Paths) -> list[str]:
     """The routers that traffic from `router` passes, nearest first."""
-    routes = paths.routes if router in paths.routes else otherwise.routes
-    hops = nx.DiGraph((name, hop) for name, route in routes.items() for hop in sorted(route.via, key=node_order))
+    hops = nx.DiGraph((name, hop) for name, route in paths.routes.items() for hop in sorted(route.via, key=node_order))
     hops.add_node(router)
     return list(nx.bfs_tree(hops, router))

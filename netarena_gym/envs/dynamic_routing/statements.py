@@ -244,4 +244,4 @@ Slot = tuple[object, ...]
 
 def slot(item: Item) -> Slot:
     """A router has at most one item in each slot."""
-    return type(item), *(getattr(item, name) for name in (("dev",) if isinstance(item, Mtu) else item.identity))
+    return type(item), *(getattr(item, name) for name in getattr(type(item), "identity", ("dev",)))

@@ -28,9 +28,8 @@ def design(plan: Plan) -> None:
     for name in plan.routers:
         speak(plan, name, asn[name], multipath=True)
         plan.add(name, PrefixEntry(name="SERVERS", sequence=10, prefix=site, le=26))
-        plan.add(
-            name, MapEntry(name="IMPORT", sequence=10, prefix_list="SERVERS"), MapEntry(name="EXPORT", sequence=10)
-        )
+        plan.add(name, MapEntry(name="IMPORT", sequence=10, prefix_list="SERVERS"))
+        plan.add(name, MapEntry(name="EXPORT", sequence=10))
         filter_nothing(plan, name, ["IMPORT", "EXPORT"], site)
         for end in plan.wiring.ends[name]:
             peer_with(plan, end, asn[end.peer], "IMPORT", "EXPORT")

@@ -28,9 +28,8 @@ _PEERING_SHARE = 0.35
 def design(plan: Plan) -> None:
     rng = plan.rng
     count = rng.randint(2 if len(plan.routers) < 6 else 3, max(3, min(8, len(plan.routers) * 2 // 3)))
-    region = plan.grow(
-        rng.sample(plan.routers, count), [rng.choice([1, 1, 8]) for _ in range(count)], len(plan.routers)
-    )
+    eagerness = [rng.choice([1, 1, 8]) for _ in range(count)]  # Some grow large enough for a reflector.
+    region = plan.grow(rng.sample(plan.routers, count), eagerness, len(plan.routers))
     numbers = fabric.draw_asns(rng, count)  # In order of rank.
     asn = {name: numbers[region[name]] for name in plan.routers}
     sites = dict(zip(numbers, plan.sites(count), strict=True))

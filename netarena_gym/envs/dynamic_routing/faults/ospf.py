@@ -48,7 +48,7 @@ class OspfMtu(Fault):
 
 
 class OspfNetworkType(Fault):
-    """One end of a point-to-point link takes it for a broadcast network: the adjacency is full, and carries no route."""
+    """One end of a point-to-point link is set to broadcast: the adjacency is full, and carries no route."""
 
     family = "ospf"
 

@@ -22,7 +22,7 @@ _USUAL_DEAD_INTERVAL, _LONGEST_AWAITED = 40, 300
 _SPARE_TICKS = 3  # A hello, an election and its result each take one.
 _MOST_CALM_SPELLS = 20
 _SPINNING_NANOSECONDS = 3 * 10**9
-_FIRST_NAP, _LONGEST_NAP = 0.0002, 0.005
+_FIRST_NAP, _LONGEST_NAP = 0.0005, 0.008
 _OUTSIDERS_SIGNALS = (-signal.SIGKILL, -signal.SIGTERM)
 
 
@@ -89,6 +89,7 @@ class Routers:
                 if used - first[daemon] > _SPINNING_NANOSECONDS:
                     self._stop_spinning(daemon)
             if not asleep:
+                self.note_the_ended()
                 time.sleep(nap)
                 nap = min(2 * nap, _LONGEST_NAP)
             before = self._cpu_times()
@@ -114,6 +115,8 @@ class Routers:
         self._clock.advance(seconds)
         for router in self.routers.values():
             router.wake()
+        for router in self.routers.values():
+            router.await_answers()
         self.rest()
         before = self.pictures
         self.pictures = {
@@ -155,7 +158,6 @@ class Routers:
         return False
 
     def _cpu_times(self) -> dict[Daemon, int]:
-        self.note_the_ended()
         return {daemon: daemon.cpu_nanoseconds() for daemon in self._daemons()}
 
     def _stop_spinning(self, spinning: Daemon) -> None:

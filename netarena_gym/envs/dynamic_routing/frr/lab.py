@@ -15,6 +15,7 @@ from netarena_gym.envs.dynamic_routing.frr.paths import ACCOUNTS, CLOCK_LIBRARY,
 from netarena_gym.envs.dynamic_routing.prediction.tables import Route
 from netarena_gym.envs.dynamic_routing.wiring import Wiring
 from netarena_gym.netlab.addresses import ANYWHERE
+from netarena_gym.netlab.lab import Configuration as Settings
 from netarena_gym.netlab.lab import Lab, Run, Setting
 from netarena_gym.netlab.settings import Address, Mtu, Sysctl
 from netarena_gym.netlab.settings import Route as KernelRoute
@@ -25,7 +26,7 @@ from netarena_gym.sandbox.host import require_linux
 UNSETTLED = "routing must converge"
 _PROGRAMS = ("zebra", "ospfd", "bgpd")
 _VTYSH_CONFIGURATION = "frr defaults datacenter\nusername root nopassword\nno service integrated-vtysh-config\n"
-_TESTED_MAJOR_VERSION = 8
+_VERSION = "8.4"
 
 
 def stays_up(one: str, other: str) -> str:
@@ -48,12 +49,9 @@ class FrrLab(Lab):
         wiring = Wiring(segments)
         self._checks = checks
         self._owners = wiring.owners | {router.loopback: name for name, router in routers.items()}
-        daemons = {
-            name: {
-                daemon: _labels(wiring, name) * (daemon == "zebra") + router.text(daemon) for daemon in router.daemons
-            }
-            for name, router in routers.items()
-        }
+        daemons = {name: {each: router.text(each) for each in router.daemons} for name, router in routers.items()}
+        for name, texts in daemons.items():
+            texts["zebra"] = _labels(wiring, name) + texts["zebra"]
         settings = _kernel_settings(segments, routers)
         return self.load(segments, settings, list(checks.flows.values()), seed, daemons=daemons)
 
@@ -77,9 +75,7 @@ class FrrLab(Lab):
         return super()._named(state["flows"]) | self._checks.failing(tables) | ended | lost
 
 
-def _kernel_settings(
-    segments: Sequence[Segment], routers: Mapping[str, Configuration]
-) -> dict[str, tuple[Setting, ...]]:
+def _kernel_settings(segments: Sequence[Segment], routers: Mapping[str, Configuration]) -> Settings:
     settings: dict[str, list[Setting]] = {
         name: [Sysctl(name="ip_forward", on=True), *router.all(Mtu)] for name, router in routers.items()
     }
@@ -103,14 +99,12 @@ def _host_files() -> dict[str, str]:
     folders = [f"/usr/lib/{os.uname().machine}-linux-gnu", "/usr/lib64", "/usr/lib"]
     clock = next(filter(os.path.isfile, (f"{folder}/faketime/libfaketimeMT.so.1" for folder in folders)), "")
     if missing := ["frr"] * (not all(map(os.path.isfile, daemons))) + ["libfaketime"] * (not clock):
-        raise SetupError(
-            f"Dynamic routing needs {' and '.join(missing)}. Fix: sudo apt-get install {' '.join(missing)}"
-        )
+        raise SetupError(f"Dynamic routing lacks a package. Fix: sudo apt-get install {' '.join(missing)}")
     banner = subprocess.run([f"{DAEMONS}/zebra", "--version"], capture_output=True, errors="replace").stdout
-    version = re.search(r"version ((\d+)\S*)", banner)
-    if not version or int(version[2]) != _TESTED_MAJOR_VERSION:
+    version = re.search(r"version (\d+\.\d+)", banner)
+    if not version or version[1] != _VERSION:
         raise SetupError(
-            f"Dynamic routing needs FRR {_TESTED_MAJOR_VERSION}, and this is {version[1] if version else 'unknown'}: "
-            "others are configured, and report, differently. Fix: use Debian 12 or Ubuntu 24.04, which have 8.4."
+            f"Dynamic routing needs FRR {_VERSION}, and this is {version[1] if version else 'unknown'}: "
+            "others are configured, and report, differently. Fix: use Debian 12 or Ubuntu 24.04, which have it."
         )
     return {**daemons, CLOCK_LIBRARY: clock}

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import select
 import shutil
 import socket
 from collections.abc import Iterator, Mapping
@@ -24,6 +25,7 @@ _QUESTIONS = {
 }
 _END_OF_ANSWER = b"\0\0\0"
 _MOST_GROUPS = "64"
+_PATIENCE_MILLISECONDS = 50
 
 
 class Session(NamedTuple):
@@ -74,6 +76,13 @@ class Router:
         for daemon in self.daemons:
             self.ask(daemon, *_QUESTIONS[daemon])
 
+    def await_answers(self) -> None:
+        """Only to spare looking at daemons that are sure to be busy."""
+        for daemon in self.daemons:
+            answer = select.poll()
+            answer.register(self._terminals[daemon], select.POLLIN)
+            answer.poll(_PATIENCE_MILLISECONDS)
+
     def report(self) -> tuple[set[Session], list[object]]:
         """The sessions, and counters that stand still once the protocols have nothing left to say."""
         answers = {daemon: self.answers(daemon) for daemon in self.daemons}
@@ -117,7 +126,8 @@ class Router:
 
 def _full_neighbours(answer: Mapping[str, Any]) -> Iterator[Any]:
     for neighbours in answer.get("neighbors", {}).values():
-        yield from (neighbour for neighbour in neighbours if neighbour.get("converged") == "Full")
+        # One whose dead interval has just run out is still full, and has no time up.
+        yield from (each for each in neighbours if each.get("converged") == "Full" and "upTimeInMsec" in each)
 
 
 def _read_json(answer: bytes) -> Any:

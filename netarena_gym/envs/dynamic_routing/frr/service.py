@@ -24,9 +24,8 @@ class FrrService(LabService):
     watch_type = RouterWatch
 
     def __init__(self) -> None:
-        linux.mount(
-            "tmpfs", HOMES, "tmpfs", linux.MS_INERT, "size=32m,nr_inodes=4096,mode=755"
-        )  # The jail inherits it.
+        # Before the jail is made, which inherits it.
+        linux.mount("tmpfs", HOMES, "tmpfs", linux.MS_INERT, "size=32m,nr_inodes=4096,mode=755")
         super().__init__()
         self._clock = Clock()
         self._ends_reported = 0

@@ -54,6 +54,7 @@ _Choices = dict[str, list[_Path]]
 class BgpNetwork:
     def __init__(self, wiring: Wiring, routers: Mapping[str, Configuration], interior: Tables) -> None:
         self._wiring, self._routers, self._interior = wiring, routers, interior
+        self._asn = {name: router.asn for name, router in routers.items()}
         self._origins: dict[str, list[str]] = {}
         for name, router in routers.items():
             for announcement in router.all(Announcement):
@@ -72,7 +73,8 @@ class BgpNetwork:
         """Whether the outcome may depend on the order of messages."""
         if any(self._converge(prefix, newest_first=True) != chosen for prefix, chosen in self._chosen.items()):
             return True
-        unsure = (self._surely_received(session) <= limit for session, limit in self._limited.items())
+        # FRR 8.4 compares before it counts a new prefix, and so lets one more through than its limit.
+        unsure = (self._surely_received(session) <= limit + 1 for session, limit in self._limited.items())
         return None in self._chosen.values() or any(unsure)
 
     def tables(self) -> dict[str, Table]:
@@ -120,8 +122,10 @@ class BgpNetwork:
             sender = news.pop() if newest_first else news.popleft()
             for session in self._from[sender]:
                 name = session.receiver
+                if name in self._origins[prefix]:
+                    continue
                 offer = self._offer(session, prefix, chosen[sender][0]) if sender in chosen else None
-                if name in self._origins[prefix] or offer == heard[name].get(session):
+                if offer == heard[name].get(session):
                     continue
                 heard[name][session] = offer
                 before, after = chosen.pop(name, []), self._choose(name, list(filter(None, heard[name].values())))
@@ -136,9 +140,11 @@ class BgpNetwork:
         sender = self._routers[session.sender]
         came_by = path.session
         if session.external:
-            if self._routers[session.receiver].asn in path.systems:
+            if self._asn[session.receiver] in path.systems:
                 return None
-            path = _Path((sender.asn, *path.systems), community=path.community, next_hop=session.sender_address)
+            path = _Path(
+                (self._asn[session.sender], *path.systems), community=path.community, next_hop=session.sender_address
+            )
         elif came_by and not came_by.external:
             reflects = sender.get(Client, came_by.sender_address) or sender.get(Client, session.receiver_address)
             if not reflects or session.receiver in path.inside:
@@ -167,7 +173,9 @@ class BgpNetwork:
             bgp = self._routers[path.inside[0] if path.inside else path.session.sender].all(Bgp)[0]
             return span(bgp.router_id)[0], len(path.inside), span(path.session.sender_address)[0]
 
-        best = min(map(merit, paths), default=None)
+        if len(paths) < 2:
+            return paths
+        best = min(map(merit, paths))
         equal = sorted((path for path in paths if merit(path) == best), key=tie_break)
         return equal if self._routers[name].all(Bgp)[0].multipath else equal[:1]
 
@@ -179,6 +187,5 @@ class BgpNetwork:
 
 
 def _reverse(session: _Session) -> _Session:
-    return _Session(
-        session.receiver, session.receiver_address, session.sender, session.sender_address, session.external
-    )
+    sender, sender_address, receiver, receiver_address, external = session
+    return _Session(receiver, receiver_address, sender, sender_address, external)

@@ -140,13 +140,8 @@ class Ospf:
             return None
         hello, mtu, key = router.get(Hello, dev), router.get(Mtu, dev), router.get(Key, dev)
         secret = (key.key if key else "") if router.get(Authentication, dev) else None
-        return (
-            area,
-            router.get(Stub, area),
-            hello.seconds if hello else USUAL_HELLO,
-            mtu.size if mtu else STANDARD_MTU,
-            secret,
-        )
+        sizes = hello.seconds if hello else USUAL_HELLO, mtu.size if mtu else STANDARD_MTU
+        return area, router.get(Stub, area), sizes, secret
 
     def _carries_routes(self, end: End) -> bool:
         """Ends of different network types become adjacent, but describe their link so that it matches at neither."""
