@@ -3,16 +3,16 @@
 import json
 import os
 import pickle
+import secrets
 import subprocess
 import sys
 import tempfile
-import threading
 from pathlib import Path
 
 import pytest
 
 from netarena_gym.agents import make_agent
-from netarena_gym.evaluation import Job, evaluate, rollout
+from netarena_gym.evaluation import evaluate
 from tests.evaluation.two_ray_nodes import AGENT, EPISODES
 from tests.support.isolation import isolated
 from tests.support.runs import substance
@@ -29,13 +29,14 @@ def run_on_two_nodes(folder, **variables):
             "HOME": home,
             "RAY_TMPDIR": home,
             "PYTHONPATH": str(CHECKOUT),
+            "RAY_AUTH_TOKEN": secrets.token_hex(),
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_health_check_period_ms": "1000",
             "RAY_health_check_failure_threshold": "3",
         }
         command = isolated([sys.executable, Path(__file__).with_name("two_ray_nodes.py"), folder])
         result = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=900)
-    assert result.returncode == 0, result.stderr
+    assert result.returncode == 0, result.stderr[-3000:]
     return json.loads((folder / "report.json").read_text())
 
 
@@ -69,12 +70,10 @@ def test_a_model_plays_a_users_environment_on_a_cluster_that_the_user_has_joined
 def test_mistakes_are_named(report):
     assert "no Ray cluster answers" in report["wrong_address"] and "not a Ray address" in report["no_address"]
     assert "raised ZeroDivisionError" in report["bad_agent"] and "Traceback" not in report["bad_agent"]
+    assert "cannot be sent to Ray's workers" in report["locked_agent"]
 
 
-def test_an_agent_that_cannot_travel_is_refused_before_ray_is_asked():
-    lock = threading.Lock()
-    with pytest.raises(ValueError, match="cannot be sent to Ray's workers"):
-        next(rollout([Job("routing", 0)], lambda messages: str(lock), ray="not an address"))
+def test_an_a2a_agent_can_be_sent_to_a_worker():
     agent = make_agent("a2a:http://127.0.0.1:1")
     assert pickle.loads(pickle.dumps(agent)).identity() == agent.identity()
 

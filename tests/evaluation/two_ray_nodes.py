@@ -1,17 +1,19 @@
 """A Ray cluster of two nodes, and runs on it. `test_ray.py` starts this in namespaces of its own, with no way out."""
 
+import contextlib
 import json
 import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
 from netarena_gym.agents import make_agent
 from netarena_gym.evaluation import Failure, Job, evaluate, rollout
 from tests.support.model_servers import completion, scripted_server
-from tests.support.processes import descendants, survivors
+from tests.support.processes import command_line, descendants, survivors
 from tests.support.runs import netarena
 from tests.support.served import LAMPS
 from tests.support.toy_env import lamplighter
@@ -30,25 +32,19 @@ def start_node(address, *arguments):
     return descendants(1) - before
 
 
-def title(pid):
-    try:
-        return Path(f"/proc/{pid}/cmdline").read_text()
-    except OSError:
-        return ""
-
-
 def whole(node):
     return {*node, *(pid for parent in node for pid in descendants(parent))}
 
 
 def playing(node):
     """Its Ray workers that are in the middle of an episode, and have an emulator."""
-    return [pid for pid in whole(node) if title(pid).startswith("ray::_play_here") and descendants(pid)]
+    return [pid for pid in whole(node) if command_line(pid).startswith("ray::_play_here") and descendants(pid)]
 
 
 def kill(pids):
     for pid in pids:
-        Path(f"/proc/{pid}").exists() and os.kill(pid, signal.SIGKILL)
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
 
 
 def evaluate_under_fire(suite, out, head, second):
@@ -63,8 +59,6 @@ def evaluate_under_fire(suite, out, head, second):
             if workers := playing([head, second][blows]):
                 emulators.update(*map(descendants, workers))
                 victims = whole(second) - emulators if blows else workers
-                for pid in workers:
-                    os.kill(pid, signal.SIGSTOP)
                 kill(victims)
                 report["killed_after"].append(done)
                 return
@@ -88,10 +82,12 @@ def other_runs(folder):
     with scripted_server(lambda request, _: completion(lamplighter(request["messages"]))) as (url, _):
         model = make_agent("openai:lamplighter", base_url=url)
         report["model"] = sorted((each.index, each.is_success) for each in rollout(jobs, model, ray=ADDRESS))
-    try:
-        list(rollout(jobs, lambda messages: 1 / 0, ray=ADDRESS))
-    except ValueError as error:
-        report["bad_agent"] = str(error)
+    lock = threading.Lock()
+    for name, agent in {"bad_agent": lambda messages: 1 / 0, "locked_agent": lambda messages: str(lock)}.items():
+        try:
+            list(rollout(jobs, agent, ray=ADDRESS))
+        except ValueError as error:
+            report[name] = str(error)
     if os.environ.get("WITH_A_DEADLY_JOB"):
         results = rollout(jobs[:1], lambda messages: os._exit(1), ray=ADDRESS)
         report["deadly"] = [isinstance(result, Failure) and result.message for result in results]

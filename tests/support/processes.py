@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 
-def _living():
+def living():
     """Each process that is not a zombie, with its parent."""
     parents = {}
     for stat in Path("/proc").glob("[0-9]*/stat"):
@@ -20,7 +20,7 @@ def _living():
 
 
 def descendants(pid=None):
-    parents = _living()
+    parents = living()
     found, generation = set(), {pid or os.getpid()}
     while generation:
         generation = {child for child, parent in parents.items() if parent in generation}
@@ -31,7 +31,7 @@ def descendants(pid=None):
 def survivors(pids, patience=10.0):
     """Those of `pids` that still run after `patience` seconds."""
     deadline = time.monotonic() + patience
-    while (alive := set(pids) & set(_living())) and time.monotonic() < deadline:
+    while (alive := set(pids) & set(living())) and time.monotonic() < deadline:
         time.sleep(0.02)
     return alive
 
@@ -46,3 +46,11 @@ def every_core_busy():
         for spinner in spinners:
             spinner.kill()
             spinner.wait()
+
+
+def command_line(pid):
+    """Empty once it has ended."""
+    try:
+        return Path(f"/proc/{pid}/cmdline").read_text().replace("\0", " ")
+    except OSError:
+        return ""

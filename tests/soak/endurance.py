@@ -1,0 +1,187 @@
+"""Many mixed episodes, while the emulators' processes are killed at random. It needs a PID namespace of its own.
+
+    endurance.py EPISODES REPORT [ENV...]
+
+Of three workers, one is spared, since a kill would also clear away whatever the worker had leaked.
+"""
+
+import contextlib
+import gc
+import json
+import os
+import random
+import signal
+import sys
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from netarena_gym.agents.scripted import Noisy
+from netarena_gym.envs.registry import ENVIRONMENTS
+from netarena_gym.evaluation import Episode, Job
+from netarena_gym.evaluation.rollout import Pool
+from tests.soak.census import holdings
+from tests.support.processes import command_line, descendants, living, survivors
+
+ROUNDS = 10
+BOTCHED_SHARE = 0.15
+WEIGHTS, WEIGHT_OF_OTHERS = {"routing": 36, "capacity": 56, "buildout": 5, "k8s": 2}, 1  # Roughly by cheapness.
+LEVELS = {1: 8, 2: 1, 3: 1}
+EPISODES_A_KILL = 40
+KILLS_A_CONTROL_PLANE = 40  # It takes seconds to start again.
+CONTROL_PLANE = ("keeper.py", "/etcd ", "/kube-apiserver ")
+
+
+class Witnessed(Noisy):
+    """It notes which tasks it means to botch, so the true outcome of every episode is known."""
+
+    def __init__(self):
+        super().__init__(BOTCHED_SHARE)
+        self.botches = {}
+
+    def script(self, env, rng):
+        state = rng.getstate()
+        self.botches[env.task.id] = rng.random() < BOTCHED_SHARE
+        rng.setstate(state)
+        return super().script(env, rng)
+
+
+def score(episode):
+    turns = [(turn.action, turn.reward_terms, turn.violations) for turn in episode.turns]
+    return hash(repr([episode.task_id, episode.is_success, episode.is_safe, turns]))
+
+
+def is_control_plane(pid):
+    return any(mark in command_line(pid) for mark in CONTROL_PLANE)
+
+
+class Soak:
+    def __init__(self, episodes, names):
+        self.rng, self.agent = random.Random(0), Witnessed()
+        self.names, self.episodes = names, episodes
+        self.pools = [Pool(self.agent, 1) for _ in range(3)]
+        self.spared = set()
+        self.kills, self.played, self.seconds = Counter(), Counter(), Counter()
+        self.failures, self.wrong, self.disturbed, self.samples = [], [], [], []
+        self.lock = threading.Lock()
+        self.due = threading.Semaphore(0)
+
+    def run(self):
+        self.settle(self.pools[0])
+        self.spared = {pid for pid, parent in living().items() if parent == os.getpid()}
+        for number in range(ROUNDS):
+            self.round(range(number * self.episodes // ROUNDS, (number + 1) * self.episodes // ROUNDS))
+            self.sample()
+        replays = self.replay()
+        for pool in self.pools:
+            pool.close()
+        left = survivors(descendants(1) - {os.getpid()}, patience=30)
+        return {
+            "played": self.played,
+            "seconds": {name: round(seconds) for name, seconds in self.seconds.items()},
+            "kills": self.kills,
+            "failed_attempts": len(self.failures),
+            "causes": Counter(message[:90] for message in self.failures),
+            "replayed": replays,
+            "wrong": self.wrong,
+            "samples": self.samples,
+            "left": list(map(command_line, left)),
+        }
+
+    def round(self, indexes):
+        weights = [WEIGHTS.get(name, WEIGHT_OF_OTHERS) for name in self.names]
+        drawn = (self.rng.choices(self.names, weights) + self.rng.choices([*LEVELS], LEVELS.values()) for _ in indexes)
+        jobs = iter([Job(name, i, {"level": level}, i) for i, (name, level) in zip(indexes, drawn, strict=True)])
+        over = threading.Event()
+        with ThreadPoolExecutor(4) as threads:
+            killer = threads.submit(self.keep_killing, over)
+            try:
+                list(threads.map(lambda pool: self.work(pool, jobs), self.pools))
+            finally:
+                over.set()
+            killer.result()
+
+    def work(self, pool, jobs):
+        seen = self.kills.total()
+        for job in jobs:
+            started = time.monotonic()
+            *failures, episode = pool.play([job], attempts=5)
+            assert isinstance(episode, Episode), episode
+            with self.lock:
+                self.played[job.env] += 1
+                self.seconds[job.env] += time.monotonic() - started
+                self.failures += [failure.message for failure in failures]
+                self.check(job, episode)
+                if self.kills.total() != seen:
+                    self.disturbed.append((job, score(episode)))
+                seen = self.kills.total()
+                if self.played.total() % EPISODES_A_KILL == 0:
+                    self.due.release()
+
+    def check(self, job, episode):
+        solved = episode.is_success and episode.is_safe
+        due = 1 - 0.25 * episode.commands / (episode.commands + 20)
+        if solved == self.agent.botches.pop(episode.task_id) or (solved and abs(episode.reward - due) > 1e-9):
+            self.wrong.append(f"{job}: {episode.reward}, after {episode.turns[-1].observation[:300]!r}")
+
+    def keep_killing(self, over):
+        rng = random.Random(self.rng.random())
+        while not over.is_set():
+            if self.due.acquire(timeout=0.2) and not over.wait(rng.random()):
+                self.kill_one(rng)
+
+    def kill_one(self, rng):
+        """An agent's own commands are left alone: a command that was killed is a command that failed."""
+        parents = living()
+        keepers = {pid for pid in parents if parents[pid] == os.getpid() and "boot.py" in command_line(pid)}
+        keepers -= self.spared
+        workers = {pid for pid in parents if parents[pid] in keepers}
+        daemons = {pid for pid in parents if parents[pid] in workers and "/frr/" in command_line(pid)}
+        groups = {"keeper": keepers, "worker": workers, "daemon": daemons}
+        if self.kills.total() % KILLS_A_CONTROL_PLANE == KILLS_A_CONTROL_PLANE // 4:
+            groups = {"control plane": set(filter(is_control_plane, parents))} if "k8s" in self.names else groups
+        if kinds := [kind for kind, pids in groups.items() if pids]:
+            kind = rng.choice(kinds)
+            # Most workers wait, and most that can go wrong does so in one that runs.
+            running = [pid for pid in groups[kind] if len(descendants(pid)) > (kind == "keeper")]
+            victim = rng.choice(sorted(running if running and rng.random() < 0.5 else groups[kind]))
+            with self.lock, contextlib.suppress(ProcessLookupError):
+                os.kill(victim, signal.SIGKILL)
+                self.kills[kind] += 1
+
+    def settle(self, pool):
+        """The same last task in every environment, so that samples can be compared."""
+        for name in self.names:
+            *_, episode = pool.play([Job(name, 2**40, {"level": 1})], attempts=3)
+            assert isinstance(episode, Episode), episode
+
+    def sample(self):
+        for pool in self.pools:
+            self.settle(pool)
+        gc.collect()
+        time.sleep(1)  # Idle workers refill their stocks.
+        everything = descendants(1)
+        plane = set(filter(is_control_plane, everything))
+        spared = {pid for keeper in self.spared for pid in (keeper, *descendants(keeper))} & everything
+        groups = {"evaluator": {os.getpid()}, "spared": spared, "control plane": plane}
+        groups["killed"] = everything.difference(*groups.values())
+        self.samples.append({name: holdings(pids) for name, pids in groups.items()})
+        zombies = len(list(Path("/proc").glob("[0-9]*"))) - len(living())
+        self.samples[-1]["evaluator"]["zombies"] = zombies
+        print(self.played.total(), f"episodes, {len(self.wrong)} wrong:", self.samples[-1], flush=True)
+
+    def replay(self):
+        """Each episode that a kill fell in, or just before, is played again in peace."""
+        for job, earlier in self.disturbed:
+            (episode,) = self.pools[0].play([job], attempts=1)
+            if score(episode) != earlier:
+                self.wrong.append(f"{job} went otherwise when undisturbed")
+        return len(self.disturbed)
+
+
+if __name__ == "__main__":
+    assert os.getppid() == 1, "this counts and kills processes, so it must be alone in its PID namespace"
+    soak = Soak(int(sys.argv[1]), sys.argv[3:] or [entry.name for entry in ENVIRONMENTS])
+    Path(sys.argv[2]).write_text(json.dumps(soak.run()))
