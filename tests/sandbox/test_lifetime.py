@@ -66,7 +66,7 @@ def test_resets_leak_no_descriptor(made):
     def descriptors():
         made.reset(seed=0)
         made.step("r0: ip route\nh1: ip link set lo up")
-        return sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in descendants(made._world._lab._worker.pid))
+        return sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in descendants(made._world.lab._worker.pid))
 
     first = descriptors()
     for seed in range(10):

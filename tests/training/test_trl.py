@@ -142,7 +142,7 @@ def test_a_group_steps_at_once_and_a_dead_emulator_is_unscored(tiny, tmp_path, r
     with GRPOArena("routing", **TINY_NETWORK) as arena:
 
         def kill_one_and_reply():
-            worker = arena._attempts[-1].env.unwrapped._world._lab._worker.pid
+            worker = arena._attempts[-1].env.unwrapped._world.lab._worker.pid
             started = descendants(worker)
             os.kill(worker, signal.SIGKILL)
             assert not survivors(started)
