@@ -67,7 +67,7 @@ def sft(
     out: Path = Path("runs/levels-sft"),
     rows: Rows = TRAINED_ROWS,
     model: str = "HuggingFaceTB/SmolLM2-135M-Instruct",
-    demonstrations: Annotated[int, typer.Option(help="For each row, shared evenly among its levels.")] = 400,
+    demonstrations: Annotated[int, typer.Option(help="For each row, shared evenly among its levels.")] = 256,
     episodes: int = 60,
     reply_tokens: int = 72,
 ):

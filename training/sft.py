@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 import torch
+import trl.trainer.utils
 import typer
 from datasets import load_dataset
 from peft import LoraConfig
@@ -37,6 +38,9 @@ TRAINER_SETTINGS = {
     "save_strategy": "no",
     "report_to": "none",
 }
+if not ON_GPU:
+    # TRL 1.20 skips the logits of untrained positions only where it has Triton. They are a quarter of a step's time.
+    trl.trainer.utils._use_triton = lambda device: True
 
 
 def load(model):
@@ -94,11 +98,11 @@ def main(
     model: str = SMALL_MODEL,
     env: str = "routing",
     options: Annotated[str, typer.Option(help="The environment's, as JSON.")] = json.dumps(EASY_ROUTING),
-    demonstrations: int = 400,
+    demonstrations: int = 256,
     batch_size: int = 1,
     learning_rate: float = 5e-4,
     top_layers: Annotated[int, typer.Option(help="Adapt only so many layers; 0 for all.")] = 12,
-    eval_every: int = 200,
+    eval_every: int = 128,
     eval_episodes: int = 60,
     reply_tokens: int = 72,
 ):
