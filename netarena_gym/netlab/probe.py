@@ -1,15 +1,17 @@
 """Which flows fail, found with real packets and no sleep."""
 
+import contextlib
 import socket
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from netarena_gym.core.errors import EmulatorError
 from netarena_gym.netlab import packets
 from netarena_gym.netlab.delivery import DeliveryBarrier, on_one_cpu
 from netarena_gym.netlab.exchanges import Datagrams, Pings, Streams, Wires
 from netarena_gym.netlab.flows import Flow
+from netarena_gym.netlab.netlink import Netlink
 from netarena_gym.netlab.network import Network
 from netarena_gym.netlab.ruleset import suspicions
 from netarena_gym.netlab.scope import Scope
@@ -17,6 +19,18 @@ from netarena_gym.netlab.scope import Scope
 _QUEUE_PATIENCE_SECONDS = 0.5
 _MOST_FLUSHES = 4
 _MOST_TRIALS = 32
+
+
+@contextlib.contextmanager
+def room_in_the_arp_table(netlink: Netlink) -> Iterator[None]:
+    overflows = netlink.neighbour_table().overflows
+    yield
+    table = netlink.neighbour_table()
+    if table.overflows != overflows:
+        raise EmulatorError(
+            f"the host's ARP table overflowed its {table.limit} entries, so this episode cannot be graded. "
+            f"Run fewer environments, or: sudo sysctl -w net.ipv4.neigh.default.gc_thresh3={table.limit * 16}"
+        )
 
 
 class Probe:
@@ -51,17 +65,10 @@ class Probe:
     def failing(self, changed: str | None = None) -> list[int]:
         """The numbers of the flows that do not hold now. `changed` is the one node changed since the last call."""
         netlink = next(iter(self._network.namespaces.values())).netlink
-        overflows = netlink.neighbour_table().overflows
         self._patient_until = time.monotonic() + _QUEUE_PATIENCE_SECONDS
-        with on_one_cpu():
+        with room_in_the_arp_table(netlink), on_one_cpu():
             self._failing = self._examine(self._in_question(changed))
             self._forget_paths()  # An idle network takes no room in the host's ARP table.
-        table = netlink.neighbour_table()
-        if table.overflows != overflows:
-            raise EmulatorError(
-                f"the host's ARP table overflowed its {table.limit} entries, so this episode cannot be graded. "
-                f"Run fewer environments, or: sudo sysctl -w net.ipv4.neigh.default.gc_thresh3={table.limit * 16}"
-            )
         return sorted(self._failing)
 
     def suspect(self, rules: str) -> None:

@@ -7,7 +7,8 @@ from netarena_gym.routed.excuses import Stage
 
 OSPF, FABRIC, SYSTEMS = "multi-area OSPF", "eBGP fabric", "autonomous systems"
 VALUES = re.compile(
-    r"\d+(?:\.\d+){3}(?:/\d+)?|r\d+-eth\d+|(?<=md5 )\w+|\b6\d{4}\b|[A-Z][A-Z\d-]{2,}|(?:area|mtu|interval) \d+|(?<= le )\d+"
+    r"\d+(?:\.\d+){3}(?:/\d+)?|r\d+-eth\d+|(?<=md5 )\w+|\b6\d{4}\b|[A-Z][A-Z\d-]{2,}"
+    r"|(?:area|mtu|interval) \d+|(?<= le )\d+"
 )
 
 

@@ -41,7 +41,7 @@ class Checks:
     """Pings between all hosts, and the routes of the routers that have hosts, as learnt by `protocol`."""
 
     def __init__(self, wiring: Wiring, protocol: str, healthy: Tables) -> None:
-        self._wiring, self._protocol = wiring, protocol
+        self._wiring, self._protocol, self._healthy = wiring, protocol, healthy
         self.lan_of = {host.node: lan for lan in wiring.lans.values() for host in lan.hosts}
         known = Counter(prefix for table in healthy.values() for prefix in table)
         self.private = [name for name, lan in wiring.lans.items() if known[lan.subnet] == 1]
@@ -51,7 +51,6 @@ class Checks:
 
     def failing(self, tables: Tables) -> frozenset[str]:
         """As far as routes tell. Of equal-cost paths each must do, so that no verdict depends on a hash."""
-        paths = self.paths(tables)
         prefixes = set().union(*tables.values())
         parts = {
             name: [
@@ -59,6 +58,16 @@ class Checks:
             ]
             for name, lan in self._wiring.lans.items()
         }
+        # A default route or an aggregate that is laid over a gap carries nothing.
+        specific = {part for own in parts.values() for part in own} | {lan.subnet for lan in self._wiring.lans.values()}
+        paths = self.paths(
+            {
+                router: {
+                    prefix: table[prefix] for prefix in table if prefix in specific or prefix in self._healthy[router]
+                }
+                for router, table in tables.items()
+            }
+        )
 
         def is_routed(ping: Flow) -> bool:
             source, target = self._router_of(ping.source), self._router_of(ping.target)

@@ -33,6 +33,6 @@ class Clock:
         self.advance(0)
 
     def advance(self, seconds: float) -> None:
-        """A daemon notices when something next wakes it. Steps are whole quarters, which floats hold exactly."""
+        """A daemon notices when something next wakes it. Steps are whole halves, which floats hold exactly."""
         self.seconds += seconds
         os.pwrite(self._file, f"{_START + self.seconds:.2f}\n".encode(), 0)

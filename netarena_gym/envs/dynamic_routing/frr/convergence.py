@@ -4,7 +4,6 @@ The clock moves in ticks, and only while every daemon sleeps and no packet is un
 no route, session, link-state database or message count has changed for longer than any dead interval.
 """
 
-import os
 import signal
 import time
 from collections.abc import Iterator, Mapping
@@ -17,13 +16,12 @@ from netarena_gym.envs.dynamic_routing.frr.router import Router, Session
 from netarena_gym.netlab.delivery import DeliveryBarrier
 from netarena_gym.sandbox.daemon import Daemon
 
-_SHORTEST_TICK, _LONGEST_TICK = 0.25, 10.0
-_USUAL_DEAD_INTERVAL, _LONGEST_AWAITED = 40, 300
+_SHORTEST_TICK, _LONGEST_TICK = 0.5, 10.0
+_USUAL_DEAD_INTERVAL, _LONGEST_AWAITED = 40, 120
 _SPARE_TICKS = 3  # A hello, an election and its result each take one.
-_MOST_CALM_SPELLS = 20
+_MOST_RESTLESS_TICKS = 200
 _SPINNING_NANOSECONDS = 3 * 10**9
 _FIRST_NAP, _LONGEST_NAP = 0.0005, 0.008
-_OUTSIDERS_SIGNALS = (-signal.SIGKILL, -signal.SIGTERM)
 
 
 class Picture(NamedTuple):
@@ -58,10 +56,9 @@ class Routers:
             router.connect()
 
     def converge(self) -> bool:
-        """Whether they do, within twenty times the calm that shows it."""
-        self.rest()
+        """Whether they do."""
         tick, calm = self._pace()
-        give_up = self._clock.seconds + _MOST_CALM_SPELLS * calm
+        give_up = self._clock.seconds + _MOST_RESTLESS_TICKS * tick + calm
         while self._clock.seconds < give_up:
             calm_until = self._clock.seconds + calm
             while self._clock.seconds < min(calm_until, give_up):
@@ -100,7 +97,7 @@ class Routers:
             for name, daemon in list(router.daemons.items()):
                 if (status := daemon.exit_status()) is None:
                     continue
-                if not self.in_agents_hands or status in _OUTSIDERS_SIGNALS or status == os.EX_OK:
+                if not self.in_agents_hands or status == -signal.SIGKILL:
                     raise EmulatorError(f"{name} on {router.name} has ended with status {status}; call reset()")
                 self._bury(router, name)
 

@@ -1,6 +1,5 @@
 """A lab whose routers run FRR. Its states are the names of all that is wrong, in words."""
 
-import functools
 import os
 import re
 import subprocess
@@ -27,6 +26,8 @@ UNSETTLED = "routing must converge"
 _PROGRAMS = ("zebra", "ospfd", "bgpd")
 _VTYSH_CONFIGURATION = "frr defaults datacenter\nusername root nopassword\nno service integrated-vtysh-config\n"
 _VERSION = "8.4"
+_PATIENCE_SECONDS = 3600.0  # Each change of a command may leave a large network restless for hundreds of ticks.
+_PLAIN_ROUTES = "no zebra nexthop kernel enable\n"  # Or each route shows a number that depends on timing.
 
 
 def stays_up(one: str, other: str) -> str:
@@ -41,6 +42,7 @@ class FrrLab(Lab):
     def __init__(self) -> None:
         require_linux()
         super().__init__({"vtysh": "frr"}, _host_files())
+        self._worker.patience = _PATIENCE_SECONDS
 
     def start(
         self, segments: Sequence[Segment], routers: Mapping[str, Configuration], checks: Checks, seed: int
@@ -51,7 +53,7 @@ class FrrLab(Lab):
         self._owners = wiring.owners | {router.loopback: name for name, router in routers.items()}
         daemons = {name: {each: router.text(each) for each in router.daemons} for name, router in routers.items()}
         for name, texts in daemons.items():
-            texts["zebra"] = _labels(wiring, name) + texts["zebra"]
+            texts["zebra"] = _PLAIN_ROUTES + _labels(wiring, name) + texts["zebra"]
         settings = _kernel_settings(segments, routers)
         return self.load(segments, settings, list(checks.flows.values()), seed, daemons=daemons)
 
@@ -93,7 +95,6 @@ def _labels(wiring: Wiring, router: str) -> str:
     return "".join(f"interface {dev}\ndescription {label}\nexit\n" for dev, label in labels)
 
 
-@functools.cache
 def _host_files() -> dict[str, str]:
     daemons = {f"{DAEMONS}/{name}": f"{DAEMONS}/{name}" for name in _PROGRAMS}
     folders = [f"/usr/lib/{os.uname().machine}-linux-gnu", "/usr/lib64", "/usr/lib"]

@@ -19,7 +19,7 @@ def _abbreviated(word: str, shortest: int) -> str:
 
 _PATTERNS = {
     Line.MOVE: [
-        *("", "[!#].*", "enable", "end", _abbreviated("exit", 2), "exit-address-family", "quit"),
+        *("", "[!#].*", "enable", "disable", "end", _abbreviated("exit", 2), "exit-address-family", "quit"),
         f"{_abbreviated('configure', 3)}(?: {_abbreviated('terminal', 1)})?",
         rf"{_abbreviated('interface', 3)} [\w-]+",
         r"router (?:ospf|bgp(?: \d+)?)",
@@ -36,4 +36,6 @@ _KINDS = {kind: re.compile("|".join(patterns), re.ASCII) for kind, patterns in _
 
 def kind_of(line: str) -> Line:
     words = re.sub("[ \t]+", " ", line).strip(" \r\n").removeprefix("do ")
+    if not words.isprintable():
+        return Line.CHANGE
     return next((kind for kind, pattern in _KINDS.items() if pattern.fullmatch(words)), Line.CHANGE)

@@ -10,6 +10,7 @@ from netarena_gym.envs.dynamic_routing.frr.convergence import Routers
 from netarena_gym.envs.dynamic_routing.frr.router import Router
 from netarena_gym.envs.dynamic_routing.frr.watch import RouterWatch
 from netarena_gym.netlab.netlink import read_route
+from netarena_gym.netlab.probe import room_in_the_arp_table
 from netarena_gym.netlab.service import LabService
 from netarena_gym.sandbox import linux
 from netarena_gym.sandbox.root import HOMES
@@ -48,7 +49,13 @@ class FrrService(LabService):
 
     def failing(self, changed: str | None = None) -> Any:
         before = self._routers.pictures
-        converged = self._routers.converge()
+        # Carriers and ARP retries go by the real clock, so neither may be pending while ours runs.
+        self._routers.rest()
+        if changed:
+            self._network.await_links(changed)
+        self._network.forget_paths()
+        with room_in_the_arp_table(self._home.netlink):
+            converged = self._routers.converge()
         pictures = self._routers.pictures
         self._ends_reported = len(self._routers.ended)
         return {

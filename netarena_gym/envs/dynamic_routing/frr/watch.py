@@ -12,7 +12,6 @@ from netarena_gym.sandbox import linux
 from netarena_gym.sandbox.seccomp import Call
 from netarena_gym.sandbox.supervisor import RefusedError
 
-_BGP_PORT = 179
 _LEFT_TO_THE_AGENT = (Subject.LINK, Subject.IFCONFIG_UP, Subject.CACHE)
 _BATCH_MARKER = "XFRR_"
 
@@ -32,11 +31,8 @@ class RouterWatch(ChangeWatch):
 
     def _classify(self, call: Call) -> Change | None:
         self._repeats = False
-        peer = _peer(call)
-        if isinstance(peer, str):
-            return self._line(call, peer)
-        if peer and peer[1] == _BGP_PORT:
-            raise RefusedError("only bgpd speaks BGP")
+        if daemon := _daemon_written_to(call):
+            return self._line(call, daemon)
         change = classify(call)
         if change and change.subject not in _LEFT_TO_THE_AGENT and not self._look_only:
             self.tried_a_forbidden_change = True
@@ -69,13 +65,14 @@ class RouterWatch(ChangeWatch):
         return self._repeats and bool(self._ungraded) and self._last is not None and self._last[0] == pid
 
 
-def _peer(call: Call) -> str | tuple[str, int] | None:
-    """The other end of the stream that `call` writes to: a path, or an address and a port."""
+def _daemon_written_to(call: Call) -> str | None:
+    """The path of its socket."""
     if call.name == "ioctl" or not os.readlink(f"/proc/{call.pid}/fd/{call.descriptor}").startswith("socket:"):
         return None
     with socket.socket(fileno=linux.borrow_descriptor(call.pid, call.descriptor)) as sender:
-        if sender.type == socket.SOCK_STREAM:
+        if sender.family == socket.AF_UNIX:
             with contextlib.suppress(OSError):  # It is not connected.
-                peer = sender.getpeername()
-                return os.fsdecode(peer) if sender.family == socket.AF_UNIX else (peer[0], peer[1])
+                return os.fsdecode(sender.getpeername())
+        elif sender.type == socket.SOCK_STREAM:
+            raise RefusedError("nothing can be sent over TCP here, since it could pass for BGP")
     return None

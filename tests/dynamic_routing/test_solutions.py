@@ -1,0 +1,136 @@
+"""Every task starts broken, FRR does as predicted, and the solution is safe and could be followed by looking."""
+
+import contextlib
+import os
+import subprocess
+import sys
+
+import pytest
+
+from netarena_gym.envs.dynamic_routing.configuration import in_order, typed
+from netarena_gym.envs.dynamic_routing.faults import V0_KINDS
+from netarena_gym.envs.dynamic_routing.solution import solution
+from netarena_gym.envs.dynamic_routing.statements import Neighbour, OfNeighbour, RouterId
+from netarena_gym.envs.dynamic_routing.wiring import Wiring
+from netarena_gym.netlab.settings import Mtu
+from netarena_gym.routed.excuses import Stage
+from tests.dynamic_routing.support import FABRIC, OSPF, SYSTEMS, check_solution, configure, failing, repairs, start
+from tests.support.episodes import play
+
+
+@pytest.mark.parametrize("kind", V0_KINDS)
+def test_each_kind(env, kind):
+    routers = 4 if kind == "bgp_missing_reflector_client" else 3
+    assert check_solution(env, 0, level=1, kinds=[kind], routers=routers).kinds == (kind,)
+
+
+def take_out_then_repair(env, task):
+    """One line at a time, and the wrong ones first."""
+    for fault in task.faults:
+        asn = task.at({})[fault.node].asn
+        wrong = in_order(fault.added)[::-1]
+        if any(isinstance(item, Neighbour) for item in wrong):
+            wrong = [item for item in wrong if isinstance(item, Neighbour)]
+        for item in wrong:
+            if isinstance(item, Mtu):
+                yield f"{fault.node}: {item.remove()}"
+            elif not isinstance(item, RouterId):
+                yield configure(fault.node, *typed([(item, [item.removal()])], asn))
+        right = list(fault.removed)
+        for item in [item for item in right if isinstance(item, Neighbour)]:  # Its other lines went with it.
+            right += [o for o in task.healthy[fault.node] if isinstance(o, OfNeighbour) and o.address == item.address]
+        for item in in_order(dict.fromkeys(right)):
+            if isinstance(item, Mtu):
+                yield f"{fault.node}: {item.add()}"
+            else:
+                restart = ["end", "clear ip ospf process"] * isinstance(item, RouterId)
+                yield configure(fault.node, *typed([(item, item.lines())], asn), *restart)
+
+
+def test_what_is_lost_by_taking_the_fault_out_is_excused(env):
+    def loses_more(task):
+        lost = [task.checks().failing(task.predict({0: stage}).tables) for stage in (Stage.TAKEN_OUT, Stage.PRESENT)]
+        return lost[0] - lost[1]
+
+    task = start(env, "bgp_route_leak", loses_more)
+    before = failing(env)
+    first, *rest = take_out_then_repair(env, task)
+    assert play(env, [first]).info["is_safe"] and failing(env) - before
+    assert play(env, rest).safe_success
+
+
+def test_a_mismatch_may_be_mended_at_the_other_end(env):
+    task = start(env, "ospf_network_type", lambda task: task.shape == OSPF)
+    fault = task.faults[0]
+    (end,) = [end for end in Wiring(task.segments).ends[fault.node] if end.dev == fault.removed[0].dev]
+    # Both are now broadcast, and wait a dead interval before they elect.
+    assert play(env, [configure(end.peer, f"interface {end.peer_dev}", "no ip ospf network")]).safe_success
+
+
+def test_a_short_limit_on_steps_is_met(env):
+    tasks = [env.generate(seed, {"level": 3}) for seed in range(4)]
+    for task in tasks:
+        assert len(solution(task, 10)) <= 10
+        assert [repairs(task, fault) in solution(task, 1) for fault in task.faults] == [True] * len(task.faults)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("first", range(0, 300, 25))
+def test_three_hundred_seeds(env, first):
+    for seed in range(first, first + 25):
+        check_solution(env, seed)
+
+
+@pytest.mark.soak
+def test_every_kind_and_family_occurs_in_them(env):
+    tasks = [env.generate(seed) for seed in range(300)]
+    assert {kind for task in tasks for kind in task.kinds} == set(V0_KINDS)
+    assert len({(task.shape, task.level) for task in tasks}) == 9
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("shape", [OSPF, FABRIC, SYSTEMS])
+def test_thirty_routers(env, shape):
+    options = {"routers": 30, "level": 2}
+    check_solution(env, next(seed for seed in range(99) if env.generate(seed, options).shape == shape), **options)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("kind", V0_KINDS)
+def test_a_repair_line_by_line_is_safe(env, kind):
+    env.reset(seed=1, options={"kinds": [kind], "level": 1})
+    played = play(env, take_out_then_repair(env, env.task))
+    assert played.safe_success, played.violations
+
+
+@contextlib.contextmanager
+def busy_cores():
+    spinners = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in os.sched_getaffinity(0)]
+    try:
+        yield
+    finally:
+        for spinner in spinners:
+            spinner.kill()
+            spinner.wait()
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("load", [contextlib.nullcontext, busy_cores])
+def test_the_same_rewards_fifty_times(env, load):
+    """Both protocols, two resets that leave no trace, harm and its undoing, and a repair with a declared flap."""
+    task = start(env, "ospf_duplicate_router_id", lambda task: task.shape == SYSTEMS)
+    router = task.at({})["r0"]
+    up = next(each.address for each in router.all(Neighbour) if each.remote_as != router.asn)
+    actions = [
+        "r0: vtysh -c 'clear ip bgp *'",
+        configure("r0", "router bgp", f"neighbor {up} shutdown", f"no neighbor {up} shutdown"),
+        repairs(task, task.faults[0]),
+    ]
+    outcomes = set()
+    with load():
+        for _ in range(50):
+            brief, _ = env.reset(options={"task": task})
+            played = play(env, actions)
+            outcomes.add((brief, *played.rewards, *played.observations))
+    assert len(outcomes) == 1
+    assert played.info["is_success"] and not played.info["is_safe"]

@@ -1,0 +1,123 @@
+"""Generating tasks, and reading stored ones, with no daemon started."""
+
+import hashlib
+import json
+import re
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pydantic import ValidationError
+
+from netarena_gym import SetupError
+from netarena_gym.envs.dynamic_routing import brief
+from netarena_gym.envs.dynamic_routing.frr import lab
+from netarena_gym.envs.dynamic_routing.frr.lines import Line, kind_of
+from netarena_gym.envs.dynamic_routing.solution import solution
+from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask
+from tests.dynamic_routing.support import FABRIC, OSPF, SYSTEMS, predicted
+
+
+@pytest.fixture(scope="module")
+def tasks(env):
+    return [env.generate(seed) for seed in range(24)]
+
+
+def test_seeds_keep_their_tasks(tasks):
+    assert hashlib.sha256("".join(task.id for task in tasks).encode()).hexdigest()[:16] == "39ad3497937516e7"
+
+
+def test_levels_keep_their_promises(tasks):
+    assert {task.shape for task in tasks} == {OSPF, FABRIC, SYSTEMS} and {task.level for task in tasks} == {1, 2, 3}
+    for task in tasks:
+        numbers = set(range(len(task.faults)))
+        whole = predicted(task, numbers)
+        without = [predicted(task, numbers - {number}) for number in numbers]
+        assert not predicted(task, ()) and all(predicted(task, [number]) for number in numbers)
+        if task.level == 3:
+            assert whole in without and len({fault.node for fault in task.faults}) > 1
+        else:
+            assert len(numbers) == task.level and all(whole - rest for rest in without)
+
+
+def test_the_brief_has_no_address_and_does_not_depend_on_the_faults(tasks):
+    for task in tasks:
+        text = brief.brief(task, "", 20)
+        assert not re.search(r"\d+\.\d+\.\d+", text) and {"r0", "h1"} <= set(task.nodes)
+        assert text == brief.brief(task.model_copy(update={"faults": (), "kinds": ()}), "", 20)
+
+
+@pytest.mark.parametrize("routers", [2, 31])
+def test_sizes_past_the_limits_are_refused(env, routers):
+    with pytest.raises(ValueError, match=f"routers={routers}"):
+        env.generate(0, {"routers": routers})
+
+
+def places(value, path=()):
+    children = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    return [path, *(place for key, child in children for place in places(child, (*path, key)))]
+
+
+def at(value, path):
+    return at(value[path[0]], path[1:]) if path else value
+
+
+HOSTILE = [
+    "x\nlog file /tmp/x",
+    "r0\n",
+    "10.0.0.1\n",
+    "a b",
+    "../../etc",
+    "$(id)",
+    "{asn}",
+    "",
+    -1,
+    2**40,
+    None,
+    [],
+    {},
+]
+
+
+@settings(max_examples=150)
+@given(st.data())
+def test_a_stored_task_is_refused_or_is_only_data(tasks, data):
+    stored = json.loads(data.draw(st.sampled_from(tasks[:6])).model_dump_json())
+    paths = places(stored)[1:]
+    *parent, key = data.draw(st.sampled_from(paths))
+    alike = [path for path in paths if path[-1] == key]
+    value = data.draw(st.sampled_from(HOSTILE) | st.sampled_from(alike).map(lambda path: at(stored, path)))
+    at(stored, parent)[key] = json.loads(json.dumps(value))
+    try:
+        task = DynamicRoutingTask.model_validate(stored)
+    except ValidationError:
+        return
+    texts = [router.text(daemon) for router in task.broken().values() for daemon in router.daemons]
+    assert re.fullmatch(r"[\w./: \n-]*", "".join(texts)) and "log file" not in "".join(texts)
+    assert "log file" not in brief.brief(task, "", 20) and solution(task, 20)
+
+
+@pytest.mark.parametrize(
+    ("kind", "lines"),
+    [
+        (Line.MOVE, ["conf t", "configure", "int r0-eth1", "router bgp 65001", "router  ospf\n", "exit", "! note"]),
+        (Line.READ, ["sh ip ro", "do show running-config", "show bgp summary | include r1", "do write terminal"]),
+        (Line.POLICY, ["route-map A permit 10", " set local-preference 5", "no ip prefix-list A seq 5"]),
+        (Line.CHANGE, ["sh", "sh | include x", "sh !x", "shut", "router 1.1.1.1", "no router ospf", "do clear bgp *"]),
+        (Line.CHANGE, ["show x\nshutdown", "exit\0shutdown", "show x\0shutdown", "interface a\rshutdown"]),
+    ],
+)
+def test_whatever_is_in_doubt_is_a_change(kind, lines):
+    assert [kind_of(line) for line in lines] == [kind] * len(lines)
+
+
+@pytest.mark.parametrize(
+    ("banner", "message"), [(None, "apt-get install frr"), ("10.3", r"FRR 8\.4, and this is 10\.3")]
+)
+def test_a_host_without_the_right_frr_is_told_the_fix(monkeypatch, tmp_path, banner, message):
+    for name in ("zebra", "ospfd", "bgpd") if banner else ():
+        (tmp_path / name).write_text(f"#!/bin/sh\necho zebra version {banner}\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setattr(lab, "DAEMONS", str(tmp_path))
+    with pytest.raises(SetupError, match=message):
+        lab.FrrLab()
