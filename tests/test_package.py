@@ -14,6 +14,7 @@ LAYERS = [
     "evaluation",
     "agents",
     "wrappers",
+    "extend",
     "envs",
     "routed",
     "netlab",

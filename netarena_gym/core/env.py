@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from netarena_gym.core import plugins
 from netarena_gym.core.actions import read_action
 from netarena_gym.core.diagram import Diagram
-from netarena_gym.core.errors import EmulatorError, UnreadableActionError
+from netarena_gym.core.errors import EmulatorError, NoTaskFitsError, NothingToDoError, UnreadableActionError
 from netarena_gym.core.limits import ACTION_BYTES, OBSERVATION_CHARACTERS
 from netarena_gym.core.options import Options, unknown_name, validated
 from netarena_gym.core.reward import RewardWeights, Tally, reward_terms
@@ -76,6 +76,8 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
     """What an agent is told after an unreadable action."""
     idle_action: ClassVar[str]
     """A readable action that changes nothing."""
+    idle_change: ClassVar[str | None] = None
+    """One that changes nothing either, and yet makes the grader look again."""
 
     def __init__(
         self, render_mode: str | None = None, reward: Mapping[str, float] | RewardWeights | None = None, **options: Any
@@ -92,7 +94,7 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
         self._weights = validated(RewardWeights, dict(reward or {}), "reward weight")
         plugins.load()
         self._given_options = options
-        self.options = self._options_with({})
+        self.options = self.options_with({})
         if options:
             self.generate(0)  # Options that admit no task are refused now, not in the middle of a run.
 
@@ -167,14 +169,14 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
 
     def generate(self, seed: int, options: Mapping[str, Any] | None = None) -> TaskT:
         """The task that `reset(seed=seed, options=options)` plays, without starting anything."""
-        chosen = self._options_with(options or {})
+        chosen = self.options_with(options or {})
         rng = random.Random(f"{chosen.split} {seed}")
         for level in rng.sample(chosen.level, len(chosen.level)):
             for task in self._drafts(rng, level, chosen):
                 if task.split == chosen.split:
                     return task
         given = ", ".join(f"{name}={value!r}" for name, value in {**self._given_options, **(options or {})}.items())
-        raise ValueError(f"no task fits the options {given}; allow other levels, kinds or sizes")
+        raise NoTaskFitsError(f"no task fits the options {given}; allow other levels, kinds or sizes")
 
     # Gymnasium.
 
@@ -182,7 +184,7 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
         super().reset(seed=seed)
         overrides = dict(options or {})
         replayed = overrides.pop("task", None)
-        max_steps = self._options_with(overrides).max_steps
+        max_steps = self.options_with(overrides).max_steps
         if replayed is not None:
             task = self._read_task(replayed)
         else:
@@ -195,7 +197,7 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
             self.close()
             raise
         if not verdict.failing:
-            raise EmulatorError(f"task {task.id} has nothing to do: every check holds at its start")
+            raise NothingToDoError(f"task {task.id} has nothing to do: every check holds at its start")
         tally = Tally(verdict.failing, verdict.failing)
         self._episode = _Episode(task, task.id, max_steps, verdict, tally)
         return self._brief(verdict), self._info(reward_terms(tally, tally, self._weights))
@@ -261,7 +263,8 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
         episode.effects = tuple(effects)
         return "", unrun
 
-    def _options_with(self, overrides: Mapping[str, Any]) -> OptionsT:
+    def options_with(self, overrides: Mapping[str, Any]) -> OptionsT:
+        """The options of an episode that is reset with `overrides`."""
         if "reward" in overrides:
             raise ValueError("the option 'reward' cannot be set for one episode; give it to gym.make()")
         options = validated(self.options_type, {**self._given_options, **overrides})

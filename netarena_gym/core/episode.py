@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, ConfigDict
 
 from netarena_gym.core.diagram import Diagram
 from netarena_gym.core.env import NetArenaEnv
+from netarena_gym.core.kinds import by_name
 from netarena_gym.core.step import Effect
 from netarena_gym.core.task import Frozen, Split
 
@@ -104,6 +105,8 @@ class Recording:
     def __init__(self, env: gym.Env[str, str], seed: int | None, options: Mapping[str, Any] | None = None) -> None:
         self._env, self._seed = env, seed
         self._options = {name: value for name, value in (options or {}).items() if name != "task"}
+        if "kinds" in self._options:
+            self._options["kinds"] = by_name(self._options["kinds"])
         self.brief, self.info = env.reset(seed=seed, options=dict(options or {}))
         self.turns: list[Turn] = []
         self.terminated = self.truncated = False

@@ -11,6 +11,14 @@ class EmulatorError(RuntimeError):
     """The world died, so the episode has no score. The next `reset()` recovers."""
 
 
+class NothingToDoError(EmulatorError):
+    """Every check of a task holds at its start."""
+
+
+class NoTaskFitsError(ValueError):
+    """The options are valid one by one, and admit no task together."""
+
+
 class UnreadableActionError(Exception):
     """An action holds no command that can be run. The message tells the agent why."""
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, field_validator
 
-from netarena_gym.core.kinds import kind_name
+from netarena_gym.core.kinds import by_name
 from netarena_gym.core.task import LEVELS, Frozen, Split
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
@@ -46,7 +46,7 @@ class Options(Frozen):
     def _sorted_kinds(cls, value: object) -> tuple[str, ...] | None:
         if value is None:
             return None
-        kinds = [kind_name(kind) if isinstance(kind, type) else kind for kind in _one_or_many(value)]
+        kinds = _one_or_many(by_name(value))
         if not kinds or not all(isinstance(kind, str) for kind in kinds):
             raise ValueError("give one or more names of kinds, or None for all")
         return tuple(sorted(set(kinds)))

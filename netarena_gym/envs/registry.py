@@ -52,7 +52,8 @@ ENVIRONMENTS = (
 def register_environments() -> None:
     for entry in ENVIRONMENTS:
         if entry.id not in gym.registry:
-            gym.register(entry.id, entry.entry_point)
+            # If a first reset() or step() raises, Gymnasium's passive checker fails at the next step().
+            gym.register(entry.id, entry.entry_point, disable_env_checker=True)
 
 
 def environments() -> list[Entry]:
@@ -84,7 +85,7 @@ def make(name: str, **options: Any) -> gym.Env[str, str]:
     """`gym.make`, by command-line name or ID."""
     from netarena_gym.core.env import NetArenaEnv
 
-    env = gym.make(environment_id(name), **options)
+    env = gym.make(environment_id(name), **{"disable_env_checker": True, **options})
     if not isinstance(env.unwrapped, NetArenaEnv):
         env.close()
         raise ValueError(f"{name} is not a NetArena environment")

@@ -2,7 +2,7 @@
 
 import random
 from collections import defaultdict
-from typing import Any
+from typing import Any, ClassVar
 
 from netarena_gym.netlab.addresses import ANYWHERE
 from netarena_gym.netlab.firewall import FirewallRule
@@ -17,6 +17,11 @@ NFT_TABLES = ("fw", "guard", "site", "edge", "base", "acl")
 
 
 class Blueprint:
+    metrics: ClassVar[tuple[int, ...]] = (0, 0, 20, 100)
+    chance_of_a_default_route: ClassVar[float] = 0.7
+    foreign_subnet: ClassVar[str | None] = OUTSIDE
+    """Its hosts have no route to private addresses."""
+
     def __init__(self, rng: random.Random, cabling: Cabling) -> None:
         self.rng = rng
         self.cabling = cabling
@@ -25,7 +30,7 @@ class Blueprint:
         """The site's own subnets, but for one that is shut on purpose."""
         self.quarantined: str | None = None
         """A host that is cut off on purpose, and that later intents leave out."""
-        self.metric = rng.choice((0, 0, 20, 100))
+        self.metric = rng.choice(self.metrics)
         self.nft_table = rng.choice(NFT_TABLES)
         self.settings: dict[str, list[Setting]] = {
             router: [Sysctl(name="ip_forward", on=True)] for router in cabling.routers
@@ -68,7 +73,7 @@ class Blueprint:
             is_host = port.node not in self.cabling.routers
             address = Address(dev=port.dev, cidr=segment.cidr(port), metric=0 if is_host else self.metric)
             self.settings.setdefault(port.node, []).append(address)
-            if is_host and segment.name != OUTSIDE:  # Outside, nobody has a route to private addresses.
+            if is_host and segment.name != self.foreign_subnet:
                 self.add(port.node, Route(prefix=ANYWHERE, via=segment.gateway.address, dev=port.dev))
         if not segment.switched:
             one, other = segment.ports
@@ -76,7 +81,8 @@ class Blueprint:
             self._neighbours[other.node].append((other, one))
 
     def _route(self, router: str) -> None:
-        if len(self._neighbours[router]) == 1 and router != "r0" and self.rng.random() < 0.7:
+        is_a_leaf = len(self._neighbours[router]) == 1 and router != "r0"
+        if is_a_leaf and self.rng.random() < self.chance_of_a_default_route:
             ours, theirs = self._neighbours[router][0]
             self.add(router, Route(prefix=ANYWHERE, via=theirs.address, dev=ours.dev, metric=self.metric))
             return

@@ -17,6 +17,7 @@ class RoutedEnv(NetArenaEnv[RoutedTaskT, OptionsT]):
 
     action_format = actions.ACTION_FORMAT
     idle_action = "r0: true"
+    idle_change = "r0: ip link set lo up"
     programs: ClassVar[Set[str]] = PROGRAMS
     """The words that tell a command from prose."""
     unchanged: ClassVar[str] = "The symptoms are unchanged."

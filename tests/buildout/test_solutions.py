@@ -1,11 +1,13 @@
 """Every task starts unmet, and its solution is safe, succeeds, and could be followed by someone who only looks."""
 
+import json
 import re
 
 import pytest
 
 from netarena_gym.envs.buildout.forecast import Forecast
 from netarena_gym.envs.buildout.operations import V0_KINDS
+from netarena_gym.evaluation import evaluate, export
 from tests.routing.tasks import failing
 from tests.support.episodes import play
 from tests.support.processes import every_core_busy
@@ -52,6 +54,15 @@ def test_with_few_steps_the_looking_comes_first(env):
     usual = env.solution()
     check_solution(env, 1, level=3, max_steps=len(usual) - 1)
     assert sorted("\n".join(env.solution()).splitlines()) == sorted("\n".join(usual).splitlines())
+
+
+def test_a_run_is_evaluated_and_exported(tmp_path):
+    summary = evaluate(
+        "buildout", "oracle", out=tmp_path, episodes=2, options={"level": 1, "split": "train"}, workers=1
+    )
+    export(tmp_path, out=tmp_path / "sft.jsonl")
+    chats = [json.loads(line)["messages"] for line in (tmp_path / "sft.jsonl").read_text().splitlines()]
+    assert summary["safe_success_rate"] == 1 and len(chats) == 2 and all("Requests:" in str(chat) for chat in chats)
 
 
 def assert_repeatable(env, seed, times, **options):

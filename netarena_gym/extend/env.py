@@ -1,0 +1,104 @@
+"""An environment that a user writes as one method."""
+
+import random
+import re
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from typing import ClassVar
+
+from netarena_gym.core.env import Kind
+from netarena_gym.core.limits import ACTION_SECONDS
+from netarena_gym.core.options import Options
+from netarena_gym.core.world import Budget, Verdict
+from netarena_gym.extend.scenario import Scenario
+from netarena_gym.extend.task import ScenarioTask
+from netarena_gym.netlab.flows import Flow
+from netarena_gym.netlab.lab import Lab
+from netarena_gym.netlab.watch import MOST_CHANGES
+from netarena_gym.routed import wording
+from netarena_gym.routed.env import RoutedEnv
+from netarena_gym.routed.picture import network
+from netarena_gym.routed.world import RoutedWorld
+
+_DRAFTS = 300
+_FAILURE = re.compile(r"^\[(exit status|refused:|stopped:) .*\]\Z", re.MULTILINE)
+
+_BRIEF = """\
+You are a network engineer, on a network of Linux routers and hosts. {story}
+
+Rules:
+- Mend every symptom. The list is complete.
+- {stays}
+- {working}.
+- {budget}
+
+{commands} In symptoms, `other` means the ports with no service.
+
+{network}
+{look_only}
+{symptoms}"""
+
+
+class _World(RoutedWorld[ScenarioTask]):
+    def start(self, task: ScenarioTask, flows: list[Flow]) -> Verdict:
+        self.look_only = task.look_only
+        failing = self.lab.load(task.segments, task.settings, flows, task.probe_seed)
+        for each in task.preparations:
+            run = self.lab.run(each.node, each.command, Budget(ACTION_SECONDS, MOST_CHANGES))
+            if _FAILURE.search(run.output):
+                raise ValueError(
+                    f"task {task.id} cannot be prepared: `{each.node}: {each.command}`: {run.output.strip()}"
+                )
+            failing = run.states[-1] if run.states else failing
+        return Verdict(failing)
+
+    def verdict(self, failing: frozenset[str]) -> Verdict:
+        return Verdict(failing)
+
+
+class ScenarioEnv(RoutedEnv[ScenarioTask, Options]):
+    """Set `kinds`, write `draw()`, and pass the class to `gymnasium.register()`.
+
+    The network, the sandbox, the probe, the reward, the options and the splits are those of the built-in environments.
+    """
+
+    task_type = ScenarioTask
+    options_type = Options
+    kinds: ClassVar[Mapping[str, str]]
+    """A name and a sentence for each thing that can be wrong, or be asked for. A task has as many as its level."""
+
+    @abstractmethod
+    def draw(self, scenario: Scenario) -> None:
+        """Cable a network, say which traffic must work and which must not, build in `scenario.kinds`, and solve it."""
+
+    @classmethod
+    def catalogue(cls) -> Mapping[str, Kind]:
+        kinds = getattr(cls, "kinds", None)
+        if not kinds or not isinstance(kinds, Mapping):
+            raise ValueError(f"{cls.__name__} needs `kinds`: a dict with a name and a sentence for each")
+        return {name: Kind("custom", summary) for name, summary in kinds.items()}
+
+    def _drafts(self, rng: random.Random, level: int, options: Options) -> Iterator[ScenarioTask]:
+        kinds = options.kinds or sorted(self.catalogue())
+        for _ in range(_DRAFTS if level <= len(kinds) else 0):
+            scenario = Scenario(rng, sorted(rng.sample(kinds, level)))
+            self.draw(scenario)
+            yield scenario._task()
+
+    def _make_world(self) -> _World:
+        return _World(Lab(), self._flows)
+
+    def _brief(self, verdict: Verdict) -> str:
+        return _BRIEF.format(
+            story=self.task.story,
+            stays=wording.STAYS_AS_IT_IS,
+            working=wording.WORKING_TRAFFIC,
+            budget=wording.budget(self.max_steps),
+            commands=wording.COMMANDS,
+            network=network(self.task),
+            look_only=wording.look_only(self.task.look_only),
+            symptoms=self._symptoms(verdict),
+        )
+
+    def _solve(self) -> list[str]:
+        return list(self.task.solution)

@@ -1,0 +1,186 @@
+"""The verbs that a user's environment is written in."""
+
+import ipaddress
+import itertools
+import random
+import re
+from collections.abc import Sequence
+
+from netarena_gym.core.options import unknown_name
+from netarena_gym.extend.task import MOST_PREPARATIONS, Expectation, Preparation, ScenarioTask
+from netarena_gym.netlab.addresses import offset
+from netarena_gym.netlab.topology import Port, Segment
+from netarena_gym.routed.blueprint import Blueprint
+from netarena_gym.routed.cabling import Cabling
+from netarena_gym.routed.options import MOST_NODES
+
+_NAME = re.compile(r"[a-z][a-z0-9]{0,7}")  # With `-eth250`, it still fits in an interface's name.
+_SERVICE = re.compile(r"ping|(tcp|udp)/(?:other|([1-9]\d{0,4}))")
+_LINKS = "100.64.0.0/16"
+_LINK_SIZE = 8
+
+
+class _PlainBlueprint(Blueprint):
+    """So that a user's commands find the routes that they expect."""
+
+    metrics, chance_of_a_default_route, foreign_subnet = (0,), 0.0, None
+
+
+class Scenario:
+    """One task, being drawn. Draw every choice from `rng`, so that a seed always gives the same task.
+
+    The network starts out working: each node has its addresses, and each router has a route to every subnet.
+    """
+
+    def __init__(self, rng: random.Random, kinds: Sequence[str]) -> None:
+        self.rng = rng
+        self.kinds = tuple(kinds)
+        """What this task is to contain: as many of the environment's kinds as its level."""
+        self.story = ""
+        """What the agent is told beside the rules, the cabling and the symptoms."""
+        self._segments: dict[str, Segment] = {}
+        self._routers: dict[str, int] = {}
+        self._hosts: dict[str, Port] = {}
+        self._preparations: list[Preparation] = []
+        self._expectations: dict[tuple[str, str, str], Expectation] = {}
+        self._look_only: list[str] = []
+        self._solution: list[str] = []
+
+    # The cabling.
+
+    def subnet(self, name: str, prefix: str, router: str, hosts: Sequence[str]) -> None:
+        """A switch with a router, which gets the first address, and hosts, which get random ones."""
+        if isinstance(hosts, str) or not hosts:
+            raise ValueError(f"subnet {name!r} needs a list of one or more hosts, not {hosts!r}")
+        network = ipaddress.IPv4Network(prefix)
+        for used in (_LINKS, *(segment.subnet for segment in self._segments.values())):
+            if network.overlaps(ipaddress.IPv4Network(used)):
+                raise ValueError(f"subnet {name!r}: {prefix} overlaps {used}")
+        prefix, places = str(network), range(2, network.num_addresses - 1)
+        if len(hosts) > len(places):
+            raise ValueError(f"subnet {name!r}: {prefix} has no room for a router and {len(hosts)} hosts")
+        ports = [self._router_port(router, offset(prefix, 1))]
+        for host, place in zip(hosts, self.rng.sample(places, len(hosts)), strict=True):
+            self._hosts[host] = self._port(self._new_name(host), 0, offset(prefix, place))
+            ports.append(self._hosts[host])
+        self._segments[name] = Segment(name=self._new_name(name), subnet=prefix, switched=True, ports=tuple(ports))
+
+    def link(self, one: str, other: str) -> str:
+        """A cable between two routers. Returns its name."""
+        if one == other:
+            raise ValueError(f"a link joins two routers, not {one!r} with itself")
+        number = sum(not segment.switched for segment in self._segments.values())
+        name, prefix = f"link{number + 1}", f"{offset(_LINKS, _LINK_SIZE * number)}/29"
+        ports = self._router_port(one, offset(prefix, 1)), self._router_port(other, offset(prefix, 2))
+        self._segments[name] = Segment(name=self._new_name(name), subnet=prefix, switched=False, ports=ports)
+        return name
+
+    def address(self, node: str, on: str | None = None) -> str:
+        """A host's address, or a router's `on` a subnet or a link."""
+        return self._find(node, on).address
+
+    def interface(self, node: str, on: str | None = None) -> str:
+        """A host's interface, or a router's `on` a subnet or a link."""
+        return self._find(node, on).dev
+
+    # The task.
+
+    def prepare(self, node: str, *commands: str) -> None:
+        """Shell commands that run, in order, before the episode: the healthy configuration, and what is wrong."""
+        self._preparations += [Preparation(node=self._node(node), command=command) for command in commands]
+        if len(self._preparations) > MOST_PREPARATIONS:
+            raise ValueError(f"a scenario has at most {MOST_PREPARATIONS} commands to prepare it")
+
+    def must_work(self, source: str, target: str, service: str = "ping") -> None:
+        """Each end is a host or a subnet. `service` is `ping`, or as in `tcp/443`, which starts a server there."""
+        self._expect(source, target, service, allowed=True)
+
+    def must_block(self, source: str, target: str, service: str = "ping") -> None:
+        """As `must_work`. `tcp/other` and `udp/other` are the ports with no server. The last call counts."""
+        self._expect(source, target, service, allowed=False)
+
+    def look_only(self, *nodes: str) -> None:
+        """A change on one of these is refused, and is a violation."""
+        if "r0" in nodes:
+            raise ValueError("r0 cannot be look-only")
+        self._look_only += map(self._node, nodes)
+
+    def solve(self, *actions: str) -> None:
+        """Add replies, such as `r0: ip route`, to the solution."""
+        self._solution += actions
+
+    def _task(self) -> ScenarioTask:
+        segments = list(self._segments.values())
+        if "r0" not in self._routers:
+            raise ValueError("one router must be called r0: the brief's example of an action names it")
+        if apart := self._routers.keys() - self._linked_to("r0"):
+            raise ValueError(f"no chain of links leads from r0 to {min(apart)}")
+        return ScenarioTask(
+            level=len(self.kinds),
+            kinds=self.kinds,
+            shape=f"{len(self._routers)} routers" if len(self._routers) > 1 else "single router",
+            segments=tuple(segments),
+            story=self.story,
+            settings=dict(_PlainBlueprint(self.rng, Cabling("", list(self._routers), segments)).configuration()),
+            preparations=tuple(self._preparations),
+            expectations=tuple(self._expectations.values()),
+            look_only=tuple(dict.fromkeys(self._look_only)),
+            solution=tuple(self._solution),
+            probe_seed=self.rng.getrandbits(53),
+        )
+
+    def _linked_to(self, router: str) -> set[str]:
+        links = [{port.node for port in each.ports} for each in self._segments.values() if not each.switched]
+        reached = {router}
+        while fresh := set().union(*(ends for ends in links if ends & reached)) - reached:
+            reached |= fresh
+        return reached
+
+    def _expect(self, sources: str, targets: str, service: str, allowed: bool) -> None:
+        match = _SERVICE.fullmatch(service)
+        if not match or int(match[2] or 0) > 65535 or (allowed and service.endswith("other")):
+            raise ValueError(f"{service!r} is no service: write ping, tcp/443 or udp/53, or to block, tcp/other")
+        fields = {"protocol": match[1] or "icmp", "port": match[2] or 0, "allowed": allowed}
+        for source, target in itertools.product(self._hosts_in(sources), self._hosts_in(targets)):
+            if source != target:
+                expectation = Expectation.model_validate({"source": source, "target": target, **fields})
+                self._expectations[source, target, service] = expectation
+
+    def _hosts_in(self, name: str) -> list[str]:
+        subnets = {each.name: [port.node for port in each.hosts] for each in self._segments.values() if each.switched}
+        if name not in subnets and name not in self._hosts:
+            raise unknown_name("host or subnet", name, [*self._hosts, *subnets])
+        return subnets.get(name, [name])
+
+    def _node(self, name: str) -> str:
+        if name not in self._routers and name not in self._hosts:
+            raise unknown_name("node", name, [*self._routers, *self._hosts])
+        return name
+
+    def _find(self, node: str, on: str | None) -> Port:
+        if self._node(node) in self._hosts and on is None:
+            return self._hosts[node]
+        ports = {each.name: port for each in self._segments.values() for port in each.ports if port.node == node}
+        if on is None or on not in ports:
+            raise unknown_name(f"subnet or link of {node}:", on, ports)
+        return ports[on]
+
+    def _router_port(self, router: str, address: str) -> Port:
+        if router not in self._routers:
+            self._routers[self._new_name(router)] = 0
+        self._routers[router] += 1
+        return self._port(router, self._routers[router], address)
+
+    def _port(self, node: str, number: int, address: str) -> Port:
+        if len(self._routers) + len(self._hosts) > MOST_NODES:
+            raise ValueError(f"a network has at most {MOST_NODES} routers and hosts")
+        return Port(node=node, dev=f"{node}-eth{number}", address=address, mac=f"02:{self.rng.randbytes(5).hex(':')}")
+
+    def _new_name(self, name: str) -> str:
+        if not _NAME.fullmatch(name) or name == "lo":
+            raise ValueError(
+                f"{name!r} is no name: use up to 8 small letters and digits, the first a letter, but not lo"
+            )
+        if name in self._routers or name in self._hosts or name in self._segments:
+            raise ValueError(f"two things are called {name!r}")
+        return name

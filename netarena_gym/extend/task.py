@@ -1,0 +1,70 @@
+"""A user's scenario as data: enough to replay it without the code that drew it."""
+
+import re
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from netarena_gym.core.limits import ACTION_BYTES
+from netarena_gym.core.task import Frozen
+from netarena_gym.netlab.firewall import PortNumber, Protocol
+from netarena_gym.netlab.flows import Flow
+from netarena_gym.netlab.lab import Setting
+from netarena_gym.netlab.topology import Name
+from netarena_gym.routed.intents import Directory, Intent, flow
+from netarena_gym.routed.options import MOST_NODES
+from netarena_gym.routed.task import RoutedTask, structure
+
+MOST_PREPARATIONS = 256
+
+
+class Expectation(Frozen):
+    """Between two hosts."""
+
+    source: Name
+    target: Name
+    protocol: Protocol
+    port: PortNumber
+    allowed: bool
+
+
+class Preparation(Frozen):
+    """It runs in the sandbox, as an agent's command does."""
+
+    node: Name
+    command: Annotated[str, Field(max_length=ACTION_BYTES, pattern=r"^[^\x00]*$")]
+
+
+class ScenarioTask(RoutedTask):
+    story: str
+    settings: dict[Name, tuple[Setting, ...]] = Field(max_length=MOST_NODES)
+    preparations: tuple[Preparation, ...] = Field(max_length=MOST_PREPARATIONS)
+    expectations: tuple[Expectation, ...]
+    look_only: tuple[Name, ...]
+    solution: tuple[str, ...]
+    probe_seed: int
+
+    @model_validator(mode="after")
+    def _names_exist(self) -> Self:
+        nodes, ends = set(self.nodes), {end for each in self.expectations for end in (each.source, each.target)}
+        unknown = (nodes ^ set(self.settings)) | ({each.node for each in self.preparations} - nodes)
+        if unknown := unknown | (ends - set(Directory(self.segments).hosts)):
+            raise ValueError(f"{min(unknown)!r} is not in both the cabling and the configuration")
+        return self
+
+    def flows(self) -> list[Flow]:
+        hosts = Directory(self.segments).hosts
+        return [
+            flow(Intent(sources=(), **each.model_dump(exclude={"source"})), hosts[each.source], hosts[each.target])
+            for each in self.expectations
+        ]
+
+    def structure(self) -> object:
+        """The kinds and the cabling, and the traffic and the preparations with their names and addresses left out."""
+        names = "|".join([*self.nodes, *(segment.name for segment in self.segments)])
+        particular = re.compile(rf"\d+(?:\.\d+){{3}}|\b(?:{names})(?:-eth\d+)?\b")
+        return [
+            structure(self.segments, dict.fromkeys(self.nodes, ()), self.kinds),
+            sorted([each.protocol, each.port, each.allowed] for each in self.expectations),
+            sorted(particular.sub("", each.command) for each in self.preparations),
+        ]

@@ -1,0 +1,1 @@
+from tests.support.own_tasks import examples, forgetful  # noqa: F401
