@@ -27,10 +27,12 @@ from tests.support.processes import command_line, descendants, living, survivors
 
 ROUNDS = 10
 BOTCHED_SHARE = 0.15
-WEIGHTS, WEIGHT_OF_OTHERS = {"routing": 36, "capacity": 56, "buildout": 5, "k8s": 2}, 1  # Roughly by cheapness.
+WEIGHTS, WEIGHT_OF_OTHERS = {"routing": 27, "capacity": 68, "buildout": 2}, 1.5  # By cheapness.
+SMALL = {("capacity", 1): {"scale": 300}}
 LEVELS = {1: 8, 2: 1, 3: 1}
 EPISODES_A_KILL = 40
-KILLS_A_CONTROL_PLANE = 40  # It takes seconds to start again.
+SHARE_OF_KILLS_AT_WORK = 0.8
+KILLS_A_CONTROL_PLANE = 60  # It takes seconds to start again.
 CONTROL_PLANE = ("keeper.py", "/etcd ", "/kube-apiserver ")
 
 
@@ -55,6 +57,21 @@ def score(episode):
 
 def is_control_plane(pid):
     return any(mark in command_line(pid) for mark in CONTROL_PLANE)
+
+
+def at_work(pids):
+    """The first of them that use the CPU. Most wait, and most that can go wrong does so in one that does not."""
+
+    def times():
+        return {pid: Path(f"/proc/{pid}/schedstat").read_text() for pid in pids}
+
+    with contextlib.suppress(OSError):
+        before = times()
+        for _ in range(200):
+            time.sleep(0.005)
+            if busy := {pid for pid, now in times().items() if now != before[pid]}:
+                return busy
+    return pids
 
 
 class Soak:
@@ -92,8 +109,12 @@ class Soak:
 
     def round(self, indexes):
         weights = [WEIGHTS.get(name, WEIGHT_OF_OTHERS) for name in self.names]
-        drawn = (self.rng.choices(self.names, weights) + self.rng.choices([*LEVELS], LEVELS.values()) for _ in indexes)
-        jobs = iter([Job(name, i, {"level": level}, i) for i, (name, level) in zip(indexes, drawn, strict=True)])
+
+        def job(index):
+            (name,), (level,) = self.rng.choices(self.names, weights), self.rng.choices([*LEVELS], LEVELS.values())
+            return Job(name, index, {"level": level, **SMALL.get((name, level), {})}, index)
+
+        jobs = iter(list(map(job, indexes)))
         over = threading.Event()
         with ThreadPoolExecutor(4) as threads:
             killer = threads.submit(self.keep_killing, over)
@@ -125,6 +146,7 @@ class Soak:
         due = 1 - 0.25 * episode.commands / (episode.commands + 20)
         if solved == self.agent.botches.pop(episode.task_id) or (solved and abs(episode.reward - due) > 1e-9):
             self.wrong.append(f"{job}: {episode.reward}, after {episode.turns[-1].observation[:300]!r}")
+            print(self.wrong[-1], flush=True)
 
     def keep_killing(self, over):
         rng = random.Random(self.rng.random())
@@ -138,15 +160,15 @@ class Soak:
         keepers = {pid for pid in parents if parents[pid] == os.getpid() and "boot.py" in command_line(pid)}
         keepers -= self.spared
         workers = {pid for pid in parents if parents[pid] in keepers}
+        if rng.random() < SHARE_OF_KILLS_AT_WORK:
+            workers = at_work(workers)
         daemons = {pid for pid in parents if parents[pid] in workers and "/frr/" in command_line(pid)}
-        groups = {"keeper": keepers, "worker": workers, "daemon": daemons}
-        if self.kills.total() % KILLS_A_CONTROL_PLANE == KILLS_A_CONTROL_PLANE // 4:
-            groups = {"control plane": set(filter(is_control_plane, parents))} if "k8s" in self.names else groups
+        groups = {"keeper": {parents[pid] for pid in workers}, "worker": workers, "daemon": daemons}
+        if self.kills.total() % KILLS_A_CONTROL_PLANE == KILLS_A_CONTROL_PLANE // 4 and "k8s" in self.names:
+            groups = {"control plane": set(filter(is_control_plane, parents))}
         if kinds := [kind for kind, pids in groups.items() if pids]:
             kind = rng.choice(kinds)
-            # Most workers wait, and most that can go wrong does so in one that runs.
-            running = [pid for pid in groups[kind] if len(descendants(pid)) > (kind == "keeper")]
-            victim = rng.choice(sorted(running if running and rng.random() < 0.5 else groups[kind]))
+            victim = rng.choice(sorted(groups[kind]))
             with self.lock, contextlib.suppress(ProcessLookupError):
                 os.kill(victim, signal.SIGKILL)
                 self.kills[kind] += 1
