@@ -20,7 +20,7 @@ from tests.support.episodes import play
 
 @pytest.mark.parametrize("kind", V0_KINDS)
 def test_each_kind(env, kind):
-    routers = 4 if kind == "bgp_missing_reflector_client" else 3
+    routers = 4 if kind in ("bgp_missing_reflector_client", "bgp_maximum_prefix") else 3
     assert check_solution(env, 0, level=1, kinds=[kind], routers=routers).kinds == (kind,)
 
 

@@ -18,8 +18,9 @@ from netarena_gym.envs.dynamic_routing.statements import (
     slot,
 )
 from netarena_gym.netlab.addresses import covers
+from netarena_gym.netlab.settings import Mtu
 
-T = TypeVar("T")
+ItemT = TypeVar("ItemT", bound=Statement | Mtu)
 
 
 class Configuration:
@@ -33,11 +34,11 @@ class Configuration:
     def __iter__(self) -> Iterator[Item]:
         return iter(self._slots.values())
 
-    def all(self, kind: type[T]) -> list[T]:
+    def all(self, kind: type[ItemT]) -> list[ItemT]:
         return self._by_type.get(kind, [])
 
-    def get(self, kind: type[T], *identity: object) -> T | None:
-        found: T | None = self._slots.get((kind, *identity))
+    def get(self, kind: type[ItemT], *identity: object) -> ItemT | None:
+        found: ItemT | None = self._slots.get((kind, *identity))
         return found
 
     @property
@@ -51,7 +52,7 @@ class Configuration:
 
     @property
     def daemons(self) -> list[str]:
-        return ["zebra", *(name for name, kind in [("ospfd", RouterId), ("bgpd", Bgp)] if self.all(kind))]
+        return ["zebra", *["ospfd"] * len(self.all(RouterId)), *["bgpd"] * len(self.all(Bgp))]
 
     def area_of(self, address: str) -> int | None:
         """That of the interface with this address, if OSPF runs on it."""

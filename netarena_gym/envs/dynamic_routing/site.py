@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
-from netarena_gym.envs.dynamic_routing.configuration import Configuration
+from netarena_gym.envs.dynamic_routing.configuration import Configuration, ItemT
 from netarena_gym.envs.dynamic_routing.statements import Item, Neighbour, slot
 from netarena_gym.envs.dynamic_routing.task import Edit
 from netarena_gym.envs.dynamic_routing.wiring import End, Wiring
@@ -34,7 +34,7 @@ class Site:
     def any_router(self) -> None:
         self.name = self.choose(self.routers)
 
-    def statement(self, kind: type[T], where: Callable[[T], object] = lambda _: True) -> T:
+    def statement(self, kind: type[ItemT], where: Callable[[ItemT], object] = lambda _: True) -> ItemT:
         """Choose a statement of any router."""
         everywhere = ((name, item) for name, router in self.routers.items() for item in router.all(kind))
         self.name, chosen = self.choose((name, item) for name, item in everywhere if where(item))

@@ -25,6 +25,7 @@ Shape = Literal["multi-area OSPF", "eBGP fabric", "autonomous systems"]
 Items = Annotated[tuple[Item, ...], Field(max_length=400)]
 
 _MOST_LANS, _MOST_HOSTS = 2 * MOST_ROUTERS, 4 * MOST_ROUTERS
+_NEEDED_BY: dict[object, type] = {("ospfd",): RouterId, ("bgpd",): Bgp}
 _UNUSABLE = ("0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3")
 
 
@@ -154,7 +155,7 @@ class DynamicRoutingTask(RoutedTask):
             for item in (*own, *edits):
                 if (dev := getattr(item, "dev", None)) and interfaces.get(dev) != name:
                     yield f"{name} has no interface {dev}"
-                needed = {("ospfd",): RouterId, ("bgpd",): Bgp}.get(getattr(item, "daemons", ()))
+                needed = _NEEDED_BY.get(getattr(item, "daemons", None))
                 if needed and (needed,) not in present:
                     yield f"{name} has a statement for a protocol that it does not run"
 
