@@ -197,7 +197,8 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
             self.close()
             raise
         if not verdict.failing:
-            raise NothingToDoError(f"task {task.id} has nothing to do: every check holds at its start")
+            error = NothingToDoError if replayed is None else ValueError  # A task that was handed in may be forged.
+            raise error(f"task {task.id} has nothing to do: every check holds at its start")
         tally = Tally(verdict.failing, verdict.failing)
         self._episode = _Episode(task, task.id, max_steps, verdict, tally)
         return self._brief(verdict), self._info(reward_terms(tally, tally, self._weights))

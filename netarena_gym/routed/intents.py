@@ -7,6 +7,8 @@ from netarena_gym.netlab.firewall import PortNumber, Protocol
 from netarena_gym.netlab.flows import Flow
 from netarena_gym.netlab.topology import Ip, Name, Port, Segment
 
+_MOST_FLOWS = 500_000  # Several times those of the largest network that can be drawn.
+
 
 class Intent(Frozen):
     sources: tuple[Name, ...]
@@ -38,8 +40,11 @@ class Directory:
         return sources, [self.hosts.get(intent.target) or self.lans[intent.sources[0]].gateway]
 
     def flows(self, intents: Iterable[Intent]) -> Iterator[Flow]:
+        count = 0
         for intent in intents:
             sources, targets = self.ends(intent)
+            if (count := count + len(sources) * len(targets)) > _MOST_FLOWS:
+                raise ValueError(f"the task's intents stand for more than {_MOST_FLOWS:,} flows")
             yield from (
                 flow(intent, source, target) for source in sources for target in targets if source is not target
             )

@@ -4,16 +4,20 @@ from abc import abstractmethod
 from collections.abc import Iterable
 from typing import TypeVar
 
+from pydantic import Field
+
 from netarena_gym.core.task import Task
 from netarena_gym.netlab.firewall import rules_in_order
 from netarena_gym.netlab.flows import Flow
 from netarena_gym.netlab.lab import Configuration
 from netarena_gym.netlab.topology import Segment
 
+_MOST_SEGMENTS = 2000
+
 
 class RoutedTask(Task):
     shape: str
-    segments: tuple[Segment, ...]
+    segments: tuple[Segment, ...] = Field(max_length=_MOST_SEGMENTS)
 
     @property
     def nodes(self) -> list[str]:

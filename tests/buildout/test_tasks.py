@@ -19,7 +19,7 @@ from netarena_gym.netlab.addresses import offset
 from netarena_gym.routed.intents import Directory
 from netarena_gym.routed.symptoms import describe
 
-GOLDEN = "x"
+GOLDEN = "9920f9b169ac5e1e"
 DIGEST = """
 import hashlib, gymnasium, netarena_gym
 env = gymnasium.make("NetArena/NetworkBuildout-v0").unwrapped

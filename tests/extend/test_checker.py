@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import re
 import subprocess
 import sys
 
@@ -96,3 +97,11 @@ def test_a_fault_that_breaks_nothing():
 @pytest.mark.parametrize("name", ["routing", "buildout", "capacity", "k8s"])
 def test_our_own_environments_keep_it(name):
     check(name, episodes=6)
+
+
+@pytest.mark.soak
+def test_the_manuals_example_runs():
+    manual = (FAULT_FILE.parents[1] / "docs" / "extending.md").read_text()
+    names = {"__name__": "example"}
+    exec(re.search("```python\n(.*?)```", manual, re.DOTALL)[1], names)
+    assert "Symptoms:" in names["brief"]

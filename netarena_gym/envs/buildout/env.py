@@ -4,6 +4,7 @@ import random
 from collections.abc import Iterator, Mapping
 
 from netarena_gym.core.env import Kind
+from netarena_gym.core.options import unknown_name
 from netarena_gym.core.world import Verdict
 from netarena_gym.envs.buildout import brief
 from netarena_gym.envs.buildout.generator import BuildoutDraft
@@ -29,6 +30,13 @@ class BuildoutEnv(RoutedEnv[BuildoutTask, SizeOptions]):
 
     def _drafts(self, rng: random.Random, level: int, options: SizeOptions) -> Iterator[BuildoutTask]:
         return BuildoutDraft.tasks(rng, level, options)
+
+    def _read_task(self, task: object) -> BuildoutTask:
+        read = super()._read_task(task)
+        for request in read.requests:
+            if request.kind not in CATALOGUE:
+                raise unknown_name("kind of request", request.kind, CATALOGUE)
+        return read
 
     def _make_world(self) -> BuildoutWorld:
         return BuildoutWorld(BuildoutLab(), self._flows)

@@ -86,9 +86,11 @@ def _unpack(digest: str, data: str) -> Fabric:
     if _digest(text) != digest:
         raise ValueError("the task's copy of its model is damaged")
     columns = json.loads(text)
+    if len(columns["shared"]) > schema.MOST_NODES or sum(map(abs, columns["shared"])) > _MOST_UNPACKED_BYTES:
+        raise ValueError(f"the task's copy of its model is too large: a model has at most {schema.MOST_NODES:,} nodes")
     names = [""]
     for length, ending in zip(columns["shared"], columns["endings"], strict=True):
-        names.append(names[-1][:length] + ending)
+        names.append(names[-1][: abs(length)] + ending)
     del names[0]
     varieties = [Node(tuple(kinds), capacity) for kinds, capacity in columns["varieties"]]
     edges = (
