@@ -4,9 +4,10 @@ Rewards never come from here. It lets a task be a pure function of its seed (a g
 bites), and says which losses an honest repair may cause. The tests hold it equal to the kernel.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from netarena_gym.netlab.addresses import ANYWHERE, covers, span, subnet_of
 from netarena_gym.netlab.firewall import ChainPolicy, FirewallRule, rules_in_order
@@ -75,17 +76,23 @@ class NodeState:
 
     def __init__(self, settings: tuple[Setting, ...]) -> None:
         self.settings = settings
-        self.down = {item.dev for item in settings if isinstance(item, LinkDown)}
-        self.mute = self.down | {item.dev for item in settings if isinstance(item, Qdisc) and item.starves}
-        self.mtus = {item.dev: item.size for item in settings if isinstance(item, Mtu)}
-        self.switches = {item.name: item.on for item in settings if isinstance(item, Sysctl)}
-        self.static_arp = {(item.dev, item.address): item.mac for item in settings if isinstance(item, StaticArp)}
-        self.addresses = [item for item in settings if isinstance(item, Address)]
+        of: defaultdict[type, list[Any]] = defaultdict(list)  # isinstance() is slow for pydantic's classes.
+        for item in settings:
+            of[type(item)].append(item)
+        self.down: set[str] = {item.dev for item in of[LinkDown]}
+        self.mute = self.down | {item.dev for item in of[Qdisc] if item.starves}
+        self.mtus: dict[str, int] = {item.dev: item.size for item in of[Mtu]}
+        self.switches: dict[str, bool] = {item.name: item.on for item in of[Sysctl]}
+        self.static_arp = {(item.dev, item.address): item.mac for item in of[StaticArp]}
+        self.addresses: list[Address] = of[Address]
         self.own = {address.cidr.partition("/")[0] for address in self.addresses}
-        self.rules = sorted((item for item in settings if isinstance(item, PolicyRule)), key=lambda r: r.priority)
-        self.policies: dict[str, str] = {item.chain: item.target for item in settings if isinstance(item, ChainPolicy)}
-        self.firewall = rules_in_order(settings)
-        self.static_routes = [item for item in settings if isinstance(item, Route)]
+        self.rules: list[PolicyRule] = sorted(of[PolicyRule], key=lambda rule: rule.priority)
+        self.policies: dict[str, str] = {item.chain: item.target for item in of[ChainPolicy]}
+        self.firewall = rules_in_order(of[FirewallRule])
+        self._chains: dict[tuple[str, bool], list[FirewallRule]] = {}
+        for rule in self.firewall:
+            self._chains.setdefault((rule.chain, bool(rule.nft_table)), []).append(rule)
+        self.static_routes: list[Route] = of[Route]
         connected = [
             Route(prefix=subnet_of(address.cidr), dev=address.dev, metric=address.metric)
             for address in self.addresses
@@ -134,8 +141,8 @@ class NodeState:
     def first_match(
         self, chain: str, packet: Packet, incoming: str | None, outgoing: str | None, known: bool, nft: bool = False
     ) -> FirewallRule | None:
-        for rule in self.firewall:
-            if rule.chain == chain and bool(rule.nft_table) == nft and matches(rule, packet, incoming, outgoing, known):
+        for rule in self._chains.get((chain, nft), ()):
+            if matches(rule, packet, incoming, outgoing, known):
                 return rule
         return None
 
@@ -160,6 +167,7 @@ class Prediction:
         self.segment_at = {port.dev: segment for segment in segments for port in segment.ports}
         self._configuration = configuration
         self._nodes: dict[str, NodeState] = {}
+        self._takers: dict[tuple[str, str], list[Port]] = {}
 
     def node(self, name: str) -> NodeState:
         if name not in self._nodes:
@@ -231,9 +239,16 @@ class Prediction:
 
     def _next_port(self, name: str, dev: str, address: str, first_speaker: str) -> Port | None:
         """ARP. Of two nodes with one address, one that has just spoken wins; else the newer port of the switch."""
+        if (takers := self._takers.get((dev, address))) is None:
+            takers = self._takers[dev, address] = self._who_has(name, dev, address)
+        if len(takers) < 2:
+            return takers[0] if takers else None
+        return next((port for port in takers if port.node == first_speaker), takers[-1])
+
+    def _who_has(self, name: str, dev: str, address: str) -> list[Port]:
         node, segment = self.node(name), self.segment_at[dev]
         if dev in node.mute:
-            return None
+            return []
         mac = node.static_arp.get((dev, address))
         takers = []
         for port in segment.ports:
@@ -241,7 +256,7 @@ class Prediction:
             answers = port.mac == mac if mac else address in peer.own and port.dev not in peer.mute
             if answers and port.dev != dev and port.dev not in peer.down:
                 takers.append(port)
-        return next((port for port in takers if port.node == first_speaker), takers[-1] if takers else None)
+        return takers
 
 
 def _lets_out(node: NodeState, hop: Hop, known: bool) -> bool:

@@ -173,7 +173,7 @@ class Spot:
         healthy = self.site.healthy.node(self.node).settings
         faulty = (*(setting for setting in healthy if setting not in self.removed), *self.added)
         surviving = without_stranded_routes(faulty)
-        stranded = [setting for setting in faulty if setting not in surviving]
+        stranded = [setting for setting in faulty if len(surviving) < len(faulty) and setting not in surviving]
         if any(setting in self.added for setting in stranded) or self._costs_an_oddity():
             raise DoesNotApplyError
         return Edit(kind=kind, node=self.node, added=tuple(self.added), removed=(*self.removed, *stranded))
