@@ -1,0 +1,43 @@
+"""Build-out episodes by level, played by their solutions: `python benchmarks/buildout.py`."""
+
+import statistics
+import time
+from collections import defaultdict
+
+import gymnasium as gym
+
+import netarena_gym  # noqa: F401
+
+SEEDS = range(30)
+
+
+def timed(function, *arguments, **settings):
+    start = time.perf_counter()
+    result = function(*arguments, **settings)
+    return result, 1000 * (time.perf_counter() - start)
+
+
+def measure(env, level):
+    figures = defaultdict(list)
+    for seed in SEEDS:
+        task, drawing = timed(env.generate, seed, {"level": level})
+        (brief, _), building = timed(env.reset, options={"task": task})
+        playing = 0
+        for action in env.solution():
+            (*_, info), stepping = timed(env.step, action)
+            playing += stepping
+            figures["change, ms" if env.effects[0].changed else "read, ms"].append(stepping / len(env.effects))
+        assert info["is_success"] and info["is_safe"]
+        figures["draw, ms"].append(drawing)
+        figures["build, ms"].append(building)
+        figures["episode, ms"].append(drawing + building + playing)
+        figures["commands"].append(info["commands"])
+        figures["brief, characters"].append(len(brief))
+    return {name: round(statistics.median(values)) for name, values in sorted(figures.items())}
+
+
+if __name__ == "__main__":
+    with gym.make("NetArena/NetworkBuildout-v0") as made:
+        made.reset(seed=0)
+        for level in (1, 2, 3):
+            print(f"level {level}, medians:", measure(made.unwrapped, level))
