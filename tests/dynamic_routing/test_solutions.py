@@ -1,9 +1,6 @@
 """Every task starts broken, FRR does as predicted, and the solution is safe and could be followed by looking."""
 
 import contextlib
-import os
-import subprocess
-import sys
 
 import pytest
 
@@ -16,6 +13,7 @@ from netarena_gym.netlab.settings import Mtu
 from netarena_gym.routed.excuses import Stage
 from tests.dynamic_routing.support import FABRIC, OSPF, SYSTEMS, check_solution, configure, failing, repairs, start
 from tests.support.episodes import play
+from tests.support.processes import every_core_busy
 
 
 @pytest.mark.parametrize("kind", V0_KINDS)
@@ -103,19 +101,8 @@ def test_a_repair_line_by_line_is_safe(env, kind):
     assert played.safe_success, played.violations
 
 
-@contextlib.contextmanager
-def busy_cores():
-    spinners = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in os.sched_getaffinity(0)]
-    try:
-        yield
-    finally:
-        for spinner in spinners:
-            spinner.kill()
-            spinner.wait()
-
-
 @pytest.mark.soak
-@pytest.mark.parametrize("load", [contextlib.nullcontext, busy_cores])
+@pytest.mark.parametrize("load", [contextlib.nullcontext, every_core_busy])
 def test_the_same_rewards_fifty_times(env, load):
     """Both protocols, two resets that leave no trace, harm and its undoing, and a repair with a declared flap."""
     task = start(env, "ospf_duplicate_router_id", lambda task: task.shape == SYSTEMS)

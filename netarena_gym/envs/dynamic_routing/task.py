@@ -13,7 +13,7 @@ from netarena_gym.envs.dynamic_routing.checks import Checks
 from netarena_gym.envs.dynamic_routing.configuration import Configuration
 from netarena_gym.envs.dynamic_routing.options import FEWEST_ROUTERS, MOST_LINKS, MOST_ROUTERS
 from netarena_gym.envs.dynamic_routing.prediction.network import Prediction
-from netarena_gym.envs.dynamic_routing.statements import Asn, Bgp, Item, Loopback, RouterId, slot
+from netarena_gym.envs.dynamic_routing.statements import Announcement, Asn, Bgp, Item, Loopback, RouterId, slot
 from netarena_gym.envs.dynamic_routing.wiring import Wiring
 from netarena_gym.netlab.addresses import covers, size, span, subnet_of
 from netarena_gym.netlab.flows import Flow
@@ -144,6 +144,9 @@ class DynamicRoutingTask(RoutedTask):
         named = {name for edit in self.faults for name in (edit.node, *edit.witnesses, *sum(edit.flaps, ()))}
         if unknown := named - set(self.healthy):
             yield f"{min(unknown)!r} is not a router"
+        items = itertools.chain(*self.healthy.values(), *(edit.added for edit in self.faults))
+        if sum(isinstance(item, Announcement) for item in items) > 2 * _MOST_LANS:
+            yield f"at most {2 * _MOST_LANS} prefixes may be announced"
         interfaces = {port.dev: port.node for segment in self.segments for port in segment.ports}
         for name, own in self.healthy.items():
             edits = [item for edit in self.faults if edit.node == name for item in (*edit.added, *edit.removed)]
@@ -160,7 +163,7 @@ class DynamicRoutingTask(RoutedTask):
                     yield f"{name} has a statement for a protocol that it does not run"
 
 
-@functools.lru_cache(maxsize=4)
+@functools.lru_cache(maxsize=32)
 def _checks(shape: Shape, segments: tuple[Segment, ...], healthy: tuple[tuple[str, tuple[Item, ...]], ...]) -> Checks:
     wiring = Wiring(segments)
     return Checks(wiring, protocol_of(shape), Prediction(wiring, edited(dict(healthy), ())).tables)
