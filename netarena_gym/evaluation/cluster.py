@@ -8,6 +8,7 @@ import functools
 import logging
 import pickle
 import socket
+import traceback
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -64,7 +65,9 @@ class RayPool(Pool):
         try:
             return job, ray.get(ended)
         except exceptions.RayTaskError as error:
-            return job, error.cause
+            cause = str(error.cause).strip().splitlines()[-1:]
+            advice = "Install the same version of netarena-gym on every node"
+            return job, SetupError(f"a Ray worker cannot run the episode ({''.join(cause)}). {advice}")
         except exceptions.RayError as error:
             message = f"Ray lost the episode: {' '.join(clip(str(error), 500).split())}"
             return job, Failure(index=job.index, repeat=job.repeat, source="emulator", message=message)
@@ -92,7 +95,7 @@ def _require_listener(address: str) -> None:
     except ValueError:
         host = port = None
     if not host or not port or parts.scheme not in ("", "ray"):
-        raise ValueError(f"{address!r} is not a Ray address: give auto, HOST:PORT or ray://HOST:PORT")
+        raise ValueError(f"{address!r} is not a Ray address: give auto or HOST:PORT")
     try:
         socket.create_connection((host, port), _CONNECT_SECONDS).close()
     except OSError as error:
@@ -112,11 +115,15 @@ def _packed(agent: Agent) -> bytes:
 # What follows runs in Ray's worker processes, which keep the agent and the environments from one task to the next.
 
 
-def _play_here(job: Job, agent: bytes, server: str | None) -> Episode | Failure:
+def _play_here(job: Job, agent: bytes, server: str | None) -> Episode | Failure | Exception:
+    """An error is returned, so that whatever Ray raises is about Ray."""
     try:
         return play(job, _unpacked(agent), _environments(server))
     except SetupError as error:
-        raise SetupError(f"on the Ray node {socket.gethostname()}: {error}") from None
+        return SetupError(f"on the Ray node {socket.gethostname()}: {error}")
+    except Exception as error:
+        error.add_note(f"In a Ray worker:\n{traceback.format_exc()}")
+        return error
 
 
 @functools.lru_cache(maxsize=1)

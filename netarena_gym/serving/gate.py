@@ -84,12 +84,16 @@ class Gate:
                 farewell = {"type": "websocket.close", "code": WS_1001_GOING_AWAY, "reason": reason}
                 return {**farewell, "type": "websocket.disconnect"}
 
+        async def send_if_there(message: Message) -> None:
+            with contextlib.suppress(OSError, RuntimeError):  # That the client has gone is the next thing received.
+                await send(message)
+
         async def send_but_close(message: Message) -> None:
             nonlocal farewell
             if message["type"] == "websocket.close":  # Held back, so that a client that sees it finds its place free.
                 farewell = farewell or message
             else:
-                await send(message)
+                await send_if_there(message)
 
         self._sessions += 1
         try:
@@ -97,5 +101,4 @@ class Gate:
         finally:
             self._sessions -= 1
         if farewell:
-            with contextlib.suppress(OSError, RuntimeError):  # The client has gone already.
-                await send(farewell)
+            await send_if_there(farewell)

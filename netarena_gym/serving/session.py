@@ -136,7 +136,7 @@ class Session(Environment):  # type: ignore[misc]
         if question == "options":
             if options:
                 env.generate(0, options)
-            return validated(env.options_type, options).model_dump(mode="json")
+            return env.options_with(options).model_dump(mode="json")
         return {
             "id": self._entry.id,
             "action_format": env.action_format,

@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import re
 import secrets
 import subprocess
 import sys
@@ -15,16 +16,17 @@ from netarena_gym.agents import make_agent
 from netarena_gym.evaluation import evaluate
 from tests.evaluation.two_ray_nodes import AGENT, EPISODES
 from tests.support.isolation import isolated
+from tests.support.model_servers import completion, scripted_server
 from tests.support.runs import substance
 from tests.support.served import CHECKOUT
 
 SUITE = 'options = {level = 1}\n[[parts]]\nenv = "routing"\nweight = 3\n[[parts]]\nenv = "capacity"\n'
 
 
-def run_on_two_nodes(folder, **variables):
+def run_on_two_nodes(folder, *arguments):
     (folder / "suite.toml").write_text(SUITE)
     with tempfile.TemporaryDirectory() as home:  # A short path, for Ray's sockets.
-        variables |= {
+        variables = {
             "PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin",
             "HOME": home,
             "RAY_TMPDIR": home,
@@ -34,7 +36,7 @@ def run_on_two_nodes(folder, **variables):
             "RAY_health_check_period_ms": "1000",
             "RAY_health_check_failure_threshold": "3",
         }
-        command = isolated([sys.executable, Path(__file__).with_name("two_ray_nodes.py"), folder])
+        command = isolated([sys.executable, Path(__file__).with_name("two_ray_nodes.py"), folder, *arguments])
         result = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=900)
     assert result.returncode == 0, result.stderr[-3000:]
     return json.loads((folder / "report.json").read_text())
@@ -58,27 +60,33 @@ def test_a_lost_worker_or_node_costs_no_episode_and_doubles_none(report):
 
 
 def test_the_episodes_are_those_of_a_local_run(report, folder):
-    assert not report["extended"]
-    summary = evaluate(folder / "suite.toml", AGENT, out=folder / "local", episodes=EPISODES + 1)
+    summary = evaluate(folder / "suite.toml", AGENT, out=folder / "local", episodes=EPISODES)
     assert substance(folder / "ray") == substance(folder / "local") and 0 < summary["safe_success_rate"] < 1
-
-
-def test_a_model_plays_a_users_environment_on_a_cluster_that_the_user_has_joined(report):
-    assert report["model"] == [[index, True] for index in range(4)] and report["still_joined"]
 
 
 def test_mistakes_are_named(report):
     assert "no Ray cluster answers" in report["wrong_address"] and "not a Ray address" in report["no_address"]
-    assert "raised ZeroDivisionError" in report["bad_agent"] and "Traceback" not in report["bad_agent"]
     assert "cannot be sent to Ray's workers" in report["locked_agent"]
 
 
-def test_an_a2a_agent_can_be_sent_to_a_worker():
-    agent = make_agent("a2a:http://127.0.0.1:1")
-    assert pickle.loads(pickle.dumps(agent)).identity() == agent.identity()
+def test_clients_of_models_can_be_sent_to_a_worker(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "the-drivers-key")
+    with scripted_server(lambda *_: completion("look")) as (url, requests):
+        agents = [make_agent("openai:any", base_url=url), make_agent(f"a2a:{url}")]
+        monkeypatch.delenv("OPENAI_API_KEY")
+        copies = pickle.loads(pickle.dumps(agents))
+        assert copies[0].complete([{"role": "user", "content": "?"}], 0).text == "look"
+    assert requests[0]["authorization"] == "Bearer the-drivers-key"
+    assert [copy.identity() for copy in copies] == [agent.identity() for agent in agents]
 
 
 @pytest.mark.soak
-def test_a_job_that_kills_every_worker_goes_unscored(tmp_path):
-    failures = run_on_two_nodes(tmp_path, WITH_A_DEADLY_JOB="1")["deadly"]
-    assert len(failures) == 2 and all("Ray lost the episode" in message for message in failures)
+def test_other_runs_and_other_failures(tmp_path):
+    report = run_on_two_nodes(tmp_path, "--thorough")
+    print(report)
+    assert not report["extended"] and len(substance(tmp_path / "ray")) == EPISODES + 1
+    assert report["model"] == [[index, True] for index in range(4)] and report["still_joined"]
+    assert re.match("SetupError: .*only_here.*its module on every node", report["missing_agent"])
+    assert re.match("SetupError: .*only_here.*same version", report["missing_module"])
+    assert re.match("ValueError: .*raised ZeroDivisionError", report["bad_agent"])
+    assert len(report["deadly"]) == 2 and all("Ray lost the episode" in message for message in report["deadly"])

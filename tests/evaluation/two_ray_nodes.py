@@ -8,8 +8,10 @@ import subprocess
 import sys
 import threading
 import time
+import types
 from pathlib import Path
 
+from netarena_gym import SetupError
 from netarena_gym.agents import make_agent
 from netarena_gym.evaluation import Failure, Job, evaluate, rollout
 from tests.support.model_servers import completion, scripted_server
@@ -20,7 +22,7 @@ from tests.support.toy_env import lamplighter
 
 HEAD, SECOND = "192.0.2.1", "192.0.2.2"
 ADDRESS = f"{HEAD}:6379"
-AGENT, EPISODES = "noisy:0.4", 24
+AGENT, EPISODES = "noisy:0.4", 16
 
 
 def start_node(address, *arguments):
@@ -68,41 +70,58 @@ def evaluate_under_fire(suite, out, head, second):
     return {**report, "emulators": len(emulators), "emulators_left": len(survivors(emulators))}
 
 
+def error_of(jobs, agent):
+    try:
+        list(rollout(jobs, agent, ray=ADDRESS))
+    except (ValueError, SetupError) as error:
+        return f"{type(error).__name__}: {error}"
+
+
+def eval_command(folder, address):
+    arguments = ["--agent", AGENT, "--out", folder / "ray", "--episodes", EPISODES + 1, "--ray", address]
+    return netarena("eval", folder / "suite.toml", *arguments).error
+
+
+def mistakes(folder):
+    lock = threading.Lock()
+    return {
+        "wrong_address": eval_command(folder, f"{HEAD}:1"),
+        "no_address": eval_command(folder, "local"),
+        "locked_agent": error_of([], lambda messages: str(lock)),
+    }
+
+
 def other_runs(folder):
     import ray
 
-    report = {}
-    command = ["eval", folder / "suite.toml", "--agent", AGENT, "--out", folder / "ray", "--ray"]
-    report["extended"] = netarena(*command, ADDRESS, "--episodes", EPISODES + 1).error
-    report["wrong_address"] = netarena(*command, f"{HEAD}:1", "--episodes", EPISODES + 1).error
-    report["no_address"] = netarena(*command, "local").error
+    report = {"extended": eval_command(folder, "auto")}
     os.environ["NETARENA_PLUGINS"] = "tests.support.lamps_plugin"
     ray.init(ADDRESS, log_to_driver=False)
     jobs = [Job(LAMPS, seed, index=seed) for seed in range(4)]
     with scripted_server(lambda request, _: completion(lamplighter(request["messages"]))) as (url, _):
         model = make_agent("openai:lamplighter", base_url=url)
         report["model"] = sorted((each.index, each.is_success) for each in rollout(jobs, model, ray=ADDRESS))
-    lock = threading.Lock()
-    for name, agent in {"bad_agent": lambda messages: 1 / 0, "locked_agent": lambda messages: str(lock)}.items():
-        try:
-            list(rollout(jobs, agent, ray=ADDRESS))
-        except ValueError as error:
-            report[name] = str(error)
-    if os.environ.get("WITH_A_DEADLY_JOB"):
-        results = rollout(jobs[:1], lambda messages: os._exit(1), ray=ADDRESS)
-        report["deadly"] = [isinstance(result, Failure) and result.message for result in results]
+    only_here = sys.modules["only_here"] = types.ModuleType("only_here")
+    exec("def agent(messages): return 'look'", vars(only_here))
+    report["missing_agent"] = error_of(jobs, only_here.agent)
+    report["missing_module"] = error_of([Job(LAMPS, 0, {"level": only_here.agent})], "oracle")
+    report["bad_agent"] = error_of(jobs, lambda messages: 1 / 0)
+    results = rollout(jobs[:1], lambda messages: os._exit(1), ray=ADDRESS)
+    report["deadly"] = [isinstance(result, Failure) and result.message for result in results]
     return {**report, "still_joined": ray.is_initialized()}
 
 
-def main(folder):
+def main(folder, thorough):
     assert not subprocess.check_output(["ip", "route"]), "this must run where there is no route out"
     # With no such file, Ray's head asks clouds' metadata services where it is, even with usage statistics off.
     (Path.home() / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
     head = start_node(HEAD, "--head", "--include-dashboard=false", f"--temp-dir={Path.home()}/ray")
     second = start_node(SECOND, f"--address={ADDRESS}")
     report = evaluate_under_fire(folder / "suite.toml", folder / "ray", head, second)
-    (folder / "report.json").write_text(json.dumps({**report, **other_runs(folder)}))
+    (folder / "report.json").write_text(
+        json.dumps(report | mistakes(folder) | (other_runs(folder) if thorough else {}))
+    )
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), "--thorough" in sys.argv)

@@ -51,18 +51,14 @@ def texts(data, place=""):
     elif isinstance(data, dict):
         for key, value in data.items():
             yield f"{place}/keys", key
-            yield from texts(value, key)
+            yield from texts(value, place if key.isupper() else key)  # Environment variables are all one field.
 
 
 def test_the_watch_sees_a_use(tmp_path):
+    (tmp_path / MARK).write_text("not a model")
     with watching() as uses, pytest.raises(ValueError, match=MARK):
-        gym.make("NetArena/CapacityPlanning-v0", model=write(tmp_path / MARK))
+        gym.make("NetArena/CapacityPlanning-v0", model=tmp_path / MARK)
     assert uses
-
-
-def write(path):
-    path.write_text("not a model")
-    return path
 
 
 @pytest.mark.parametrize("seeds", [[0], pytest.param(range(1, 7), marks=pytest.mark.soak)], ids=["one", "more"])

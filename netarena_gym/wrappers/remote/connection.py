@@ -70,9 +70,10 @@ class Connection:
                 )
             )
         except InvalidStatus as error:
-            status, reason = error.response.status_code, _quoted(error.response.body.decode(errors="replace"))
+            status, said = error.response.status_code, _quoted(error.response.body.decode(errors="replace"))
+            reason = f"{said or 'it is no NetArena server'} (HTTP {status})"
             if status >= HTTPStatus.INTERNAL_SERVER_ERROR:
-                raise self._unavailable(f"HTTP {status}: {reason}") from None
+                raise self._unavailable(reason) from None
             raise (ValueError if status == HTTPStatus.NOT_FOUND else SetupError)(f"{self.server}: {reason}") from None
         except (OSError, EOFError, WebSocketException) as error:
             raise self._unavailable(f"{_quoted(str(error))}. Is `netarena serve` running there?") from None
@@ -87,7 +88,7 @@ class Connection:
         match self._reply_to(text):
             case {"type": "observation", "data": {"observation": dict()} as answer}:
                 self._has_answered = True
-                return answer
+                return dict(answer)
             case {"type": "error", "data": {"code": "CAPACITY_REACHED", "message": str(message)}}:
                 self.close()
                 raise self._unavailable(_quoted(message))
