@@ -3,6 +3,7 @@
 import ctypes
 import os
 import struct
+from typing import Any
 
 CLONE_THREAD = 0x00010000
 CLONE_NEWNS = 0x00020000
@@ -38,7 +39,8 @@ _AT_RECURSIVE = 0x8000
 _MOUNT_ATTR_RDONLY_NOSUID = 0x3
 _SYS_PIDFD_GETFD, _SYS_MOUNT_SETATTR = 438, 442  # The same on every architecture.
 
-_libc = ctypes.CDLL(None, use_errno=True)
+# Other systems import this too: to draw tasks for a server, or to be told that they are not Linux.
+_libc: Any = ctypes.CDLL(None, use_errno=True) if os.name == "posix" else None
 
 
 def checked(result: int, what: str) -> int:

@@ -84,7 +84,7 @@ class _Engineer:
         return [command] * is_new
 
     def _lead(self, tables: Tables, symptoms: Mapping[int, frozenset[str]]) -> _Lead:
-        """Of the symptoms that show, one whose trail passes its fault, and the shortest of those."""
+        """The symptom with the shortest trail, but for those whose trail misses their fault."""
         failing = self._checks.failing(tables)
         now, meant = self._checks.paths(tables), self._checks.paths(self._healthy)
         leads = [
@@ -94,9 +94,8 @@ class _Engineer:
         ]
 
         def merit(lead: _Lead) -> tuple[object, ...]:
-            fault = self._task.faults[lead.fault]
-            unseen = {fault.node, *fault.witnesses}.difference(lead.trail)
-            return fault.node not in lead.trail, len(unseen), len(lead.trail), lead.fault
+            misses = self._task.faults[lead.fault].node not in lead.trail
+            return misses, len(lead.trail), [*map(node_order, lead.trail)], node_order(lead.lan.name)
 
         number = next(iter(symptoms))  # A task that was written by hand may show nothing of a fault.
         return min(leads, key=merit, default=_Lead(number, next(iter(self._wiring.lans.values())), []))
