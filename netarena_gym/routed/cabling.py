@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from netarena_gym.netlab.addresses import offset, size
 from netarena_gym.netlab.topology import Port, Segment
-from netarena_gym.routed.options import FEWEST_SUBNETS, MOST_NODES, SizeOptions
+from netarena_gym.routed.options import FEWEST_SUBNETS, SizeOptions
 
 Cables = list[tuple[int, int]]
 
@@ -60,11 +60,11 @@ class Cabling:
 
 def draw_cabling(rng: random.Random, level: int, options: SizeOptions) -> Cabling:
     fewest_hosts = (options.subnets or FEWEST_SUBNETS) * (options.hosts_per_subnet or 1)
-    routers = options.routers or min(rng.choice(_USUAL_ROUTERS[level]), MOST_NODES - fewest_hosts)
+    routers = options.routers or min(rng.choice(_USUAL_ROUTERS[level]), options.most_nodes - fewest_hosts)
     shape = rng.choice([name for name, (_, fewest) in _SHAPES.items() if routers >= fewest] or ["single router"])
     cables = _SHAPES[shape][0](routers, rng) if routers > 1 else []
     gateways = _gateways(rng, shape, routers, cables, options)
-    room = (MOST_NODES - routers) // len(gateways)
+    room = (options.most_nodes - routers) // len(gateways)
     populations = [options.hosts_per_subnet or min(room, rng.choice(_USUAL_HOSTS)) for _ in gateways]
 
     cabling = Cabling(shape, [f"r{number}" for number in range(routers)])
@@ -103,7 +103,7 @@ def _gateways(rng: random.Random, shape: str, routers: int, cables: Cables, opti
         edge = sorted({leaf for leaf, _ in cables})
     else:
         edge = [router for router in range(routers) if router == 0 or shape == "ring" or ends.count(router) == 1]
-    room = (MOST_NODES - routers) // (options.hosts_per_subnet or 1)
+    room = (options.most_nodes - routers) // (options.hosts_per_subnet or 1)
     subnets = options.subnets or min(room, max(len(edge), rng.choice(_USUAL_SUBNETS)))
     anywhere = edge if shape == "leaf-spine" else range(routers)
     first = [0, *rng.sample(edge[1:], len(edge) - 1)][:subnets]

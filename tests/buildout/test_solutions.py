@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 
 import pytest
 
@@ -49,6 +50,10 @@ def test_a_sample_of_each_higher_level(env, level):
         assert len(check_solution(env, seed, level=level)) == level
 
 
+def test_no_route_is_added_on_a_router_that_another_request_has_yet_to_bring_up(env):
+    check_solution(env, 110)
+
+
 def test_with_few_steps_the_looking_comes_first(env):
     env.reset(seed=1, options={"level": 3})
     usual = env.solution()
@@ -94,11 +99,19 @@ def test_the_same_rewards_fifty_times_on_busy_cores(env, kinds):
 
 @pytest.mark.soak
 def test_three_hundred_seeds_and_every_kind_in_them(env):
-    assert {kind for seed in range(300) for kind in check_solution(env, seed)} == set(V0_KINDS)
+    kinds, failures = Counter(), []
+    for seed in range(300):
+        try:
+            kinds.update(check_solution(env, seed))
+        except AssertionError as failure:
+            failures.append(str(failure))
+    print(f"\n{kinds}")
+    assert not failures, "\n\n".join(failures)
+    assert set(kinds) == set(V0_KINDS)
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize(("routers", "subnets", "hosts"), [(1, 8, 8), (17, 24, 2), (10, 30, 8)])
+@pytest.mark.parametrize(("routers", "subnets", "hosts"), [(1, 8, 8), (17, 24, 2), (10, 14, 5)])
 def test_large_networks(env, routers, subnets, hosts):
     check_solution(env, 0, routers=routers, subnets=subnets, hosts_per_subnet=hosts)
     assert len(env.task.nodes) == routers + subnets * hosts

@@ -92,6 +92,11 @@ def test_a_stored_task_that_names_what_does_not_exist_is_refused(env, tasks, fie
         env.reset(options={"task": stored})
 
 
+def test_a_network_past_the_largest_is_refused():
+    with pytest.raises(ValueError, match="81 nodes; the most is 80"):
+        gym.make("NetArena/NetworkBuildout-v0", routers=1, subnets=10, hosts_per_subnet=8)
+
+
 def test_a_kind_that_the_size_rules_out_is_refused():
     with pytest.raises(ValueError, match=r"no task fits.*drain_link"):
         gym.make("NetArena/NetworkBuildout-v0", kinds=["drain_link"], routers=1, subnets=2, hosts_per_subnet=1, level=1)

@@ -10,17 +10,16 @@ from netarena_gym.envs.buildout import brief
 from netarena_gym.envs.buildout.generator import BuildoutDraft
 from netarena_gym.envs.buildout.operations import CATALOGUE
 from netarena_gym.envs.buildout.solution import solution
-from netarena_gym.envs.buildout.task import BuildoutTask
+from netarena_gym.envs.buildout.task import BuildoutOptions, BuildoutTask
 from netarena_gym.envs.buildout.world import BuildoutLab, BuildoutWorld
 from netarena_gym.routed.env import RoutedEnv
-from netarena_gym.routed.options import SizeOptions
 
 
-class BuildoutEnv(RoutedEnv[BuildoutTask, SizeOptions]):
+class BuildoutEnv(RoutedEnv[BuildoutTask, BuildoutOptions]):
     """A network of Linux namespaces is in use. The agent extends it on request, with shell commands on its nodes."""
 
     task_type = BuildoutTask
-    options_type = SizeOptions
+    options_type = BuildoutOptions
     unchanged = "What is not yet met is unchanged."
 
     @classmethod
@@ -28,7 +27,7 @@ class BuildoutEnv(RoutedEnv[BuildoutTask, SizeOptions]):
         by_family = sorted(CATALOGUE.items(), key=lambda item: item[1].family)
         return {name: Kind.of(operation) for name, operation in by_family}
 
-    def _drafts(self, rng: random.Random, level: int, options: SizeOptions) -> Iterator[BuildoutTask]:
+    def _drafts(self, rng: random.Random, level: int, options: BuildoutOptions) -> Iterator[BuildoutTask]:
         return BuildoutDraft.tasks(rng, level, options)
 
     def _read_task(self, task: object) -> BuildoutTask:

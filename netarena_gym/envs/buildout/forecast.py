@@ -8,7 +8,7 @@ from netarena_gym.envs.buildout.steps import Step
 from netarena_gym.envs.buildout.task import BuildoutTask
 from netarena_gym.netlab.addresses import ANYWHERE, covers, span
 from netarena_gym.netlab.prediction import Prediction
-from netarena_gym.netlab.settings import Address, LinkDown
+from netarena_gym.netlab.settings import Address, LinkDown, Route
 from netarena_gym.routed.intents import Directory
 
 
@@ -37,6 +37,10 @@ class Forecast:
     def failing(self) -> frozenset[str]:
         owned = {findings.owns(node, own) for node in self._checklist.owners for own in self._network.node(node).own}
         return self._checklist.failing(owned.union(*(course.found for course in self._courses)))
+
+    def accepts(self, step: Step) -> bool:
+        """The kernel refuses a route whose gateway is on no link that is up."""
+        return not isinstance(step.added, Route) or self._network.node(step.node).can_hold(step.added)
 
     def take(self, step: Step) -> None:
         """Only those flows are followed anew that pass the node, or that may have been waiting for it to answer ARP."""

@@ -73,6 +73,8 @@ def _rehearsed(task: BuildoutTask) -> tuple[Request, ...]:
         for step in request.steps:
             if not failing:
                 break
+            if not forecast.accepts(step):
+                raise DoesNotApplyError
             forecast.take(step)
             steps.append(step)
             failing, earlier = forecast.failing(), failing

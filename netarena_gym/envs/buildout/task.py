@@ -12,7 +12,11 @@ from netarena_gym.netlab.flows import Flow
 from netarena_gym.netlab.topology import Cidr, Name, Segment
 from netarena_gym.routed import task as routed
 from netarena_gym.routed.intents import Directory, Intent
-from netarena_gym.routed.options import MOST_NODES
+from netarena_gym.routed.options import SizeOptions
+
+
+class BuildoutOptions(SizeOptions):
+    most_nodes = 80  # Drawing a task rehearses every flow at every step, which takes seconds at this size.
 
 
 class Detour(Frozen):
@@ -58,7 +62,7 @@ class Request(Frozen):
 
 
 class BuildoutTask(routed.RoutedTask):
-    start: dict[Name, Settings] = Field(max_length=MOST_NODES)
+    start: dict[Name, Settings] = Field(max_length=BuildoutOptions.most_nodes)
     intents: tuple[Intent, ...]
     """Those of the site's policy. The requests' own override them."""
     requests: tuple[Request, ...] = Field(min_length=1, max_length=3)
