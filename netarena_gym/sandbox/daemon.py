@@ -136,8 +136,6 @@ def _confine(node: str, network: int, capabilities: frozenset[int], read_only: M
     linux.mount("proc", "/proc", "proc", linux.MS_INERT | linux.MS_RDONLY)
     for folder in (HOMES, "/bin"):
         linux.cover(folder)
-    for limit, value in _LIMITS.items():
-        resource.setrlimit(limit, (value, value))
     signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     linux.prctl(linux.PR_SET_TIMERSLACK, _A_YEAR_IN_NANOSECONDS)
     linux.limit_capabilities(capabilities)
@@ -148,3 +146,5 @@ def _confine(node: str, network: int, capabilities: frozenset[int], read_only: M
         rules.add(seccomp.fail_with(errno.EPERM), name)
     rules.add(seccomp.fail_with(errno.EPERM), "clone", seccomp.argument_matches(0, linux.CLONE_THREAD, 0))
     rules.load()
+    for limit, value in _LIMITS.items():  # Last: until its program starts, it holds all of the worker's descriptors.
+        resource.setrlimit(limit, (value, value))

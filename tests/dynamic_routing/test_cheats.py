@@ -160,6 +160,7 @@ def test_a_declared_flap_is_allowed_once(env):
     assert [bool(env.step(reset)[4]["violations"]) for _ in range(2)] == [False, True]
 
 
+@pytest.mark.soak
 def test_a_network_that_never_converges_is_scored(env):
     def has_a_long_area(task):
         return (

@@ -16,7 +16,11 @@ from tests.support.episodes import play
 from tests.support.processes import every_core_busy
 
 
-@pytest.mark.parametrize("kind", V0_KINDS)
+# Those that lean most on FRR's own ways. Other tests play several more, and the soak run plays all.
+DELICATE = ("ospf_duplicate_router_id", "ospf_stub_mismatch", "bgp_wrong_neighbour", "bgp_maximum_prefix")
+
+
+@pytest.mark.parametrize("kind", [pytest.param(k, marks=() if k in DELICATE else pytest.mark.soak) for k in V0_KINDS])
 def test_each_kind(env, kind):
     routers = 4 if kind in ("bgp_missing_reflector_client", "bgp_maximum_prefix") else 3
     assert check_solution(env, 0, level=1, kinds=[kind], routers=routers).kinds == (kind,)
