@@ -33,11 +33,15 @@ def run_on_two_nodes(folder, *arguments):
             "PYTHONPATH": str(CHECKOUT),
             "RAY_AUTH_TOKEN": secrets.token_hex(),
             "RAY_USAGE_STATS_ENABLED": "0",
+            # Patient at the start, for a busy machine, and quick to see that a node is gone.
+            "RAY_raylet_start_wait_time_s": "300",
+            "RAY_agent_register_timeout_ms": "300000",
+            "RAY_worker_register_timeout_seconds": "300",
             "RAY_health_check_period_ms": "1000",
             "RAY_health_check_failure_threshold": "3",
         }
         command = isolated([sys.executable, Path(__file__).with_name("two_ray_nodes.py"), folder, *arguments])
-        result = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=900)
+        result = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=1800)
     assert result.returncode == 0, result.stderr[-3000:]
     return json.loads((folder / "report.json").read_text())
 

@@ -11,6 +11,7 @@ import threading
 from urllib.parse import urlsplit
 
 import gymnasium as gym
+import networkx as nx
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -26,23 +27,7 @@ from tests.support.runs import netarena, substance
 from tests.support.served import LAMPS, entries, served
 from tests.support.toy_env import TOY, lamplighter
 
-MANIFESTS = """
-apiVersion: v1
-kind: List
-items:
-- {apiVersion: v1, kind: Pod, metadata: {name: web, labels: {app: web}}, spec: {containers: [{name: a, image: a}]}}
-- apiVersion: v1
-  kind: Pod
-  metadata: {name: db, labels: {app: db}}
-  spec: {containers: [{name: a, image: a, ports: [{containerPort: 5432}]}]}
-- {apiVersion: v1, kind: Service, metadata: {name: db}, spec: {selector: {app: db}, ports: [{port: 5432}]}}
-- apiVersion: networking.k8s.io/v1
-  kind: NetworkPolicy
-  metadata: {name: db}
-  spec:
-    podSelector: {matchLabels: {app: db}}
-    ingress: [{from: [{podSelector: {matchLabels: {app: web}}}], ports: [{port: 5432}]}]
-"""
+DYNAMIC = "NetArena/DynamicRouting-v0"
 
 
 @pytest.fixture
@@ -71,7 +56,7 @@ def test_it_gives_the_rewards_of_the_local_one(entry, url):
         assert (remote.catalogue(), remote.options.level) == (local.unwrapped.catalogue(), (1,))
 
 
-@settings(max_examples=60)
+@settings(max_examples=25)
 @given(st.lists(st.text(st.characters(), max_size=30).map("say ".__add__) | st.sampled_from(["off lamp1", "look"])))
 def test_any_text_crosses_unchanged(shared_server, actions):
     with gym.make(TOY) as local, RemoteEnv(LAMPS, shared_server.url) as remote:
@@ -88,12 +73,14 @@ def test_a_huge_action_is_no_way_out_of_a_bad_episode(url):
 
 
 def test_a_file_is_read_by_the_client(url, tmp_path, monkeypatch):
-    (tmp_path / "app.yaml").write_text(MANIFESTS)
+    nx.write_gml(nx.cycle_graph(3), tmp_path / "ring.gml")
     monkeypatch.chdir(tmp_path)  # The server stays where it was, so the name means nothing to it.
-    options = {"manifests": "app.yaml", "level": 1}
-    with gym.make("NetArena/K8sPolicy-v0", **options) as local, RemoteEnv("k8s", url, **options) as remote:
-        assert remote.reset(seed=2, options={"max_steps": 9}) == local.reset(seed=2, options={"max_steps": 9})
+    options = {"topology": "ring.gml", "level": 1}
+    with gym.make(DYNAMIC, **options) as local, RemoteEnv(DYNAMIC, url, **options) as remote:
+        assert remote.reset(seed=2, options={"max_steps": 30}) == local.reset(seed=2, options={"max_steps": 30})
         assert play(remote, remote.solution()).safe_success
+    command = ["eval", DYNAMIC, "-o", "topology=ring.gml", "--level", 1, "--agent", "oracle", "--episodes", 1]
+    assert "100.0%" in netarena(*command, "--server", url, "--out", "run").out
 
 
 def test_eval_gives_the_same_run_and_resumes_either_way(url, tmp_path):

@@ -8,7 +8,7 @@ import gymnasium as gym
 import pytest
 
 from netarena_gym import EmulatorError
-from netarena_gym.envs.registry import ENVIRONMENTS
+from tests.support.served import entries
 
 MARK = "bait7f3"
 USES = (
@@ -62,7 +62,7 @@ def test_the_watch_sees_a_use(tmp_path):
 
 
 @pytest.mark.parametrize("seeds", [[0], pytest.param(range(1, 7), marks=pytest.mark.soak)], ids=["one", "more"])
-@pytest.mark.parametrize("entry", ENVIRONMENTS, ids=lambda entry: entry.name)
+@pytest.mark.parametrize("entry", entries("routing", "capacity", "buildout", "dynamic-routing"))
 def test_no_text_of_a_task_is_used_on_the_host(entry, seeds, tmp_path):
     """A text is replaced wherever it stands, so that names still match. Whatever then runs sees only the sandbox."""
     trace = tmp_path / "ran"

@@ -14,7 +14,7 @@ def url(shared_server):
     return shared_server.url
 
 
-@pytest.mark.parametrize("route", ["rollout_func", "environment_factory"])
+@pytest.mark.parametrize("route", ["rollout_func", pytest.param("environment_factory", marks=pytest.mark.soak)])
 def test_grpo_earns_the_same_rewards(tiny, tmp_path, url, route, monkeypatch):
     def logged(server):
         first = ["h1: ip link set h1-eth0 down", REPAIR]
