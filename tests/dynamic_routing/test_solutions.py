@@ -15,7 +15,6 @@ from tests.dynamic_routing.support import FABRIC, OSPF, SYSTEMS, check_solution,
 from tests.support.episodes import play
 from tests.support.processes import every_core_busy
 
-
 # Those that lean most on FRR's own ways. Other tests play several more, and the soak run plays all.
 DELICATE = ("ospf_duplicate_router_id", "ospf_stub_mismatch", "bgp_wrong_neighbour", "bgp_maximum_prefix")
 
@@ -67,6 +66,11 @@ def test_a_mismatch_may_be_mended_at_the_other_end(env):
     (end,) = [end for end in Wiring(task.segments).ends[fault.node] if end.dev == fault.removed[0].dev]
     # Both are now broadcast, and wait a dead interval before they elect.
     assert play(env, [configure(end.peer, f"interface {end.peer_dev}", "no ip ospf network")]).safe_success
+
+
+def test_a_session_that_has_long_been_refused_is_waited_for(env):
+    """When this one is mended, both of its ends are backing off for longer than any dead interval."""
+    assert "bgp_wrong_remote_as" in check_solution(env, 47).kinds
 
 
 def test_a_short_limit_on_steps_is_met(env):

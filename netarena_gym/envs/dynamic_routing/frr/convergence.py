@@ -1,35 +1,28 @@
 """Running the routers until they have converged.
 
 The clock moves in ticks, and only while every daemon sleeps and no packet is under way. The network has converged when
-no route, session, link-state database or message count has changed for longer than any dead interval.
+no route, session, link-state database or message count has changed for longer than any dead interval,
+and than any wait before BGP tries a neighbour again.
 """
 
 import signal
 import time
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 from netarena_gym.core.errors import EmulatorError
 from netarena_gym.envs.dynamic_routing.frr import connections
 from netarena_gym.envs.dynamic_routing.frr.clock import Clock
-from netarena_gym.envs.dynamic_routing.frr.router import Router, Session
+from netarena_gym.envs.dynamic_routing.frr.router import Picture, Router
 from netarena_gym.netlab.delivery import DeliveryBarrier
 from netarena_gym.sandbox.daemon import Daemon
 
 _SHORTEST_TICK, _LONGEST_TICK = 0.5, 10.0
 _USUAL_DEAD_INTERVAL, _LONGEST_AWAITED = 40, 120
+_LONGEST_BGP_BACK_OFF = 120  # After each refused OPEN, bgpd waits twice as long, also once the cause is mended.
 _SPARE_TICKS = 3  # A hello, an election and its result each take one.
 _MOST_RESTLESS_TICKS = 200
 _SPINNING_NANOSECONDS = 3 * 10**9
 _FIRST_NAP, _LONGEST_NAP = 0.0005, 0.008
-
-
-class Picture(NamedTuple):
-    """One router at one moment."""
-
-    sessions: set[Session]
-    counters: list[object]
-    routes: list[bytes]
 
 
 class Routers:
@@ -57,15 +50,17 @@ class Routers:
 
     def converge(self) -> bool:
         """Whether they do."""
-        tick, calm = self._pace()
-        give_up = self._clock.seconds + _MOST_RESTLESS_TICKS * tick + calm
-        while self._clock.seconds < give_up:
-            calm_until = self._clock.seconds + calm
-            while self._clock.seconds < min(calm_until, give_up):
-                if self._tick(tick):
-                    calm_until = self._clock.seconds + calm
-            if self._clock.seconds >= calm_until and self._all_was_delivered():
-                return True
+        tick, dead_interval = self._pace()
+        start = last_change = self._clock.seconds
+        while last_change - start < _MOST_RESTLESS_TICKS * tick:
+            if self._tick(tick):
+                last_change = self._clock.seconds
+            retrying = any(picture.retrying for picture in self.pictures.values())
+            calm = max(dead_interval, _LONGEST_BGP_BACK_OFF * retrying) + _SPARE_TICKS * tick
+            if self._clock.seconds - last_change >= calm:
+                if self._all_was_delivered():
+                    return True
+                last_change = self._clock.seconds
         return False
 
     def rest(self) -> None:
@@ -116,9 +111,7 @@ class Routers:
             router.await_answers()
         self.rest()
         before = self.pictures
-        self.pictures = {
-            name: Picture(*router.report(), router.namespace.netlink.routes()) for name, router in self.routers.items()
-        }
+        self.pictures = {name: router.report() for name, router in self.routers.items()}
         if self.pictures == before:
             return False
         if speakers := list(self._daemons("bgpd")):
@@ -127,7 +120,7 @@ class Routers:
         return True
 
     def _pace(self) -> tuple[float, float]:
-        """The length of a tick, and of the calm, that suit the dead intervals which are now configured."""
+        """The tick that suits the shortest dead interval now configured, and the longest one."""
         speakers = [router for router in self.routers.values() if "ospfd" in router.daemons]
         for router in speakers:
             router.ask("ospfd", "show ip ospf interface json")
@@ -136,7 +129,7 @@ class Routers:
         interfaces = [interface for answer in answers for interface in answer.get("interfaces", {}).values()]
         dead = {_USUAL_DEAD_INTERVAL, *(each["timerDeadSecs"] for each in interfaces if "timerDeadSecs" in each)}
         tick = max(_SHORTEST_TICK, min(_LONGEST_TICK, min(dead) // 2))
-        return tick, min(max(dead), _LONGEST_AWAITED) + _SPARE_TICKS * tick
+        return tick, min(max(dead), _LONGEST_AWAITED)
 
     def _all_was_delivered(self) -> bool:
         """If not, each connection gets one more try by the kernel, and is cut if that fails too."""

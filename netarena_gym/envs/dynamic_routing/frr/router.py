@@ -37,6 +37,17 @@ class Session(NamedTuple):
     since: float
 
 
+class Picture(NamedTuple):
+    """One router at one moment."""
+
+    sessions: set[Session]
+    counters: list[object]
+    """They stand still once the protocols have nothing left to say."""
+    retrying: bool
+    """A BGP neighbour is down."""
+    routes: list[bytes]
+
+
 class Router:
     def __init__(self, name: str, namespace: Namespace, configuration: Mapping[str, str], clock: Clock) -> None:
         """`configuration` has the text for each daemon that is to run."""
@@ -83,11 +94,11 @@ class Router:
             answer.register(self._terminals[daemon], select.POLLIN)
             answer.poll(_PATIENCE_MILLISECONDS)
 
-    def report(self) -> tuple[set[Session], list[object]]:
-        """The sessions, and counters that stand still once the protocols have nothing left to say."""
+    def report(self) -> Picture:
         answers = {daemon: self.answers(daemon) for daemon in self.daemons}
         sessions: set[Session] = set()
         counters: list[object] = []
+        retrying = False
         if ospf := answers.get("ospfd"):
             for neighbour in _full_neighbours(ospf[0]):
                 sessions.add(Session("ospfd", neighbour["address"], self._ago(neighbour["upTimeInMsec"])))
@@ -99,7 +110,8 @@ class Router:
                 if peer.get("state") == "Established":
                     sessions.add(Session("bgpd", address, peer["connectionsEstablished"]))
                     counters += [peer["msgRcvd"], peer["msgSent"]]
-        return sessions, counters
+            retrying = bgp[0].get("totalPeers", 0) > sum(session.daemon == "bgpd" for session in sessions)
+        return Picture(sessions, counters, retrying, self.namespace.netlink.routes())
 
     def ask(self, daemon: str, *questions: str) -> None:
         with contextlib.suppress(OSError):  # It has ended, which is found out otherwise.
