@@ -33,8 +33,7 @@ def run_on_two_nodes(folder, *arguments):
             "PYTHONPATH": str(CHECKOUT),
             "RAY_AUTH_TOKEN": secrets.token_hex(),
             "RAY_USAGE_STATS_ENABLED": "0",
-            # Patient at the start, for a busy machine, and quick to see that a node is gone.
-            "RAY_raylet_start_wait_time_s": "300",
+            # Patient with slow workers, and quick to see that a node is gone.
             "RAY_agent_register_timeout_ms": "300000",
             "RAY_worker_register_timeout_seconds": "300",
             "RAY_health_check_period_ms": "1000",
