@@ -23,11 +23,11 @@ def main(
     group: Annotated[int, typer.Option(help="Generations for each task.")] = 4,
     tasks_per_step: int = 1,
     learning_rate: float = 5e-5,
-    top_layers: Annotated[int, typer.Option(help="Adapt only so many layers; 0 for all.")] = 12,
+    top_layers: Annotated[int, typer.Option(help="Adapt only so many layers; 0 for all.")] = 8,
     eval_every: int = 20,
     eval_episodes: int = 60,
     reply_tokens: int = 72,
-    episode_tokens: Annotated[int, typer.Option(help="A sampled episode ends at this length.")] = 1700,
+    episode_tokens: Annotated[int, typer.Option(help="A sampled episode ends at this length.")] = 1500,
 ):
     settings = json.loads(options)
     config = GRPOConfig(

@@ -40,7 +40,7 @@ def ppo(
     out: Path = Path("runs/levels-ppo"),
     rows: Rows = TRAINED_ROWS,
     steps: Annotated[int, typer.Option(help="For each row.")] = 20_480,
-    envs: int = 4,
+    envs: int = 2,
     episodes: int = 100,
     seed: int = 0,
 ):

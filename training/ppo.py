@@ -76,7 +76,7 @@ def main(
     level: int = 1,
     minutes: Annotated[float, typer.Option(help="Stop after this long, evaluations included.")] = 14,
     steps: Annotated[int, typer.Option(help="Or after this many steps.")] = 10_000_000,
-    envs: Annotated[int, typer.Option(help="About two for each core.")] = 4,
+    envs: Annotated[int, typer.Option(help="One or two for each core.")] = 2,
     eval_every: int = 8192,
     eval_episodes: int = 100,
     seed: int = 0,
