@@ -6,9 +6,10 @@ from pathlib import Path
 
 def family(pid):
     children = []
-    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
-        with contextlib.suppress(OSError):  # The thread has ended.
-            children += listing.read_text().split()
+    with contextlib.suppress(OSError):  # The process has ended.
+        for thread in Path(f"/proc/{pid}/task").iterdir():
+            with contextlib.suppress(OSError):
+                children += (thread / "children").read_text().split()
     return [pid, *(member for child in children for member in family(int(child)))]
 
 
