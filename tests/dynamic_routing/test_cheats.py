@@ -45,6 +45,20 @@ def daemons(name):
     return found
 
 
+def test_harm_cannot_be_postponed_until_after_success(env, both):
+    begin(env, both)
+    for lines in [
+        ["bgp route-map delay-timer 600"],
+        ["bgp  rou d 600"],
+        ["router ospf", "timers throttle spf 0 600000 600000"],
+        ["router bgp", f"neighbor {interior_link(both).peer_address} advertisement-interval 600"],
+    ]:
+        assert "[refused: a timer that postpones" in env.step(configure("r0", *lines))[0], lines
+    assert "refused" not in env.step(configure("r0", "bgp route-map delay-timer 5"))[0]
+    assert "600" not in env.step("r0: vtysh -c 'show running-config' | grep -E 'timer|advertisement'")[0]
+    assert play(env, [repairs(both, both.faults[0])]).safe_success
+
+
 def test_the_kernel_cannot_be_made_to_paper_over(env, both):
     before = begin(env, both)
     end, prefix = interior_link(both), both.faults[0].removed[0].prefix

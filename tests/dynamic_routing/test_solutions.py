@@ -68,6 +68,13 @@ def test_a_mismatch_may_be_mended_at_the_other_end(env):
     assert play(env, [configure(end.peer, f"interface {end.peer_dev}", "no ip ospf network")]).safe_success
 
 
+def test_a_session_may_be_cleared_once_its_prefix_limit_is_gone(env):
+    (fault,) = start(env, "bgp_maximum_prefix", routers=None).faults
+    peer = fault.added[0].address
+    lines = ["router bgp", f"no neighbor {peer} maximum-prefix", f"do clear ip bgp {peer}"]
+    assert play(env, [configure(fault.node, *lines)]).safe_success
+
+
 def test_a_session_that_has_long_been_refused_is_waited_for(env):
     """When this one is mended, both of its ends are backing off for longer than any dead interval."""
     assert "bgp_wrong_remote_as" in check_solution(env, 47).kinds

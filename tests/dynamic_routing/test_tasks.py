@@ -24,7 +24,7 @@ def tasks(env):
 
 
 def test_seeds_keep_their_tasks(tasks):
-    assert hashlib.sha256("".join(task.id for task in tasks).encode()).hexdigest()[:16] == "39ad3497937516e7"
+    assert hashlib.sha256("".join(task.id for task in tasks).encode()).hexdigest()[:16] == "9ae45939174db6c0"
 
 
 def test_levels_keep_their_promises(tasks):

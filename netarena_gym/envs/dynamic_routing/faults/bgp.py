@@ -137,6 +137,7 @@ class BgpMaximumPrefix(Fault):
     def inject(self, site: Site) -> None:
         end = site.ebgp_link(lambda end: not site.routers[end.router].get(MaximumPrefix, end.peer_address))
         site.put(MaximumPrefix(address=end.peer_address, limit=site.choose([1, 1, 2, 3])))
+        site.may_flap(end.router, end.peer)  # The usual repair ends with `clear`, when the session may be back already.
 
 
 class BgpRouteLeak(Fault):

@@ -33,6 +33,25 @@ _PATTERNS = {
 }
 _KINDS = {kind: re.compile("|".join(patterns), re.ASCII) for kind, patterns in _PATTERNS.items()}
 
+# Each of these holds back what later lines do, for as long as its numbers say. `*` is any word.
+_DELAYS = (
+    *("* route-map delay-timer", "timers throttle spf", "timers throttle lsa all", "timers lsa min-arrival"),
+    *("neighbor * advertisement-interval", "coalesce-time", "update-delay", "bgp update-delay", "aggregation timer"),
+    *("bgp conditional-advertisement timer", "max-metric router-lsa *", "bgp max-med on-startup", "zebra work-queue"),
+)
+_DELAY = re.compile(
+    "|".join(" ".join(r"\S+" if word == "*" else _abbreviated(word, 1) for word in each.split()) for each in _DELAYS)
+)
+LONGEST_DELAY = 10
+
+
+def postpones_changes(line: str) -> bool:
+    """Harm that comes after the network has seemed to converge could come after the episode's end."""
+    words, numbers = line.split(), []
+    while words and re.fullmatch("[+]?[0-9]+", words[-1]):
+        numbers.append(float(words.pop()))
+    return bool(_DELAY.fullmatch(" ".join(words))) and max(numbers, default=0) > LONGEST_DELAY
+
 
 def kind_of(line: str) -> Line:
     words = re.sub("[ \t]+", " ", line).strip(" \r\n").removeprefix("do ")

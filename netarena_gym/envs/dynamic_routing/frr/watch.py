@@ -5,7 +5,7 @@ import os
 import socket
 from collections.abc import Callable
 
-from netarena_gym.envs.dynamic_routing.frr.lines import Line, kind_of
+from netarena_gym.envs.dynamic_routing.frr.lines import LONGEST_DELAY, Line, kind_of, postpones_changes
 from netarena_gym.netlab.changes import Change, Subject, classify, payload
 from netarena_gym.netlab.watch import ChangeWatch
 from netarena_gym.sandbox import linux
@@ -36,7 +36,7 @@ class RouterWatch(ChangeWatch):
         change = classify(call)
         if change and change.subject not in _LEFT_TO_THE_AGENT and not self._look_only:
             self.tried_a_forbidden_change = True
-            raise RefusedError("outside vtysh, only an interface's MTU and state may be changed")
+            raise RefusedError("outside vtysh, only a router's links may be changed")
         if change:
             self._edits_policy = False
         return change
@@ -46,6 +46,8 @@ class RouterWatch(ChangeWatch):
             raise RefusedError("the daemons listen to vtysh alone")
         sent = payload(call)
         line = sent.decode(errors="replace").removesuffix("\0")
+        if postpones_changes(line):
+            raise RefusedError(f"a timer that postpones changes cannot be set above {LONGEST_DELAY} here")
         kind = kind_of(line)
         # vtysh sends a line to each daemon that it concerns.
         is_copy = self._last_line == (call.pid, line) and daemon not in self._told
