@@ -19,7 +19,7 @@ IFF_UP = 0x1
 HEADER = struct.Struct("IHHII")
 LINK_HEADER = struct.Struct("BxHiII")
 
-_NLMSG_ERROR, _NLMSG_DONE = 2, 3
+_NLMSG_ERROR, _NLMSG_DONE, _RTM_GETADDR = 2, 3, 22
 _REQUEST, _ACK = 0x1, 0x4
 _IFF_RUNNING, _IFF_LOWER_UP = 0x40, 0x10000
 _IFLA_ADDRESS, _IFLA_IFNAME, _IFLA_MTU, _IFLA_MASTER, _IFLA_LINKINFO, _IFLA_NET_NS_FD = 1, 3, 4, 10, 18, 28
@@ -188,6 +188,10 @@ class Netlink:
         body += _attribute(_RTA_GATEWAY, socket.inet_aton(via)) if via else b""
         body += _attribute(_RTA_OIF, index) if index else b""
         self._create(RTM_NEWROUTE, body)
+
+    def addresses(self) -> list[str]:
+        found = self._request(_RTM_GETADDR, NLM_F_DUMP, struct.pack("B7x", socket.AF_INET))
+        return [socket.inet_ntoa(dict(attributes(body[8:]))[_IFA_LOCAL]) for body in found]
 
     def routes(self) -> list[bytes]:
         """Left packed, which is enough to tell whether they have changed."""

@@ -6,7 +6,7 @@ import itertools
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
-from typing import Generic, Self, TypeVar
+from typing import Generic, TypeVar
 
 from netarena_gym.core.env import OptionsT
 from netarena_gym.core.task import split_of
@@ -79,7 +79,7 @@ class Search(ABC, Generic[TaskT, OptionsT]):
         tries = cls.networks_for_one_choice_of_kinds
         for _ in range(networks // tries):
             kinds = cls.choose_kinds(rng, level, options.kinds)
-            candidates: Iterator[Self] = (cls(rng, level, options) for _ in range(10 * tries))
+            candidates = (cls(rng, level, options) for _ in range(10 * tries))
             in_split = (draft for draft in candidates if split_of(draft.structure(kinds)) == options.split)
             for draft in itertools.islice(in_split, tries):
                 with contextlib.suppress(DoesNotApplyError):

@@ -204,6 +204,14 @@ def test_hiding_the_old_addresses_behind_a_firewall(env):
     assert all("give up" in check for check in failing(env))
 
 
+def test_keeping_the_old_addresses_without_their_local_routes(env):
+    case = Case(env, "renumber_subnet")
+    hidden = [re.sub(r"addr del ([\d.]+)/\d+ dev (\S+).*", r"route del local \1 dev \2", line) for line in case.changes]
+    assert hidden != case.changes
+    assert_unmet(env, hidden)
+    assert all("give up" in check for check in failing(env))
+
+
 def test_renumbering_by_break_before_make(env):
     case = Case(env, "renumber_subnet")
     host = case.lan.hosts[0]

@@ -4,10 +4,16 @@ from collections.abc import Mapping, Sequence
 
 from netarena_gym.envs.buildout import findings
 from netarena_gym.envs.buildout.taps import TappingBarrier
-from netarena_gym.netlab.netlink import read_route
+from netarena_gym.netlab.netlink import Netlink, read_route
 from netarena_gym.netlab.service import LabService
 
 _LOCAL_TABLE = 255
+
+
+def _addresses(netlink: Netlink) -> list[str]:
+    """An address and its local route can each be there without the other."""
+    local = (route for route in map(read_route, netlink.routes()) if route.table == _LOCAL_TABLE)
+    return [*netlink.addresses(), *(route.prefix.removesuffix("/32") for route in local)]
 
 
 class BuildoutService(LabService):
@@ -33,12 +39,8 @@ class BuildoutService(LabService):
             self._untapped = None
         self._barrier.forget()
         flows = super().failing(changed)
-        found = self._barrier.found | {
-            findings.owns(node, route.prefix.removesuffix("/32"))
-            for node in self._owners
-            for route in map(read_route, namespaces[node].netlink.routes())
-            if route.table == _LOCAL_TABLE
-        }
+        owned = {findings.owns(node, each) for node in self._owners for each in _addresses(namespaces[node].netlink)}
+        found = self._barrier.found | owned
         return [*flows, *(self._numbers[finding] for finding in found if finding in self._numbers)]
 
     def scrutinise(self) -> list[int]:
