@@ -44,7 +44,7 @@ class _World(RoutedWorld[ScenarioTask]):
         self.look_only = task.look_only
         failing = self.lab.load(task.segments, task.settings, flows, task.probe_seed)
         for each in task.preparations:
-            run = self.lab.run(each.node, each.command, Budget(ACTION_SECONDS, MOST_CHANGES))
+            run = self.lab.run(each.node, f"set -e\n{each.command}", Budget(ACTION_SECONDS, MOST_CHANGES))
             if _FAILURE.search(run.output):
                 raise ValueError(
                     f"task {task.id} cannot be prepared: `{each.node}: {each.command}`: {run.output.strip()}"

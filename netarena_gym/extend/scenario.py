@@ -18,6 +18,8 @@ _NAME = re.compile(r"[a-z][a-z0-9]{0,7}")  # With `-eth250`, it still fits in an
 _SERVICE = re.compile(r"ping|(tcp|udp)/(?:other|([1-9]\d{0,4}))")
 _LINKS = "100.64.0.0/16"
 _LINK_SIZE = 8
+_UNROUTABLE = ("0.0.0.0/8", "127.0.0.0/8", "224.0.0.0/3")
+_KERNELS_NAMES = ("lo", "all", "default")
 
 
 class _PlainBlueprint(Blueprint):
@@ -53,7 +55,7 @@ class Scenario:
         if isinstance(hosts, str) or not hosts:
             raise ValueError(f"subnet {name!r} needs a list of one or more hosts, not {hosts!r}")
         network = ipaddress.IPv4Network(prefix)
-        for used in (_LINKS, *(segment.subnet for segment in self._segments.values())):
+        for used in (_LINKS, *_UNROUTABLE, *(segment.subnet for segment in self._segments.values())):
             if network.overlaps(ipaddress.IPv4Network(used)):
                 raise ValueError(f"subnet {name!r}: {prefix} overlaps {used}")
         prefix, places = str(network), range(2, network.num_addresses - 1)
@@ -177,9 +179,10 @@ class Scenario:
         return Port(node=node, dev=f"{node}-eth{number}", address=address, mac=f"02:{self.rng.randbytes(5).hex(':')}")
 
     def _new_name(self, name: str) -> str:
-        if not _NAME.fullmatch(name) or name == "lo":
+        if not _NAME.fullmatch(name) or name in _KERNELS_NAMES:
             raise ValueError(
-                f"{name!r} is no name: use up to 8 small letters and digits, the first a letter, but not lo"
+                f"{name!r} is no name: use up to 8 small letters and digits, the first a letter, "
+                f"but none of {', '.join(_KERNELS_NAMES)}"
             )
         if name in self._routers or name in self._hosts or name in self._segments:
             raise ValueError(f"two things are called {name!r}")

@@ -82,6 +82,8 @@ def test_rewards_that_differ_from_play_to_play(monkeypatch):
 def test_a_preparation_that_fails_is_shown():
     with pytest.raises(ValueError, match=r"`r0: ip route del 10\.9\.0\.0/24`: .*No such process"):
         checked(faults=["ip route del 10.9.0.0/24"])
+    with pytest.raises(ValueError, match="No such process"):
+        checked(faults=["ip route del 10.9.0.0/24\ntrue"])
 
 
 def test_a_fault_that_breaks_nothing():

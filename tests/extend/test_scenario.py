@@ -35,6 +35,8 @@ def scenario(host="a", block=1, seed=0):
         (lambda s: s.subnet("x", "10.9.0.0/24", "r0", ["Web Server"]), "'Web Server' is no name"),
         (lambda s: s.subnet("x", "10.9.0.0/16", "r0", [f"h{n}" for n in range(300)]), "at most 250"),
         (lambda s: s.subnet("x", "10.9.0.0/24", "r7", ["c"]), "no chain of links leads from r0 to r7"),
+        (lambda s: s.subnet("default", "10.9.0.0/24", "r0", ["c"]), "'default' is no name"),
+        (lambda s: s.subnet("x", "127.1.0.0/24", "r0", ["c"]), "overlaps 127.0.0.0/8"),
         (lambda s: s.link("r0", "r0"), "with itself"),
         (lambda s: s.must_work("a", "rigth"), "did you mean 'right'"),
         (lambda s: s.must_work("a", "b", "http"), "'http' is no service"),
