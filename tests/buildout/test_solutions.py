@@ -13,7 +13,7 @@ from tests.routing.tasks import failing
 from tests.support.episodes import play
 from tests.support.processes import every_core_busy
 
-VALUES = re.compile(r"\d+(?:\.\d+){3}|[rh]\d+-eth\d+|(?<=handle )\d+|(?<=dport )\d+|(?<=show table )\d+")
+VALUES = re.compile(r"\b[1-9]\d*(?:\.\d+){3}|[rh]\d+-eth\d+|(?<=handle )\d+|(?<=dport )\d+|(?<=show table )\d+")
 
 
 def check_solution(env, seed, **options):
