@@ -217,6 +217,15 @@ class Datagrams(_Transport):
 
 class Streams(_Transport):
     protocol, kind, number = "tcp", socket.SOCK_STREAM, socket.IPPROTO_TCP
+    _in_doubt: set[int]
+
+    def holding(self, numbers: Sequence[int]) -> set[int]:
+        """NAT changes a SYN's port if that is in use. All flows that such a SYN may belong to are then tried alone."""
+        self._in_doubt = set()
+        held, doubtful = super().holding(numbers), sorted(self._in_doubt)
+        for number in doubtful if len(doubtful) > 1 else ():
+            held |= super().holding([number])
+        return held
 
     def _listen(self, service: socket.socket) -> None:
         with contextlib.suppress(FileNotFoundError):  # Keep no half-open attempts, whose retries would come later.
@@ -247,7 +256,9 @@ class Streams(_Transport):
         arrived: set[int] = set()
         for node, sender, tcp in self._witnesses.raw_packets():
             if len(tcp) > 13 and tcp[13] & _SYN_OR_ACK == _SYN:
-                suspects = by_port[node].get(int.from_bytes(tcp[:2])) or set().union(*by_port[node].values())
+                if not (suspects := by_port[node].get(int.from_bytes(tcp[:2]))):
+                    suspects = set().union(*by_port[node].values())
+                    self._in_doubt |= suspects
                 address = socket.inet_ntoa(sender)
                 arrived |= {n for n in suspects if self._wires.flows[n].source_address == address} or suspects
         return arrived
