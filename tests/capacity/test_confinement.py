@@ -68,7 +68,7 @@ def folder():
 
 def test_the_expected_route_is_taken_and_episodes_play(player, host):
     in_namespaces = (
-        int(player.run("print(os.getpid())")) < 1000 and player.run("print(os.path.exists('/var'))") == "False"
+        int(player.run("print(os.getpid())")) < 1000 and player.run("print(os.path.exists('/var/lib'))") == "False"
     )
     assert in_namespaces == ("namespaces" not in host)
     assert player.run("import csv, fnmatch, graphlib\nprint(nx.is_directed(graph))") == "True"
@@ -117,7 +117,7 @@ def test_there_is_no_network(player, folder):
 def test_other_processes_are_out_of_reach(player, host):
     player.run("pass")
     ours = [player.process.pid, *descendants(player.process.pid)] if "namespaces" in host else [1]  # 1: the server
-    in_the_host = player.run("print(os.path.exists('/var'))") == "True"
+    in_the_host = player.run("print(os.path.exists('/var/lib'))") == "True"
     assert in_the_host == ("namespaces" in host), "the numbers above would name the wrong processes"
     checked = "libc = ctypes.CDLL(None, use_errno=True)\nif {} == -1:\n    raise OSError(ctypes.get_errno(), '')"
     for pid in ours:
