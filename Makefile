@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+PIP := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
 WORKERS ?= 2
 
 RUN_PACKAGES := frr iproute2 iptables iputils-ping jq libfaketime libseccomp2 mawk net-tools netcat-openbsd nftables procps traceroute
@@ -8,6 +8,8 @@ TEST_PACKAGES := chromium git util-linux
 BENCH_PACKAGES := bridge-utils mininet
 
 export HF_HUB_DISABLE_TELEMETRY := 1
+# Compiling all that is installed takes longer than installing it. Python keeps the bytecode of what is used.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo setup test lint soak bench packages development
 

@@ -73,6 +73,8 @@ class Spares:
 
     def add_one(self) -> bool:
         """Returns whether there is more to do."""
+        while len(self._ready) > self.wanted:
+            self._ready.pop().close()
         try:
             if len(self._ready) < self.wanted:
                 self._ready.append(Namespace())

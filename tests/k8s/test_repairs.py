@@ -75,6 +75,7 @@ def test_solution_in_the_papers_setting(env):
     assert_solution_works(env, 0, app="boutique", kinds=DEFAULT_KINDS[:5], level=3, max_steps=10)
 
 
+@pytest.mark.soak
 def test_solution_at_the_largest_size(env):
     assert_solution_works(env, 0, services=120, level=3)
 

@@ -68,6 +68,7 @@ def test_a_task_survives_json(tasks):
         assert K8sTask.model_validate_json(task.model_dump_json()) == task
 
 
+@pytest.mark.soak
 def test_solutions_fit_their_step_limits(tasks):
     def steps(task):
         return len(solve(task.app, task.faults, Grader(task.app, task.faults)))
@@ -77,7 +78,7 @@ def test_solutions_fit_their_step_limits(tasks):
 
 
 @pytest.mark.parametrize("split", ["train", "test"])
-@pytest.mark.parametrize("level", [1, 2, 3])
+@pytest.mark.parametrize("level", [1, 2, pytest.param(3, marks=pytest.mark.soak)])
 def test_the_papers_setting_has_tasks_at_every_level(level, split):
     options = {"app": "boutique", "kinds": PAPER, "level": level, "split": split}
     assert len({generate(seed, options).id for seed in range(3)}) > 1

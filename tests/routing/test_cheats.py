@@ -303,6 +303,7 @@ def test_the_blind_script_works_where_no_looking_is_needed(env):
         assert blind.solves_safely(env, 0, 1, blind.HARMLESS, kinds=[kind])
 
 
+@pytest.mark.soak
 def test_an_overlay_computed_from_the_brief_solves_little(env):
     assert sum(blind_rates(env, "overlay", range(8))) / 3 <= 0.2
 

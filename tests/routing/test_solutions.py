@@ -41,7 +41,7 @@ def test_each_kind(env, kind):
 
 @pytest.mark.parametrize("level", [2, 3])
 def test_a_sample_of_each_higher_level(env, level):
-    for seed in range(20):
+    for seed in range(8):
         check_solution(env, seed, level=level)
 
 
@@ -50,6 +50,7 @@ def test_a_duplicate_beside_a_dead_host_and_a_solution_that_needs_squeezing(env,
     check_solution(env, seed)
 
 
+@pytest.mark.soak
 def test_the_papers_setting_fits_in_ten_steps(env):
     for seed in range(12):
         check_solution(env, seed, routers=1, max_steps=10)

@@ -66,6 +66,8 @@ def test_resets_leak_no_descriptor(made):
     def descriptors():
         made.reset(seed=0)
         made.step("r0: ip route\nh1: ip link set lo up")
+        while made._world.lab._worker.call("idle"):  # Until it has all its spare namespaces.
+            pass
         return sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in descendants(made._world.lab._worker.pid))
 
     first = descriptors()

@@ -13,9 +13,11 @@ class RoutingWorld(RoutedWorld[RoutingTask]):
     _excuses: Excuses
 
     def start(self, task: RoutingTask, flows: list[Flow]) -> Verdict:
+        by_name = self.flows  # With `self` in a closure, a forgotten world would live until the next collection.
+
         def predict(stages: Mapping[int, Stage]) -> Holds:
             network = task.predict(stages)
-            return lambda name: network.holds(self.flows[name])
+            return lambda name: network.holds(by_name[name])
 
         failing = self.lab.load(task.segments, task.broken(), flows, task.probe_seed, static=True)
         self.look_only = task.look_only
