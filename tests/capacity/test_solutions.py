@@ -36,8 +36,8 @@ def sweep(env, seeds):
 
 
 def test_solutions_are_right_and_safe(env):
-    levels = Counter(task.level for task in sweep(env, range(60)))
-    assert min(levels[level] for level in (1, 2, 3)) > 10
+    levels = Counter(task.level for task in sweep(env, range(150)))
+    assert min(levels[level] for level in (1, 2, 3)) > 30
 
 
 @pytest.mark.soak
