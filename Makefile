@@ -8,7 +8,7 @@ TEST_PACKAGES := chromium git util-linux
 BENCH_PACKAGES := bridge-utils mininet
 
 export HF_HUB_DISABLE_TELEMETRY := 1
-# Compiling all that is installed takes longer than installing it. Python keeps the bytecode of what is used.
+# pip compiles nothing, since little of what it installs is ever imported. Python keeps the bytecode of what is.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo setup test lint soak bench packages development

@@ -1,20 +1,14 @@
 """Build-out episodes by level, played by their solutions: `python benchmarks/buildout.py`."""
 
 import statistics
-import time
 from collections import defaultdict
 
 import gymnasium as gym
+from support.timing import timed
 
 import netarena_gym  # noqa: F401
 
 SEEDS = range(30)
-
-
-def timed(function, *arguments, **settings):
-    start = time.perf_counter()
-    result = function(*arguments, **settings)
-    return result, 1000 * (time.perf_counter() - start)
 
 
 def measure(env, level):

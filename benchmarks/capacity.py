@@ -13,11 +13,11 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import gymnasium as gym
+from support.processes import family
+from support.timing import milliseconds
 
 import netarena_gym  # noqa: F401
 from netarena_gym.envs.capacity.messages import columns
@@ -30,24 +30,10 @@ EPISODES = 30
 READ = """print(sum(data.get("physical_capacity_bps", 0) for _, data in graph.nodes(data=True)))"""
 
 
-def milliseconds(action: Callable[..., object], *arguments: object, **named: object) -> float:
-    start = time.perf_counter()
-    action(*arguments, **named)
-    return 1000 * (time.perf_counter() - start)
-
-
 def resident_mib(pid: int) -> float:
     """The peak of a process, and of each of its descendants, summed."""
-    status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
-    others = [path.parent for path in Path("/proc").glob("[0-9]*/stat") if parent_of(path) == pid]
-    return int(status["VmHWM"].split()[0]) / 1024 + sum(resident_mib(int(other.name)) for other in others)
-
-
-def parent_of(stat: Path) -> int:
-    try:
-        return int(stat.read_text().rpartition(")")[2].split()[1])
-    except OSError:
-        return 0
+    lines = (line for member in family(pid) for line in Path(f"/proc/{member}/status").read_text().splitlines())
+    return sum(int(line.split()[1]) for line in lines if line.startswith("VmHWM:")) / 1024
 
 
 def measure(options: dict[str, object]) -> dict[str, float]:

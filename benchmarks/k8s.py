@@ -15,6 +15,7 @@ from collections import defaultdict
 
 import gymnasium as gym
 from support.processes import family, mebibytes
+from support.timing import milliseconds
 
 import netarena_gym  # noqa: F401
 from netarena_gym.envs.k8s.cluster.plane import GROUP_VARIABLE, ControlPlane
@@ -25,12 +26,6 @@ ENVIRONMENTS = 16
 TARGETS = {"get step": 1.5, "repair step": 1.5, "solution step": 1.5, "warm reset": 6}
 
 
-def timed(action, *arguments, **options):
-    start = time.perf_counter()
-    action(*arguments, **options)
-    return (time.perf_counter() - start) * 1000
-
-
 def speed(plane, services, episodes):
     times = defaultdict(list)
     with gym.make(ENV, services=services) as env, tempfile.TemporaryDirectory() as home:
@@ -39,17 +34,17 @@ def speed(plane, services, episodes):
         bare = [find_programs()["kubectl"], "get", "networkpolicy", f"--server=https://127.0.0.1:{plane.port}"]
         bare += [f"--token={plane.token}", f"--certificate-authority={plane.certificate}"]
         for seed in range(episodes):
-            times["warm reset"].append(timed(env.reset, seed=seed))
+            times["warm reset"].append(milliseconds(env.reset, seed=seed))
             command = [*bare, f"--namespace={tenant.namespaces[env.unwrapped.task.app.home]}"]
             for _ in range(2):
                 times["bare"].append(
-                    timed(subprocess.run, command, env={"HOME": home}, capture_output=True, check=True)
+                    milliseconds(subprocess.run, command, env={"HOME": home}, capture_output=True, check=True)
                 )
-                times["get step"].append(timed(env.step, "kubectl get networkpolicy"))
+                times["get step"].append(milliseconds(env.step, "kubectl get networkpolicy"))
             for action in env.unwrapped.solution():
                 # One kubectl command a step, as the baseline has.
                 for line in action.splitlines() if action.startswith("kubectl get") else [action]:
-                    times["solution step"].append(timed(env.step, line))
+                    times["solution step"].append(milliseconds(env.step, line))
                 if not action.startswith("kubectl get"):
                     times["repair step"].append(times["solution step"][-1])
     baseline = statistics.median(times.pop("bare"))
