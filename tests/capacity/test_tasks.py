@@ -94,7 +94,11 @@ def test_bad_options_are_named(options, message):
 
 def test_a_stored_task_that_makes_no_sense_is_refused(env):
     stored = small_task(COUNT).model_dump_json()
-    for old, new, message in [('"kind":"count"', '"kind":"cuont"', "did you mean 'count'"), ('"m1"', '"m9"', "'m9'")]:
+    for old, new, message in [
+        ('"kind":"count"', '"kind":"cuont"', "did you mean 'count'"),
+        ('"m1"', '"m9"', "'m9'"),
+        ('"EK_PACKET_SWITCH","ex', '"EK_PROT","ex', "unknown role 'EK_PROT' .did you mean 'EK_PORT'"),
+    ]:
         with pytest.raises(ValueError, match=message):
             env.reset(options={"task": stored.replace(old, new)})
 

@@ -1,14 +1,26 @@
 """Questions about the fabric as it stands, after any changes that come before them."""
 
 import itertools
-from typing import ClassVar, Self
+from typing import Annotated, ClassVar, Self
 
+from pydantic import AfterValidator
+
+from netarena_gym.core.options import unknown_name
 from netarena_gym.envs.capacity.answers import Names, Number, Ranking
 from netarena_gym.envs.capacity.fabric import Fabric
 from netarena_gym.envs.capacity.operations.base import Operation
 from netarena_gym.envs.capacity.schema import AGG_BLOCK, PORT, SWITCH
 from netarena_gym.envs.capacity.site import Site
 from netarena_gym.envs.capacity.words import PLURALS, names, names_code, quoted, rate, rate_code
+
+
+def _askable(role: str) -> str:
+    if role not in PLURALS:
+        raise unknown_name("role", role, PLURALS)
+    return role
+
+
+Role = Annotated[str, AfterValidator(_askable)]
 
 
 class Selection(Operation):
@@ -19,7 +31,7 @@ class Selection(Operation):
     sizes: ClassVar[range]
 
     scopes: tuple[str, ...]
-    role: str
+    role: Role
     excluded: str | None = None
     floor: int = 0
 
@@ -116,7 +128,7 @@ class Rank(Operation):
 
     nodes: tuple[str, ...]
     """The candidates themselves, or with `role`, the one node that they are under."""
-    role: str | None
+    role: Role | None
     top: int | None
     descending: bool
 
