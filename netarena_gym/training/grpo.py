@@ -104,7 +104,8 @@ class GRPOArena:
             )
         memories = {transcript: Memory() for _, transcript in playing}
         while playing:
-            ids, logprobs = _sample(trainer, {transcript: memories[transcript] for _, transcript in playing})
+            memories = {transcript: memories[transcript] for _, transcript in playing}  # Frees those that ended.
+            ids, logprobs = _sample(trainer, memories)
             replies = [
                 transcript.add_reply(ids[place], logprobs and logprobs[place])
                 for place, (_, transcript) in enumerate(playing)
