@@ -17,7 +17,7 @@ from netarena_gym.evaluation import evaluate
 LEVELS = (1, 2, 3)
 
 # The smallest networks on which each level exists, with replies enough for its faults.
-SFT_SIZES = {1: {}, 2: {"subnets": 3, "max_steps": 8}, 3: {"routers": 2, "max_steps": 10}}
+SFT_SIZES = {1: {}, 2: {"subnets": 3}, 3: {"routers": 2, "max_steps": 10}}
 
 
 class Row(StrEnum):
@@ -40,7 +40,7 @@ def ppo(
     out: Path = Path("runs/levels-ppo"),
     rows: Rows = TRAINED_ROWS,
     steps: Annotated[int, typer.Option(help="For each row.")] = 20_480,
-    envs: int = 2,
+    envs: int = 4,
     episodes: int = 100,
     seed: int = 0,
 ):

@@ -44,8 +44,23 @@ class Deadline(BaseCallback):
         return time.monotonic() < self.end
 
 
+class RepeatPenalty(gym.Wrapper):
+    """For training only. Without it, a policy that is lost learns nothing, and repeats its likeliest action."""
+
+    def reset(self, **options):
+        self.sent = set()
+        return super().reset(**options)
+
+    def step(self, action):
+        observation, reward, terminated, truncated, info = super().step(action)
+        command = info["action_text"].rpartition("\n")[-1]  # A first look has address lookups before it.
+        penalty = 0.1 if command in self.sent and not info["emulator_error"] else 0
+        self.sent.add(command)
+        return observation, reward - penalty, terminated, truncated, info
+
+
 def make_env(options):
-    return Monitor(NumericRouting(gym.make("NetArena/RoutingMisconfig-v0", **options)))
+    return RepeatPenalty(Monitor(NumericRouting(gym.make("NetArena/RoutingMisconfig-v0", **options))))
 
 
 def train(options, *, steps, envs, seed, callbacks=()):
@@ -76,7 +91,7 @@ def main(
     level: int = 1,
     minutes: Annotated[float, typer.Option(help="Stop after this long, evaluations included.")] = 14,
     steps: Annotated[int, typer.Option(help="Or after this many steps.")] = 10_000_000,
-    envs: Annotated[int, typer.Option(help="One or two for each core.")] = 2,
+    envs: Annotated[int, typer.Option(help="Two for each core.")] = 4,
     eval_every: int = 8192,
     eval_episodes: int = 100,
     seed: int = 0,

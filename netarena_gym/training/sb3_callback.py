@@ -42,7 +42,7 @@ class SB3EvalCallback(BaseCallback):  # type: ignore[misc]
         self.history: list[dict[str, float]] = []
         self._env = NumericRouting(make("routing", server, **{"split": "test", **options}))
         self._best = BestSoFar(Path(folder))
-        self._every, self._episodes = every, episodes
+        self._every, self._episodes, self._updates_when_evaluated = every, episodes, -1
 
     def score(self, model: Any) -> dict[str, float]:
         """The figures of any policy that has `predict()`."""
@@ -61,9 +61,12 @@ class SB3EvalCallback(BaseCallback):  # type: ignore[misc]
         return True
 
     def _on_training_end(self) -> None:
-        self._evaluate()  # The last update comes after the last step.
+        # The last update comes after the last step, unless a callback stopped the training.
+        if self._updates_when_evaluated != self.model._n_updates:
+            self._evaluate()
 
     def _evaluate(self) -> None:
+        self._updates_when_evaluated = self.model._n_updates
         training = self.model.policy.training
         logged = self.score(self.model)
         self.model.policy.set_training_mode(training)

@@ -40,6 +40,24 @@ def test_plain_ppo_trains_in_subprocesses(recipe):
     assert len(model.ep_success_buffer) == len(model.ep_info_buffer) >= 4
 
 
+def test_a_repeated_command_costs_more_in_training_only(recipe):
+    with recipe.make_env(TINY_NETWORK) as env:
+        for _ in range(2):
+            env.reset(seed=0)
+            steps = [env.step(action) for action in (0, 1, 0, 0)]
+            extra = [sum(info["reward_terms"].values()) - reward for _, reward, _, _, info in steps]
+            assert extra == pytest.approx([0, 0, 0.1, 0.1])
+            logged = steps[-1][-1]["episode"]["r"]
+            assert logged == pytest.approx(sum(step[1] for step in steps) + 0.2, abs=1e-5)
+
+
+def test_a_stopped_run_is_not_evaluated_twice_with_the_same_weights(recipe, tmp_path):
+    callback = SB3EvalCallback(tmp_path, every=1, episodes=1, **TINY_NETWORK)
+    with recipe.make_env(TINY_NETWORK) as env:
+        MaskablePPO("MlpPolicy", env, n_steps=8, batch_size=8, device="cpu").learn(16, [callback, recipe.Deadline(0)])
+    assert [point["step"] for point in callback.history] == [0, 1]
+
+
 def test_the_callback_logs_and_disturbs_nothing(recipe, tmp_path):
     def weights(callback):
         vector = DummyVecEnv([functools.partial(recipe.make_env, TINY_NETWORK)])
