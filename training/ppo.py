@@ -45,7 +45,7 @@ class Deadline(BaseCallback):
 
 
 class RepeatPenalty(gym.Wrapper):
-    """For training only. Without it, a policy that is lost learns nothing, and repeats its likeliest action."""
+    """For training only: a lost policy tends to repeat its likeliest action, which the reward barely discourages."""
 
     def reset(self, **options):
         self.sent = set()
