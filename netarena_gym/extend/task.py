@@ -7,9 +7,9 @@ from pydantic import Field, model_validator
 
 from netarena_gym.core.limits import ACTION_BYTES
 from netarena_gym.core.task import Frozen
+from netarena_gym.netlab.configuration import Setting
 from netarena_gym.netlab.firewall import PortNumber, Protocol
 from netarena_gym.netlab.flows import Flow
-from netarena_gym.netlab.lab import Setting
 from netarena_gym.netlab.topology import Name
 from netarena_gym.routed.intents import Directory, Intent, flow
 from netarena_gym.routed.options import MOST_NODES

@@ -2,25 +2,17 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, ClassVar, NamedTuple
-
-from pydantic import Field
+from typing import Any, ClassVar, NamedTuple
 
 from netarena_gym.core.world import Budget
-from netarena_gym.netlab.firewall import ChainPolicy, FirewallRule, iptables_script, nft_script, rules_in_order
+from netarena_gym.netlab.configuration import Configuration, Setting
+from netarena_gym.netlab.firewall import iptables_script, nft_script, rules_in_order
 from netarena_gym.netlab.flows import Flow
-from netarena_gym.netlab.settings import Address, LinkDown, Mtu, PolicyRule, Qdisc, Route, StaticArp, Sysctl
+from netarena_gym.netlab.settings import PolicyRule
 from netarena_gym.netlab.topology import Segment
 from netarena_gym.sandbox.host import find_programs, require_linux
 from netarena_gym.sandbox.toolbox import LAUNCHERS, TEXT_TOOLS, shell_root
 from netarena_gym.sandbox.worker import Worker
-
-Setting = Annotated[
-    Address | LinkDown | Mtu | Qdisc | StaticArp | Route | PolicyRule | Sysctl | ChainPolicy | FirewallRule,
-    Field(discriminator="type"),
-]
-Configuration = Mapping[str, tuple[Setting, ...]]
-"""Each node's settings."""
 
 _PACKAGES = {
     **dict.fromkeys(["ip", "tc", "ss"], "iproute2"),

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from netarena_gym.netlab.addresses import ANYWHERE, covers, span, subnet_of
+from netarena_gym.netlab.configuration import Configuration, Setting
 from netarena_gym.netlab.firewall import ChainPolicy, FirewallRule, rules_in_order
 from netarena_gym.netlab.flows import Flow
-from netarena_gym.netlab.lab import Configuration, Setting
 from netarena_gym.netlab.settings import (
     MAIN_TABLE,
     STANDARD_MTU,

@@ -5,8 +5,8 @@ from collections import defaultdict
 from typing import Any, ClassVar
 
 from netarena_gym.netlab.addresses import ANYWHERE
+from netarena_gym.netlab.configuration import Configuration, Setting
 from netarena_gym.netlab.firewall import FirewallRule
-from netarena_gym.netlab.lab import Configuration, Setting
 from netarena_gym.netlab.settings import Address, PolicyRule, Route, Sysctl
 from netarena_gym.netlab.topology import Port, Segment
 from netarena_gym.routed.cabling import OUTSIDE, Cabling

@@ -7,9 +7,9 @@ from typing import TypeVar
 from pydantic import Field
 
 from netarena_gym.core.task import Task
+from netarena_gym.netlab.configuration import Configuration
 from netarena_gym.netlab.firewall import rules_in_order
 from netarena_gym.netlab.flows import Flow
-from netarena_gym.netlab.lab import Configuration
 from netarena_gym.netlab.topology import Segment
 
 _MOST_SEGMENTS = 2000

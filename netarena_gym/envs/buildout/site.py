@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 from netarena_gym.envs.buildout.steps import Settings, Step
 from netarena_gym.envs.buildout.task import Request, overlaid
+from netarena_gym.netlab.configuration import Setting
 from netarena_gym.netlab.firewall import FirewallRule, rules_in_order
-from netarena_gym.netlab.lab import Setting
 from netarena_gym.netlab.prediction import Journey, Prediction
 from netarena_gym.netlab.topology import Port, Segment
 from netarena_gym.routed.blueprint import POSITION_STEP

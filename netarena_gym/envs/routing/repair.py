@@ -1,8 +1,8 @@
 """The commands that undo one fault, without harming anything on the way."""
 
 from netarena_gym.envs.routing.task import Edit, RoutingTask
+from netarena_gym.netlab.configuration import Setting
 from netarena_gym.netlab.firewall import FirewallRule, nft_handle
-from netarena_gym.netlab.lab import Setting
 from netarena_gym.netlab.settings import Address, Route
 
 

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 from netarena_gym.envs.routing.task import Edit, without_stranded_routes
 from netarena_gym.netlab.addresses import ANYWHERE, covers, offset, size
+from netarena_gym.netlab.configuration import Setting
 from netarena_gym.netlab.firewall import FirewallRule
 from netarena_gym.netlab.flows import Flow
-from netarena_gym.netlab.lab import Setting
 from netarena_gym.netlab.prediction import Hop, Prediction, matches
 from netarena_gym.netlab.settings import MAIN_TABLE, Address, LinkDown, PolicyRule, Route, StaticArp, Sysctl
 from netarena_gym.netlab.topology import Segment

@@ -6,9 +6,9 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from netarena_gym.core.task import Frozen
+from netarena_gym.netlab.configuration import Configuration, Setting
 from netarena_gym.netlab.firewall import FirewallRule
 from netarena_gym.netlab.flows import Flow
-from netarena_gym.netlab.lab import Configuration, Setting
 from netarena_gym.netlab.prediction import NodeState, Prediction
 from netarena_gym.netlab.settings import Route
 from netarena_gym.netlab.topology import Name

@@ -9,8 +9,8 @@ from netarena_gym.envs.buildout.operations.base import FILTERS, Operation, Stage
 from netarena_gym.envs.buildout.site import Site
 from netarena_gym.envs.buildout.steps import Step
 from netarena_gym.netlab.addresses import ANYWHERE, covers, span
+from netarena_gym.netlab.configuration import Setting
 from netarena_gym.netlab.firewall import FirewallRule
-from netarena_gym.netlab.lab import Setting
 from netarena_gym.netlab.settings import MAIN_TABLE, Address, LinkDown, PolicyRule, Route, Sysctl
 from netarena_gym.netlab.topology import Segment
 from netarena_gym.routed.symptoms import node_list, node_order

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 
 from netarena_gym.envs.buildout.operations.base import FILTERS, NAT, Operation, Stage
 from netarena_gym.envs.buildout.task import Renumbering
+from netarena_gym.netlab.configuration import Setting
 from netarena_gym.netlab.firewall import FirewallRule
-from netarena_gym.netlab.lab import Setting
 from netarena_gym.netlab.settings import Address, PolicyRule, Route, StaticArp
 
 _ADDRESS_FIELDS = ("cidr", "prefix", "via", "source", "destination", "address", "to_address")

@@ -14,8 +14,9 @@ from netarena_gym.envs.dynamic_routing.frr.paths import ACCOUNTS, CLOCK_LIBRARY,
 from netarena_gym.envs.dynamic_routing.prediction.tables import Route
 from netarena_gym.envs.dynamic_routing.wiring import Wiring
 from netarena_gym.netlab.addresses import ANYWHERE
-from netarena_gym.netlab.lab import Configuration as Settings
-from netarena_gym.netlab.lab import Lab, Run, Setting
+from netarena_gym.netlab.configuration import Configuration as Settings
+from netarena_gym.netlab.configuration import Setting
+from netarena_gym.netlab.lab import Lab, Run
 from netarena_gym.netlab.settings import Address, Mtu, Sysctl
 from netarena_gym.netlab.settings import Route as KernelRoute
 from netarena_gym.netlab.topology import Segment
