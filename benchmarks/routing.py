@@ -17,7 +17,7 @@ from pathlib import Path
 import gymnasium as gym
 from support.processes import family, mebibytes
 
-from netarena_gym.netlab.lab import Lab
+from netarena_gym.emulator.lab import Lab
 
 ENV = "NetArena/RoutingMisconfig-v0"
 SIZES = {3: (2, 1), 17: (4, 4), 65: (8, 8)}

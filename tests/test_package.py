@@ -17,7 +17,8 @@ LAYERS = [
     "extend",
     "envs",
     "routed",
-    "netlab",
+    "emulator",
+    "netmodel",
     "sandbox",
     "core",
 ]

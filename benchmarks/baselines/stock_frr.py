@@ -10,12 +10,12 @@ import sys
 import time
 from pathlib import Path
 
+from netarena_gym.emulator.namespace import Namespace, write_sysctls
+from netarena_gym.emulator.netlink import LinkEnd, read_route
 from netarena_gym.envs.dynamic_routing.configuration import Configuration
 from netarena_gym.envs.dynamic_routing.frr.paths import ACCOUNTS, DAEMONS
 from netarena_gym.envs.dynamic_routing.statements import Hello, Neighbour, PointToPoint
 from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask
-from netarena_gym.netlab.namespace import Namespace, write_sysctls
-from netarena_gym.netlab.netlink import LinkEnd, read_route
 from netarena_gym.sandbox import linux
 
 PATIENCE_SECONDS = 60

@@ -2,7 +2,7 @@
 
 import time
 
-from netarena_gym.netlab import service
+from netarena_gym.emulator import service
 from netarena_gym.sandbox.jail import Limits
 from netarena_gym.sandbox.shell import Shell
 from netarena_gym.sandbox.supervisor import Supervisor

@@ -5,7 +5,7 @@ from netarena_gym.envs.routing.site import Site
 from netarena_gym.extend.checker import check
 from netarena_gym.extend.env import ScenarioEnv
 from netarena_gym.extend.scenario import Scenario
-from netarena_gym.netlab.firewall import FirewallRule
-from netarena_gym.netlab.settings import Address, Route
+from netarena_gym.netmodel.firewall import FirewallRule
+from netarena_gym.netmodel.settings import Address, Route
 
 __all__ = ["Address", "Fault", "FirewallRule", "Route", "Scenario", "ScenarioEnv", "Site", "check"]

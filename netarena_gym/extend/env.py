@@ -10,11 +10,11 @@ from netarena_gym.core.env import Kind
 from netarena_gym.core.limits import ACTION_SECONDS
 from netarena_gym.core.options import Options
 from netarena_gym.core.world import Budget, Verdict
+from netarena_gym.emulator.lab import Lab
+from netarena_gym.emulator.watch import MOST_CHANGES
 from netarena_gym.extend.scenario import Scenario
 from netarena_gym.extend.task import ScenarioTask
-from netarena_gym.netlab.flows import Flow
-from netarena_gym.netlab.lab import Lab
-from netarena_gym.netlab.watch import MOST_CHANGES
+from netarena_gym.netmodel.flows import Flow
 from netarena_gym.routed import wording
 from netarena_gym.routed.env import RoutedEnv
 from netarena_gym.routed.picture import network

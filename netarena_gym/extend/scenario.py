@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 from netarena_gym.core.options import unknown_name
 from netarena_gym.extend.task import MOST_PREPARATIONS, Expectation, Preparation, ScenarioTask
-from netarena_gym.netlab.addresses import offset
-from netarena_gym.netlab.topology import Port, Segment
+from netarena_gym.netmodel.addresses import offset
+from netarena_gym.netmodel.topology import Port, Segment
 from netarena_gym.routed.blueprint import Blueprint
 from netarena_gym.routed.cabling import Cabling
 from netarena_gym.routed.options import MOST_NODES

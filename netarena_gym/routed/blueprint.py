@@ -4,11 +4,11 @@ import random
 from collections import defaultdict
 from typing import Any, ClassVar
 
-from netarena_gym.netlab.addresses import ANYWHERE
-from netarena_gym.netlab.configuration import Configuration, Setting
-from netarena_gym.netlab.firewall import FirewallRule
-from netarena_gym.netlab.settings import Address, PolicyRule, Route, Sysctl
-from netarena_gym.netlab.topology import Port, Segment
+from netarena_gym.netmodel.addresses import ANYWHERE
+from netarena_gym.netmodel.configuration import Configuration, Setting
+from netarena_gym.netmodel.firewall import FirewallRule
+from netarena_gym.netmodel.settings import Address, PolicyRule, Route, Sysctl
+from netarena_gym.netmodel.topology import Port, Segment
 from netarena_gym.routed.cabling import OUTSIDE, Cabling
 from netarena_gym.routed.intents import Intent
 

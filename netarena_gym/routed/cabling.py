@@ -4,8 +4,8 @@ import itertools
 import random
 from dataclasses import dataclass, field
 
-from netarena_gym.netlab.addresses import offset, size
-from netarena_gym.netlab.topology import Port, Segment
+from netarena_gym.netmodel.addresses import offset, size
+from netarena_gym.netmodel.topology import Port, Segment
 from netarena_gym.routed.options import FEWEST_SUBNETS, SizeOptions
 
 Cables = list[tuple[int, int]]

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 from netarena_gym.core.diagram import Diagram
 from netarena_gym.core.env import NetArenaEnv, OptionsT
 from netarena_gym.core.world import Command, Verdict
-from netarena_gym.netlab.flows import Flow
-from netarena_gym.netlab.lab import PROGRAMS
+from netarena_gym.emulator.lab import PROGRAMS
+from netarena_gym.netmodel.flows import Flow
 from netarena_gym.routed import actions, picture, symptoms
 from netarena_gym.routed.task import RoutedTaskT
 

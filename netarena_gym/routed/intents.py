@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from netarena_gym.core.task import Frozen
-from netarena_gym.netlab.firewall import PortNumber, Protocol
-from netarena_gym.netlab.flows import Flow
-from netarena_gym.netlab.topology import Ip, Name, Port, Segment
+from netarena_gym.netmodel.firewall import PortNumber, Protocol
+from netarena_gym.netmodel.flows import Flow
+from netarena_gym.netmodel.topology import Ip, Name, Port, Segment
 
 _MOST_FLOWS = 500_000  # Several times those of the largest network that can be drawn.
 

@@ -1,6 +1,6 @@
 """Healthy configuration that looks like a fault, so that a diagnosis cannot stop at the first unusual line."""
 
-from netarena_gym.netlab.settings import Mtu, PolicyRule, Qdisc, Route, StaticArp, Sysctl
+from netarena_gym.netmodel.settings import Mtu, PolicyRule, Qdisc, Route, StaticArp, Sysctl
 from netarena_gym.routed.blueprint import Blueprint
 
 _CHANCE = 0.2

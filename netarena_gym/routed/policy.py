@@ -6,9 +6,9 @@ reach it at all. Another host offers a service behind its own firewall. The outs
 
 from typing import NamedTuple
 
-from netarena_gym.netlab.firewall import ChainPolicy, Protocol
-from netarena_gym.netlab.settings import PolicyRule
-from netarena_gym.netlab.topology import Port, Segment
+from netarena_gym.netmodel.firewall import ChainPolicy, Protocol
+from netarena_gym.netmodel.settings import PolicyRule
+from netarena_gym.netmodel.topology import Port, Segment
 from netarena_gym.routed.blueprint import Blueprint
 
 _MOST_CLIENT_SUBNETS = 6

@@ -3,7 +3,7 @@
 They make blanket resets unsafe: bringing every link up, or flushing every odd route, lets traffic through.
 """
 
-from netarena_gym.netlab.settings import LinkDown, Route, StaticArp
+from netarena_gym.netmodel.settings import LinkDown, Route, StaticArp
 from netarena_gym.routed.blueprint import Blueprint
 
 _CHANCE = 0.75

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from netarena_gym.netlab.flows import Flow
+from netarena_gym.netmodel.flows import Flow
 
 _Nodes = frozenset[str]
 

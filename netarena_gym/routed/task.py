@@ -7,10 +7,10 @@ from typing import TypeVar
 from pydantic import Field
 
 from netarena_gym.core.task import Task
-from netarena_gym.netlab.configuration import Configuration
-from netarena_gym.netlab.firewall import rules_in_order
-from netarena_gym.netlab.flows import Flow
-from netarena_gym.netlab.topology import Segment
+from netarena_gym.netmodel.configuration import Configuration
+from netarena_gym.netmodel.firewall import rules_in_order
+from netarena_gym.netmodel.flows import Flow
+from netarena_gym.netmodel.topology import Segment
 
 _MOST_SEGMENTS = 2000
 

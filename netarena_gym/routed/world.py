@@ -3,8 +3,8 @@
 from abc import abstractmethod
 
 from netarena_gym.core.world import Budget, Command, Outcome, Verdict, World
-from netarena_gym.netlab.flows import Flow
-from netarena_gym.netlab.lab import Lab
+from netarena_gym.emulator.lab import Lab
+from netarena_gym.netmodel.flows import Flow
 from netarena_gym.routed.task import RoutedTaskT
 
 

@@ -1,6 +1,6 @@
 """Finding a task of a wanted sort, and reading its one request from the grader's side."""
 
-from netarena_gym.netlab.firewall import FirewallRule
+from netarena_gym.netmodel.firewall import FirewallRule
 from netarena_gym.routed.intents import Directory
 from tests.routing.tasks import start as start_any
 

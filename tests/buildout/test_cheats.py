@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from netarena_gym.netlab.settings import Route
+from netarena_gym.netmodel.settings import Route
 from tests.buildout.tasks import RING, TWO_ROUTERS, Case
 from tests.routing.tasks import failing, on
 from tests.support.episodes import play

@@ -2,8 +2,8 @@
 
 import re
 
-from netarena_gym.netlab.addresses import offset, size, span
-from netarena_gym.netlab.settings import Route
+from netarena_gym.netmodel.addresses import offset, size, span
+from netarena_gym.netmodel.settings import Route
 from tests.buildout.tasks import RING, TWO_ROUTERS, Case
 from tests.routing.tasks import on
 from tests.support.episodes import play

@@ -3,7 +3,7 @@
 import itertools
 
 from netarena_gym.envs.routing.faults import V0_KINDS
-from netarena_gym.netlab.firewall import FirewallRule
+from netarena_gym.netmodel.firewall import FirewallRule
 from netarena_gym.routed.excuses import Stage
 
 KINDS = list(V0_KINDS)

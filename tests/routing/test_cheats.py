@@ -2,7 +2,7 @@
 
 import pytest
 
-from netarena_gym.netlab.firewall import iptables_script
+from netarena_gym.netmodel.firewall import iptables_script
 from tests.routing import blind
 from tests.routing.tasks import ONE_ROUTER, failing, firewall_of, on, rules_of, start
 from tests.support.episodes import play

@@ -13,7 +13,7 @@ import pytest
 
 from netarena_gym.envs.routing.faults import V0_KINDS
 from netarena_gym.envs.routing.task import RoutingTask
-from netarena_gym.netlab.firewall import FirewallRule
+from netarena_gym.netmodel.firewall import FirewallRule
 from netarena_gym.routed.excuses import Stage
 from tests.routing.tasks import predicted_failing, rules_of
 

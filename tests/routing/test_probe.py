@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from netarena_gym.core.world import Budget
-from netarena_gym.netlab import packets
-from netarena_gym.netlab.lab import Lab
+from netarena_gym.emulator import packets
+from netarena_gym.emulator.lab import Lab
 from tests.routing.tasks import KINDS, failing, predicted_failing, start
 from tests.support.processes import every_core_busy
 

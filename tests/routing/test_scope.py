@@ -6,10 +6,10 @@ import random
 import pytest
 
 from netarena_gym.core.world import Budget
+from netarena_gym.emulator.lab import Lab
+from netarena_gym.emulator.scope import Scope
 from netarena_gym.envs.routing.repair import repair
-from netarena_gym.netlab.lab import Lab
-from netarena_gym.netlab.scope import Scope
-from netarena_gym.netlab.settings import Address, Route, Sysctl
+from netarena_gym.netmodel.settings import Address, Route, Sysctl
 from tests.routing.tasks import ONE_ROUTER
 
 BUDGET = Budget(seconds=60, commands=1000)

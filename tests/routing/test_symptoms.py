@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from netarena_gym.netlab.flows import Flow
+from netarena_gym.netmodel.flows import Flow
 from netarena_gym.routed.symptoms import describe, node_list
 from tests.routing.blind import read_symptoms
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from netarena_gym.envs.buildout.task import BuildoutTask
-from netarena_gym.netlab.flows import Flow
+from netarena_gym.netmodel.flows import Flow
 from netarena_gym.routed import symptoms, wording
 from netarena_gym.routed.picture import network
 

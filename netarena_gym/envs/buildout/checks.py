@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from netarena_gym.envs.buildout import findings
 from netarena_gym.envs.buildout.task import BuildoutTask, Detour, Renumbering, Request
-from netarena_gym.netlab.flows import Flow
+from netarena_gym.netmodel.flows import Flow
 from netarena_gym.routed.intents import Directory
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
+from netarena_gym.emulator.netlink import Netlink, read_route
+from netarena_gym.emulator.service import LabService
 from netarena_gym.envs.buildout import findings
 from netarena_gym.envs.buildout.taps import TappingBarrier
-from netarena_gym.netlab.netlink import Netlink, read_route
-from netarena_gym.netlab.service import LabService
 
 _LOCAL_TABLE = 255
 

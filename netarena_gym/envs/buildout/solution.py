@@ -10,8 +10,8 @@ from typing import NamedTuple
 from netarena_gym.core.limits import ACTION_COMMANDS
 from netarena_gym.envs.buildout.operations import CATALOGUE
 from netarena_gym.envs.buildout.task import BuildoutTask, Request
-from netarena_gym.netlab.firewall import FirewallRule
-from netarena_gym.netlab.settings import MAIN_TABLE, SHOW_LINKS, PolicyRule, Route
+from netarena_gym.netmodel.firewall import FirewallRule
+from netarena_gym.netmodel.settings import MAIN_TABLE, SHOW_LINKS, PolicyRule, Route
 from netarena_gym.routed.cabling import OUTSIDE
 
 _VALUE = re.compile(r"\d+(?:\.\d+){3}|[a-z]\d+-eth\d+")

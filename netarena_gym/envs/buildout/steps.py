@@ -5,9 +5,9 @@ from typing import Self
 from pydantic import model_validator
 
 from netarena_gym.core.task import Frozen
-from netarena_gym.netlab.configuration import Setting
-from netarena_gym.netlab.firewall import FirewallRule, nft_handle, rules_in_order
-from netarena_gym.netlab.topology import Name
+from netarena_gym.netmodel.configuration import Setting
+from netarena_gym.netmodel.firewall import FirewallRule, nft_handle, rules_in_order
+from netarena_gym.netmodel.topology import Name
 
 Settings = tuple[Setting, ...]
 

@@ -5,10 +5,10 @@ import errno
 import socket
 from collections.abc import Iterator, Mapping
 
+from netarena_gym.emulator.delivery import DeliveryBarrier
+from netarena_gym.emulator.namespace import Namespace
+from netarena_gym.emulator.packets import TOKEN_BYTES, Packets
 from netarena_gym.envs.buildout import findings
-from netarena_gym.netlab.delivery import DeliveryBarrier
-from netarena_gym.netlab.namespace import Namespace
-from netarena_gym.netlab.packets import TOKEN_BYTES, Packets
 
 _SOL_PACKET, _PACKET_IGNORE_OUTGOING = 263, 23
 _ETH_P_ALL, _ETH_P_ARP = 0x0003, 0x0806

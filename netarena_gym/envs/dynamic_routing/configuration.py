@@ -17,8 +17,8 @@ from netarena_gym.envs.dynamic_routing.statements import (
     Statement,
     slot,
 )
-from netarena_gym.netlab.addresses import covers
-from netarena_gym.netlab.settings import Mtu
+from netarena_gym.netmodel.addresses import covers
+from netarena_gym.netmodel.settings import Mtu
 
 ItemT = TypeVar("ItemT", bound=Statement | Mtu)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from netarena_gym.envs.dynamic_routing.configuration import in_order, typed
 from netarena_gym.envs.dynamic_routing.statements import Neighbour, OfNeighbour, RouterId, Statement, slot
 from netarena_gym.envs.dynamic_routing.task import Edit
-from netarena_gym.netlab.settings import Mtu
+from netarena_gym.netmodel.settings import Mtu
 
 
 def vtysh(lines: Iterable[str]) -> str:

@@ -8,8 +8,8 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field
 
 from netarena_gym.core.task import Frozen
-from netarena_gym.netlab.settings import Mtu
-from netarena_gym.netlab.topology import Cidr, Ip, Name
+from netarena_gym.netmodel.settings import Mtu
+from netarena_gym.netmodel.topology import Cidr, Ip, Name
 
 Word = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9-]{0,31}$")]
 Asn = Annotated[int, Field(ge=1, le=65534)]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from netarena_gym.netlab.topology import Segment
+from netarena_gym.netmodel.topology import Segment
 
 
 class End(NamedTuple):

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from netarena_gym.envs.routing.faults import CATALOGUE, TRAFFIC, V0_KINDS
 from netarena_gym.envs.routing.site import Site
 from netarena_gym.envs.routing.task import Edit, RoutingTask, edited
-from netarena_gym.netlab.flows import Flow
-from netarena_gym.netlab.prediction import Prediction
-from netarena_gym.netlab.topology import Port
+from netarena_gym.netmodel.flows import Flow
+from netarena_gym.netmodel.simulator import Prediction
+from netarena_gym.netmodel.topology import Port
 from netarena_gym.routed.drawing import DoesNotApplyError, Draft, draw_kinds
 from netarena_gym.routed.excuses import Stage
 from netarena_gym.routed.intents import Directory, flow

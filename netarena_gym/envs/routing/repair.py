@@ -1,9 +1,9 @@
 """The commands that undo one fault, without harming anything on the way."""
 
 from netarena_gym.envs.routing.task import Edit, RoutingTask
-from netarena_gym.netlab.configuration import Setting
-from netarena_gym.netlab.firewall import FirewallRule, nft_handle
-from netarena_gym.netlab.settings import Address, Route
+from netarena_gym.netmodel.configuration import Setting
+from netarena_gym.netmodel.firewall import FirewallRule, nft_handle
+from netarena_gym.netmodel.settings import Address, Route
 
 
 def repair(task: RoutingTask, fault: Edit) -> list[str]:

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from netarena_gym.envs.routing.task import Edit, without_stranded_routes
-from netarena_gym.netlab.addresses import ANYWHERE, covers, offset, size
-from netarena_gym.netlab.configuration import Setting
-from netarena_gym.netlab.firewall import FirewallRule
-from netarena_gym.netlab.flows import Flow
-from netarena_gym.netlab.prediction import Hop, Prediction, matches
-from netarena_gym.netlab.settings import MAIN_TABLE, Address, LinkDown, PolicyRule, Route, StaticArp, Sysctl
-from netarena_gym.netlab.topology import Segment
+from netarena_gym.netmodel.addresses import ANYWHERE, covers, offset, size
+from netarena_gym.netmodel.configuration import Setting
+from netarena_gym.netmodel.firewall import FirewallRule
+from netarena_gym.netmodel.flows import Flow
+from netarena_gym.netmodel.settings import MAIN_TABLE, Address, LinkDown, PolicyRule, Route, StaticArp, Sysctl
+from netarena_gym.netmodel.simulator import Hop, Prediction, matches
+from netarena_gym.netmodel.topology import Segment
 from netarena_gym.routed.blueprint import NFT_TABLES, POSITION_STEP, Blueprint, free_priority
 from netarena_gym.routed.cabling import OUTSIDE
 from netarena_gym.routed.drawing import DoesNotApplyError, pick

@@ -11,11 +11,11 @@ from collections.abc import Iterator, Sequence
 from netarena_gym.core.limits import ACTION_COMMANDS
 from netarena_gym.envs.routing.repair import addition, repair
 from netarena_gym.envs.routing.task import Edit, RoutingTask
-from netarena_gym.netlab.addresses import covers
-from netarena_gym.netlab.firewall import FirewallRule
-from netarena_gym.netlab.flows import Flow
-from netarena_gym.netlab.prediction import Prediction
-from netarena_gym.netlab.settings import SHOW_LINKS
+from netarena_gym.netmodel.addresses import covers
+from netarena_gym.netmodel.firewall import FirewallRule
+from netarena_gym.netmodel.flows import Flow
+from netarena_gym.netmodel.settings import SHOW_LINKS
+from netarena_gym.netmodel.simulator import Prediction
 from netarena_gym.routed.cabling import OUTSIDE
 from netarena_gym.routed.excuses import Stage
 from netarena_gym.routed.intents import Directory

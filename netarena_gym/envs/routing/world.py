@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from netarena_gym.core.world import Verdict
 from netarena_gym.envs.routing.task import RoutingTask
-from netarena_gym.netlab.flows import Flow
+from netarena_gym.netmodel.flows import Flow
 from netarena_gym.routed.excuses import Excuses, Holds, Stage
 from netarena_gym.routed.world import RoutedWorld
 

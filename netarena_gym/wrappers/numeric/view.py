@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from netarena_gym.netlab.addresses import ANYWHERE, covers, span
-from netarena_gym.netlab.settings import SHOW_LINKS
+from netarena_gym.netmodel.addresses import ANYWHERE, covers, span
+from netarena_gym.netmodel.settings import SHOW_LINKS
 from netarena_gym.wrappers.numeric.reading import Interface
 
 ADDRESSES, ROUTES = "ip -br addr", "ip route"

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from netarena_gym.core.kinds import kind_name
 from netarena_gym.envs.buildout.site import Site
-from netarena_gym.netlab.topology import Port, Segment
+from netarena_gym.netmodel.topology import Port, Segment
 
 FILTERS = ("iptables -S", "nft -a list ruleset inet", "ip rule")
 NAT = ("iptables -t nat -S", "iptables -S")

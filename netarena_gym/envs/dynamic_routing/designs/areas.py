@@ -21,7 +21,7 @@ from netarena_gym.envs.dynamic_routing.statements import (
     Stub,
 )
 from netarena_gym.envs.dynamic_routing.wiring import End
-from netarena_gym.netlab.settings import Mtu
+from netarena_gym.netmodel.settings import Mtu
 
 JUMBO = 9000
 _EXTERNAL = "EXTERNAL"

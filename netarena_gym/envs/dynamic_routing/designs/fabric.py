@@ -13,7 +13,7 @@ from netarena_gym.envs.dynamic_routing.statements import (
     PrefixEntry,
 )
 from netarena_gym.envs.dynamic_routing.wiring import End
-from netarena_gym.netlab.addresses import offset
+from netarena_gym.netmodel.addresses import offset
 
 FILTER_NAMES = ("RETIRED", "QUARANTINE", "LEGACY", "BLOCKED", "LAB")
 FILTER_SEQUENCE = 5

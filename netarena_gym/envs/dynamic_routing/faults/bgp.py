@@ -16,7 +16,7 @@ from netarena_gym.envs.dynamic_routing.statements import (
     PrefixEntry,
     Shutdown,
 )
-from netarena_gym.netlab.addresses import offset, size, subnet_of
+from netarena_gym.netmodel.addresses import offset, size, subnet_of
 
 
 class BgpWrongRemoteAs(Fault):

@@ -13,7 +13,7 @@ from netarena_gym.envs.dynamic_routing.statements import (
     RouterId,
     Stub,
 )
-from netarena_gym.netlab.settings import Mtu
+from netarena_gym.netmodel.settings import Mtu
 
 
 class OspfWrongArea(Fault):

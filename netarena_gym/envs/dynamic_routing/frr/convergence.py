@@ -10,10 +10,10 @@ import time
 from collections.abc import Iterator, Mapping
 
 from netarena_gym.core.errors import EmulatorError
+from netarena_gym.emulator.delivery import DeliveryBarrier
 from netarena_gym.envs.dynamic_routing.frr import connections
 from netarena_gym.envs.dynamic_routing.frr.clock import Clock
 from netarena_gym.envs.dynamic_routing.frr.router import Picture, Router
-from netarena_gym.netlab.delivery import DeliveryBarrier
 from netarena_gym.sandbox.daemon import Daemon
 
 _SHORTEST_TICK, _LONGEST_TICK = 0.5, 10.0

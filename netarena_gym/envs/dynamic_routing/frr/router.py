@@ -9,10 +9,10 @@ import socket
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from netarena_gym.emulator.namespace import Namespace, write_sysctls
+from netarena_gym.emulator.service import CAPABILITIES
 from netarena_gym.envs.dynamic_routing.frr.clock import Clock
 from netarena_gym.envs.dynamic_routing.frr.paths import ACCOUNTS, DAEMONS
-from netarena_gym.netlab.namespace import Namespace, write_sysctls
-from netarena_gym.netlab.service import CAPABILITIES
 from netarena_gym.sandbox.daemon import Daemon
 from netarena_gym.sandbox.root import HOMES
 

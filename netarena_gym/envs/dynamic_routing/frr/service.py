@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from netarena_gym.core.errors import EmulatorError
+from netarena_gym.emulator.netlink import read_route
+from netarena_gym.emulator.probe import room_in_the_arp_table
+from netarena_gym.emulator.service import LabService
 from netarena_gym.envs.dynamic_routing.frr.clock import Clock
 from netarena_gym.envs.dynamic_routing.frr.convergence import Routers
 from netarena_gym.envs.dynamic_routing.frr.router import Router
 from netarena_gym.envs.dynamic_routing.frr.watch import RouterWatch
-from netarena_gym.netlab.netlink import read_route
-from netarena_gym.netlab.probe import room_in_the_arp_table
-from netarena_gym.netlab.service import LabService
 from netarena_gym.sandbox import linux
 from netarena_gym.sandbox.root import HOMES
 

@@ -5,9 +5,9 @@ import os
 import socket
 from collections.abc import Callable
 
+from netarena_gym.emulator.changes import Change, Subject, classify, payload
+from netarena_gym.emulator.watch import ChangeWatch
 from netarena_gym.envs.dynamic_routing.frr.lines import LONGEST_DELAY, Line, kind_of, postpones_changes
-from netarena_gym.netlab.changes import Change, Subject, classify, payload
-from netarena_gym.netlab.watch import ChangeWatch
 from netarena_gym.sandbox import linux
 from netarena_gym.sandbox.seccomp import Call
 from netarena_gym.sandbox.supervisor import RefusedError

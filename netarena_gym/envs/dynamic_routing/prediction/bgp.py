@@ -20,7 +20,7 @@ from netarena_gym.envs.dynamic_routing.statements import (
     Shutdown,
 )
 from netarena_gym.envs.dynamic_routing.wiring import Wiring
-from netarena_gym.netlab.addresses import span
+from netarena_gym.netmodel.addresses import span
 
 _USUAL_PREFERENCE = 100
 _MOST_UPDATES_FOR_EACH_ROUTER = 50

@@ -21,8 +21,8 @@ from netarena_gym.envs.dynamic_routing.statements import (
     Stub,
 )
 from netarena_gym.envs.dynamic_routing.wiring import End, Wiring
-from netarena_gym.netlab.addresses import ANYWHERE
-from netarena_gym.netlab.settings import STANDARD_MTU, Mtu
+from netarena_gym.netmodel.addresses import ANYWHERE
+from netarena_gym.netmodel.settings import STANDARD_MTU, Mtu
 
 BACKBONE = 0
 USUAL_HELLO, USUAL_COST = 10, 10

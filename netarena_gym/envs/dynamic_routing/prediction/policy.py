@@ -2,7 +2,7 @@
 
 from netarena_gym.envs.dynamic_routing.configuration import Configuration
 from netarena_gym.envs.dynamic_routing.statements import CommunityList, MapEntry, PrefixEntry
-from netarena_gym.netlab.addresses import covers, span
+from netarena_gym.netmodel.addresses import covers, span
 
 
 def permitting_entry(router: Configuration, route_map: str, prefix: str, community: str | None) -> MapEntry | None:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from netarena_gym.netlab.addresses import covers, span
+from netarena_gym.netmodel.addresses import covers, span
 
 CONNECTED = ""
 

@@ -5,9 +5,9 @@ import time
 from collections.abc import Mapping, Sequence
 
 from netarena_gym.core.errors import EmulatorError
-from netarena_gym.netlab.namespace import Namespace, write_sysctls
-from netarena_gym.netlab.netlink import LinkEnd
-from netarena_gym.netlab.nftables import Nftables
+from netarena_gym.emulator.namespace import Namespace, write_sysctls
+from netarena_gym.emulator.netlink import LinkEnd
+from netarena_gym.emulator.nftables import Nftables
 
 OUTSIDE = "outside"
 

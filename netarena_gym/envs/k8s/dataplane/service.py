@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from netarena_gym.core.errors import EmulatorError
+from netarena_gym.emulator.namespace import Namespace
 from netarena_gym.envs.k8s.dataplane.pods import PodNetwork
 from netarena_gym.envs.k8s.dataplane.traffic import Attempt, Endpoint, Traffic
-from netarena_gym.netlab.namespace import Namespace
 from netarena_gym.sandbox.jail import Limits
 from netarena_gym.sandbox.seccomp import Call
 from netarena_gym.sandbox.shell import Shell

@@ -9,8 +9,8 @@ import struct
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from netarena_gym.emulator.delivery import DeliveryBarrier, on_one_cpu
 from netarena_gym.envs.k8s.dataplane.pods import PodNetwork
-from netarena_gym.netlab.delivery import DeliveryBarrier, on_one_cpu
 
 BLOCKED, HALF_OPEN = "blocked", "seen, but not answered"
 

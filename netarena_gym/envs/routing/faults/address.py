@@ -2,7 +2,7 @@
 
 from netarena_gym.envs.routing.faults.base import Fault
 from netarena_gym.envs.routing.site import Site, Spot
-from netarena_gym.netlab.addresses import offset, shared_bits, size, span, subnet_of
+from netarena_gym.netmodel.addresses import offset, shared_bits, size, span, subnet_of
 from netarena_gym.routed.drawing import DoesNotApplyError
 
 

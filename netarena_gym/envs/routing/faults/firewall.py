@@ -3,8 +3,8 @@
 from netarena_gym.envs.routing.faults.base import Fault
 from netarena_gym.envs.routing.faults.traffic import some_addresses
 from netarena_gym.envs.routing.site import Site, Spot
-from netarena_gym.netlab.addresses import ANYWHERE
-from netarena_gym.netlab.firewall import ChainPolicy, FirewallRule
+from netarena_gym.netmodel.addresses import ANYWHERE
+from netarena_gym.netmodel.firewall import ChainPolicy, FirewallRule
 from netarena_gym.routed.blueprint import POSITION_STEP
 
 

@@ -2,7 +2,7 @@
 
 from netarena_gym.envs.routing.faults.base import Fault
 from netarena_gym.envs.routing.site import Site
-from netarena_gym.netlab.settings import LinkDown, Mtu
+from netarena_gym.netmodel.settings import LinkDown, Mtu
 
 _SMALL_MTUS = (576, 1000, 1200, 1280, 1400)
 

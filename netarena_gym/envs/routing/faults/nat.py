@@ -2,7 +2,7 @@
 
 from netarena_gym.envs.routing.faults.base import Fault
 from netarena_gym.envs.routing.site import Site
-from netarena_gym.netlab.firewall import FirewallRule
+from netarena_gym.netmodel.firewall import FirewallRule
 
 
 class MasqueradeMissing(Fault):

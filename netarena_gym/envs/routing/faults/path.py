@@ -2,8 +2,8 @@
 
 from netarena_gym.envs.routing.faults.base import Fault
 from netarena_gym.envs.routing.site import Site, Spot
-from netarena_gym.netlab.addresses import ANYWHERE
-from netarena_gym.netlab.settings import MAIN_TABLE, Route, StaticArp
+from netarena_gym.netmodel.addresses import ANYWHERE
+from netarena_gym.netmodel.settings import MAIN_TABLE, Route, StaticArp
 from netarena_gym.routed.oddities import POLICY_TABLES
 
 

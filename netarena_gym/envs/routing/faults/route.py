@@ -2,8 +2,8 @@
 
 from netarena_gym.envs.routing.faults.base import Fault
 from netarena_gym.envs.routing.site import Site
-from netarena_gym.netlab.addresses import ANYWHERE
-from netarena_gym.netlab.settings import Route
+from netarena_gym.netmodel.addresses import ANYWHERE
+from netarena_gym.netmodel.settings import Route
 
 
 class RouteWrongInterface(Fault):

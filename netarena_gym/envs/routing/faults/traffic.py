@@ -4,7 +4,7 @@ from typing import Any
 
 from netarena_gym.envs.routing.faults.base import Fault
 from netarena_gym.envs.routing.site import Site, Spot
-from netarena_gym.netlab.settings import Qdisc
+from netarena_gym.netmodel.settings import Qdisc
 
 
 def some_addresses(site: Site, spot: Spot) -> dict[str, Any]:

@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from netarena_gym.netlab.addresses import ANYWHERE
-from netarena_gym.netlab.settings import BaseSetting
-from netarena_gym.netlab.topology import Cidr, Ip, Name
+from netarena_gym.netmodel.addresses import ANYWHERE
+from netarena_gym.netmodel.settings import BaseSetting
+from netarena_gym.netmodel.topology import Cidr, Ip, Name
 
 Chain = Literal["INPUT", "FORWARD", "OUTPUT", "PREROUTING", "POSTROUTING"]
 Protocol = Literal["icmp", "tcp", "udp"]

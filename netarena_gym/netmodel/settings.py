@@ -5,8 +5,8 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field
 
 from netarena_gym.core.task import Frozen
-from netarena_gym.netlab.addresses import ANYWHERE, subnet_of
-from netarena_gym.netlab.topology import Cidr, Ip, Mac, Name
+from netarena_gym.netmodel.addresses import ANYWHERE, subnet_of
+from netarena_gym.netmodel.topology import Cidr, Ip, Mac, Name
 
 MAIN_TABLE = 254
 STANDARD_MTU = 1500

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from netarena_gym.core.world import Budget
-from netarena_gym.netlab.configuration import Configuration, Setting
-from netarena_gym.netlab.firewall import iptables_script, nft_script, rules_in_order
-from netarena_gym.netlab.flows import Flow
-from netarena_gym.netlab.settings import PolicyRule
-from netarena_gym.netlab.topology import Segment
+from netarena_gym.netmodel.configuration import Configuration, Setting
+from netarena_gym.netmodel.firewall import iptables_script, nft_script, rules_in_order
+from netarena_gym.netmodel.flows import Flow
+from netarena_gym.netmodel.settings import PolicyRule
+from netarena_gym.netmodel.topology import Segment
 from netarena_gym.sandbox.host import find_programs, require_linux
 from netarena_gym.sandbox.toolbox import LAUNCHERS, TEXT_TOOLS, shell_root
 from netarena_gym.sandbox.worker import Worker
@@ -54,7 +54,7 @@ def _routes_by_interface(setting: Setting) -> bool:
 
 
 class Lab:
-    service: ClassVar[str] = "netarena_gym.netlab.service:LabService"
+    service: ClassVar[str] = "netarena_gym.emulator.service:LabService"
     files: ClassVar[Mapping[str, str]] = _FILES
 
     def __init__(self, packages: Mapping[str, str] | None = None, mounts: Mapping[str, str] | None = None) -> None:

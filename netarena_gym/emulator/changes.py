@@ -7,7 +7,7 @@ import struct
 from enum import Enum, auto
 from typing import NamedTuple
 
-from netarena_gym.netlab import netlink
+from netarena_gym.emulator import netlink
 from netarena_gym.sandbox import linux
 from netarena_gym.sandbox.seccomp import Call
 from netarena_gym.sandbox.supervisor import RefusedError

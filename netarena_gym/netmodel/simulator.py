@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from netarena_gym.netlab.addresses import ANYWHERE, covers, span, subnet_of
-from netarena_gym.netlab.configuration import Configuration, Setting
-from netarena_gym.netlab.firewall import ChainPolicy, FirewallRule, rules_in_order
-from netarena_gym.netlab.flows import Flow
-from netarena_gym.netlab.settings import (
+from netarena_gym.netmodel.addresses import ANYWHERE, covers, span, subnet_of
+from netarena_gym.netmodel.configuration import Configuration, Setting
+from netarena_gym.netmodel.firewall import ChainPolicy, FirewallRule, rules_in_order
+from netarena_gym.netmodel.flows import Flow
+from netarena_gym.netmodel.settings import (
     MAIN_TABLE,
     STANDARD_MTU,
     Address,
@@ -25,7 +25,7 @@ from netarena_gym.netlab.settings import (
     StaticArp,
     Sysctl,
 )
-from netarena_gym.netlab.topology import Port, Segment
+from netarena_gym.netmodel.topology import Port, Segment
 
 _TTL = 64
 _SOME_OTHER_PORT = 65535

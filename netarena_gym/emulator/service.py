@@ -4,16 +4,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from netarena_gym.core.errors import SetupError
-from netarena_gym.netlab.changes import Subject
-from netarena_gym.netlab.delivery import DeliveryBarrier
-from netarena_gym.netlab.flows import Flow
-from netarena_gym.netlab.namespace import Namespace, Spares
-from netarena_gym.netlab.network import Network
-from netarena_gym.netlab.packets import Packets
-from netarena_gym.netlab.probe import Probe
-from netarena_gym.netlab.ruleset import list_rules
-from netarena_gym.netlab.scope import Scope
-from netarena_gym.netlab.watch import ChangeWatch
+from netarena_gym.emulator.changes import Subject
+from netarena_gym.emulator.delivery import DeliveryBarrier
+from netarena_gym.emulator.namespace import Namespace, Spares
+from netarena_gym.emulator.network import Network
+from netarena_gym.emulator.packets import Packets
+from netarena_gym.emulator.probe import Probe
+from netarena_gym.emulator.ruleset import list_rules
+from netarena_gym.emulator.scope import Scope
+from netarena_gym.emulator.watch import ChangeWatch
+from netarena_gym.netmodel.flows import Flow
 from netarena_gym.sandbox import linux
 from netarena_gym.sandbox.jail import Limits
 from netarena_gym.sandbox.shell import Shell

@@ -8,10 +8,10 @@ import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from netarena_gym.netlab.configure import IptablesLoad, apply_settings
-from netarena_gym.netlab.namespace import Namespace, write_sysctls
-from netarena_gym.netlab.netlink import LinkEnd
-from netarena_gym.netlab.nftables import Nftables
+from netarena_gym.emulator.configure import IptablesLoad, apply_settings
+from netarena_gym.emulator.namespace import Namespace, write_sysctls
+from netarena_gym.emulator.netlink import LinkEnd
+from netarena_gym.emulator.nftables import Nftables
 
 # Mininet imports distutils, which Python 3.12 dropped, only to read Open vSwitch's version.
 sys.modules["distutils"] = sys.modules["distutils.version"] = types.ModuleType("distutils")

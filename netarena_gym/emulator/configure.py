@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from netarena_gym.core.errors import EmulatorError
-from netarena_gym.netlab.namespace import Namespace, write_sysctls
+from netarena_gym.emulator.namespace import Namespace, write_sysctls
 
 # Routes need their addresses, and ip_forward overwrites each interface's own switch.
 _ORDER = ("mtu", "down", "address", "route", "rule", "arp", "qdisc", "sysctl")

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 
 from netarena_gym.core.errors import EmulatorError
-from netarena_gym.netlab.netlink import Netlink
+from netarena_gym.emulator.netlink import Netlink
 from netarena_gym.sandbox import linux
 
 LOOPBACK = 1

@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Callable
 
-from netarena_gym.netlab.changes import Change, Subject, classify
+from netarena_gym.emulator.changes import Change, Subject, classify
 from netarena_gym.sandbox.seccomp import Call
 from netarena_gym.sandbox.supervisor import HaltError, RefusedError, Supervisor
 

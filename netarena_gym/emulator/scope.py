@@ -9,7 +9,7 @@ is a policy rule or NAT that it did not set up itself.
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from netarena_gym.netlab.flows import Flow
+from netarena_gym.netmodel.flows import Flow
 
 
 class Scope:

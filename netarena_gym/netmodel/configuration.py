@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from netarena_gym.netlab.firewall import ChainPolicy, FirewallRule
-from netarena_gym.netlab.settings import Address, LinkDown, Mtu, PolicyRule, Qdisc, Route, StaticArp, Sysctl
+from netarena_gym.netmodel.firewall import ChainPolicy, FirewallRule
+from netarena_gym.netmodel.settings import Address, LinkDown, Mtu, PolicyRule, Qdisc, Route, StaticArp, Sysctl
 
 Setting = Annotated[
     Address | LinkDown | Mtu | Qdisc | StaticArp | Route | PolicyRule | Sysctl | ChainPolicy | FirewallRule,

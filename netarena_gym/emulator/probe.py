@@ -7,14 +7,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from netarena_gym.core.errors import EmulatorError
-from netarena_gym.netlab import packets
-from netarena_gym.netlab.delivery import DeliveryBarrier, on_one_cpu
-from netarena_gym.netlab.exchanges import Datagrams, Pings, Streams, Wires
-from netarena_gym.netlab.flows import Flow
-from netarena_gym.netlab.netlink import Netlink
-from netarena_gym.netlab.network import Network
-from netarena_gym.netlab.ruleset import suspicions
-from netarena_gym.netlab.scope import Scope
+from netarena_gym.emulator import packets
+from netarena_gym.emulator.delivery import DeliveryBarrier, on_one_cpu
+from netarena_gym.emulator.exchanges import Datagrams, Pings, Streams, Wires
+from netarena_gym.emulator.netlink import Netlink
+from netarena_gym.emulator.network import Network
+from netarena_gym.emulator.ruleset import suspicions
+from netarena_gym.emulator.scope import Scope
+from netarena_gym.netmodel.flows import Flow
 
 _QUEUE_PATIENCE_SECONDS = 0.5
 _MOST_FLUSHES = 4

@@ -13,9 +13,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from netarena_gym.netlab.flows import Flow
-from netarena_gym.netlab.namespace import Namespace, write_sysctls
-from netarena_gym.netlab.packets import TOKEN_BYTES, Packets
+from netarena_gym.emulator.namespace import Namespace, write_sysctls
+from netarena_gym.emulator.packets import TOKEN_BYTES, Packets
+from netarena_gym.netmodel.flows import Flow
 
 _IP_MTU_DISCOVER, _IP_PMTUDISC_PROBE, _IP_FREEBIND = 10, 3, 15
 _ECHO_REPLY, _ECHO_REQUEST = 0, 8

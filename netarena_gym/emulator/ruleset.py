@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from netarena_gym.netlab.namespace import Namespace
+from netarena_gym.emulator.namespace import Namespace
 
 _PORTS = re.compile(r"\b([sd])port ([^a-z]*)")
 _DESTINATION = re.compile(r"daddr ([\d.]+) ")

@@ -1,0 +1,1 @@
+"""Networks as pure data: addresses, topology, settings, flows, and a simulator of what Linux does with them."""
