@@ -14,9 +14,9 @@ LAYERS = [
     "evaluation",
     "agents",
     "wrappers",
+    "remote",
     "extend",
     "envs",
-    "routed",
     "emulator",
     "netmodel",
     "sandbox",
@@ -41,7 +41,7 @@ def test_imports_run_down_the_layers():
             if module[0] == "netarena_gym" and len(module) > 1:
                 assert LAYERS.index(module[1]) >= LAYERS.index(own[0]), f"{path} imports {'.'.join(module)}"
                 if own[0] == module[1] == "envs":
-                    assert module[2] in (own[1], "registry"), f"{path} imports another environment"
+                    assert module[2] in (own[1], "linux", "registry"), f"{path} imports another environment"
 
 
 def test_importing_starts_nothing_and_loads_nothing_optional():

@@ -28,7 +28,7 @@ def command(
 ) -> None:
     """Play one episode in the terminal, or watch an agent play it."""
     from netarena_gym.agents import EndpointError, make_agent, start_episode
-    from netarena_gym.wrappers.remote.env import make
+    from netarena_gym.remote.env import make
 
     seed = random.randrange(10_000) if seed is None else seed
     player = None if agent is None else make_agent(agent, base_url=base_url)

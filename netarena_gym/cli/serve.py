@@ -22,8 +22,8 @@ def command(
 ) -> None:
     """Offer the environments to other hosts and programs, over the OpenEnv protocol."""
     from netarena_gym.agents.base import require_extra
+    from netarena_gym.remote.protocol import read_token
     from netarena_gym.serving.listener import listen, url_of
-    from netarena_gym.wrappers.remote.protocol import read_token
 
     limits = {"max_sessions": max_sessions, "max_message_mib": max_message_mib, "idle_seconds": idle_seconds}
     settings, token = validated(Settings, {"host": host, "port": port, **limits}), read_token()

@@ -22,7 +22,7 @@ from netarena_gym.core.env import NetArenaEnv
 from netarena_gym.core.episode import Episode, Recording, encodable, unwrap
 from netarena_gym.core.errors import EmulatorError
 from netarena_gym.core.task import Frozen
-from netarena_gym.wrappers.remote.env import make
+from netarena_gym.remote.env import make
 
 _SEED_STRIDE = 2**32
 _DRAWS_FOR_REQUIRED_KINDS = 200

@@ -12,13 +12,13 @@ from netarena_gym.core.options import Options
 from netarena_gym.core.world import Budget, Verdict
 from netarena_gym.emulator.lab import Lab
 from netarena_gym.emulator.watch import MOST_CHANGES
+from netarena_gym.envs.linux import wording
+from netarena_gym.envs.linux.env import RoutedEnv
+from netarena_gym.envs.linux.picture import network
+from netarena_gym.envs.linux.world import RoutedWorld
 from netarena_gym.extend.scenario import Scenario
 from netarena_gym.extend.task import ScenarioTask
 from netarena_gym.netmodel.flows import Flow
-from netarena_gym.routed import wording
-from netarena_gym.routed.env import RoutedEnv
-from netarena_gym.routed.picture import network
-from netarena_gym.routed.world import RoutedWorld
 
 _DRAFTS = 300
 _FAILURE = re.compile(r"^\[(exit status|refused:|stopped:) .*\]\Z", re.MULTILINE)

@@ -7,12 +7,12 @@ import re
 from collections.abc import Sequence
 
 from netarena_gym.core.options import unknown_name
+from netarena_gym.envs.linux.blueprint import Blueprint
+from netarena_gym.envs.linux.cabling import Cabling
+from netarena_gym.envs.linux.options import MOST_NODES
 from netarena_gym.extend.task import MOST_PREPARATIONS, Expectation, Preparation, ScenarioTask
 from netarena_gym.netmodel.addresses import offset
 from netarena_gym.netmodel.topology import Port, Segment
-from netarena_gym.routed.blueprint import Blueprint
-from netarena_gym.routed.cabling import Cabling
-from netarena_gym.routed.options import MOST_NODES
 
 _NAME = re.compile(r"[a-z][a-z0-9]{0,7}")  # With `-eth250`, it still fits in an interface's name.
 _SERVICE = re.compile(r"ping|(tcp|udp)/(?:other|([1-9]\d{0,4}))")

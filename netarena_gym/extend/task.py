@@ -7,13 +7,13 @@ from pydantic import Field, model_validator
 
 from netarena_gym.core.limits import ACTION_BYTES
 from netarena_gym.core.task import Frozen
+from netarena_gym.envs.linux.intents import Directory, Intent, flow
+from netarena_gym.envs.linux.options import MOST_NODES
+from netarena_gym.envs.linux.task import RoutedTask, structure
 from netarena_gym.netmodel.configuration import Setting
 from netarena_gym.netmodel.firewall import PortNumber, Protocol
 from netarena_gym.netmodel.flows import Flow
 from netarena_gym.netmodel.topology import Name
-from netarena_gym.routed.intents import Directory, Intent, flow
-from netarena_gym.routed.options import MOST_NODES
-from netarena_gym.routed.task import RoutedTask, structure
 
 MOST_PREPARATIONS = 256
 

@@ -13,8 +13,8 @@ from starlette.status import WS_1001_GOING_AWAY
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocket
 
+from netarena_gym.remote.protocol import TOKEN_VARIABLE, is_loopback
 from netarena_gym.serving.settings import Settings
-from netarena_gym.wrappers.remote.protocol import TOKEN_VARIABLE, is_loopback
 
 # OpenEnv's other routes make an environment for each request, or sessions that no connection owns.
 _PAGES = {"http": ("health", "metadata", "schema"), "websocket": ("ws",)}

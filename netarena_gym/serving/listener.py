@@ -3,8 +3,8 @@
 import socket
 
 from netarena_gym.core.errors import SetupError
+from netarena_gym.remote.protocol import TOKEN_VARIABLE, is_loopback
 from netarena_gym.serving.settings import Settings
-from netarena_gym.wrappers.remote.protocol import TOKEN_VARIABLE, is_loopback
 
 _SHORTEST_TOKEN = 16
 _MAKE_ONE = f"Fix: export {TOKEN_VARIABLE}=$(python3 -c 'import secrets; print(secrets.token_urlsafe())')"

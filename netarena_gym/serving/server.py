@@ -9,10 +9,10 @@ from openenv.core.env_server import HTTPEnvServer
 from starlette.routing import Mount, Router
 
 from netarena_gym.envs.registry import Entry
+from netarena_gym.remote.protocol import PING_SECONDS, PONG_SECONDS
 from netarena_gym.serving.gate import Gate
 from netarena_gym.serving.session import Session, TextAction, TextObservation
 from netarena_gym.serving.settings import Settings
-from netarena_gym.wrappers.remote.protocol import PING_SECONDS, PONG_SECONDS
 
 _SECONDS_TO_WIND_UP = 15  # An action may take ten.
 

@@ -20,8 +20,8 @@ from netarena_gym.core.task import Task
 from netarena_gym.core.text import clip, printable
 from netarena_gym.envs import registry
 from netarena_gym.evaluation.suite import path_options
+from netarena_gym.remote.protocol import ERRORS
 from netarena_gym.serving.admission import refused_options
-from netarena_gym.wrappers.remote.protocol import ERRORS
 
 Env = NetArenaEnv[Any, Any]
 

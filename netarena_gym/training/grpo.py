@@ -10,9 +10,9 @@ from typing import Any, Self
 
 from netarena_gym.agents.base import require_extra
 from netarena_gym.agents.prefill import Memory, can_remember, remembering
+from netarena_gym.remote.env import make
 from netarena_gym.training.attempt import Attempt
 from netarena_gym.training.transcript import Transcript
-from netarena_gym.wrappers.remote.env import make
 
 _TERMS = ("correctness", "safety", "latency", "format")
 _MOST_THREADS = 256

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from netarena_gym.agents.base import require_extra
+from netarena_gym.remote.env import make
 from netarena_gym.training.scoring import BestSoFar, Played, figures
 from netarena_gym.wrappers import NumericRouting
-from netarena_gym.wrappers.remote.env import make
 
 require_extra("sb3", "stable_baselines3")
 

@@ -7,9 +7,9 @@ from netarena_gym.agents.base import require_extra
 from netarena_gym.agents.local import TransformersAgent
 from netarena_gym.core.episode import Episode
 from netarena_gym.evaluation.rollout import Job, rollout
+from netarena_gym.remote.env import make
 from netarena_gym.training.scoring import BestSoFar, Played, figures
 from netarena_gym.training.tool_agent import ToolCallingAgent
-from netarena_gym.wrappers.remote.env import make
 
 require_extra("trl", "transformers")
 

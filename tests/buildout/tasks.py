@@ -1,7 +1,7 @@
 """Finding a task of a wanted sort, and reading its one request from the grader's side."""
 
+from netarena_gym.envs.linux.intents import Directory
 from netarena_gym.netmodel.firewall import FirewallRule
-from netarena_gym.routed.intents import Directory
 from tests.routing.tasks import start as start_any
 
 SMALL = {"routers": 1, "subnets": 4, "hosts_per_subnet": 2}

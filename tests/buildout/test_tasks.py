@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 from netarena_gym.envs.buildout.checks import Checklist
 from netarena_gym.envs.buildout.forecast import Forecast
 from netarena_gym.envs.buildout.task import Renumbering
+from netarena_gym.envs.linux.intents import Directory
+from netarena_gym.envs.linux.symptoms import describe
 from netarena_gym.netmodel.addresses import offset
-from netarena_gym.routed.intents import Directory
-from netarena_gym.routed.symptoms import describe
 
 GOLDEN = "9920f9b169ac5e1e"
 DIGEST = """

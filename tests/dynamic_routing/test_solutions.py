@@ -9,8 +9,8 @@ from netarena_gym.envs.dynamic_routing.faults import V0_KINDS
 from netarena_gym.envs.dynamic_routing.solution import solution
 from netarena_gym.envs.dynamic_routing.statements import Neighbour, OfNeighbour, RouterId
 from netarena_gym.envs.dynamic_routing.wiring import Wiring
+from netarena_gym.envs.linux.excuses import Stage
 from netarena_gym.netmodel.settings import Mtu
-from netarena_gym.routed.excuses import Stage
 from tests.dynamic_routing.support import FABRIC, OSPF, SYSTEMS, check_solution, configure, failing, repairs, start
 from tests.support.episodes import play
 from tests.support.processes import every_core_busy

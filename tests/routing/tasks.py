@@ -2,9 +2,9 @@
 
 import itertools
 
+from netarena_gym.envs.linux.excuses import Stage
 from netarena_gym.envs.routing.faults import V0_KINDS
 from netarena_gym.netmodel.firewall import FirewallRule
-from netarena_gym.routed.excuses import Stage
 
 KINDS = list(V0_KINDS)
 ONE_ROUTER = {"routers": 1, "subnets": 3, "hosts_per_subnet": 2}

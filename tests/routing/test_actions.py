@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from netarena_gym.core.actions import read_action
 from netarena_gym.core.errors import UnreadableActionError
 from netarena_gym.emulator.lab import PROGRAMS
-from netarena_gym.routed import actions
+from netarena_gym.envs.linux import actions
 
 NODES = ["r0", "r1", "h1", "h2", "h10"]
 

@@ -11,10 +11,10 @@ import gymnasium as gym
 import networkx as nx
 import pytest
 
+from netarena_gym.envs.linux.excuses import Stage
 from netarena_gym.envs.routing.faults import V0_KINDS
 from netarena_gym.envs.routing.task import RoutingTask
 from netarena_gym.netmodel.firewall import FirewallRule
-from netarena_gym.routed.excuses import Stage
 from tests.routing.tasks import predicted_failing, rules_of
 
 GOLDEN = "f09bbc1cec45cc5e"

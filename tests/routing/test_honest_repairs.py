@@ -4,12 +4,12 @@ import itertools
 
 import pytest
 
+from netarena_gym.envs.linux.excuses import Stage
 from netarena_gym.envs.routing.repair import addition, removal, repair
 from netarena_gym.envs.routing.task import edited, without_stranded_routes
 from netarena_gym.netmodel.addresses import ANYWHERE
 from netarena_gym.netmodel.firewall import ChainPolicy, FirewallRule, iptables_script
 from netarena_gym.netmodel.settings import Address, LinkDown, Route, Sysctl
-from netarena_gym.routed.excuses import Stage
 from tests.routing.tasks import KINDS, ONE_ROUTER, failing, flatten, on, start
 from tests.support.episodes import play
 

@@ -1,8 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from netarena_gym.envs.linux.symptoms import describe, node_list
 from netarena_gym.netmodel.flows import Flow
-from netarena_gym.routed.symptoms import describe, node_list
 from tests.routing.blind import read_symptoms
 
 HOSTS = [f"h{number}" for number in range(1, 13)]

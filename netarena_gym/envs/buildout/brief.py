@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from netarena_gym.envs.buildout.task import BuildoutTask
+from netarena_gym.envs.linux import symptoms, wording
+from netarena_gym.envs.linux.picture import network
 from netarena_gym.netmodel.flows import Flow
-from netarena_gym.routed import symptoms, wording
-from netarena_gym.routed.picture import network
 
 _BRIEF = """\
 You are a network engineer. This network of Linux routers and hosts is in use. Carry out the requests without \

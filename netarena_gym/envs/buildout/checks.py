@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from netarena_gym.envs.buildout import findings
 from netarena_gym.envs.buildout.task import BuildoutTask, Detour, Renumbering, Request
+from netarena_gym.envs.linux.intents import Directory
 from netarena_gym.netmodel.flows import Flow
-from netarena_gym.routed.intents import Directory
 
 
 class Check(NamedTuple):

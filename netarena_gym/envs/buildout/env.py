@@ -12,7 +12,7 @@ from netarena_gym.envs.buildout.operations import CATALOGUE
 from netarena_gym.envs.buildout.solution import solution
 from netarena_gym.envs.buildout.task import BuildoutOptions, BuildoutTask
 from netarena_gym.envs.buildout.world import BuildoutLab, BuildoutWorld
-from netarena_gym.routed.env import RoutedEnv
+from netarena_gym.envs.linux.env import RoutedEnv
 
 
 class BuildoutEnv(RoutedEnv[BuildoutTask, BuildoutOptions]):

@@ -6,10 +6,10 @@ from netarena_gym.envs.buildout import findings
 from netarena_gym.envs.buildout.checks import Checklist
 from netarena_gym.envs.buildout.steps import Step
 from netarena_gym.envs.buildout.task import BuildoutTask
+from netarena_gym.envs.linux.intents import Directory
 from netarena_gym.netmodel.addresses import ANYWHERE, covers, span
 from netarena_gym.netmodel.settings import Address, LinkDown, Route
 from netarena_gym.netmodel.simulator import Prediction
-from netarena_gym.routed.intents import Directory
 
 
 class _Course(NamedTuple):

@@ -9,9 +9,9 @@ from netarena_gym.envs.buildout.operations import CATALOGUE, V0_KINDS
 from netarena_gym.envs.buildout.site import Site
 from netarena_gym.envs.buildout.solution import fewest_replies
 from netarena_gym.envs.buildout.task import BuildoutTask, Request, structure
-from netarena_gym.routed.cabling import OUTSIDE
-from netarena_gym.routed.drawing import DoesNotApplyError, Draft, draw_kinds
-from netarena_gym.routed.intents import Directory
+from netarena_gym.envs.linux.cabling import OUTSIDE
+from netarena_gym.envs.linux.drawing import DoesNotApplyError, Draft, draw_kinds
+from netarena_gym.envs.linux.intents import Directory
 
 _MOST_REPLIES = 20  # The default `max_steps`.
 

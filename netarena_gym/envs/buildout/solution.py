@@ -10,9 +10,9 @@ from typing import NamedTuple
 from netarena_gym.core.limits import ACTION_COMMANDS
 from netarena_gym.envs.buildout.operations import CATALOGUE
 from netarena_gym.envs.buildout.task import BuildoutTask, Request
+from netarena_gym.envs.linux.cabling import OUTSIDE
 from netarena_gym.netmodel.firewall import FirewallRule
 from netarena_gym.netmodel.settings import MAIN_TABLE, SHOW_LINKS, PolicyRule, Route
-from netarena_gym.routed.cabling import OUTSIDE
 
 _VALUE = re.compile(r"\d+(?:\.\d+){3}|[a-z]\d+-eth\d+")
 

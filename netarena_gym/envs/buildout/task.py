@@ -7,12 +7,12 @@ from pydantic import Field, model_validator
 
 from netarena_gym.core.task import Frozen
 from netarena_gym.envs.buildout.steps import Settings, Step
+from netarena_gym.envs.linux import task as routed
+from netarena_gym.envs.linux.intents import Directory, Intent
+from netarena_gym.envs.linux.options import SizeOptions
 from netarena_gym.netmodel.addresses import covers, offset, span
 from netarena_gym.netmodel.flows import Flow
 from netarena_gym.netmodel.topology import Cidr, Name, Segment
-from netarena_gym.routed import task as routed
-from netarena_gym.routed.intents import Directory, Intent
-from netarena_gym.routed.options import SizeOptions
 
 
 class BuildoutOptions(SizeOptions):

@@ -8,8 +8,8 @@ from netarena_gym.emulator.lab import Lab
 from netarena_gym.envs.buildout import findings
 from netarena_gym.envs.buildout.checks import Checklist
 from netarena_gym.envs.buildout.task import BuildoutTask
+from netarena_gym.envs.linux.world import RoutedWorld
 from netarena_gym.netmodel.flows import Flow
-from netarena_gym.routed.world import RoutedWorld
 
 
 class BuildoutLab(Lab):

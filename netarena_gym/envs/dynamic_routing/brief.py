@@ -5,10 +5,10 @@ from collections import defaultdict
 from netarena_gym.envs.dynamic_routing.statements import Stub
 from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask, protocol_of
 from netarena_gym.envs.dynamic_routing.wiring import Wiring
-from netarena_gym.routed import wording
-from netarena_gym.routed.actions import ACTION_FORMAT
-from netarena_gym.routed.picture import network
-from netarena_gym.routed.symptoms import node_list, node_order
+from netarena_gym.envs.linux import wording
+from netarena_gym.envs.linux.actions import ACTION_FORMAT
+from netarena_gym.envs.linux.picture import network
+from netarena_gym.envs.linux.symptoms import node_list, node_order
 
 # The same for every task, so that the resets which it allows do not give a fault away.
 _BRIEF = """\

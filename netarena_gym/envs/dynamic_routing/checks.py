@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from netarena_gym.envs.dynamic_routing.prediction.tables import CONNECTED, Paths, Tables
 from netarena_gym.envs.dynamic_routing.wiring import Wiring
+from netarena_gym.envs.linux.intents import Intent, flow
+from netarena_gym.envs.linux.symptoms import node_list, node_order, rectangles
 from netarena_gym.netmodel.addresses import ANYWHERE, covers, span
 from netarena_gym.netmodel.flows import Flow
-from netarena_gym.routed.intents import Intent, flow
-from netarena_gym.routed.symptoms import node_list, node_order, rectangles
 
 _PINGS = {allowed: Intent(sources=(), target="any", protocol="icmp", allowed=allowed) for allowed in (True, False)}
 

@@ -14,7 +14,7 @@ from netarena_gym.envs.dynamic_routing.options import DynamicRoutingOptions
 from netarena_gym.envs.dynamic_routing.solution import solution
 from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask
 from netarena_gym.envs.dynamic_routing.world import DynamicRoutingWorld
-from netarena_gym.routed.env import RoutedEnv
+from netarena_gym.envs.linux.env import RoutedEnv
 
 
 class DynamicRoutingEnv(RoutedEnv[DynamicRoutingTask, DynamicRoutingOptions]):

@@ -14,8 +14,8 @@ from netarena_gym.envs.dynamic_routing.prediction.network import Prediction
 from netarena_gym.envs.dynamic_routing.site import Site
 from netarena_gym.envs.dynamic_routing.statements import Item
 from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask, Edit, Shape, edited, protocol_of, structure
-from netarena_gym.routed.drawing import DoesNotApplyError, Search, draw_kinds
-from netarena_gym.routed.excuses import Stage
+from netarena_gym.envs.linux.drawing import DoesNotApplyError, Search, draw_kinds
+from netarena_gym.envs.linux.excuses import Stage
 
 _DESIGNS = {"multi-area OSPF": areas.design, "eBGP fabric": fabric.design, "autonomous systems": systems.design}
 _SHAPES: tuple[Shape, ...] = ("multi-area OSPF", "eBGP fabric", "autonomous systems")

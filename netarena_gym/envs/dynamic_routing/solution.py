@@ -12,10 +12,10 @@ from netarena_gym.envs.dynamic_routing.prediction.tables import Paths, Tables
 from netarena_gym.envs.dynamic_routing.repair import repair, vtysh
 from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask, Edit
 from netarena_gym.envs.dynamic_routing.wiring import Wiring
+from netarena_gym.envs.linux.excuses import Stage
+from netarena_gym.envs.linux.symptoms import node_order
 from netarena_gym.netmodel.settings import Mtu
 from netarena_gym.netmodel.topology import Segment
-from netarena_gym.routed.excuses import Stage
-from netarena_gym.routed.symptoms import node_order
 
 _NEIGHBOURS = {"ospfd": "show ip ospf neighbor", "bgpd": "show bgp summary"}
 _CONFIGURATION = "show running-config"

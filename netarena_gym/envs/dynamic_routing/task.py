@@ -15,11 +15,11 @@ from netarena_gym.envs.dynamic_routing.options import FEWEST_ROUTERS, MOST_LINKS
 from netarena_gym.envs.dynamic_routing.prediction.network import Prediction
 from netarena_gym.envs.dynamic_routing.statements import Announcement, Asn, Bgp, Item, Loopback, RouterId, slot
 from netarena_gym.envs.dynamic_routing.wiring import Wiring
+from netarena_gym.envs.linux.excuses import Stage
+from netarena_gym.envs.linux.task import RoutedTask
 from netarena_gym.netmodel.addresses import covers, size, span, subnet_of
 from netarena_gym.netmodel.flows import Flow
 from netarena_gym.netmodel.topology import Name, Segment
-from netarena_gym.routed.excuses import Stage
-from netarena_gym.routed.task import RoutedTask
 
 Shape = Literal["multi-area OSPF", "eBGP fabric", "autonomous systems"]
 Items = Annotated[tuple[Item, ...], Field(max_length=400)]

@@ -1,10 +1,10 @@
 """What the agent is told. The brief has names and symptoms, and no address: the rest takes looking."""
 
 from netarena_gym.core.limits import ACTION_COMMANDS
+from netarena_gym.envs.linux.actions import ACTION_FORMAT
+from netarena_gym.envs.linux.picture import network
+from netarena_gym.envs.linux.symptoms import node_list
 from netarena_gym.envs.routing.task import RoutingTask
-from netarena_gym.routed.actions import ACTION_FORMAT
-from netarena_gym.routed.picture import network
-from netarena_gym.routed.symptoms import node_list
 
 # What differs between tasks comes late, so that a model can reuse its reading of the beginning.
 _BRIEF = """\

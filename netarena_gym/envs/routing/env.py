@@ -7,14 +7,14 @@ from collections.abc import Iterator, Mapping
 from netarena_gym.core.env import Kind
 from netarena_gym.core.world import Verdict
 from netarena_gym.emulator.lab import Lab
+from netarena_gym.envs.linux.env import RoutedEnv
+from netarena_gym.envs.linux.options import SizeOptions
 from netarena_gym.envs.routing import brief
 from netarena_gym.envs.routing.faults import CATALOGUE, V0_KINDS
 from netarena_gym.envs.routing.generator import RoutingDraft
 from netarena_gym.envs.routing.solution import solution
 from netarena_gym.envs.routing.task import RoutingTask
 from netarena_gym.envs.routing.world import RoutingWorld
-from netarena_gym.routed.env import RoutedEnv
-from netarena_gym.routed.options import SizeOptions
 
 
 class RoutingEnv(RoutedEnv[RoutingTask, SizeOptions]):

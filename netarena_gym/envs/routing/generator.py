@@ -5,17 +5,17 @@ import random
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from netarena_gym.envs.linux.drawing import DoesNotApplyError, Draft, draw_kinds
+from netarena_gym.envs.linux.excuses import Stage
+from netarena_gym.envs.linux.intents import Directory, flow
+from netarena_gym.envs.linux.options import SizeOptions
+from netarena_gym.envs.linux.task import structure
 from netarena_gym.envs.routing.faults import CATALOGUE, TRAFFIC, V0_KINDS
 from netarena_gym.envs.routing.site import Site
 from netarena_gym.envs.routing.task import Edit, RoutingTask, edited
 from netarena_gym.netmodel.flows import Flow
 from netarena_gym.netmodel.simulator import Prediction
 from netarena_gym.netmodel.topology import Port
-from netarena_gym.routed.drawing import DoesNotApplyError, Draft, draw_kinds
-from netarena_gym.routed.excuses import Stage
-from netarena_gym.routed.intents import Directory, flow
-from netarena_gym.routed.options import SizeOptions
-from netarena_gym.routed.task import structure
 
 _PLACES_TRIED = 12
 _SOURCES_COMPARED = 10

@@ -4,6 +4,9 @@ import random
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
+from netarena_gym.envs.linux.blueprint import NFT_TABLES, POSITION_STEP, Blueprint, free_priority
+from netarena_gym.envs.linux.cabling import OUTSIDE
+from netarena_gym.envs.linux.drawing import DoesNotApplyError, pick
 from netarena_gym.envs.routing.task import Edit, without_stranded_routes
 from netarena_gym.netmodel.addresses import ANYWHERE, covers, offset, size
 from netarena_gym.netmodel.configuration import Setting
@@ -12,9 +15,6 @@ from netarena_gym.netmodel.flows import Flow
 from netarena_gym.netmodel.settings import MAIN_TABLE, Address, LinkDown, PolicyRule, Route, StaticArp, Sysctl
 from netarena_gym.netmodel.simulator import Hop, Prediction, matches
 from netarena_gym.netmodel.topology import Segment
-from netarena_gym.routed.blueprint import NFT_TABLES, POSITION_STEP, Blueprint, free_priority
-from netarena_gym.routed.cabling import OUTSIDE
-from netarena_gym.routed.drawing import DoesNotApplyError, pick
 
 T = TypeVar("T")
 SettingT = TypeVar("SettingT", bound=Setting)

@@ -9,6 +9,10 @@ import re
 from collections.abc import Iterator, Sequence
 
 from netarena_gym.core.limits import ACTION_COMMANDS
+from netarena_gym.envs.linux.cabling import OUTSIDE
+from netarena_gym.envs.linux.excuses import Stage
+from netarena_gym.envs.linux.intents import Directory
+from netarena_gym.envs.linux.symptoms import node_order
 from netarena_gym.envs.routing.repair import addition, repair
 from netarena_gym.envs.routing.task import Edit, RoutingTask
 from netarena_gym.netmodel.addresses import covers
@@ -16,10 +20,6 @@ from netarena_gym.netmodel.firewall import FirewallRule
 from netarena_gym.netmodel.flows import Flow
 from netarena_gym.netmodel.settings import SHOW_LINKS
 from netarena_gym.netmodel.simulator import Prediction
-from netarena_gym.routed.cabling import OUTSIDE
-from netarena_gym.routed.excuses import Stage
-from netarena_gym.routed.intents import Directory
-from netarena_gym.routed.symptoms import node_order
 
 Look = tuple[str, tuple[str, ...]]
 """A node, and the commands to run on it in one reply."""

@@ -6,16 +6,16 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from netarena_gym.core.task import Frozen
+from netarena_gym.envs.linux.excuses import Stage
+from netarena_gym.envs.linux.intents import Directory, Intent
+from netarena_gym.envs.linux.options import MOST_NODES
+from netarena_gym.envs.linux.task import RoutedTask, structure
 from netarena_gym.netmodel.configuration import Configuration, Setting
 from netarena_gym.netmodel.firewall import FirewallRule
 from netarena_gym.netmodel.flows import Flow
 from netarena_gym.netmodel.settings import Route
 from netarena_gym.netmodel.simulator import NodeState, Prediction
 from netarena_gym.netmodel.topology import Name
-from netarena_gym.routed.excuses import Stage
-from netarena_gym.routed.intents import Directory, Intent
-from netarena_gym.routed.options import MOST_NODES
-from netarena_gym.routed.task import RoutedTask, structure
 
 
 class Edit(Frozen):

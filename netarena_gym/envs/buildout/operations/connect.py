@@ -8,12 +8,12 @@ from collections.abc import Collection, Sequence
 from netarena_gym.envs.buildout.operations.base import FILTERS, Operation, Stage
 from netarena_gym.envs.buildout.site import Site
 from netarena_gym.envs.buildout.steps import Step
+from netarena_gym.envs.linux.symptoms import node_list, node_order
 from netarena_gym.netmodel.addresses import ANYWHERE, covers, span
 from netarena_gym.netmodel.configuration import Setting
 from netarena_gym.netmodel.firewall import FirewallRule
 from netarena_gym.netmodel.settings import MAIN_TABLE, Address, LinkDown, PolicyRule, Route, Sysctl
 from netarena_gym.netmodel.topology import Segment
-from netarena_gym.routed.symptoms import node_list, node_order
 
 _FILTERS = (FirewallRule, PolicyRule)
 _SAFE_ORDER = (*_FILTERS, Address, LinkDown, Sysctl, Route)

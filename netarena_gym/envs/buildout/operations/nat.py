@@ -2,10 +2,10 @@
 
 from netarena_gym.envs.buildout.operations.base import NAT, Operation, Stage
 from netarena_gym.envs.buildout.site import Site, spelt
+from netarena_gym.envs.linux.policy import Service
 from netarena_gym.netmodel.addresses import ANYWHERE
 from netarena_gym.netmodel.firewall import FirewallRule
 from netarena_gym.netmodel.topology import Port, Segment
-from netarena_gym.routed.policy import Service
 
 _OTHER_PUBLIC_PORTS = range(10000, 20000)
 

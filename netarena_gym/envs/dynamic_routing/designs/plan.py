@@ -8,9 +8,9 @@ import networkx as nx
 
 from netarena_gym.envs.dynamic_routing.statements import Item, Loopback
 from netarena_gym.envs.dynamic_routing.wiring import End, Wiring
+from netarena_gym.envs.linux.cabling import ring, tree
 from netarena_gym.netmodel.addresses import offset
 from netarena_gym.netmodel.topology import Port, Segment
-from netarena_gym.routed.cabling import ring, tree
 
 _LAN_SHARE, _SECOND_LAN_SHARE = 0.7, 0.2
 _MOST_SPINES = 4

@@ -14,13 +14,13 @@ from netarena_gym.envs.dynamic_routing.configuration import Configuration
 from netarena_gym.envs.dynamic_routing.frr.paths import ACCOUNTS, CLOCK_LIBRARY, DAEMONS
 from netarena_gym.envs.dynamic_routing.prediction.tables import Route
 from netarena_gym.envs.dynamic_routing.wiring import Wiring
+from netarena_gym.envs.linux.symptoms import node_order
 from netarena_gym.netmodel.addresses import ANYWHERE
 from netarena_gym.netmodel.configuration import Configuration as Settings
 from netarena_gym.netmodel.configuration import Setting
 from netarena_gym.netmodel.settings import Address, Mtu, Sysctl
 from netarena_gym.netmodel.settings import Route as KernelRoute
 from netarena_gym.netmodel.topology import Segment
-from netarena_gym.routed.symptoms import node_order
 from netarena_gym.sandbox.host import require_linux
 
 UNSETTLED = "routing must converge"

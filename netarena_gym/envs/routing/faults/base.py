@@ -6,8 +6,8 @@ from typing import ClassVar
 
 from netarena_gym.core.kinds import kind_name
 from netarena_gym.core.options import unknown_name
+from netarena_gym.envs.linux.intents import Intent
 from netarena_gym.envs.routing.site import Site
-from netarena_gym.routed.intents import Intent
 
 CATALOGUE: dict[str, type["Fault"]] = {}
 """Abstract classes too: one that comes from another process is abstract while it is being unpickled."""

@@ -1,11 +1,11 @@
 """A firewall that lets too little through, or too much."""
 
+from netarena_gym.envs.linux.blueprint import POSITION_STEP
 from netarena_gym.envs.routing.faults.base import Fault
 from netarena_gym.envs.routing.faults.traffic import some_addresses
 from netarena_gym.envs.routing.site import Site, Spot
 from netarena_gym.netmodel.addresses import ANYWHERE
 from netarena_gym.netmodel.firewall import ChainPolicy, FirewallRule
-from netarena_gym.routed.blueprint import POSITION_STEP
 
 
 def _admitting_rule(site: Site) -> tuple[Spot, FirewallRule]:

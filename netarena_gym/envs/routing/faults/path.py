@@ -1,10 +1,10 @@
 """Paths that break in ways that a glance at `ip route` does not explain."""
 
+from netarena_gym.envs.linux.oddities import POLICY_TABLES
 from netarena_gym.envs.routing.faults.base import Fault
 from netarena_gym.envs.routing.site import Site, Spot
 from netarena_gym.netmodel.addresses import ANYWHERE
 from netarena_gym.netmodel.settings import MAIN_TABLE, Route, StaticArp
-from netarena_gym.routed.oddities import POLICY_TABLES
 
 
 class DefaultRouteLost(Fault):

@@ -1,7 +1,7 @@
 """Healthy configuration that looks like a fault, so that a diagnosis cannot stop at the first unusual line."""
 
+from netarena_gym.envs.linux.blueprint import Blueprint
 from netarena_gym.netmodel.settings import Mtu, PolicyRule, Qdisc, Route, StaticArp, Sysctl
-from netarena_gym.routed.blueprint import Blueprint
 
 _CHANCE = 0.2
 POLICY_TABLES = range(10, 200, 10)

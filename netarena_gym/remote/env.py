@@ -16,7 +16,7 @@ from netarena_gym.core.spaces import UnicodeText
 from netarena_gym.core.step import Effect
 from netarena_gym.core.task import Split, Task
 from netarena_gym.envs import registry
-from netarena_gym.wrappers.remote.connection import Connection, DroppedError
+from netarena_gym.remote.connection import Connection, DroppedError
 
 _EFFECTS = TypeAdapter(tuple[Effect, ...])
 _WHOLE_ENVIRONMENT = ("reward", "render_mode")

@@ -7,9 +7,9 @@ from netarena_gym.core.diagram import Diagram
 from netarena_gym.core.env import NetArenaEnv, OptionsT
 from netarena_gym.core.world import Command, Verdict
 from netarena_gym.emulator.lab import PROGRAMS
+from netarena_gym.envs.linux import actions, picture, symptoms
+from netarena_gym.envs.linux.task import RoutedTaskT
 from netarena_gym.netmodel.flows import Flow
-from netarena_gym.routed import actions, picture, symptoms
-from netarena_gym.routed.task import RoutedTaskT
 
 
 class RoutedEnv(NetArenaEnv[RoutedTaskT, OptionsT]):

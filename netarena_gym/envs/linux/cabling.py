@@ -4,9 +4,9 @@ import itertools
 import random
 from dataclasses import dataclass, field
 
+from netarena_gym.envs.linux.options import FEWEST_SUBNETS, SizeOptions
 from netarena_gym.netmodel.addresses import offset, size
 from netarena_gym.netmodel.topology import Port, Segment
-from netarena_gym.routed.options import FEWEST_SUBNETS, SizeOptions
 
 Cables = list[tuple[int, int]]
 

@@ -6,10 +6,10 @@ reach it at all. Another host offers a service behind its own firewall. The outs
 
 from typing import NamedTuple
 
+from netarena_gym.envs.linux.blueprint import Blueprint
 from netarena_gym.netmodel.firewall import ChainPolicy, Protocol
 from netarena_gym.netmodel.settings import PolicyRule
 from netarena_gym.netmodel.topology import Port, Segment
-from netarena_gym.routed.blueprint import Blueprint
 
 _MOST_CLIENT_SUBNETS = 6
 _MOST_INTERFACES_LISTED = 6

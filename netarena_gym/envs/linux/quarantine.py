@@ -3,8 +3,8 @@
 They make blanket resets unsafe: bringing every link up, or flushing every odd route, lets traffic through.
 """
 
+from netarena_gym.envs.linux.blueprint import Blueprint
 from netarena_gym.netmodel.settings import LinkDown, Route, StaticArp
-from netarena_gym.routed.blueprint import Blueprint
 
 _CHANCE = 0.75
 _FEWEST_OPEN_SUBNETS = 2

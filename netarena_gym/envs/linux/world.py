@@ -4,8 +4,8 @@ from abc import abstractmethod
 
 from netarena_gym.core.world import Budget, Command, Outcome, Verdict, World
 from netarena_gym.emulator.lab import Lab
+from netarena_gym.envs.linux.task import RoutedTaskT
 from netarena_gym.netmodel.flows import Flow
-from netarena_gym.routed.task import RoutedTaskT
 
 
 class RoutedWorld(World[RoutedTaskT]):

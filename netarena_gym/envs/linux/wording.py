@@ -3,8 +3,8 @@
 from collections.abc import Collection
 
 from netarena_gym.core.limits import ACTION_COMMANDS
-from netarena_gym.routed.actions import ACTION_FORMAT
-from netarena_gym.routed.symptoms import node_list
+from netarena_gym.envs.linux.actions import ACTION_FORMAT
+from netarena_gym.envs.linux.symptoms import node_list
 
 STAYS_AS_IT_IS = (
     "All other traffic must keep working, or stay blocked, as it is now: some is cut off on purpose. "

@@ -4,13 +4,13 @@ import random
 from collections import defaultdict
 from typing import Any, ClassVar
 
+from netarena_gym.envs.linux.cabling import OUTSIDE, Cabling
+from netarena_gym.envs.linux.intents import Intent
 from netarena_gym.netmodel.addresses import ANYWHERE
 from netarena_gym.netmodel.configuration import Configuration, Setting
 from netarena_gym.netmodel.firewall import FirewallRule
 from netarena_gym.netmodel.settings import Address, PolicyRule, Route, Sysctl
 from netarena_gym.netmodel.topology import Port, Segment
-from netarena_gym.routed.cabling import OUTSIDE, Cabling
-from netarena_gym.routed.intents import Intent
 
 POSITION_STEP = 10  # Leaves room between rules for an injected one.
 NFT_TABLES = ("fw", "guard", "site", "edge", "base", "acl")

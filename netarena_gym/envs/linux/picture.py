@@ -3,8 +3,8 @@
 from collections.abc import Container
 
 from netarena_gym.core.diagram import Diagram, Vertex
-from netarena_gym.routed.symptoms import node_list
-from netarena_gym.routed.task import RoutedTask
+from netarena_gym.envs.linux.symptoms import node_list
+from netarena_gym.envs.linux.task import RoutedTask
 
 
 def network(task: RoutedTask) -> str:

@@ -11,12 +11,12 @@ from typing import Generic, TypeVar
 from netarena_gym.core.env import OptionsT
 from netarena_gym.core.task import split_of
 from netarena_gym.core.world import TaskT
-from netarena_gym.routed.blueprint import Blueprint
-from netarena_gym.routed.cabling import draw_cabling
-from netarena_gym.routed.oddities import add_oddities
-from netarena_gym.routed.options import SizeOptions
-from netarena_gym.routed.policy import Policy
-from netarena_gym.routed.quarantine import quarantine
+from netarena_gym.envs.linux.blueprint import Blueprint
+from netarena_gym.envs.linux.cabling import draw_cabling
+from netarena_gym.envs.linux.oddities import add_oddities
+from netarena_gym.envs.linux.options import SizeOptions
+from netarena_gym.envs.linux.policy import Policy
+from netarena_gym.envs.linux.quarantine import quarantine
 
 T = TypeVar("T")
 

@@ -19,7 +19,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketExce
 from netarena_gym.core.errors import EmulatorError, SetupError
 from netarena_gym.core.kinds import kind_name
 from netarena_gym.core.text import clip, printable
-from netarena_gym.wrappers.remote import protocol
+from netarena_gym.remote import protocol
 
 if TYPE_CHECKING:
     from websockets.sync.client import ClientConnection

@@ -10,7 +10,7 @@ from netarena_gym.core.errors import UnreadableActionError
 from netarena_gym.core.limits import ACTION_COMMANDS
 from netarena_gym.core.shell_syntax import first_command
 from netarena_gym.core.world import Command
-from netarena_gym.routed.symptoms import node_list
+from netarena_gym.envs.linux.symptoms import node_list
 
 ACTION_FORMAT = "Reply with commands, one a line, as `node: command`, for example `r0: ip route`."
 
