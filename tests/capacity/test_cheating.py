@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from netarena_gym.envs.capacity.drafts import DEFAULT_KINDS
+from netarena_gym.envs.capacity.generator import DEFAULT_KINDS
 from netarena_gym.envs.capacity.grader import Grader
 from netarena_gym.envs.capacity.messages import Patch
 from netarena_gym.envs.capacity.rules import breaches, breaches_after_edits

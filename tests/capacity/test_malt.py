@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from netarena_gym.envs.capacity.generator import generate
+from netarena_gym.envs.capacity.jupiter import generate
 from netarena_gym.envs.capacity.malt import parse_model, read_model
 from netarena_gym.envs.capacity.textproto import Document, TextError
 from netarena_gym.envs.capacity.topology import Packed

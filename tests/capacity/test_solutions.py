@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from netarena_gym.envs.capacity.drafts import DEFAULT_KINDS
-from netarena_gym.envs.capacity.generator import generate
+from netarena_gym.envs.capacity.generator import DEFAULT_KINDS
+from netarena_gym.envs.capacity.jupiter import generate
 from netarena_gym.envs.capacity.operations import OPERATIONS
 from netarena_gym.envs.capacity.schema import SWITCH
 from tests.capacity.support import PUBLIC_MODEL, entity, malt_text, relationship

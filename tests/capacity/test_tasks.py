@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 
 from netarena_gym.envs.capacity import schema
 from netarena_gym.envs.capacity.answers import Number
-from netarena_gym.envs.capacity.brief import request
-from netarena_gym.envs.capacity.drafts import DEFAULT_KINDS
-from netarena_gym.envs.capacity.generator import generate
+from netarena_gym.envs.capacity.generator import DEFAULT_KINDS
+from netarena_gym.envs.capacity.jupiter import generate
 from netarena_gym.envs.capacity.operations import OPERATIONS, Operation, optima
+from netarena_gym.envs.capacity.prompt import request
 from netarena_gym.envs.capacity.rules import RULES, breaches
 from netarena_gym.envs.capacity.topology import Packed
 from tests.capacity.support import ENV_ID, attempt, malt_text, small_task, small_text

@@ -6,7 +6,7 @@ import pytest
 
 from netarena_gym.envs.dynamic_routing.configuration import in_order, typed
 from netarena_gym.envs.dynamic_routing.faults import V0_KINDS
-from netarena_gym.envs.dynamic_routing.solution import solution
+from netarena_gym.envs.dynamic_routing.oracle import solution
 from netarena_gym.envs.dynamic_routing.statements import Neighbour, OfNeighbour, RouterId
 from netarena_gym.envs.dynamic_routing.wiring import Wiring
 from netarena_gym.envs.linux.excuses import Stage

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from netarena_gym import SetupError
-from netarena_gym.envs.dynamic_routing import brief
+from netarena_gym.envs.dynamic_routing import prompt
 from netarena_gym.envs.dynamic_routing.frr import lab
 from netarena_gym.envs.dynamic_routing.frr.lines import Line, kind_of
-from netarena_gym.envs.dynamic_routing.solution import solution
+from netarena_gym.envs.dynamic_routing.oracle import solution
 from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask
 from tests.dynamic_routing.support import FABRIC, OSPF, SYSTEMS, predicted
 
@@ -42,9 +42,9 @@ def test_levels_keep_their_promises(tasks):
 
 def test_the_brief_has_no_address_and_does_not_depend_on_the_faults(tasks):
     for task in tasks:
-        text = brief.brief(task, "", 20)
+        text = prompt.brief(task, "", 20)
         assert not re.search(r"\d+\.\d+\.\d+", text) and {"r0", "h1"} <= set(task.nodes)
-        assert text == brief.brief(task.model_copy(update={"faults": (), "kinds": ()}), "", 20)
+        assert text == prompt.brief(task.model_copy(update={"faults": (), "kinds": ()}), "", 20)
 
 
 @pytest.mark.parametrize("routers", [2, 31])
@@ -94,7 +94,7 @@ def test_a_stored_task_is_refused_or_is_only_data(tasks, data):
         return
     texts = [router.text(daemon) for router in task.broken().values() for daemon in router.daemons]
     assert re.fullmatch(r"[\w./: \n-]*", "".join(texts)) and "log file" not in "".join(texts)
-    assert "log file" not in brief.brief(task, "", 20) and solution(task, 20)
+    assert "log file" not in prompt.brief(task, "", 20) and solution(task, 20)
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ import pytest
 from netarena_gym.envs.k8s.env import K8sEnv
 from netarena_gym.envs.k8s.faults import KINDS, FaultKind
 from netarena_gym.envs.k8s.generator import DEFAULT_KINDS
-from netarena_gym.envs.k8s.grading import Grader, common, union
-from netarena_gym.envs.k8s.solution import solve
+from netarena_gym.envs.k8s.grader import Grader, common, union
+from netarena_gym.envs.k8s.oracle import solve
 from netarena_gym.envs.k8s.task import Fault, K8sTask
 from tests.k8s.helpers import ENV
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 from netarena_gym.core.env import Kind
 from netarena_gym.core.options import unknown_name
 from netarena_gym.core.world import Verdict
-from netarena_gym.envs.buildout import brief
+from netarena_gym.envs.buildout import prompt
 from netarena_gym.envs.buildout.generator import BuildoutDraft
 from netarena_gym.envs.buildout.operations import CATALOGUE
-from netarena_gym.envs.buildout.solution import solution
+from netarena_gym.envs.buildout.oracle import solution
 from netarena_gym.envs.buildout.task import BuildoutOptions, BuildoutTask
 from netarena_gym.envs.buildout.world import BuildoutLab, BuildoutWorld
 from netarena_gym.envs.linux.env import RoutedEnv
@@ -41,10 +41,10 @@ class BuildoutEnv(RoutedEnv[BuildoutTask, BuildoutOptions]):
         return BuildoutWorld(BuildoutLab(), self._flows)
 
     def _brief(self, verdict: Verdict) -> str:
-        return brief.brief(self.task, self._flows.values(), self._symptoms(verdict), self.max_steps)
+        return prompt.brief(self.task, self._flows.values(), self._symptoms(verdict), self.max_steps)
 
     def _describe(self, checks: frozenset[str]) -> list[str]:
-        return brief.describe(checks, self._flows)
+        return prompt.describe(checks, self._flows)
 
     def _symptoms(self, verdict: Verdict) -> str:
         lines = self._describe(verdict.failing)

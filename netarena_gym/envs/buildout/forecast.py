@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from netarena_gym.envs.buildout import findings
-from netarena_gym.envs.buildout.checks import Checklist
+from netarena_gym.envs.buildout.grader import Checklist
 from netarena_gym.envs.buildout.steps import Step
 from netarena_gym.envs.buildout.task import BuildoutTask
 from netarena_gym.envs.linux.intents import Directory

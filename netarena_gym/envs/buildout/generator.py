@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from netarena_gym.envs.buildout.forecast import Forecast
 from netarena_gym.envs.buildout.operations import CATALOGUE, V0_KINDS
+from netarena_gym.envs.buildout.oracle import fewest_replies
 from netarena_gym.envs.buildout.site import Site
-from netarena_gym.envs.buildout.solution import fewest_replies
 from netarena_gym.envs.buildout.task import BuildoutTask, Request, structure
 from netarena_gym.envs.linux.cabling import OUTSIDE
 from netarena_gym.envs.linux.drawing import DoesNotApplyError, Draft, draw_kinds

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from netarena_gym.core.world import Budget, Command, Outcome, Verdict
 from netarena_gym.emulator.lab import Lab
 from netarena_gym.envs.buildout import findings
-from netarena_gym.envs.buildout.checks import Checklist
+from netarena_gym.envs.buildout.grader import Checklist
 from netarena_gym.envs.buildout.task import BuildoutTask
 from netarena_gym.envs.linux.world import RoutedWorld
 from netarena_gym.netmodel.flows import Flow

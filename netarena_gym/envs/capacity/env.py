@@ -11,11 +11,11 @@ from netarena_gym.core.diagram import Diagram
 from netarena_gym.core.env import Kind, NetArenaEnv
 from netarena_gym.core.options import Count, Options
 from netarena_gym.core.world import Command, Verdict
-from netarena_gym.envs.capacity import actions, brief, picture
-from netarena_gym.envs.capacity.drafts import DEFAULT_KINDS, drafts
+from netarena_gym.envs.capacity import actions, picture, prompt
+from netarena_gym.envs.capacity.generator import DEFAULT_KINDS, drafts
 from netarena_gym.envs.capacity.operations import OPERATIONS
+from netarena_gym.envs.capacity.oracle import solve
 from netarena_gym.envs.capacity.schema import FEWEST_NODES, MOST_NODES
-from netarena_gym.envs.capacity.solution import solve
 from netarena_gym.envs.capacity.task import CapacityTask
 from netarena_gym.envs.capacity.topology import Generated, Packed
 from netarena_gym.envs.capacity.world import CapacityWorld
@@ -48,7 +48,7 @@ class CapacityEnv(NetArenaEnv[CapacityTask, CapacityOptions]):
 
     task_type = CapacityTask
     options_type = CapacityOptions
-    action_format = brief.ACTION_FORMAT
+    action_format = prompt.ACTION_FORMAT
     idle_action = "print(graph)"
 
     @classmethod
@@ -71,7 +71,7 @@ class CapacityEnv(NetArenaEnv[CapacityTask, CapacityOptions]):
         return actions.parse(text)
 
     def _brief(self, verdict: Verdict) -> str:
-        return brief.brief(self.task, self.max_steps)
+        return prompt.brief(self.task, self.max_steps)
 
     def _status(self, before: Verdict, after: Verdict) -> str:
         if not after.submitted:
@@ -87,4 +87,4 @@ class CapacityEnv(NetArenaEnv[CapacityTask, CapacityOptions]):
 
     def _overview(self, verdict: Verdict) -> str:
         state = self._status(verdict, verdict) or "Not submitted yet."
-        return f"{picture.census(self.task)}\n{brief.request(self.task)}\n{state}"
+        return f"{picture.census(self.task)}\n{prompt.request(self.task)}\n{state}"

@@ -1,88 +1,91 @@
-"""Jupiter-style fabrics of an exact size, with uneven blocks, switches and port speeds."""
+"""Drawing tasks: a fabric, a recipe of kinds, then operations that fit both."""
 
-import itertools
 import random
+from collections.abc import Callable, Iterator, Sequence
 
-from netarena_gym.envs.capacity import schema
-from netarena_gym.envs.capacity.fabric import Fabric, Node
-from netarena_gym.envs.capacity.schema import CONTAINS, GBPS
+from netarena_gym.envs.capacity.fabric import Fabric
+from netarena_gym.envs.capacity.operations import OPERATIONS, Operation
+from netarena_gym.envs.capacity.site import Site
+from netarena_gym.envs.capacity.task import CapacityTask
+from netarena_gym.envs.capacity.topology import Generated, Packed
 
-# The port speeds of each hardware generation. A block is of one generation.
-_GENERATIONS = ((10, 25, 40), (25, 40, 50), (25, 50, 100), (40, 100, 200), (100, 200, 400))
-_PORTS = {speed: Node((schema.PORT,), speed * GBPS) for speeds in _GENERATIONS for speed in speeds}
-_LARGEST_MEAN_RADIX = 16
-_FEWEST_PORTS = 2
+DEFAULT_KINDS = (
+    *("add", "remove", "update", "count", "list", "rank"),
+    *("upgrade", "rack_failure", "worst_failure", "provision", "top_up", "decommission", "prune", "rebalance"),
+)
+"""Fixed, so that a seed keeps its task when kinds are added."""
+
+_FABRICS_TRIED = 6
+_CHAINS_TRIED = 6
+_DRAWS_PER_RECIPE = 240
+_QUESTIONS_PER_DRAW = 8
+_SHARE_WITH_TWO_CHANGES = 0.3
 
 
-def generate(seed: int, size: int) -> Fabric:
-    return _Builder(random.Random(seed), size).fabric
+def drafts(
+    rng: random.Random, level: int, kinds: Sequence[str], draw_topology: Callable[[], Generated | Packed]
+) -> Iterator[CapacityTask]:
+    """A recipe gets many draws before the next has any, so that kinds which are hard to fit are no rarer."""
+    for _ in range(_FABRICS_TRIED):
+        if not (recipes := _recipes(rng, level, kinds)):
+            return
+        topology = draw_topology()
+        fabric = topology.fabric()
+        for recipe in recipes:
+            distinct = tuple(dict.fromkeys(recipe))
+            for operations in _samples(rng, recipe, fabric):
+                yield CapacityTask(level=level, kinds=distinct, topology=topology, operations=operations)
 
 
-class _Builder:
-    def __init__(self, rng: random.Random, size: int) -> None:
-        self._rng = rng
-        self.fabric = Fabric({}, {}, {})
-        self._speeds: dict[str, tuple[int, ...]] = {}
-        # Switches, blocks and the number of blocks grow together, until switches reach their full size.
-        radix = next((n for n in range(5, _LARGEST_MEAN_RADIX) if n**3 >= size), _LARGEST_MEAN_RADIX)
-        self._block_sizes = (max(3, radix // 3), radix - 1)
-        blocks = max(5, 2 * size // (sum(self._block_sizes) * (radix + 1) + 6))
-        spines = max(1, blocks // 5)
-        root = self._add(f"ju{rng.randint(1, 99)}", (schema.JUPITER,))
-        for number, count in enumerate(self._split(blocks - spines, 2, min(6, (blocks - spines) // 2)), start=1):
-            superblock = self._add(f"{root}.a{number}", (schema.SUPERBLOCK,), root)
-            names = [f"{superblock}.m{index + 1}" for index in range(count)]
-            self._furnish(superblock, [self._add(name, (schema.AGG_BLOCK,), superblock) for name in names])
-        for number in range(1, spines + 1):
-            spine = self._add(f"{root}.s{number}", (schema.SPINE_BLOCK,), root)
-            self._furnish(spine, [spine])
-        self._add_ports(size - len(self.fabric.nodes))
+def _recipes(rng: random.Random, level: int, kinds: Sequence[str]) -> list[tuple[str, ...]]:
+    changes = [kind for kind in kinds if OPERATIONS[kind].family == "change"]
+    questions = [kind for kind in kinds if OPERATIONS[kind].family == "question"]
+    if level == 2:
+        if not changes or not questions:
+            return []
+        lengths = [1 + (rng.random() < _SHARE_WITH_TWO_CHANGES) for _ in range(_CHAINS_TRIED)]
+        return [(*rng.choices(changes, k=length), rng.choice(questions)) for length in lengths]
+    fitting = [kind for kind in kinds if (kind in changes or kind in questions) == (level == 1)]
+    return [(kind,) for kind in rng.sample(fitting, len(fitting))]
 
-    def _split(self, total: int, least: int, most: int) -> list[int]:
-        """Parts that sum to `total`. The last takes in a remainder too small to stand alone."""
-        parts = []
-        while total:
-            part = self._rng.randint(least, most)
-            parts.append(part if total - part >= least else total)
-            total -= parts[-1]
-        return parts
 
-    def _add(self, name: str, kinds: tuple[str, ...], *parents: str) -> str:
-        self.fabric.nodes[name] = Node(kinds)
-        self.fabric.below[name] = {}
-        self.fabric.above[name] = dict.fromkeys(parents, CONTAINS)
-        for parent in parents:
-            self.fabric.below[parent][name] = CONTAINS
-        return name
+def _samples(rng: random.Random, recipe: Sequence[str], start: Fabric) -> Iterator[tuple[Operation, ...]]:
+    """Making changes costs more than asking, so each draw of the changes gets several of the question."""
+    *changes, last = recipe
+    for _ in range(_DRAWS_PER_RECIPE // (_QUESTIONS_PER_DRAW if changes else 1)):
+        site = Site(rng, start)
+        if (made := _make_changes(changes, site)) is None:
+            continue
+        for _ in range(_QUESTIONS_PER_DRAW if changes else 1):
+            operation = _draw(last, site)
+            if operation and (not made or _depends_on(operation, start, site.fabric)):
+                yield (*made, operation)
 
-    def _furnish(self, area: str, blocks: list[str]) -> None:
-        """Give `blocks` their switches, one control domain, and racks that cut across them."""
-        rng = self._rng
-        domain = self._add(f"{area}.dom", (schema.DOMAIN,))
-        sizes = [rng.randint(*self._block_sizes) for _ in blocks]
-        places = []
-        for number, count in enumerate(self._split(sum(sizes), 2, max(2, min(sum(sizes) // 2, 12))), start=1):
-            places += [self._add(f"{area}.rack{number}", (schema.RACK,))] * count
-        rng.shuffle(places)
-        for block, size in zip(blocks, sizes, strict=True):
-            generation = rng.choice(_GENERATIONS)
-            lower = size if block == area else rng.randint(1, size - 1)  # A spine block has one stage.
-            for index in range(size):
-                name = f"{block}.s2c{index + 1}" if index < lower else f"{block}.s3c{index - lower + 1}"
-                self._add(name, schema.DEVICE, block, places.pop(), domain)
-                self.fabric.below[name][name] = self.fabric.above[name][name] = schema.CONTROLS
-                self._speeds[name] = tuple(rng.sample(generation, rng.randint(1, len(generation))))
 
-    def _add_ports(self, total: int) -> None:
-        fabric, rng = self.fabric, self._rng
-        spare = total - _FEWEST_PORTS * len(self._speeds)
-        shares = [0, *itertools.accumulate(rng.randint(2, 10) for _ in self._speeds)]
-        marks = [spare * share // shares[-1] for share in shares]
-        no_edges: dict[str, str] = {}
-        for (switch, speeds), (start, end) in zip(self._speeds.items(), itertools.pairwise(marks), strict=True):
-            names = [f"{switch}.p{index + 1}" for index in range(_FEWEST_PORTS + end - start)]
-            ports = rng.choices([_PORTS[speed] for speed in speeds], k=len(names))
-            fabric.nodes.update(zip(names, ports, strict=True))
-            fabric.below[switch].update(dict.fromkeys(names, CONTAINS))
-            fabric.below.update(dict.fromkeys(names, no_edges))
-            fabric.above.update(dict.fromkeys(names, {switch: CONTAINS}))  # noqa: RUF024  Shared until edited.
+def _draw(kind: str, site: Site) -> Operation | None:
+    operation = OPERATIONS[kind].sample(site)
+    return operation and operation.model_copy(update={"phrasing": site.rng.randrange(len(operation.phrasings))})
+
+
+def _make_changes(kinds: Sequence[str], site: Site) -> list[Operation] | None:
+    operations = []
+    changed: set[str] = set()
+    for kind in kinds:
+        if (operation := _draw(kind, site)) is None:
+            return None
+        before, site.fabric = site.fabric, site.fabric.copy()
+        operation.apply(site.fabric)
+        nodes = {change.node for change in site.fabric.changes_since(before)}
+        if nodes & changed:  # One change would undo or hide part of another.
+            return None
+        changed |= nodes
+        operations.append(operation)
+    return operations
+
+
+def _depends_on(question: Operation, start: Fabric, changed: Fabric) -> bool:
+    """Whether asking before the changes would give a wrong answer."""
+    if any(name in changed.nodes and name not in start.nodes for name in question.named()):
+        return True
+    stale, fresh = question.answer(start), question.answer(changed)
+    return stale is not None and fresh is not None and not fresh.accepts(stale.example())

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from netarena_gym.core.diagram import Diagram, Vertex
-from netarena_gym.envs.capacity.brief import request
 from netarena_gym.envs.capacity.fabric import Fabric
+from netarena_gym.envs.capacity.prompt import request
 from netarena_gym.envs.capacity.schema import BLOCKS, GROUPINGS, JUPITER, PORT, SUPERBLOCK, SWITCH
 from netarena_gym.envs.capacity.task import CapacityTask
 

@@ -14,7 +14,7 @@ from pydantic import Field
 from netarena_gym.core.task import Frozen
 from netarena_gym.envs.capacity import schema
 from netarena_gym.envs.capacity.fabric import Fabric, Node
-from netarena_gym.envs.capacity.generator import generate
+from netarena_gym.envs.capacity.jupiter import generate
 from netarena_gym.envs.capacity.malt import read_model
 
 _MOST_UNPACKED_BYTES = 64 * 2**20

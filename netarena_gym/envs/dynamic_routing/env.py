@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 
 from netarena_gym.core.env import Kind
 from netarena_gym.core.world import Verdict
-from netarena_gym.envs.dynamic_routing import brief, checks
+from netarena_gym.envs.dynamic_routing import grader, prompt
 from netarena_gym.envs.dynamic_routing.faults import CATALOGUE, V0_KINDS
 from netarena_gym.envs.dynamic_routing.frr.lab import FrrLab
 from netarena_gym.envs.dynamic_routing.generator import DynamicRoutingSearch
 from netarena_gym.envs.dynamic_routing.options import DynamicRoutingOptions
-from netarena_gym.envs.dynamic_routing.solution import solution
+from netarena_gym.envs.dynamic_routing.oracle import solution
 from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask
 from netarena_gym.envs.dynamic_routing.world import DynamicRoutingWorld
 from netarena_gym.envs.linux.env import RoutedEnv
@@ -36,12 +36,12 @@ class DynamicRoutingEnv(RoutedEnv[DynamicRoutingTask, DynamicRoutingOptions]):
         return DynamicRoutingWorld(FrrLab(), self._flows)
 
     def _brief(self, verdict: Verdict) -> str:
-        return brief.brief(self.task, self._symptoms(verdict), self.max_steps)
+        return prompt.brief(self.task, self._symptoms(verdict), self.max_steps)
 
     def _describe(self, names: frozenset[str]) -> list[str]:
         routes = self.task.checks().routes
         ours = names.intersection(routes)
-        return [*super()._describe(names - ours), *checks.describe(routes[name] for name in ours)]
+        return [*super()._describe(names - ours), *grader.describe(routes[name] for name in ours)]
 
     def _solve(self) -> list[str]:
         return solution(self.task, self.max_steps)

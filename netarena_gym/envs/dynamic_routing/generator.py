@@ -5,10 +5,10 @@ import itertools
 import random
 from collections.abc import Sequence
 
-from netarena_gym.envs.dynamic_routing.checks import Checks
 from netarena_gym.envs.dynamic_routing.designs import areas, fabric, systems
 from netarena_gym.envs.dynamic_routing.designs.plan import Plan, count_leaves, mesh
 from netarena_gym.envs.dynamic_routing.faults import CATALOGUE, V0_KINDS
+from netarena_gym.envs.dynamic_routing.grader import Checks
 from netarena_gym.envs.dynamic_routing.options import DynamicRoutingOptions
 from netarena_gym.envs.dynamic_routing.prediction.network import Prediction
 from netarena_gym.envs.dynamic_routing.site import Site

@@ -9,8 +9,8 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from netarena_gym.core.task import Frozen
-from netarena_gym.envs.dynamic_routing.checks import Checks
 from netarena_gym.envs.dynamic_routing.configuration import Configuration
+from netarena_gym.envs.dynamic_routing.grader import Checks
 from netarena_gym.envs.dynamic_routing.options import FEWEST_ROUTERS, MOST_LINKS, MOST_ROUTERS
 from netarena_gym.envs.dynamic_routing.prediction.network import Prediction
 from netarena_gym.envs.dynamic_routing.statements import Announcement, Asn, Bgp, Item, Loopback, RouterId, slot

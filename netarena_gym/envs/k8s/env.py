@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 from netarena_gym.core.diagram import Diagram, Vertex
 from netarena_gym.core.env import Kind, NetArenaEnv
 from netarena_gym.core.world import Command, Verdict, World
-from netarena_gym.envs.k8s import brief
+from netarena_gym.envs.k8s import prompt
 from netarena_gym.envs.k8s.actions import parse_commands
 from netarena_gym.envs.k8s.apps.boutique import boutique
 from netarena_gym.envs.k8s.apps.generated import generated_app
 from netarena_gym.envs.k8s.faults import KINDS
 from netarena_gym.envs.k8s.generator import DEFAULT_KINDS, drafts
-from netarena_gym.envs.k8s.grading import SERVICE, Finding, Grader
+from netarena_gym.envs.k8s.grader import SERVICE, Finding, Grader
 from netarena_gym.envs.k8s.model.application import Application, with_dns
 from netarena_gym.envs.k8s.model.manifests import read_manifests
 from netarena_gym.envs.k8s.options import MOST_SERVICES, K8sOptions
-from netarena_gym.envs.k8s.solution import solve
+from netarena_gym.envs.k8s.oracle import solve
 from netarena_gym.envs.k8s.symptoms import Wording
 from netarena_gym.envs.k8s.task import K8sTask
 
@@ -40,7 +40,7 @@ class K8sEnv(NetArenaEnv[K8sTask, K8sOptions]):
 
     task_type = K8sTask
     options_type = K8sOptions
-    action_format = brief.ACTION_FORMAT
+    action_format = prompt.ACTION_FORMAT
     idle_action = "kubectl get networkpolicy"
 
     _cluster: "K8sWorld"
@@ -86,7 +86,7 @@ class K8sEnv(NetArenaEnv[K8sTask, K8sOptions]):
 
     def _brief(self, verdict: Verdict) -> str:
         app, self._reported = self.task.app, self._symptoms(verdict)
-        return brief.brief(app.home, len(app.namespaces), self.max_steps, self._reported)
+        return prompt.brief(app.home, len(app.namespaces), self.max_steps, self._reported)
 
     def _status(self, before: Verdict, after: Verdict) -> str:
         if not after.failing:

@@ -5,10 +5,10 @@ import random
 from collections.abc import Callable, Iterator, Sequence
 
 from netarena_gym.envs.k8s.faults import KINDS, Scene
-from netarena_gym.envs.k8s.grading import SERVICE, Grader, Intent, common, union
+from netarena_gym.envs.k8s.grader import SERVICE, Grader, Intent, common, union
 from netarena_gym.envs.k8s.model.application import Application
 from netarena_gym.envs.k8s.model.reach import Flows, Inventory
-from netarena_gym.envs.k8s.solution import UnsolvableError, solve
+from netarena_gym.envs.k8s.oracle import UnsolvableError, solve
 from netarena_gym.envs.k8s.task import Fault, K8sTask
 
 # Fixed, so that a kind added later changes no seed's task.

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from netarena_gym.core.text import at_most
-from netarena_gym.envs.k8s.grading import SERVICE, Finding, Intent
+from netarena_gym.envs.k8s.grader import SERVICE, Finding, Intent
 from netarena_gym.envs.k8s.model.outside import ANYWHERE
 from netarena_gym.envs.k8s.model.ports import ALL_PORTS, NO_PORTS, Ports
 

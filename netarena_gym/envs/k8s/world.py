@@ -16,7 +16,7 @@ from netarena_gym.envs.k8s.cluster.programs import find_programs
 from netarena_gym.envs.k8s.cluster.tenant import Tenant
 from netarena_gym.envs.k8s.dataplane.service import API_ADDRESS
 from netarena_gym.envs.k8s.dataplane.witness import Witness, pod_addresses
-from netarena_gym.envs.k8s.grading import Grader
+from netarena_gym.envs.k8s.grader import Grader
 from netarena_gym.envs.k8s.task import K8sTask
 from netarena_gym.sandbox.host import find_programs as find_host_programs
 from netarena_gym.sandbox.toolbox import shell_root

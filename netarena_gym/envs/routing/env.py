@@ -9,10 +9,10 @@ from netarena_gym.core.world import Verdict
 from netarena_gym.emulator.lab import Lab
 from netarena_gym.envs.linux.env import RoutedEnv
 from netarena_gym.envs.linux.options import SizeOptions
-from netarena_gym.envs.routing import brief
+from netarena_gym.envs.routing import prompt
 from netarena_gym.envs.routing.faults import CATALOGUE, V0_KINDS
 from netarena_gym.envs.routing.generator import RoutingDraft
-from netarena_gym.envs.routing.solution import solution
+from netarena_gym.envs.routing.oracle import solution
 from netarena_gym.envs.routing.task import RoutingTask
 from netarena_gym.envs.routing.world import RoutingWorld
 
@@ -35,7 +35,7 @@ class RoutingEnv(RoutedEnv[RoutingTask, SizeOptions]):
         return RoutingWorld(Lab(), self._flows)
 
     def _brief(self, verdict: Verdict) -> str:
-        return brief.brief(self.task, self._symptoms(verdict), self.max_steps)
+        return prompt.brief(self.task, self._symptoms(verdict), self.max_steps)
 
     def _solve(self) -> list[str]:
         return solution(self.task, self.max_steps)

@@ -9,9 +9,9 @@ from typing import Any
 from netarena_gym.core.errors import SetupError
 from netarena_gym.core.world import Budget
 from netarena_gym.emulator.lab import Lab, Run
-from netarena_gym.envs.dynamic_routing.checks import Checks
 from netarena_gym.envs.dynamic_routing.configuration import Configuration
 from netarena_gym.envs.dynamic_routing.frr.paths import ACCOUNTS, CLOCK_LIBRARY, DAEMONS
+from netarena_gym.envs.dynamic_routing.grader import Checks
 from netarena_gym.envs.dynamic_routing.prediction.tables import Route
 from netarena_gym.envs.dynamic_routing.wiring import Wiring
 from netarena_gym.envs.linux.symptoms import node_order

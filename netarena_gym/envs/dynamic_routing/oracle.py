@@ -7,7 +7,7 @@ from typing import NamedTuple
 import networkx as nx
 
 from netarena_gym.core.limits import ACTION_COMMANDS
-from netarena_gym.envs.dynamic_routing.checks import Demand
+from netarena_gym.envs.dynamic_routing.grader import Demand
 from netarena_gym.envs.dynamic_routing.prediction.tables import Paths, Tables
 from netarena_gym.envs.dynamic_routing.repair import repair, vtysh
 from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask, Edit

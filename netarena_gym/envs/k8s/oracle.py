@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from netarena_gym.core.limits import OUTPUT_CHARACTERS
-from netarena_gym.envs.k8s.grading import SERVICE, Grader, common, without
+from netarena_gym.envs.k8s.grader import SERVICE, Grader, common, without
 from netarena_gym.envs.k8s.model.application import Application, Service, Workload
 from netarena_gym.envs.k8s.model.policy import Policy
 from netarena_gym.envs.k8s.model.reach import Flows
