@@ -4,8 +4,8 @@ import time
 
 from netarena_gym.emulator import service
 from netarena_gym.sandbox.jail import Limits
+from netarena_gym.sandbox.monitor import Supervisor
 from netarena_gym.sandbox.shell import Shell
-from netarena_gym.sandbox.supervisor import Supervisor
 
 
 class Service(service.LabService):

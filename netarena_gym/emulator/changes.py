@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from netarena_gym.emulator import netlink
 from netarena_gym.sandbox import linux
+from netarena_gym.sandbox.monitor import RefusedError
 from netarena_gym.sandbox.seccomp import Call
-from netarena_gym.sandbox.supervisor import RefusedError
 
 
 class Subject(Enum):

@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable
 
 from netarena_gym.emulator.changes import Change, Subject, classify
+from netarena_gym.sandbox.monitor import HaltError, RefusedError, Supervisor
 from netarena_gym.sandbox.seccomp import Call
-from netarena_gym.sandbox.supervisor import HaltError, RefusedError, Supervisor
 
 MOST_CHANGES = 64
 _COMPLETION_SECONDS = 0.5

@@ -12,7 +12,7 @@ from netarena_gym.core.options import Options
 from netarena_gym.core.world import Budget, Verdict
 from netarena_gym.emulator.lab import Lab
 from netarena_gym.emulator.watch import MOST_CHANGES
-from netarena_gym.envs.linux import wording
+from netarena_gym.envs.linux import prompt
 from netarena_gym.envs.linux.env import RoutedEnv
 from netarena_gym.envs.linux.picture import network
 from netarena_gym.envs.linux.world import RoutedWorld
@@ -91,12 +91,12 @@ class ScenarioEnv(RoutedEnv[ScenarioTask, Options]):
     def _brief(self, verdict: Verdict) -> str:
         return _BRIEF.format(
             story=self.task.story,
-            stays=wording.STAYS_AS_IT_IS,
-            working=wording.WORKING_TRAFFIC,
-            budget=wording.budget(self.max_steps),
-            commands=wording.COMMANDS,
+            stays=prompt.STAYS_AS_IT_IS,
+            working=prompt.WORKING_TRAFFIC,
+            budget=prompt.budget(self.max_steps),
+            commands=prompt.COMMANDS,
             network=network(self.task),
-            look_only=wording.look_only(self.task.look_only),
+            look_only=prompt.look_only(self.task.look_only),
             symptoms=self._symptoms(verdict),
         )
 

@@ -17,8 +17,8 @@ from netarena_gym.core.text import clip, printable
 from netarena_gym.sandbox import linux
 from netarena_gym.sandbox.channel import Channel
 from netarena_gym.sandbox.jail import Limits, run_jail
+from netarena_gym.sandbox.monitor import HaltError, RefusedError, Supervisor
 from netarena_gym.sandbox.seccomp import Call, Listener
-from netarena_gym.sandbox.supervisor import HaltError, RefusedError, Supervisor
 from netarena_gym.sandbox.toolbox import BASE_FILES
 
 _ENVIRONMENT = {"PATH": "/bin", "HOME": "/tmp", "USER": "root", "LC_ALL": "C", "TERM": "dumb"}

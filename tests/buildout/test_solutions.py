@@ -6,8 +6,8 @@ from collections import Counter
 
 import pytest
 
-from netarena_gym.envs.buildout.forecast import Forecast
 from netarena_gym.envs.buildout.operations import V0_KINDS
+from netarena_gym.envs.buildout.simulator import Forecast
 from netarena_gym.evaluation import evaluate, export
 from tests.routing.tasks import failing
 from tests.support.episodes import play

@@ -12,8 +12,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from netarena_gym.envs.buildout.forecast import Forecast
 from netarena_gym.envs.buildout.grader import Checklist
+from netarena_gym.envs.buildout.simulator import Forecast
 from netarena_gym.envs.buildout.task import Renumbering
 from netarena_gym.envs.linux.intents import Directory
 from netarena_gym.envs.linux.symptoms import describe

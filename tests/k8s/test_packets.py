@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from netarena_gym import EmulatorError
 from netarena_gym.envs.k8s.cluster.programs import find_programs
 from netarena_gym.envs.k8s.dataplane.traffic import Attempt
-from netarena_gym.envs.k8s.dataplane.witness import Trial, Witness, pod_addresses
+from netarena_gym.envs.k8s.dataplane.verifier import Trial, Witness, pod_addresses
 from netarena_gym.envs.k8s.model.application import Application, Service
 from netarena_gym.envs.k8s.model.outside import named_ranges, regions
 from netarena_gym.envs.k8s.model.policy import Policy

@@ -3,8 +3,8 @@
 import os
 
 from netarena_gym.sandbox.jail import Limits
+from netarena_gym.sandbox.monitor import Supervisor
 from netarena_gym.sandbox.shell import Shell
-from netarena_gym.sandbox.supervisor import Supervisor
 
 
 class ShellService:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from netarena_gym.wrappers import NumericRouting
-from netarena_gym.wrappers.numeric.notebook import ACTION_NAMES, Notebook
+from netarena_gym.wrappers.numeric.feature_state import ACTION_NAMES, Notebook
 from netarena_gym.wrappers.numeric.view import LOOKS
 from tests.support.processes import descendants, survivors
 

@@ -4,14 +4,14 @@ import itertools
 import random
 from collections.abc import Sequence
 
-from netarena_gym.envs.buildout.forecast import Forecast
 from netarena_gym.envs.buildout.operations import CATALOGUE, V0_KINDS
 from netarena_gym.envs.buildout.oracle import fewest_replies
-from netarena_gym.envs.buildout.site import Site
+from netarena_gym.envs.buildout.planner import Site
+from netarena_gym.envs.buildout.simulator import Forecast
 from netarena_gym.envs.buildout.task import BuildoutTask, Request, structure
 from netarena_gym.envs.linux.cabling import OUTSIDE
-from netarena_gym.envs.linux.drawing import DoesNotApplyError, Draft, draw_kinds
 from netarena_gym.envs.linux.intents import Directory
+from netarena_gym.envs.linux.sampling import DoesNotApplyError, Draft, draw_kinds
 
 _MOST_REPLIES = 20  # The default `max_steps`.
 

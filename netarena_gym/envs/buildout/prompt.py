@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from netarena_gym.envs.buildout.task import BuildoutTask
-from netarena_gym.envs.linux import symptoms, wording
+from netarena_gym.envs.linux import prompt, symptoms
 from netarena_gym.envs.linux.picture import network
 from netarena_gym.netmodel.flows import Flow
 
@@ -35,13 +35,13 @@ def brief(task: BuildoutTask, flows: Iterable[Flow], unmet: str, max_steps: int)
     barred = symptoms.describe(flow for flow in flows if not flow.allowed and newcomers & {flow.source, flow.target})
     heading = "\nThe new nodes are cabled and unconfigured. Their traffic may pass, but for this:"
     return _BRIEF.format(
-        stays=wording.STAYS_AS_IT_IS,
-        working=wording.WORKING_TRAFFIC,
-        nat=wording.BUT_FOR_NAT * any(intent.masqueraded_as for intent in task.intents),
-        budget=wording.budget(max_steps),
-        commands=wording.COMMANDS,
+        stays=prompt.STAYS_AS_IT_IS,
+        working=prompt.WORKING_TRAFFIC,
+        nat=prompt.BUT_FOR_NAT * any(intent.masqueraded_as for intent in task.intents),
+        budget=prompt.budget(max_steps),
+        commands=prompt.COMMANDS,
         network=network(task),
-        look_only=wording.look_only(task.look_only),
+        look_only=prompt.look_only(task.look_only),
         requests="\n".join(f"- {request.text}" for request in requests),
         barred="\n".join([heading, *barred, ""]) if barred else "",
         unmet=unmet,

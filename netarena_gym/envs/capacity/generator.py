@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from netarena_gym.envs.capacity.fabric import Fabric
 from netarena_gym.envs.capacity.operations import OPERATIONS, Operation
-from netarena_gym.envs.capacity.site import Site
+from netarena_gym.envs.capacity.sampler import Site
 from netarena_gym.envs.capacity.task import CapacityTask
 from netarena_gym.envs.capacity.topology import Generated, Packed
 

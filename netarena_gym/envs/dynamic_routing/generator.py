@@ -9,13 +9,13 @@ from netarena_gym.envs.dynamic_routing.designs import areas, fabric, systems
 from netarena_gym.envs.dynamic_routing.designs.plan import Plan, count_leaves, mesh
 from netarena_gym.envs.dynamic_routing.faults import CATALOGUE, V0_KINDS
 from netarena_gym.envs.dynamic_routing.grader import Checks
+from netarena_gym.envs.dynamic_routing.injector import Site
 from netarena_gym.envs.dynamic_routing.options import DynamicRoutingOptions
-from netarena_gym.envs.dynamic_routing.prediction.network import Prediction
-from netarena_gym.envs.dynamic_routing.site import Site
+from netarena_gym.envs.dynamic_routing.simulator.network import Prediction
 from netarena_gym.envs.dynamic_routing.statements import Item
 from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask, Edit, Shape, edited, protocol_of, structure
-from netarena_gym.envs.linux.drawing import DoesNotApplyError, Search, draw_kinds
-from netarena_gym.envs.linux.excuses import Stage
+from netarena_gym.envs.linux.exemptions import Stage
+from netarena_gym.envs.linux.sampling import DoesNotApplyError, Search, draw_kinds
 
 _DESIGNS = {"multi-area OSPF": areas.design, "eBGP fabric": fabric.design, "autonomous systems": systems.design}
 _SHAPES: tuple[Shape, ...] = ("multi-area OSPF", "eBGP fabric", "autonomous systems")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from enum import Enum
 from typing import NamedTuple
 
-from netarena_gym.envs.dynamic_routing.prediction.tables import CONNECTED, Paths, Tables
+from netarena_gym.envs.dynamic_routing.simulator.tables import CONNECTED, Paths, Tables
 from netarena_gym.envs.dynamic_routing.wiring import Wiring
 from netarena_gym.envs.linux.intents import Intent, flow
 from netarena_gym.envs.linux.symptoms import node_list, node_order, rectangles

@@ -8,11 +8,11 @@ import networkx as nx
 
 from netarena_gym.core.limits import ACTION_COMMANDS
 from netarena_gym.envs.dynamic_routing.grader import Demand
-from netarena_gym.envs.dynamic_routing.prediction.tables import Paths, Tables
 from netarena_gym.envs.dynamic_routing.repair import repair, vtysh
+from netarena_gym.envs.dynamic_routing.simulator.tables import Paths, Tables
 from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask, Edit
 from netarena_gym.envs.dynamic_routing.wiring import Wiring
-from netarena_gym.envs.linux.excuses import Stage
+from netarena_gym.envs.linux.exemptions import Stage
 from netarena_gym.envs.linux.symptoms import node_order
 from netarena_gym.netmodel.settings import Mtu
 from netarena_gym.netmodel.topology import Segment

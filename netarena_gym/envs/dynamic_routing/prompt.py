@@ -5,7 +5,7 @@ from collections import defaultdict
 from netarena_gym.envs.dynamic_routing.statements import Stub
 from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask, protocol_of
 from netarena_gym.envs.dynamic_routing.wiring import Wiring
-from netarena_gym.envs.linux import wording
+from netarena_gym.envs.linux import prompt
 from netarena_gym.envs.linux.actions import ACTION_FORMAT
 from netarena_gym.envs.linux.picture import network
 from netarena_gym.envs.linux.symptoms import node_list, node_order
@@ -32,7 +32,7 @@ Rules:
 
 def brief(task: DynamicRoutingTask, symptoms: str, max_steps: int) -> str:
     return _BRIEF.format(
-        budget=wording.budget(max_steps),
+        budget=prompt.budget(max_steps),
         action_format=ACTION_FORMAT,
         network=network(task),
         design="\n".join(_design(task)),

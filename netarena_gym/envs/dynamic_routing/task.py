@@ -12,10 +12,10 @@ from netarena_gym.core.task import Frozen
 from netarena_gym.envs.dynamic_routing.configuration import Configuration
 from netarena_gym.envs.dynamic_routing.grader import Checks
 from netarena_gym.envs.dynamic_routing.options import FEWEST_ROUTERS, MOST_LINKS, MOST_ROUTERS
-from netarena_gym.envs.dynamic_routing.prediction.network import Prediction
+from netarena_gym.envs.dynamic_routing.simulator.network import Prediction
 from netarena_gym.envs.dynamic_routing.statements import Announcement, Asn, Bgp, Item, Loopback, RouterId, slot
 from netarena_gym.envs.dynamic_routing.wiring import Wiring
-from netarena_gym.envs.linux.excuses import Stage
+from netarena_gym.envs.linux.exemptions import Stage
 from netarena_gym.envs.linux.task import RoutedTask
 from netarena_gym.netmodel.addresses import covers, size, span, subnet_of
 from netarena_gym.netmodel.flows import Flow

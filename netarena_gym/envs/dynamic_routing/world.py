@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from netarena_gym.core.world import Budget, Command, Outcome, Verdict
 from netarena_gym.envs.dynamic_routing.frr.lab import FrrLab, stays_up
 from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask
-from netarena_gym.envs.linux.excuses import Excuses, Holds, Stage
+from netarena_gym.envs.linux.exemptions import Excuses, Holds, Stage
 from netarena_gym.envs.linux.world import RoutedWorld
 from netarena_gym.netmodel.flows import Flow
 

@@ -8,14 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 from netarena_gym.core.errors import EmulatorError
 from netarena_gym.core.world import Budget, Command, Outcome, Verdict, World
 from netarena_gym.envs.k8s.cluster.api import Api
-from netarena_gym.envs.k8s.cluster.disguise import AGENT
 from netarena_gym.envs.k8s.cluster.gateway import Gateway, State
 from netarena_gym.envs.k8s.cluster.listener import serving
+from netarena_gym.envs.k8s.cluster.normaliser import AGENT
 from netarena_gym.envs.k8s.cluster.plane import ControlPlane
 from netarena_gym.envs.k8s.cluster.programs import find_programs
 from netarena_gym.envs.k8s.cluster.tenant import Tenant
 from netarena_gym.envs.k8s.dataplane.service import API_ADDRESS
-from netarena_gym.envs.k8s.dataplane.witness import Witness, pod_addresses
+from netarena_gym.envs.k8s.dataplane.verifier import Witness, pod_addresses
 from netarena_gym.envs.k8s.grader import Grader
 from netarena_gym.envs.k8s.task import K8sTask
 from netarena_gym.sandbox.host import find_programs as find_host_programs

@@ -5,10 +5,10 @@ import random
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from netarena_gym.envs.linux.drawing import DoesNotApplyError, Draft, draw_kinds
-from netarena_gym.envs.linux.excuses import Stage
+from netarena_gym.envs.linux.exemptions import Stage
 from netarena_gym.envs.linux.intents import Directory, flow
 from netarena_gym.envs.linux.options import SizeOptions
+from netarena_gym.envs.linux.sampling import DoesNotApplyError, Draft, draw_kinds
 from netarena_gym.envs.linux.task import structure
 from netarena_gym.envs.routing.faults import CATALOGUE, TRAFFIC, V0_KINDS
 from netarena_gym.envs.routing.site import Site

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 
 from netarena_gym.core.limits import ACTION_COMMANDS
 from netarena_gym.envs.linux.cabling import OUTSIDE
-from netarena_gym.envs.linux.excuses import Stage
+from netarena_gym.envs.linux.exemptions import Stage
 from netarena_gym.envs.linux.intents import Directory
 from netarena_gym.envs.linux.symptoms import node_order
 from netarena_gym.envs.routing.repair import addition, repair

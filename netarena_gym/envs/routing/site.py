@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from netarena_gym.envs.linux.blueprint import NFT_TABLES, POSITION_STEP, Blueprint, free_priority
 from netarena_gym.envs.linux.cabling import OUTSIDE
-from netarena_gym.envs.linux.drawing import DoesNotApplyError, pick
+from netarena_gym.envs.linux.sampling import DoesNotApplyError, pick
 from netarena_gym.envs.routing.task import Edit, without_stranded_routes
 from netarena_gym.netmodel.addresses import ANYWHERE, covers, offset, size
 from netarena_gym.netmodel.configuration import Setting

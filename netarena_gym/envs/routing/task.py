@@ -6,7 +6,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from netarena_gym.core.task import Frozen
-from netarena_gym.envs.linux.excuses import Stage
+from netarena_gym.envs.linux.exemptions import Stage
 from netarena_gym.envs.linux.intents import Directory, Intent
 from netarena_gym.envs.linux.options import MOST_NODES
 from netarena_gym.envs.linux.task import RoutedTask, structure

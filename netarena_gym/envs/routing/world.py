@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from netarena_gym.core.world import Verdict
-from netarena_gym.envs.linux.excuses import Excuses, Holds, Stage
+from netarena_gym.envs.linux.exemptions import Excuses, Holds, Stage
 from netarena_gym.envs.linux.world import RoutedWorld
 from netarena_gym.envs.routing.task import RoutingTask
 from netarena_gym.netmodel.flows import Flow

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netarena_gym.core.errors import EmulatorError
-from netarena_gym.wrappers.numeric.notebook import ACTION_NAMES, FEATURES, Notebook
+from netarena_gym.wrappers.numeric.feature_state import ACTION_NAMES, FEATURES, Notebook
 
 Vector = NDArray[np.float32]
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from netarena_gym.envs.buildout.operations.base import FILTERS, Operation, Stage
-from netarena_gym.envs.buildout.site import OTHER_PORTS, matching, spelt
+from netarena_gym.envs.buildout.planner import OTHER_PORTS, matching, spelt
 from netarena_gym.envs.linux.intents import Intent
 from netarena_gym.netmodel.topology import Segment
 

@@ -5,7 +5,7 @@ from enum import IntEnum, auto
 from typing import Any, ClassVar
 
 from netarena_gym.core.kinds import kind_name
-from netarena_gym.envs.buildout.site import Site
+from netarena_gym.envs.buildout.planner import Site
 from netarena_gym.netmodel.topology import Port, Segment
 
 FILTERS = ("iptables -S", "nft -a list ruleset inet", "ip rule")

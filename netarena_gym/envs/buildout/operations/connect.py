@@ -6,7 +6,7 @@ The site is drawn with them in it, so they have their place in its policy. Then 
 from collections.abc import Collection, Sequence
 
 from netarena_gym.envs.buildout.operations.base import FILTERS, Operation, Stage
-from netarena_gym.envs.buildout.site import Site
+from netarena_gym.envs.buildout.planner import Site
 from netarena_gym.envs.buildout.steps import Step
 from netarena_gym.envs.linux.symptoms import node_list, node_order
 from netarena_gym.netmodel.addresses import ANYWHERE, covers, span

@@ -1,7 +1,7 @@
 """Traffic to and from the outside, through NAT."""
 
 from netarena_gym.envs.buildout.operations.base import NAT, Operation, Stage
-from netarena_gym.envs.buildout.site import Site, spelt
+from netarena_gym.envs.buildout.planner import Site, spelt
 from netarena_gym.envs.linux.policy import Service
 from netarena_gym.netmodel.addresses import ANYWHERE
 from netarena_gym.netmodel.firewall import FirewallRule

@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from netarena_gym.envs.buildout.operations.base import ROUTES, Operation, Stage
-from netarena_gym.envs.buildout.site import Site
+from netarena_gym.envs.buildout.planner import Site
 from netarena_gym.envs.buildout.task import Detour
-from netarena_gym.envs.linux.drawing import DoesNotApplyError
+from netarena_gym.envs.linux.sampling import DoesNotApplyError
 from netarena_gym.netmodel.settings import MAIN_TABLE, PolicyRule, Route
 from netarena_gym.netmodel.topology import Port, Segment
 

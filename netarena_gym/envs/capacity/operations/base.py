@@ -9,7 +9,7 @@ from pydantic import Field
 from netarena_gym.core.task import Frozen
 from netarena_gym.envs.capacity.answers import Answer
 from netarena_gym.envs.capacity.fabric import Change, Fabric
-from netarena_gym.envs.capacity.site import Site
+from netarena_gym.envs.capacity.sampler import Site
 
 OPERATIONS: dict[str, type["Operation"]] = {}
 """Every subclass that gives `kind` a value."""

@@ -4,8 +4,8 @@ from typing import Self
 
 from netarena_gym.envs.capacity.fabric import Fabric
 from netarena_gym.envs.capacity.operations.base import Operation
+from netarena_gym.envs.capacity.sampler import Site, round_up
 from netarena_gym.envs.capacity.schema import AGG_BLOCK, CONTROL_POINT, GROUPINGS, PORT, SPEEDS, SWITCH
-from netarena_gym.envs.capacity.site import Site, round_up
 from netarena_gym.envs.capacity.words import listed, names, names_code, quoted, rate, rate_code
 
 

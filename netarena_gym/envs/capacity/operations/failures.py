@@ -6,8 +6,8 @@ from typing import Self
 from netarena_gym.envs.capacity.answers import Table
 from netarena_gym.envs.capacity.fabric import Fabric
 from netarena_gym.envs.capacity.operations.base import Operation
+from netarena_gym.envs.capacity.sampler import Site
 from netarena_gym.envs.capacity.schema import BLOCKS, RACK, SWITCH
-from netarena_gym.envs.capacity.site import Site
 from netarena_gym.envs.capacity.words import names, names_code
 
 

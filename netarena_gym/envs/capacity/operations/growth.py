@@ -6,8 +6,8 @@ from typing import Self
 from netarena_gym.envs.capacity.fabric import Change, Fabric
 from netarena_gym.envs.capacity.operations.base import Operation, Scene
 from netarena_gym.envs.capacity.operations.optima import fewest_to_reach, fewest_to_sum_to
+from netarena_gym.envs.capacity.sampler import Site, round_up
 from netarena_gym.envs.capacity.schema import BLOCKS, PORT, SPEEDS
-from netarena_gym.envs.capacity.site import Site, round_up
 from netarena_gym.envs.capacity.words import counted, listed, quoted, rate, rate_code
 
 _MOST_NEW_PORTS = 400

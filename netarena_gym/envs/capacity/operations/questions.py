@@ -9,8 +9,8 @@ from netarena_gym.core.options import unknown_name
 from netarena_gym.envs.capacity.answers import Names, Number, Ranking
 from netarena_gym.envs.capacity.fabric import Fabric
 from netarena_gym.envs.capacity.operations.base import Operation
+from netarena_gym.envs.capacity.sampler import Site
 from netarena_gym.envs.capacity.schema import AGG_BLOCK, PORT, SWITCH
-from netarena_gym.envs.capacity.site import Site
 from netarena_gym.envs.capacity.words import PLURALS, names, names_code, quoted, rate, rate_code
 
 

@@ -7,8 +7,8 @@ from netarena_gym.envs.capacity.fabric import Change, Fabric
 from netarena_gym.envs.capacity.operations.base import Operation, Scene
 from netarena_gym.envs.capacity.operations.changes import NewSwitch
 from netarena_gym.envs.capacity.operations.optima import fewest_moves, fewest_to_reach
+from netarena_gym.envs.capacity.sampler import Site
 from netarena_gym.envs.capacity.schema import PORT, SWITCH
-from netarena_gym.envs.capacity.site import Site
 from netarena_gym.envs.capacity.words import quoted, rate, rate_code
 
 _MOST_SPARE_PORTS = 400

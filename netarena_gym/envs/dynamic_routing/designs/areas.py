@@ -5,7 +5,7 @@ import random
 import networkx as nx
 
 from netarena_gym.envs.dynamic_routing.designs.plan import Plan
-from netarena_gym.envs.dynamic_routing.prediction.ospf import BACKBONE
+from netarena_gym.envs.dynamic_routing.simulator.ospf import BACKBONE
 from netarena_gym.envs.dynamic_routing.statements import (
     AreaNetwork,
     Authentication,

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import ClassVar
 
 from netarena_gym.core.kinds import kind_name
-from netarena_gym.envs.dynamic_routing.site import Site
+from netarena_gym.envs.dynamic_routing.injector import Site
 
 CATALOGUE: dict[str, type["Fault"]] = {}
 

@@ -3,7 +3,7 @@
 from netarena_gym.envs.dynamic_routing.designs.fabric import FILTER_NAMES, FILTER_SEQUENCE, draw_asns
 from netarena_gym.envs.dynamic_routing.designs.systems import ALL_ROUTES, CUSTOMER_ROUTES
 from netarena_gym.envs.dynamic_routing.faults.base import Fault
-from netarena_gym.envs.dynamic_routing.site import Site
+from netarena_gym.envs.dynamic_routing.injector import Site
 from netarena_gym.envs.dynamic_routing.statements import (
     Announcement,
     Client,

@@ -2,7 +2,7 @@
 
 from netarena_gym.envs.dynamic_routing.designs.areas import JUMBO, draw_key
 from netarena_gym.envs.dynamic_routing.faults.base import Fault
-from netarena_gym.envs.dynamic_routing.site import Site
+from netarena_gym.envs.dynamic_routing.injector import Site
 from netarena_gym.envs.dynamic_routing.statements import (
     AreaNetwork,
     Hello,

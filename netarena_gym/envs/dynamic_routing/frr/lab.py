@@ -12,7 +12,7 @@ from netarena_gym.emulator.lab import Lab, Run
 from netarena_gym.envs.dynamic_routing.configuration import Configuration
 from netarena_gym.envs.dynamic_routing.frr.paths import ACCOUNTS, CLOCK_LIBRARY, DAEMONS
 from netarena_gym.envs.dynamic_routing.grader import Checks
-from netarena_gym.envs.dynamic_routing.prediction.tables import Route
+from netarena_gym.envs.dynamic_routing.simulator.tables import Route
 from netarena_gym.envs.dynamic_routing.wiring import Wiring
 from netarena_gym.envs.linux.symptoms import node_order
 from netarena_gym.netmodel.addresses import ANYWHERE

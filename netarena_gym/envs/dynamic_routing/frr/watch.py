@@ -9,8 +9,8 @@ from netarena_gym.emulator.changes import Change, Subject, classify, payload
 from netarena_gym.emulator.watch import ChangeWatch
 from netarena_gym.envs.dynamic_routing.frr.lines import LONGEST_DELAY, Line, kind_of, postpones_changes
 from netarena_gym.sandbox import linux
+from netarena_gym.sandbox.monitor import RefusedError
 from netarena_gym.sandbox.seccomp import Call
-from netarena_gym.sandbox.supervisor import RefusedError
 
 _LEFT_TO_THE_AGENT = (Subject.LINK, Subject.IFCONFIG_UP, Subject.CACHE)
 _BATCH_MARKER = "XFRR_"

@@ -14,8 +14,8 @@ from urllib.parse import parse_qsl, urlencode
 from netarena_gym.envs.k8s.cluster import protobuf
 from netarena_gym.envs.k8s.cluster.admission import MOST_OBJECT_BYTES, Admission
 from netarena_gym.envs.k8s.cluster.api import JSON, Response
-from netarena_gym.envs.k8s.cluster.disguise import Disguise
 from netarena_gym.envs.k8s.cluster.listener import Request, refusal
+from netarena_gym.envs.k8s.cluster.normaliser import Disguise
 from netarena_gym.envs.k8s.cluster.resources import Json
 from netarena_gym.envs.k8s.cluster.tenant import DERIVED, WRITABLE, Tenant
 from netarena_gym.envs.k8s.model.application import Service

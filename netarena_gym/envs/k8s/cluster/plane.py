@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from netarena_gym.core.errors import EmulatorError, SetupError
-from netarena_gym.envs.k8s.cluster import keeper
+from netarena_gym.envs.k8s.cluster import supervisor
 
 GROUP_VARIABLE = "NETARENA_CONTROL_PLANE"
 """Processes share a control plane if they have the same value here."""
@@ -52,7 +52,7 @@ class ControlPlane:
 
 def _join(etcd: str, api_server: str) -> tuple[socket.socket, dict[str, Any]]:
     # An abstract socket: taking its name is atomic, it cannot go stale, and it is as widely visible as loopback.
-    identity = json.dumps([etcd, api_server, os.environ.get(GROUP_VARIABLE, ""), Path(keeper.__file__).read_text()])
+    identity = json.dumps([etcd, api_server, os.environ.get(GROUP_VARIABLE, ""), Path(supervisor.__file__).read_text()])
     name = f"netarena-k8s-{os.geteuid()}-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
     for _ in range(_ATTEMPTS):
         with contextlib.ExitStack() as on_failure:
@@ -60,7 +60,7 @@ def _join(etcd: str, api_server: str) -> tuple[socket.socket, dict[str, Any]]:
             connection.settimeout(_PATIENCE_SECONDS)
             try:
                 connection.connect("\0" + name)
-                if keeper.peer_of(connection)[1] != os.geteuid():
+                if supervisor.peer_of(connection)[1] != os.geteuid():
                     raise SetupError(f"Another user holds the socket @{name}. Fix: set {GROUP_VARIABLE} to any word")
                 with connection.makefile() as lines:
                     greeting = lines.readline()
@@ -80,7 +80,7 @@ def _join(etcd: str, api_server: str) -> tuple[socket.socket, dict[str, Any]]:
 def _start_keeper(*arguments: str) -> None:
     """It detaches itself, because it must outlive this process if others still use it."""
     subprocess.run(
-        [sys.executable, "-I", "-S", keeper.__file__, *arguments],
+        [sys.executable, "-I", "-S", supervisor.__file__, *arguments],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,

@@ -9,9 +9,9 @@ from netarena_gym.emulator.namespace import Namespace
 from netarena_gym.envs.k8s.dataplane.pods import PodNetwork
 from netarena_gym.envs.k8s.dataplane.traffic import Attempt, Endpoint, Traffic
 from netarena_gym.sandbox.jail import Limits
+from netarena_gym.sandbox.monitor import RefusedError, Supervisor
 from netarena_gym.sandbox.seccomp import Call
 from netarena_gym.sandbox.shell import Shell
-from netarena_gym.sandbox.supervisor import RefusedError, Supervisor
 
 API_ADDRESS = ("127.0.0.1", 6443)
 

@@ -1,6 +1,6 @@
 """An address that is not the one assigned."""
 
-from netarena_gym.envs.linux.drawing import DoesNotApplyError
+from netarena_gym.envs.linux.sampling import DoesNotApplyError
 from netarena_gym.envs.routing.faults.base import Fault
 from netarena_gym.envs.routing.site import Site, Spot
 from netarena_gym.netmodel.addresses import offset, shared_bits, size, span, subnet_of

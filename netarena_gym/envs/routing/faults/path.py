@@ -1,6 +1,6 @@
 """Paths that break in ways that a glance at `ip route` does not explain."""
 
-from netarena_gym.envs.linux.oddities import POLICY_TABLES
+from netarena_gym.envs.linux.decoys import POLICY_TABLES
 from netarena_gym.envs.routing.faults.base import Fault
 from netarena_gym.envs.routing.site import Site, Spot
 from netarena_gym.netmodel.addresses import ANYWHERE

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from netarena_gym.envs.dynamic_routing.configuration import Configuration
-from netarena_gym.envs.dynamic_routing.prediction.bgp import BgpNetwork
-from netarena_gym.envs.dynamic_routing.prediction.ospf import Ospf
-from netarena_gym.envs.dynamic_routing.prediction.tables import CONNECTED, Route, Tables
+from netarena_gym.envs.dynamic_routing.simulator.bgp import BgpNetwork
+from netarena_gym.envs.dynamic_routing.simulator.ospf import Ospf
+from netarena_gym.envs.dynamic_routing.simulator.tables import CONNECTED, Route, Tables
 from netarena_gym.envs.dynamic_routing.wiring import Wiring
 
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from netarena_gym.envs.dynamic_routing.configuration import Configuration
-from netarena_gym.envs.dynamic_routing.prediction.policy import permitting_entry
-from netarena_gym.envs.dynamic_routing.prediction.tables import Route, Table, Tables
+from netarena_gym.envs.dynamic_routing.simulator.policy import permitting_entry
+from netarena_gym.envs.dynamic_routing.simulator.tables import Route, Table, Tables
 from netarena_gym.envs.dynamic_routing.statements import (
     Announcement,
     Bgp,

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 from netarena_gym.envs.buildout.steps import Settings, Step
 from netarena_gym.envs.buildout.task import Request, overlaid
 from netarena_gym.envs.linux.blueprint import POSITION_STEP
-from netarena_gym.envs.linux.drawing import DoesNotApplyError, pick
 from netarena_gym.envs.linux.intents import Intent, flow
 from netarena_gym.envs.linux.policy import Policy, Service
+from netarena_gym.envs.linux.sampling import DoesNotApplyError, pick
 from netarena_gym.netmodel.configuration import Setting
 from netarena_gym.netmodel.firewall import FirewallRule, rules_in_order
 from netarena_gym.netmodel.simulator import Journey, Prediction

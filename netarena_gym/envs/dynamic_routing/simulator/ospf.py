@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 import networkx as nx
 
 from netarena_gym.envs.dynamic_routing.configuration import Configuration
-from netarena_gym.envs.dynamic_routing.prediction.policy import permitting_entry
-from netarena_gym.envs.dynamic_routing.prediction.tables import Route, Table
+from netarena_gym.envs.dynamic_routing.simulator.policy import permitting_entry
+from netarena_gym.envs.dynamic_routing.simulator.tables import Route, Table
 from netarena_gym.envs.dynamic_routing.statements import (
     Authentication,
     Cost,

@@ -13,7 +13,7 @@ from netarena_gym.core.task import split_of
 from netarena_gym.core.world import TaskT
 from netarena_gym.envs.linux.blueprint import Blueprint
 from netarena_gym.envs.linux.cabling import draw_cabling
-from netarena_gym.envs.linux.oddities import add_oddities
+from netarena_gym.envs.linux.decoys import add_oddities
 from netarena_gym.envs.linux.options import SizeOptions
 from netarena_gym.envs.linux.policy import Policy
 from netarena_gym.envs.linux.quarantine import quarantine

@@ -8,7 +8,7 @@ from netarena_gym.envs.dynamic_routing.configuration import Configuration, ItemT
 from netarena_gym.envs.dynamic_routing.statements import Item, Neighbour, slot
 from netarena_gym.envs.dynamic_routing.task import Edit
 from netarena_gym.envs.dynamic_routing.wiring import End, Wiring
-from netarena_gym.envs.linux.drawing import pick
+from netarena_gym.envs.linux.sampling import pick
 
 T = TypeVar("T")
 
