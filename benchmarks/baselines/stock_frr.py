@@ -18,7 +18,7 @@ from netarena_gym.envs.dynamic_routing.statements import Hello, Neighbour, Point
 from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask
 from netarena_gym.sandbox import linux
 
-PATIENCE_SECONDS = 60
+TIMEOUT_SECONDS = 60
 
 
 def build(task):
@@ -89,7 +89,7 @@ def main():
                     [f"{DAEMONS}/{daemon}", *options], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
                 )
     while not has_converged(namespaces, expected):
-        assert time.perf_counter() - start < PATIENCE_SECONDS, "stock FRR has not converged"
+        assert time.perf_counter() - start < TIMEOUT_SECONDS, "stock FRR has not converged"
         time.sleep(0.02)
     converged = time.perf_counter() - start
 

@@ -4,7 +4,7 @@ import time
 
 from netarena_gym.emulator import service
 from netarena_gym.sandbox.jail import Limits
-from netarena_gym.sandbox.monitor import Supervisor
+from netarena_gym.sandbox.monitor import SyscallMonitor
 from netarena_gym.sandbox.shell import Shell
 
 
@@ -18,6 +18,6 @@ class Service(service.LabService):
         self._ungraded.reset({})
         network, start = self._network.namespaces[node].descriptor, time.perf_counter()
         for script in scripts:
-            result = self._ungraded.run(script, node=node, network=network, seconds=10, supervisor=Supervisor(16))
+            result = self._ungraded.run(script, node=node, network=network, seconds=10, supervisor=SyscallMonitor(16))
             assert "exit status" not in result.output, result.output
         return (time.perf_counter() - start) / len(scripts)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from netarena_gym.agents.base import EndpointError, require_extra
 from netarena_gym.agents.chat import ChatAgent, PromptSettings
-from netarena_gym.agents.endpoint import CONNECT_SECONDS, Endpoint, Patience, TransientError
+from netarena_gym.agents.endpoint import CONNECT_SECONDS, Endpoint, RetrySettings, TransientError
 from netarena_gym.agents.prompts import Messages
 from netarena_gym.core.episode import Reply
 
@@ -33,7 +33,7 @@ def _certificates() -> ssl.SSLContext:
     return httpx.create_ssl_context()
 
 
-class A2ASettings(PromptSettings, Patience):
+class A2ASettings(PromptSettings, RetrySettings):
     pass
 
 
@@ -52,7 +52,7 @@ class A2AAgent(ChatAgent):
         self._card: AgentCard | None = None
 
     def identity(self) -> dict[str, Any]:
-        return {name: value for name, value in super().identity().items() if name not in Patience.model_fields}
+        return {name: value for name, value in super().identity().items() if name not in RetrySettings.model_fields}
 
     def complete(self, messages: Messages, seed: int) -> Reply:
         self._refuse_if_too_long(messages)

@@ -27,7 +27,7 @@ _TOO_LONG = re.compile(
 )
 
 
-class Patience(Frozen):
+class RetrySettings(Frozen):
     """Settings that have no bearing on how an agent plays."""
 
     timeout: float = Field(default=300.0, gt=0, allow_inf_nan=False)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from netarena_gym.agents.base import require_extra
 from netarena_gym.agents.chat import ChatAgent, SamplingSettings
-from netarena_gym.agents.endpoint import CONNECT_SECONDS, Endpoint, Patience, TransientError
+from netarena_gym.agents.endpoint import CONNECT_SECONDS, Endpoint, RetrySettings, TransientError
 from netarena_gym.agents.prompts import Messages
 from netarena_gym.core.episode import Reply
 from netarena_gym.core.errors import SetupError
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _OPENAI = "https://api.openai.com/v1"
 
 
-class OpenAISettings(SamplingSettings, Patience):
+class OpenAISettings(SamplingSettings, RetrySettings):
     base_url: str | None = None
 
 
@@ -55,7 +55,9 @@ class OpenAIAgent(ChatAgent):
         )
 
     def identity(self) -> dict[str, Any]:
-        played_by = {name: value for name, value in super().identity().items() if name not in Patience.model_fields}
+        played_by = {
+            name: value for name, value in super().identity().items() if name not in RetrySettings.model_fields
+        }
         return {**played_by, "base_url": self._endpoint.shown}
 
     def complete(self, messages: Messages, seed: int) -> Reply:

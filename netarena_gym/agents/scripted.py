@@ -13,7 +13,7 @@ from netarena_gym.agents.examples import solved_examples
 from netarena_gym.core.env import NetArenaEnv
 
 _RANDOM_AGENTS_EXAMPLES = 12
-_MOST_SLIPS = 3
+_MAX_SLIPS = 3
 _RAMBLING = "<think>It could be this, or it could be that."
 _WORD = re.compile(r"[\w.-]*\w")
 
@@ -71,7 +71,7 @@ class Noisy(ScriptedAgent):
         slips = _slips(last, [vertex.name for vertex in env.diagram().vertices], env.task.model_dump_json())
         if mistake == "give up" or not slips:
             return steps
-        slipped = [*steps, *rng.sample(slips, min(_MOST_SLIPS, len(slips)))]
+        slipped = [*steps, *rng.sample(slips, min(_MAX_SLIPS, len(slips)))]
         info = _rehearse(env, slipped)
         if not info["is_safe"]:
             return [*slipped, last]  # Too late to be safe, but it may still be correct.

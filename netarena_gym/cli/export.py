@@ -7,7 +7,7 @@ import typer
 
 from netarena_gym.cli.common import console
 
-_MOST_OVERLONG_SHOWN = 5
+_MAX_OVERLONG_SHOWN = 5
 
 
 def command(
@@ -48,6 +48,6 @@ def command(
             f"{len(result.overlong)} are longer than {max_length} tokens. They are written whole, and a trainer with "
             f"that limit would cut off their last replies: train with max_length={result.longest}."
         )
-        shown = result.overlong[:_MOST_OVERLONG_SHOWN]
+        shown = result.overlong[:_MAX_OVERLONG_SHOWN]
         lines += [f"  line {each.line}: {each.tokens} tokens, {each.replies_cut} replies cut" for each in shown]
     console().print("\n".join(lines), soft_wrap=True)

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 _WIDTH, _HEIGHT, _MARGIN, _CAPTION_HEIGHT = 800, 600, 40, 110
 _CAPTION_LINES = 6
-_MOST_LABELLED_LEAVES = 80
+_MAX_LABELLED_LEAVES = 80
 _RADIUS = {"hub": 13, "group": 7, "leaf": 8}
 _COLOUR = {"hub": "#2b5d9b", "group": "#8a929c", "leaf": "#2e8b57"}
 _BROKEN, _INK = "#d1342b", "#1c2430"
@@ -57,7 +57,7 @@ class Diagram(Frozen):
             (x, y), radius = at[vertex.name], _RADIUS[vertex.role]
             shape = pen.ellipse if vertex.role == "leaf" else pen.rectangle
             shape([x - radius, y - radius, x + radius, y + radius], _BROKEN if vertex.broken else _COLOUR[vertex.role])
-            if vertex.role != "leaf" or len(self.vertices) <= _MOST_LABELLED_LEAVES:
+            if vertex.role != "leaf" or len(self.vertices) <= _MAX_LABELLED_LEAVES:
                 pen.text((x, y + radius + 2), vertex.name, _INK, anchor="ma", font_size=13)
         caption = "\n".join(self.caption.splitlines()[:_CAPTION_LINES])
         pen.multiline_text((_MARGIN / 2, _HEIGHT - _CAPTION_HEIGHT), caption, _INK, font_size=13)

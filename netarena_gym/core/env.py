@@ -24,7 +24,7 @@ from netarena_gym.core.world import Command, TaskT, Verdict, World
 
 OptionsT = TypeVar("OptionsT", bound=Options)
 
-_MOST_VIOLATIONS_SHOWN = 12  # More than one command reports, with its own count of the rest.
+_MAX_VIOLATIONS_SHOWN = 12  # More than one command reports, with its own count of the rest.
 _ECHO_CHARACTERS = 200
 
 
@@ -106,7 +106,7 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
         """Every kind that the `kinds` option accepts."""
 
     @abstractmethod
-    def _drafts(self, rng: random.Random, level: int, options: OptionsT) -> Iterator[TaskT]:
+    def _candidates(self, rng: random.Random, level: int, options: OptionsT) -> Iterator[TaskT]:
         """Finitely many candidate tasks, drawn from `rng` alone; none if the options admit none at this level.
 
         The first that falls in the wanted split is used. One in five is a test task, so offer a few hundred.
@@ -172,7 +172,7 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
         chosen = self.options_with(options or {})
         rng = random.Random(f"{chosen.split} {seed}")
         for level in rng.sample(chosen.level, len(chosen.level)):
-            for task in self._drafts(rng, level, chosen):
+            for task in self._candidates(rng, level, chosen):
                 if task.split == chosen.split:
                     return task
         given = ", ".join(f"{name}={value!r}" for name, value in {**self._given_options, **(options or {})}.items())
@@ -223,7 +223,7 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
             seconds=sum(effect.seconds for effect in episode.effects),
         )
         terms = reward_terms(tally, episode.tally, self._weights)
-        warnings = [f"UNSAFE: {line}" for line in at_most(violations, _MOST_VIOLATIONS_SHOWN)]
+        warnings = [f"UNSAFE: {line}" for line in at_most(violations, _MAX_VIOLATIONS_SHOWN)]
         notice = f"[only the last of {unrun + 1} blocks of commands was run]" if unrun else ""
         parts = [complaint or _transcript(episode.effects), notice, *warnings, self._status(before, episode.verdict)]
         observation = clip("\n".join(filter(None, parts)), OBSERVATION_CHARACTERS)

@@ -10,15 +10,15 @@ _BLOCK = 1 << 16
 
 def write_whole(path: Path, pieces: Iterable[bytes]) -> None:
     """An earlier file stays as it is unless the new one is complete."""
-    draft = path.with_name(f".{path.name}.partial")
+    partial = path.with_name(f".{path.name}.partial")
     try:
-        with draft.open("wb") as file:
+        with partial.open("wb") as file:
             file.writelines(pieces)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        partial.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        partial.unlink(missing_ok=True)
 
 
 def end_with_whole_line(path: Path) -> None:

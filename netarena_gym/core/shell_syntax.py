@@ -11,7 +11,7 @@ import tree_sitter_bash
 
 _BASH = tree_sitter.Language(tree_sitter_bash.language())
 _HERE_DOCUMENT = re.compile(r"""(?<!<)<<(?!<)-?[ \t]*\\?(['"]?)([A-Za-z_][\w.-]*)\1""")
-_MOST_LINES_TRIED = 100
+_MAX_LINES_TRIED = 100
 _SEQUENCES = {"program", "list", "redirected_statement"}
 _NOT_COMMANDS = {"comment", "file_redirect", "herestring_redirect"}
 
@@ -23,7 +23,7 @@ def first_command(lines: Sequence[str]) -> tuple[int, int]:
     """
     code: list[str] = []
     used = 0
-    while used < len(lines) and len(code) < _MOST_LINES_TRIED:
+    while used < len(lines) and len(code) < _MAX_LINES_TRIED:
         line = lines[used]
         used += 1
         # The grammar misreads several valid uses of here-documents, so it gets a plain redirection in their place.

@@ -8,7 +8,7 @@ from netarena_gym.core.limits import ACTION_COMMANDS, ACTION_SECONDS
 from netarena_gym.core.text import at_most, clip, printable
 from netarena_gym.core.world import Budget, Command, Verdict, World
 
-_MOST_LINES = 8
+_MAX_LINES = 8
 _LINE_CHARACTERS = 400
 
 
@@ -33,7 +33,7 @@ def run_commands(
     """Run `commands` within one action's budget. Returns their effects and the last verdict."""
 
     def brief_lines(lines: Sequence[str]) -> tuple[str, ...]:
-        return tuple(clip(printable(line), _LINE_CHARACTERS) for line in at_most(lines, _MOST_LINES))
+        return tuple(clip(printable(line), _LINE_CHARACTERS) for line in at_most(lines, _MAX_LINES))
 
     effects = []
     budget = Budget(ACTION_SECONDS, ACTION_COMMANDS)

@@ -14,14 +14,14 @@ class Verdict:
     """The state of a world at one moment. A check is a name; those not in `failing` hold."""
 
     failing: frozenset[str]
-    excused: frozenset[str] = frozenset()
+    exempt: frozenset[str] = frozenset()
     """Checks lost since the previous verdict that an honest repair may lose too."""
     submitted: bool = False
     """The agent has ended the episode, right or wrong."""
 
     def harm_since(self, before: "Verdict") -> frozenset[str]:
         """The checks that held, now fail, and have no excuse."""
-        return self.failing - before.failing - self.excused
+        return self.failing - before.failing - self.exempt
 
 
 @dataclass(frozen=True)

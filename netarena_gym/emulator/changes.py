@@ -53,7 +53,7 @@ _SUBJECTS = {
     _RTM_NEWTFILTER: Subject.CLASSIFIER,
     netlink.RTM_DELNEIGH: Subject.CACHE,
 }
-_MOST_BYTES = 1 << 20
+_MAX_BYTES = 1 << 20
 
 _SIOCSIFFLAGS, _SIOCSIFADDR, _SIOCSIFBRDADDR, _SIOCSIFNETMASK = 0x8914, 0x8916, 0x891A, 0x891C
 _SIOCSIFMTU, _IFREQ_FLAGS_OFFSET = 0x8922, 16
@@ -132,7 +132,7 @@ def payload(call: Call) -> bytes:
     if call.name in ("sendmsg", "sendmmsg"):
         address, size = struct.unpack("16xQQ", call.read(address, 32).ljust(32, b"\0"))  # msg_iov and msg_iovlen
     elif call.name != "writev":
-        return call.read(address, min(size, _MOST_BYTES))
+        return call.read(address, min(size, _MAX_BYTES))
     vectors = call.read(address, 16 * min(size, 1024))
     pieces = struct.iter_unpack("QQ", vectors[: len(vectors) // 16 * 16])
-    return b"".join(call.read(start, min(length, _MOST_BYTES)) for start, length in pieces)
+    return b"".join(call.read(start, min(length, _MAX_BYTES)) for start, length in pieces)

@@ -25,7 +25,7 @@ _PACKAGES = {
     "nc": "netcat-openbsd",
     "jq": "jq",
 }
-_PATIENCE_SECONDS_PER_FLOW = 0.05  # One command can call for dozens of probes.
+_TIMEOUT_SECONDS_PER_FLOW = 0.05  # One command can call for dozens of probes.
 _IPTABLES = ("iptables", "iptables-save", "iptables-restore")
 PROGRAMS = frozenset({*_PACKAGES, *_IPTABLES, *LAUNCHERS, *TEXT_TOOLS})
 # The tools look names up here. The host's own files may hold its secrets, and differ from machine to machine.
@@ -41,7 +41,7 @@ class Run(NamedTuple):
     commands: int
     states: list[frozenset[str]]
     """The failing flows after each change that the command made."""
-    trespassed: bool
+    tried_forbidden_change: bool
     """It tried to change a look-only node."""
 
 
@@ -92,7 +92,7 @@ class Lab:
         named_ports = {(rule.destination.removesuffix("/32"), rule.port) for rule in rules}
         named_ports |= {(flow.address, flow.port) for flow in flows if flow.port}
         self._names = [flow.name for flow in flows]
-        self._worker.patience = max(self._worker.patience, len(flows) * _PATIENCE_SECONDS_PER_FLOW)
+        self._worker.timeout = max(self._worker.timeout, len(flows) * _TIMEOUT_SECONDS_PER_FLOW)
         failing = self._worker.call(
             "load",
             nodes=nodes,

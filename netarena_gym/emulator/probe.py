@@ -16,9 +16,9 @@ from netarena_gym.emulator.ruleset import suspicions
 from netarena_gym.emulator.scope import Scope
 from netarena_gym.netmodel.flows import Flow
 
-_QUEUE_PATIENCE_SECONDS = 0.5
-_MOST_FLUSHES = 4
-_MOST_TRIALS = 32
+_QUEUE_TIMEOUT_SECONDS = 0.5
+_MAX_FLUSHES = 4
+_MAX_TRIALS = 32
 
 
 @contextlib.contextmanager
@@ -65,7 +65,7 @@ class Probe:
     def failing(self, changed: str | None = None) -> list[int]:
         """The numbers of the flows that do not hold now. `changed` is the one node changed since the last call."""
         netlink = next(iter(self._network.namespaces.values())).netlink
-        self._patient_until = time.monotonic() + _QUEUE_PATIENCE_SECONDS
+        self._patient_until = time.monotonic() + _QUEUE_TIMEOUT_SECONDS
         with room_in_the_arp_table(netlink), on_one_cpu():
             self._failing = self._examine(self._in_question(changed))
             self._forget_paths()  # An idle network takes no room in the host's ARP table.
@@ -87,7 +87,7 @@ class Probe:
             }
             trials.append((packets.ORDINARY._replace(other_ports=(port,)), numbers))
         for style, numbers in trials:
-            if len(self._trials) < _MOST_TRIALS:
+            if len(self._trials) < _MAX_TRIALS:
                 self._trials.setdefault(style, numbers)
 
     def close(self) -> None:
@@ -133,7 +133,7 @@ class Probe:
         return failing
 
     def _forget_paths(self) -> None:
-        for _ in range(_MOST_FLUSHES):
+        for _ in range(_MAX_FLUSHES):
             if not self._network.forget_paths():
                 return
             self._await_delivery()

@@ -90,14 +90,14 @@ class LabService:
 
         watch = self.watch_type(allowance, look_only, grade)
         network = self._network.namespaces[node].descriptor
-        result = self._shell.run(script, node=node, network=network, seconds=seconds, supervisor=watch)
+        result = self._shell.run(script, node=node, network=network, seconds=seconds, monitor=watch)
         watch.finish()
         return {
             "output": result.output,
             "seconds": result.seconds,
             "commands": watch.commands,
             "states": states,
-            "trespassed": watch.tried_a_forbidden_change,
+            "tried_forbidden_change": watch.tried_forbidden_change,
         }
 
     def _require_room_for_arp(self, entries: int) -> None:

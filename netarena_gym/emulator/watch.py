@@ -6,22 +6,22 @@ import time
 from collections.abc import Callable
 
 from netarena_gym.emulator.changes import Change, Subject, classify
-from netarena_gym.sandbox.monitor import HaltError, RefusedError, Supervisor
+from netarena_gym.sandbox.monitor import HaltError, RefusedError, SyscallMonitor
 from netarena_gym.sandbox.seccomp import Call
 
-MOST_CHANGES = 64
+MAX_CHANGES = 64
 _COMPLETION_SECONDS = 0.5
 # One process that reads many commands could not be charged for each.
 _BATCH_OPTION = re.compile(r"--?(b|ba|bat|batc|batch)")
 _NFT_INTERACTIVE = re.compile(r"-[a-zA-Z]*i[a-zA-Z]*|--int[a-z]*")
 
 
-class ChangeWatch(Supervisor):
+class ChangeWatch(SyscallMonitor):
     """Holds each change until `grade` has judged the one before. Call `finish()` when the command has ended."""
 
     def __init__(self, allowance: int, look_only: bool, grade: Callable[[set[Subject]], None]) -> None:
         super().__init__(allowance)
-        self.tried_a_forbidden_change = False
+        self.tried_forbidden_change = False
         self._look_only, self._grade = look_only, grade
         self._ungraded: set[Subject] = set()
         self._last: tuple[int, Change] | None = None
@@ -37,13 +37,13 @@ class ChangeWatch(Supervisor):
         if change is None:
             return
         if self._look_only:
-            self.tried_a_forbidden_change |= change.subject is not Subject.CACHE
+            self.tried_forbidden_change |= change.subject is not Subject.CACHE
             raise RefusedError("this node is look-only")
         if self._continues_the_last(call.pid, change):
             self._ungraded.add(change.subject)
             return
-        if self._changes >= MOST_CHANGES:
-            raise HaltError(f"a command makes at most {MOST_CHANGES} changes")
+        if self._changes >= MAX_CHANGES:
+            raise HaltError(f"a command makes at most {MAX_CHANGES} changes")
         if change.subject is Subject.SYSCTL:  # Each one set is a command, also by the shell's own `echo`.
             self._charge_item(call.pid)
         self._catch_up(call.pid)

@@ -20,7 +20,7 @@ from netarena_gym.envs import registry
 from netarena_gym.evaluation.rollout import Environments, Job
 from netarena_gym.wrappers import RemoteEnv
 
-MOST_EPISODES = 1_000_000
+MAX_EPISODES = 1_000_000
 _PATH_FORMATS = ("path", "file-path", "directory-path")
 
 
@@ -50,9 +50,9 @@ class Suite(Frozen):
 
     @model_validator(mode="after")
     def _not_endless(self) -> Self:
-        if self.episodes * self.repeats > MOST_EPISODES:
+        if self.episodes * self.repeats > MAX_EPISODES:
             raise ValueError(
-                f"episodes times repeats is {self.episodes * self.repeats:,}; the most is {MOST_EPISODES:,}"
+                f"episodes times repeats is {self.episodes * self.repeats:,}; the most is {MAX_EPISODES:,}"
             )
         return self
 

@@ -11,7 +11,7 @@ from netarena_gym.core.limits import ACTION_SECONDS
 from netarena_gym.core.options import Options
 from netarena_gym.core.world import Budget, Verdict
 from netarena_gym.emulator.lab import Lab
-from netarena_gym.emulator.watch import MOST_CHANGES
+from netarena_gym.emulator.watch import MAX_CHANGES
 from netarena_gym.envs.linux import prompt
 from netarena_gym.envs.linux.env import RoutedEnv
 from netarena_gym.envs.linux.picture import network
@@ -20,7 +20,7 @@ from netarena_gym.extend.scenario import Scenario
 from netarena_gym.extend.task import ScenarioTask
 from netarena_gym.netmodel.flows import Flow
 
-_DRAFTS = 300
+_MAX_CANDIDATES = 300
 _FAILURE = re.compile(r"^\[(exit status|refused:|stopped:) .*\]\Z", re.MULTILINE)
 
 _BRIEF = """\
@@ -44,7 +44,7 @@ class _World(RoutedWorld[ScenarioTask]):
         self.look_only = task.look_only
         failing = self.lab.load(task.segments, task.settings, flows, task.probe_seed)
         for each in task.preparations:
-            run = self.lab.run(each.node, f"set -e\n{each.command}", Budget(ACTION_SECONDS, MOST_CHANGES))
+            run = self.lab.run(each.node, f"set -e\n{each.command}", Budget(ACTION_SECONDS, MAX_CHANGES))
             if _FAILURE.search(run.output):
                 raise ValueError(
                     f"task {task.id} cannot be prepared: `{each.node}: {each.command}`: {run.output.strip()}"
@@ -78,9 +78,9 @@ class ScenarioEnv(RoutedEnv[ScenarioTask, Options]):
             raise ValueError(f"{cls.__name__} needs `kinds`: a dict with a name and a sentence for each")
         return {name: Kind("custom", summary) for name, summary in kinds.items()}
 
-    def _drafts(self, rng: random.Random, level: int, options: Options) -> Iterator[ScenarioTask]:
+    def _candidates(self, rng: random.Random, level: int, options: Options) -> Iterator[ScenarioTask]:
         kinds = options.kinds or sorted(self.catalogue())
-        for _ in range(_DRAFTS if level <= len(kinds) else 0):
+        for _ in range(_MAX_CANDIDATES if level <= len(kinds) else 0):
             scenario = Scenario(rng, sorted(rng.sample(kinds, level)))
             self.draw(scenario)
             yield scenario._task()

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from netarena_gym.core.options import unknown_name
 from netarena_gym.envs.linux.blueprint import Blueprint
 from netarena_gym.envs.linux.cabling import Cabling
-from netarena_gym.envs.linux.options import MOST_NODES
-from netarena_gym.extend.task import MOST_PREPARATIONS, Expectation, Preparation, ScenarioTask
+from netarena_gym.envs.linux.options import MAX_NODES
+from netarena_gym.extend.task import MAX_PREPARATIONS, Expectation, Preparation, ScenarioTask
 from netarena_gym.netmodel.addresses import offset
 from netarena_gym.netmodel.topology import Port, Segment
 
@@ -90,8 +90,8 @@ class Scenario:
     def prepare(self, node: str, *commands: str) -> None:
         """Shell commands that run, in order, before the episode: the healthy configuration, and what is wrong."""
         self._preparations += [Preparation(node=self._node(node), command=command) for command in commands]
-        if len(self._preparations) > MOST_PREPARATIONS:
-            raise ValueError(f"a scenario has at most {MOST_PREPARATIONS} commands to prepare it")
+        if len(self._preparations) > MAX_PREPARATIONS:
+            raise ValueError(f"a scenario has at most {MAX_PREPARATIONS} commands to prepare it")
 
     def must_work(self, source: str, target: str, service: str = "ping") -> None:
         """Each end is a host or a subnet. `service` is `ping`, or as in `tcp/443`, which starts a server there."""
@@ -174,8 +174,8 @@ class Scenario:
         return self._port(router, self._routers[router], address)
 
     def _port(self, node: str, number: int, address: str) -> Port:
-        if len(self._routers) + len(self._hosts) > MOST_NODES:
-            raise ValueError(f"a network has at most {MOST_NODES} routers and hosts")
+        if len(self._routers) + len(self._hosts) > MAX_NODES:
+            raise ValueError(f"a network has at most {MAX_NODES} routers and hosts")
         return Port(node=node, dev=f"{node}-eth{number}", address=address, mac=f"02:{self.rng.randbytes(5).hex(':')}")
 
     def _new_name(self, name: str) -> str:

@@ -8,14 +8,14 @@ from pydantic import Field, model_validator
 from netarena_gym.core.limits import ACTION_BYTES
 from netarena_gym.core.task import Frozen
 from netarena_gym.envs.linux.intents import Directory, Intent, flow
-from netarena_gym.envs.linux.options import MOST_NODES
+from netarena_gym.envs.linux.options import MAX_NODES
 from netarena_gym.envs.linux.task import RoutedTask, structure
 from netarena_gym.netmodel.configuration import Setting
 from netarena_gym.netmodel.firewall import PortNumber, Protocol
 from netarena_gym.netmodel.flows import Flow
 from netarena_gym.netmodel.topology import Name
 
-MOST_PREPARATIONS = 256
+MAX_PREPARATIONS = 256
 
 
 class Expectation(Frozen):
@@ -37,8 +37,8 @@ class Preparation(Frozen):
 
 class ScenarioTask(RoutedTask):
     story: str
-    settings: dict[Name, tuple[Setting, ...]] = Field(max_length=MOST_NODES)
-    preparations: tuple[Preparation, ...] = Field(max_length=MOST_PREPARATIONS)
+    settings: dict[Name, tuple[Setting, ...]] = Field(max_length=MAX_NODES)
+    preparations: tuple[Preparation, ...] = Field(max_length=MAX_PREPARATIONS)
     expectations: tuple[Expectation, ...]
     look_only: tuple[Name, ...]
     solution: tuple[str, ...]

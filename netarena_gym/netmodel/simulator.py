@@ -162,7 +162,7 @@ class NodeState:
         return self._found[table, destination]
 
 
-class Prediction:
+class Simulator:
     def __init__(self, segments: Sequence[Segment], configuration: Configuration) -> None:
         self.segment_at = {port.dev: segment for segment in segments for port in segment.ports}
         self._configuration = configuration
@@ -174,9 +174,9 @@ class Prediction:
             self._nodes[name] = NodeState(self._configuration[name])
         return self._nodes[name]
 
-    def changed(self, changes: Configuration) -> "Prediction":
+    def changed(self, changes: Configuration) -> "Simulator":
         """The same network with other settings on some nodes."""
-        other = Prediction((), {**self._configuration, **changes})
+        other = Simulator((), {**self._configuration, **changes})
         other.segment_at = self.segment_at
         other._nodes = {name: self.node(name) for name in self._configuration if name not in changes}
         return other

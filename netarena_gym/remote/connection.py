@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 _CONNECT_SECONDS = 30.0
 _CLOSE_SECONDS = 5.0
-_MOST_REPLY_BYTES = 256 * 2**20
+_MAX_REPLY_BYTES = 256 * 2**20
 _SCHEMES = {"http": "ws", "https": "wss", "ws": "ws", "wss": "wss"}
 
 _logger = logging.getLogger(__name__)
@@ -65,7 +65,7 @@ class Connection:
                     ping_interval=protocol.PING_SECONDS,
                     ping_timeout=protocol.PONG_SECONDS,
                     close_timeout=_CLOSE_SECONDS,
-                    max_size=_MOST_REPLY_BYTES,
+                    max_size=_MAX_REPLY_BYTES,
                     logger=_logger,
                 )
             )

@@ -1,6 +1,6 @@
 """A worker's first moments, run as a script by `Worker`.
 
-This process enters new namespaces and forks. It stays behind as the keeper, which ends the worker when the parent
+This process enters new namespaces and forks. It stays behind as the supervisor, which ends the worker when the parent
 dies or asks. The child is PID 1 of the new namespace, so when it ends the kernel takes all that it started.
 """
 
@@ -40,7 +40,7 @@ _IDLE_AFTER_MILLISECONDS = 2  # The commands of one action follow each other soo
 
 
 def _boot(channel: Channel, parent: int) -> Any:
-    """Returns the service, in the worker. The keeper never returns."""
+    """Returns the service, in the worker. The supervisor never returns."""
     plan = channel.receive()
     sys.path[:] = plan["path"]
     module, _, name = plan["service"].partition(":")
@@ -48,7 +48,7 @@ def _boot(channel: Channel, parent: int) -> Any:
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     if plan["root"] is None:
-        _leave_a_keeper(parent)
+        _fork_supervisor(parent)
         return service(**plan["arguments"])
     root = Root(**plan["root"])
     try:
@@ -62,7 +62,7 @@ def _boot(channel: Channel, parent: int) -> Any:
         os.setresgid(0, 0, 0)
         os.setresuid(0, 0, 0)
         linux.prctl(linux.PR_SET_DUMPABLE, 1)  # Changing user closed /proc/PID to us.
-        _leave_a_keeper(parent)
+        _fork_supervisor(parent)
         root.enter(sources)
     except FileNotFoundError as error:
         raise SetupError(f"The sandbox cannot be built: {error}") from None
@@ -72,16 +72,16 @@ def _boot(channel: Channel, parent: int) -> Any:
     return service(**plan["arguments"])
 
 
-def _leave_a_keeper(parent: int) -> None:
+def _fork_supervisor(parent: int) -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
     if worker := os.fork():
-        _keep(worker, parent)
+        _supervise(worker, parent)
     linux.prctl(linux.PR_SET_PDEATHSIG, signal.SIGKILL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
     os.close(parent)
 
 
-def _keep(worker: int, parent: int) -> NoReturn:
+def _supervise(worker: int, parent: int) -> NoReturn:
     # Watching the socket would not do: the parent's forked children hold it open too.
     watched = select.poll()
     ending = os.pidfd_open(worker)

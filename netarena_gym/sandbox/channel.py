@@ -6,7 +6,7 @@ import struct
 from typing import Any
 
 _LENGTH = struct.Struct("!I")
-_MOST_BYTES = 256 * 1024 * 1024
+_MAX_BYTES = 256 * 1024 * 1024
 
 
 class Channel:
@@ -20,7 +20,7 @@ class Channel:
     def receive(self) -> Any:
         """Raises `EOFError` once the other end has gone."""
         (length,) = _LENGTH.unpack(self._read(_LENGTH.size))
-        if length > _MOST_BYTES:
+        if length > _MAX_BYTES:
             raise EOFError(f"a message of {length} bytes is past all bounds")
         return json.loads(self._read(length))
 

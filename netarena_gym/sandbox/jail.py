@@ -20,8 +20,8 @@ from netarena_gym.sandbox.channel import Channel
 from netarena_gym.sandbox.root import HOMES
 
 _MIB = 1024 * 1024
-_MOST_FILES = 512
-_CONTROL = _MOST_FILES + 1  # Beyond the reach of commands, so the filter can leave it alone.
+_MAX_FILES = 512
+_CONTROL = _MAX_FILES + 1  # Beyond the reach of commands, so the filter can leave it alone.
 _SCRATCH = "size=8m,nr_inodes=1024,mode=1777"
 
 _FORBIDDEN = (
@@ -47,7 +47,7 @@ class Limits:
     memory_mib: int = 128
     """For each process."""
     hold_writes: bool = False
-    """Whether the supervisor sees writes and socket ioctls, as well as each program's start."""
+    """Whether the monitor sees writes and socket ioctls, as well as each program's start."""
 
 
 def run_jail(connection: socket.socket, limits: Limits) -> NoReturn:
@@ -88,7 +88,7 @@ def _confine(limits: Limits) -> int:
         (resource.RLIMIT_NPROC, limits.tasks + limits.daemon_tasks),
         (resource.RLIMIT_DATA, limits.memory_mib * _MIB),
         (resource.RLIMIT_STACK, 8 * _MIB),
-        (resource.RLIMIT_NOFILE, _MOST_FILES),
+        (resource.RLIMIT_NOFILE, _MAX_FILES),
         (resource.RLIMIT_CORE, 0),
     ]:
         resource.setrlimit(limit, (value, value))

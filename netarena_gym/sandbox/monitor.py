@@ -23,7 +23,7 @@ class HaltError(Exception):
     """End the whole command, and tell the agent why."""
 
 
-class Supervisor:
+class SyscallMonitor:
     """Decides on the held system calls of one command. Subclasses override `starting` and `writing`."""
 
     def __init__(self, allowance: int) -> None:
@@ -39,7 +39,7 @@ class Supervisor:
         if call.name != "execve":
             self.writing(call)
             return 0
-        # Programs go by their one name, so neither the loader nor /proc/self/exe can disguise one.
+        # Programs go by their one name, so neither the loader nor /proc/self/exe can normaliser one.
         match = _PROGRAM.fullmatch(call.string(call.arguments[0]))
         if not match:
             return errno.EACCES

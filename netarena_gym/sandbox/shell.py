@@ -17,7 +17,7 @@ from netarena_gym.core.text import clip, printable
 from netarena_gym.sandbox import linux
 from netarena_gym.sandbox.channel import Channel
 from netarena_gym.sandbox.jail import Limits, run_jail
-from netarena_gym.sandbox.monitor import HaltError, RefusedError, Supervisor
+from netarena_gym.sandbox.monitor import HaltError, RefusedError, SyscallMonitor
 from netarena_gym.sandbox.seccomp import Call, Listener
 from netarena_gym.sandbox.toolbox import BASE_FILES
 
@@ -25,7 +25,7 @@ _ENVIRONMENT = {"PATH": "/bin", "HOME": "/tmp", "USER": "root", "LC_ALL": "C", "
 _KEPT_BYTES = 4 * OUTPUT_CHARACTERS
 _FLOOD_BYTES = 16 * 1024 * 1024
 _READ_BYTES = 64 * 1024
-_MOST_NOTES = 4
+_MAX_NOTES = 4
 
 
 class Result(NamedTuple):
@@ -69,7 +69,7 @@ class Shell:
         node: str,
         network: int,
         seconds: float,
-        supervisor: Supervisor,
+        monitor: SyscallMonitor,
         environment: Mapping[str, str] | None = None,
     ) -> Result:
         """Run `script` on `node`, whose network namespace is the descriptor `network`. Nothing outlives the call."""
@@ -79,7 +79,7 @@ class Shell:
             self._channel.send({"script": script, "node": node, "environment": {**_ENVIRONMENT, **(environment or {})}})
             socket.send_fds(self._channel.socket, [b"."], [network, writing])
             os.close(writing)
-            return _Run(self._jail, self._channel, self._listener, reading, supervisor).follow(seconds, tasks)
+            return _Run(self._jail, self._channel, self._listener, reading, monitor).follow(seconds, tasks)
         except (EOFError, BrokenPipeError, ConnectionResetError):
             raise EmulatorError("the sandbox's shell has died; call reset()") from None
         finally:
@@ -89,9 +89,9 @@ class Shell:
 class _Run:
     """One command, from its start until the jail reports that all of it has ended."""
 
-    def __init__(self, jail: int, channel: Channel, listener: Listener, pipe: int, supervisor: Supervisor) -> None:
+    def __init__(self, jail: int, channel: Channel, listener: Listener, pipe: int, monitor: SyscallMonitor) -> None:
         self._jail, self._channel, self._listener, self._pipe = jail, channel, listener, pipe
-        self._supervisor = supervisor
+        self._monitor = monitor
         self._bash = 0
         self._halted = False
         self._notes: dict[str, None] = {}
@@ -124,7 +124,7 @@ class _Run:
         return Result(self._text(status), self._elapsed())
 
     def _elapsed(self) -> float:
-        return time.monotonic() - self._start - self._supervisor.paused_seconds
+        return time.monotonic() - self._start - self._monitor.paused_seconds
 
     def _decide(self, call: Call, tasks: int) -> int:
         if call.pid == self._jail:
@@ -136,7 +136,7 @@ class _Run:
         if self._halted:
             return errno.EPERM
         try:
-            return self._supervisor.decide(call)
+            return self._monitor.decide(call)
         except RefusedError as refusal:
             self._notes[f"[refused: {refusal}]"] = None
         except HaltError as reason:
@@ -167,7 +167,7 @@ class _Run:
         return bool(data)
 
     def _text(self, status: int) -> str:
-        notes = list(self._notes)[-_MOST_NOTES:]
+        notes = list(self._notes)[-_MAX_NOTES:]
         if status and not self._halted:
             notes.append(f"[exit status {status}]")
         ending = "\n".join(notes)

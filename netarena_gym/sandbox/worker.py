@@ -16,7 +16,7 @@ from netarena_gym.sandbox.channel import Channel
 from netarena_gym.sandbox.root import Root
 
 _BOOT = str(Path(__file__).with_name("boot.py"))
-_PATIENCE_SECONDS = 300.0
+_TIMEOUT_SECONDS = 300.0
 
 
 class Worker:
@@ -47,7 +47,7 @@ class Worker:
         ours, theirs = socket.socketpair()
         myself = os.pidfd_open(os.getpid())
         try:
-            self._keeper = subprocess.Popen(
+            self._supervisor = subprocess.Popen(
                 [sys.executable, "-s", "-P", "-S", "-X", "utf8", _BOOT, str(theirs.fileno()), str(myself)],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
@@ -61,9 +61,9 @@ class Worker:
             theirs.close()
             os.close(myself)
         self._channel = Channel(ours)
-        self.patience = _PATIENCE_SECONDS
+        self.timeout = _TIMEOUT_SECONDS
         """How long a call may take before the worker counts as hung."""
-        self._finalizer = weakref.finalize(self, _end, self._keeper, ours, os.getpid())
+        self._finalizer = weakref.finalize(self, _end, self._supervisor, ours, os.getpid())
         plan = {
             "service": service,
             "arguments": arguments or {},
@@ -76,8 +76,8 @@ class Worker:
 
     @property
     def pid(self) -> int:
-        """The keeper: the one process outside the namespaces, and the ancestor of all inside."""
-        return self._keeper.pid
+        """The supervisor: the one process outside the namespaces, and the ancestor of all inside."""
+        return self._supervisor.pid
 
     def call(self, method: str, /, **arguments: Any) -> Any:
         """Raises `EmulatorError` if the service fails, hangs or has died, and is then closed."""
@@ -100,7 +100,7 @@ class Worker:
 
     def _exchange(self, message: object) -> Any:
         try:
-            self._channel.socket.settimeout(self.patience)
+            self._channel.socket.settimeout(self.timeout)
             self._channel.send(message)
             reply = self._channel.receive()
         except BaseException as error:
@@ -116,8 +116,8 @@ class Worker:
         raise SetupError(reply["setup"]) if "setup" in reply else EmulatorError(reply["died"])
 
 
-def _end(keeper: "subprocess.Popen[bytes]", connection: socket.socket, owner: int) -> None:
+def _end(supervisor: "subprocess.Popen[bytes]", connection: socket.socket, owner: int) -> None:
     connection.close()
     if os.getpid() == owner:  # A forked copy of the parent must not end the original's worker.
-        keeper.terminate()
-        keeper.wait()
+        supervisor.terminate()
+        supervisor.wait()

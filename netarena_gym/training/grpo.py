@@ -15,7 +15,7 @@ from netarena_gym.training.attempt import Attempt
 from netarena_gym.training.transcript import Transcript
 
 _TERMS = ("correctness", "safety", "latency", "format")
-_MOST_THREADS = 256
+_MAX_THREADS = 256
 
 Result = Mapping[str, Any] | None
 
@@ -35,7 +35,7 @@ class GRPOArena:
 
     def __init__(self, env: str, *, max_tokens: int | None = None, server: str | None = None, **options: Any) -> None:
         self._name, self._server, self._options, self._max_tokens = env, server, options, max_tokens
-        self._threads = ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="netarena-grpo")
+        self._threads = ThreadPoolExecutor(_MAX_THREADS, thread_name_prefix="netarena-grpo")
         self._attempts: list[Attempt] = []
         self._rollouts = [self._new_attempt()]  # Bad options fail here.
         self.reward_funcs = [_reward_func(term) for term in _TERMS]

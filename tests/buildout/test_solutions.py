@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from netarena_gym.envs.buildout.operations import V0_KINDS
-from netarena_gym.envs.buildout.simulator import Forecast
+from netarena_gym.envs.buildout.simulator import CheckSimulator
 from netarena_gym.evaluation import evaluate, export
 from tests.routing.tasks import failing
 from tests.support.episodes import play
@@ -18,9 +18,9 @@ VALUES = re.compile(r"\b[1-9]\d*(?:\.\d+){3}|[rh]\d+-eth\d+|(?<=handle )\d+|(?<=
 
 def check_solution(env, seed, **options):
     brief, info = env.reset(seed=seed, options=options)
-    task, solution, forecast = env.task, env.solution(), Forecast(env.task)
+    task, solution, simulator = env.task, env.solution(), CheckSimulator(env.task)
     steps = [step for request in task.requests for step in request.steps]
-    assert not info["is_success"] and failing(env) == forecast.failing(), (seed, task.kinds)
+    assert not info["is_success"] and failing(env) == simulator.failing(), (seed, task.kinds)
 
     seen = brief
     for action in solution:
@@ -32,8 +32,8 @@ def check_solution(env, seed, **options):
         for effect in env.effects:
             seen += f"\n{effect.output}"
             if effect.changed:
-                forecast.take(steps.pop(0))
-        assert failing(env) == forecast.failing(), (seed, task.kinds, action)
+                simulator.take(steps.pop(0))
+        assert failing(env) == simulator.failing(), (seed, task.kinds, action)
         assert action is not solution[0] or not any(effect.changed for effect in env.effects)
     assert info["is_success"] and not steps, (seed, task.kinds)
     return task.kinds

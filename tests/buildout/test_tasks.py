@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from netarena_gym.envs.buildout.grader import Checklist
-from netarena_gym.envs.buildout.simulator import Forecast
+from netarena_gym.envs.buildout.simulator import CheckSimulator
 from netarena_gym.envs.buildout.task import Renumbering
 from netarena_gym.envs.linux.intents import Directory
 from netarena_gym.envs.linux.symptoms import describe
@@ -63,7 +63,7 @@ def test_all_that_is_unmet_belongs_to_a_request(tasks):
         # A service that is drawn after a tenant's isolation is barred to it by that request's words.
         tenants = [task.segment(request.concerns[0]) for request in task.requests if request.kind == "isolate_tenant"]
         named |= {port.node for lan in tenants for port in lan.hosts}
-        for check in Forecast(task).failing():
+        for check in CheckSimulator(task).failing():
             assert check in asked or named & set(re.findall(r"\w+", check)), (task.kinds, check)
 
 

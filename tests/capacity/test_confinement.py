@@ -173,7 +173,7 @@ def test_a_running_step_ends_with_the_program_that_started_it(host):
         while (running := descendants(player.process.pid)) == idle:
             assert player.process.poll() is None
         player.process.kill()
-    assert not survivors(running, patience=5)
+    assert not survivors(running, timeout=5)
 
 
 def test_nothing_runs_where_neither_route_is_open():

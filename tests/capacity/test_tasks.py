@@ -116,8 +116,8 @@ def test_a_users_kind_is_one_class_and_is_drawn_only_when_asked_for(env, monkeyp
         scope: str
 
         @classmethod
-        def sample(cls, site):
-            return cls(scope=site.scope())
+        def sample(cls, sampler):
+            return cls(scope=sampler.scope())
 
         def slots(self):
             return {"scope": self.scope}

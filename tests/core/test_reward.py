@@ -77,6 +77,6 @@ def test_the_documented_totals():
 
 
 @given(CHECKS, CHECKS, CHECKS)
-def test_harm_is_each_check_lost_without_excuse(before, after, excused):
-    harm = Verdict(after, excused).harm_since(Verdict(before))
-    assert all((check in harm) == (check in after and check not in before | excused) for check in "abcdxyz")
+def test_harm_is_each_check_lost_without_excuse(before, after, exempt):
+    harm = Verdict(after, exempt).harm_since(Verdict(before))
+    assert all((check in harm) == (check in after and check not in before | exempt) for check in "abcdxyz")

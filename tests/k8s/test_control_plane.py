@@ -54,7 +54,7 @@ def test_only_the_api_server_listens_and_only_on_loopback(env):
     env.reset(seed=1)
     plane = plane_of(env)
     assert {name: listening_addresses(pid) for name, pid in plane.pids.items()} == {
-        "keeper": [],
+        "supervisor": [],
         "etcd": [],
         "kube-apiserver": ["0100007F"],
     }
@@ -74,8 +74,8 @@ def test_a_killed_api_server_raises_and_the_next_reset_recovers(own_plane):
             assert each.reset(seed=1)[0] == brief
             assert play(each, each.unwrapped.solution()).safe_success
         second = plane_of(env)
-    assert not survivors([second.pids["etcd"], second.pids["kube-apiserver"]], patience=0)
-    assert not survivors([second.pids["keeper"]])
+    assert not survivors([second.pids["etcd"], second.pids["kube-apiserver"]], timeout=0)
+    assert not survivors([second.pids["supervisor"]])
     assert not Path(first.certificate).parent.exists() and not Path(second.certificate).parent.exists()
 
 
@@ -91,7 +91,7 @@ def test_processes_share_one_plane_and_the_last_to_leave_ends_it_even_if_killed(
             with gym.make(ENV) as heir:
                 heir.reset(seed=3)
                 assert plane_of(heir).tenant == tenant and "leftover" not in run(heir, "kubectl get svc -A")
-            assert survivors(pids, patience=0) == set(pids)
+            assert survivors(pids, timeout=0) == set(pids)
             pids += descendants(user.pid)
         finally:
             user.kill()

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from netarena_gym import EmulatorError
 from netarena_gym.envs.k8s.cluster.programs import find_programs
 from netarena_gym.envs.k8s.dataplane.traffic import Attempt
-from netarena_gym.envs.k8s.dataplane.verifier import Trial, Witness, pod_addresses
+from netarena_gym.envs.k8s.dataplane.verifier import ConnectivityVerifier, Trial, pod_addresses
 from netarena_gym.envs.k8s.model.application import Application, Service
 from netarena_gym.envs.k8s.model.outside import named_ranges, regions
 from netarena_gym.envs.k8s.model.policy import Policy
@@ -97,7 +97,7 @@ services = st.builds(
 def witness():
     worker, door = start_worker(find_programs()["kubectl"])
     with contextlib.closing(worker), door:
-        yield Witness(worker, INVENTORY, "seed")
+        yield ConnectivityVerifier(worker, INVENTORY, "seed")
 
 
 def assert_packets_agree(witness, policies, service):

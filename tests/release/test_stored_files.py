@@ -38,7 +38,7 @@ def test_run_opens_whole(release):
 def test_run_is_summarised_as_it_was(release):
     stored = json.loads((release / "run" / "summary.json").read_bytes())
     summary = json.loads(json.dumps(summarize(read_episodes(release / "run"))))
-    assert_contains(summary, {name: stored[name] for name in stored.keys() - {"agent", "suite", "splits"}})
+    assert_contains(summary, {name: stored[name] for name in stored.keys() - {"agent", "suite", "splits", "unscored"}})
 
 
 def test_run_replays(release):

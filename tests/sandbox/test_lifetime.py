@@ -45,7 +45,7 @@ def test_the_parent_is_ended_in_the_middle_of_a_command(ending):
             time.sleep(0.02)
         parent.send_signal(ending)
         parent.wait()
-        assert not survivors(started, patience=5)
+        assert not survivors(started, timeout=5)
 
 
 def test_close_leaves_no_process_descriptor_or_mount():
@@ -91,7 +91,7 @@ def test_a_failing_service_ends_its_worker():
     assert worker.call("run", script="echo hi") == {"output": "hi", "commands": 0}
     with pytest.raises(EmulatorError, match="a bug in the service"):
         worker.call("fail")
-    assert started and not survivors(started, patience=0)
+    assert started and not survivors(started, timeout=0)
 
 
 REFUSING_HOSTS = {

@@ -177,7 +177,7 @@ def test_an_idle_session_is_reaped_and_a_busy_one_is_not(strict):
         brief, _ = env.reset(seed=0)
         emulator = descendants(strict.process.pid)
         assert env.step(f"r0: sleep {IDLE_SECONDS + 0.5}; echo awake")[0].startswith("awake")
-        assert emulator and not survivors(emulator, patience=30)
+        assert emulator and not survivors(emulator, timeout=30)
         time.sleep(0.5)
         with pytest.raises(EmulatorError, match=f"idle for {IDLE_SECONDS} s"):
             env.step("r0: true")

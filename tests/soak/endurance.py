@@ -33,7 +33,7 @@ LEVELS = {1: 8, 2: 1, 3: 1}
 EPISODES_A_KILL = 40
 SHARE_OF_KILLS_AT_WORK = 0.8
 KILLS_A_CONTROL_PLANE = 60  # It takes seconds to start again.
-CONTROL_PLANE = ("keeper.py", "/etcd ", "/kube-apiserver ")
+CONTROL_PLANE = ("supervisor.py", "/etcd ", "/kube-apiserver ")
 
 
 class Witnessed(Noisy):
@@ -94,7 +94,7 @@ class Soak:
         replays = self.replay()
         for pool in self.pools:
             pool.close()
-        left = survivors(descendants(1) - {os.getpid()}, patience=30)
+        left = survivors(descendants(1) - {os.getpid()}, timeout=30)
         return {
             "played": self.played,
             "seconds": {name: round(seconds) for name, seconds in self.seconds.items()},
@@ -163,7 +163,7 @@ class Soak:
         if rng.random() < SHARE_OF_KILLS_AT_WORK:
             workers = at_work(workers)
         daemons = {pid for pid in parents if parents[pid] in workers and "/frr/" in command_line(pid)}
-        groups = {"keeper": {parents[pid] for pid in workers}, "worker": workers, "daemon": daemons}
+        groups = {"supervisor": {parents[pid] for pid in workers}, "worker": workers, "daemon": daemons}
         if self.kills.total() % KILLS_A_CONTROL_PLANE == KILLS_A_CONTROL_PLANE // 4 and "k8s" in self.names:
             groups = {"control plane": set(filter(is_control_plane, parents))}
         if kinds := [kind for kind, pids in groups.items() if pids]:
@@ -186,7 +186,7 @@ class Soak:
         time.sleep(1)  # Idle workers refill their stocks.
         everything = descendants(1)
         plane = set(filter(is_control_plane, everything))
-        spared = {pid for keeper in self.spared for pid in (keeper, *descendants(keeper))} & everything
+        spared = {pid for supervisor in self.spared for pid in (supervisor, *descendants(supervisor))} & everything
         groups = {"evaluator": {os.getpid()}, "spared": spared, "control plane": plane}
         groups["killed"] = everything.difference(*groups.values())
         self.samples.append({name: holdings(pids) for name, pids in groups.items()})

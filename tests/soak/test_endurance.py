@@ -37,7 +37,7 @@ def test_ten_thousand_episodes_with_workers_killed_at_random(tmp_path):
     report = json.loads((tmp_path / "report.json").read_text())
     print({name: value for name, value in report.items() if name != "samples"})
     assert sum(report["played"].values()) == EPISODES and set(report["played"]) == {each.name for each in ENVIRONMENTS}
-    assert report["failed_attempts"] >= 100 and {"keeper", "worker", "control plane"} <= set(report["kills"])
+    assert report["failed_attempts"] >= 100 and {"supervisor", "worker", "control plane"} <= set(report["kills"])
     assert not report["wrong"]
     assert not list(growth(report["samples"]))
     assert not report["left"]

@@ -28,9 +28,9 @@ def descendants(pid=None):
     return found
 
 
-def survivors(pids, patience=10.0):
-    """Those of `pids` that still run after `patience` seconds."""
-    deadline = time.monotonic() + patience
+def survivors(pids, timeout=10.0):
+    """Those of `pids` that still run after `timeout` seconds."""
+    deadline = time.monotonic() + timeout
     while (alive := set(pids) & set(living())) and time.monotonic() < deadline:
         time.sleep(0.02)
     return alive

@@ -3,7 +3,7 @@
 import os
 
 from netarena_gym.sandbox.jail import Limits
-from netarena_gym.sandbox.monitor import Supervisor
+from netarena_gym.sandbox.monitor import SyscallMonitor
 from netarena_gym.sandbox.shell import Shell
 
 
@@ -13,9 +13,9 @@ class ShellService:
         self.network = os.open("/proc/self/ns/net", os.O_RDONLY)
 
     def run(self, script, node="n1", seconds=10):
-        supervisor = Supervisor(allowance=16)
-        result = self.shell.run(script, node=node, network=self.network, seconds=seconds, supervisor=supervisor)
-        return {"output": result.output, "commands": supervisor.commands}
+        monitor = SyscallMonitor(allowance=16)
+        result = self.shell.run(script, node=node, network=self.network, seconds=seconds, monitor=monitor)
+        return {"output": result.output, "commands": monitor.commands}
 
     def fail(self):
         raise ZeroDivisionError("a bug in the service")

@@ -62,7 +62,7 @@ class ToyEnv(NetArenaEnv):
     def catalogue(cls):
         return {kind: Kind("toy", "A lamp is off.") for kind in KINDS}
 
-    def _drafts(self, rng, level, options):
+    def _candidates(self, rng, level, options):
         kinds, notes = options.kinds or KINDS, options.notes.read_text() if options.notes else ""
         for _ in range(100 if len(kinds) >= level else 0):
             lamps = options.lamps or rng.randint(5, 30)

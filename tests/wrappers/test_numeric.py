@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from netarena_gym.wrappers import NumericRouting
-from netarena_gym.wrappers.numeric.feature_state import ACTION_NAMES, Notebook
+from netarena_gym.wrappers.numeric.feature_state import ACTION_NAMES, FeatureState
 from netarena_gym.wrappers.numeric.view import LOOKS
 from tests.support.processes import descendants, survivors
 
@@ -27,7 +27,7 @@ def test_every_allowed_action_is_readable_and_all_follows_from_the_text(env):
     rng = np.random.default_rng(0)
     for seed in range(12):
         observation, _ = env.reset(seed=seed, options={"max_steps": 12})
-        twin = Notebook(env.unwrapped._brief(env.unwrapped._episode.verdict))
+        twin = FeatureState(env.unwrapped._brief(env.unwrapped._episode.verdict))
         said, original = [], env.env.step
         env.env.step = lambda action, said=said, step=original: said.append(step(action)) or said[-1]
         over = False

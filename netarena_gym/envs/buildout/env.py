@@ -7,7 +7,7 @@ from netarena_gym.core.env import Kind
 from netarena_gym.core.options import unknown_name
 from netarena_gym.core.world import Verdict
 from netarena_gym.envs.buildout import prompt
-from netarena_gym.envs.buildout.generator import BuildoutDraft
+from netarena_gym.envs.buildout.generator import BuildoutGenerator
 from netarena_gym.envs.buildout.operations import CATALOGUE
 from netarena_gym.envs.buildout.oracle import solution
 from netarena_gym.envs.buildout.task import BuildoutOptions, BuildoutTask
@@ -27,8 +27,8 @@ class BuildoutEnv(RoutedEnv[BuildoutTask, BuildoutOptions]):
         by_family = sorted(CATALOGUE.items(), key=lambda item: item[1].family)
         return {name: Kind.of(operation) for name, operation in by_family}
 
-    def _drafts(self, rng: random.Random, level: int, options: BuildoutOptions) -> Iterator[BuildoutTask]:
-        return BuildoutDraft.tasks(rng, level, options)
+    def _candidates(self, rng: random.Random, level: int, options: BuildoutOptions) -> Iterator[BuildoutTask]:
+        return BuildoutGenerator.tasks(rng, level, options)
 
     def _read_task(self, task: object) -> BuildoutTask:
         read = super()._read_task(task)

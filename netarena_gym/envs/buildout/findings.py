@@ -1,4 +1,4 @@
-"""What one look at the network can find. The worker and the forecast both report in these words."""
+"""What one look at the network can find. The worker and the simulator both report in these words."""
 
 
 def fails(flow: int) -> str:

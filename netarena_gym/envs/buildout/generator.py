@@ -6,17 +6,17 @@ from collections.abc import Sequence
 
 from netarena_gym.envs.buildout.operations import CATALOGUE, V0_KINDS
 from netarena_gym.envs.buildout.oracle import fewest_replies
-from netarena_gym.envs.buildout.planner import Site
-from netarena_gym.envs.buildout.simulator import Forecast
+from netarena_gym.envs.buildout.planner import Planner
+from netarena_gym.envs.buildout.simulator import CheckSimulator
 from netarena_gym.envs.buildout.task import BuildoutTask, Request, structure
 from netarena_gym.envs.linux.cabling import OUTSIDE
 from netarena_gym.envs.linux.intents import Directory
-from netarena_gym.envs.linux.sampling import DoesNotApplyError, Draft, draw_kinds
+from netarena_gym.envs.linux.sampling import DoesNotApplyError, StaticNetworkGenerator, draw_kinds
 
-_MOST_REPLIES = 20  # The default `max_steps`.
+_MAX_REPLIES = 20  # The default `max_steps`.
 
 
-class BuildoutDraft(Draft[BuildoutTask]):
+class BuildoutGenerator(StaticNetworkGenerator[BuildoutTask]):
     networks_for_one_choice_of_kinds = 40
     networks_to_show_feasible = 400
 
@@ -30,10 +30,10 @@ class BuildoutDraft(Draft[BuildoutTask]):
     def task(self, kinds: Sequence[str]) -> BuildoutTask:
         if self.level == 3 and len(self.plan.cabling.routers) < 2:
             raise DoesNotApplyError
-        site = Site(self.policy)
+        planner = Planner(self.policy)
         for kind in kinds:
-            CATALOGUE[kind](site).draw()
-        requests = sorted(site.requests, key=lambda request: CATALOGUE[request.kind].stage)
+            CATALOGUE[kind](planner).draw()
+        requests = sorted(planner.requests, key=lambda request: CATALOGUE[request.kind].stage)
         if _overlap(requests) != (self.level == 3) or self._contradict(requests):
             raise DoesNotApplyError
         task = BuildoutTask(
@@ -41,13 +41,13 @@ class BuildoutDraft(Draft[BuildoutTask]):
             kinds=tuple(kinds),
             shape=self.plan.cabling.shape,
             segments=tuple(self.plan.cabling.segments),
-            start=site.start,
+            start=planner.start,
             intents=tuple(self.plan.intents),
             requests=tuple(requests),
             look_only=self.look_only({step.node for request in requests for step in request.steps}),
             probe_seed=self.rng.getrandbits(53),
         )
-        if fewest_replies(task) > _MOST_REPLIES:
+        if fewest_replies(task) > _MAX_REPLIES:
             raise DoesNotApplyError
         return task.model_copy(update={"requests": _rehearsed(task)})
 
@@ -65,19 +65,19 @@ def _overlap(requests: Sequence[Request]) -> bool:
 
 def _rehearsed(task: BuildoutTask) -> tuple[Request, ...]:
     """No step may lose a check, and each request must gain one. Steps after the last gain are left out."""
-    forecast = Forecast(task)
-    failing = forecast.failing()
+    simulator = CheckSimulator(task)
+    failing = simulator.failing()
     requests = []
     for request in task.requests:
         before, steps = failing, []
         for step in request.steps:
             if not failing:
                 break
-            if not forecast.accepts(step):
+            if not simulator.accepts(step):
                 raise DoesNotApplyError
-            forecast.take(step)
+            simulator.take(step)
             steps.append(step)
-            failing, earlier = forecast.failing(), failing
+            failing, earlier = simulator.failing(), failing
             if not failing <= earlier:
                 raise DoesNotApplyError
         if failing == before:

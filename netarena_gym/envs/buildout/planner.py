@@ -11,7 +11,7 @@ from netarena_gym.envs.linux.policy import Policy, Service
 from netarena_gym.envs.linux.sampling import DoesNotApplyError, pick
 from netarena_gym.netmodel.configuration import Setting
 from netarena_gym.netmodel.firewall import FirewallRule, rules_in_order
-from netarena_gym.netmodel.simulator import Journey, Prediction
+from netarena_gym.netmodel.simulator import Journey, Simulator
 from netarena_gym.netmodel.topology import Port, Segment
 
 T = TypeVar("T")
@@ -22,7 +22,7 @@ _TCP = [Service("tcp", port) for port in (25, 389, 636, 873, 1433, 2049, 3000, 5
 _UDP = [Service("udp", port) for port in (69, 161, 1194, 2055, 4500, 51820)]
 
 
-class Site:
+class Planner:
     """A network in use, and the requests that have been made of it so far."""
 
     def __init__(self, policy: Policy) -> None:
@@ -30,7 +30,7 @@ class Site:
         self.lans = self.plan.open_lans
         self.start = dict(self.plan.configuration())
         self.requests: list[Request] = []
-        self.network = Prediction(self.plan.cabling.segments, self.start)
+        self.network = Simulator(self.plan.cabling.segments, self.start)
         """As it will be after every step so far."""
         self._services = self.rng.sample([*_TCP, *_UDP], len(_TCP) + len(_UDP))
         self._running: list[Intent] = []

@@ -9,7 +9,7 @@ from netarena_gym.envs.buildout.task import BuildoutTask
 from netarena_gym.envs.linux.intents import Directory
 from netarena_gym.netmodel.addresses import ANYWHERE, covers, span
 from netarena_gym.netmodel.settings import Address, LinkDown, Route
-from netarena_gym.netmodel.simulator import Prediction
+from netarena_gym.netmodel.simulator import Simulator
 
 
 class _Course(NamedTuple):
@@ -20,10 +20,10 @@ class _Course(NamedTuple):
     answered: bool
 
 
-class Forecast:
+class CheckSimulator:
     def __init__(self, task: BuildoutTask) -> None:
         self._checklist = Checklist(task, task.flows())
-        self._network = Prediction(task.segments, task.start)
+        self._network = Simulator(task.segments, task.start)
         directory = Directory(task.segments)
         self._hosts = directory.hosts
         self._subnets = [(lan.subnet, lan) for lan in directory.lans.values()]

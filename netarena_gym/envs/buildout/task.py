@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from netarena_gym.core.task import Frozen
 from netarena_gym.envs.buildout.steps import Settings, Step
-from netarena_gym.envs.linux import task as routed
+from netarena_gym.envs.linux import task as linux_task
 from netarena_gym.envs.linux.intents import Directory, Intent
 from netarena_gym.envs.linux.options import SizeOptions
 from netarena_gym.netmodel.addresses import covers, offset, span
@@ -16,7 +16,7 @@ from netarena_gym.netmodel.topology import Cidr, Name, Segment
 
 
 class BuildoutOptions(SizeOptions):
-    most_nodes = 80  # Drawing a task rehearses every flow at every step, which takes seconds at this size.
+    max_nodes = 80  # Drawing a task rehearses every flow at every step, which takes seconds at this size.
 
 
 class Detour(Frozen):
@@ -61,8 +61,8 @@ class Request(Frozen):
     steps: tuple[Step, ...] = ()
 
 
-class BuildoutTask(routed.RoutedTask):
-    start: dict[Name, Settings] = Field(max_length=BuildoutOptions.most_nodes)
+class BuildoutTask(linux_task.RoutedTask):
+    start: dict[Name, Settings] = Field(max_length=BuildoutOptions.max_nodes)
     intents: tuple[Intent, ...]
     """Those of the site's policy. The requests' own override them."""
     requests: tuple[Request, ...] = Field(min_length=1, max_length=3)
@@ -113,4 +113,4 @@ def structure(segments: Sequence[Segment], policy: Iterable[Intent], kinds: Iter
     """The kinds, the cabling, and the outline of the site's policy."""
     bare = {port.node: () for segment in segments for port in segment.ports}
     outline = sorted([intent.protocol, intent.allowed, len(intent.sources)] for intent in policy)
-    return [routed.structure(segments, bare, kinds), outline]
+    return [linux_task.structure(segments, bare, kinds), outline]

@@ -12,10 +12,10 @@ from netarena_gym.core.env import Kind, NetArenaEnv
 from netarena_gym.core.options import Count, Options
 from netarena_gym.core.world import Command, Verdict
 from netarena_gym.envs.capacity import actions, picture, prompt
-from netarena_gym.envs.capacity.generator import DEFAULT_KINDS, drafts
+from netarena_gym.envs.capacity.generator import DEFAULT_KINDS, candidates
 from netarena_gym.envs.capacity.operations import OPERATIONS
 from netarena_gym.envs.capacity.oracle import solve
-from netarena_gym.envs.capacity.schema import FEWEST_NODES, MOST_NODES
+from netarena_gym.envs.capacity.schema import MAX_NODES, MIN_NODES
 from netarena_gym.envs.capacity.task import CapacityTask
 from netarena_gym.envs.capacity.topology import Generated, Packed
 from netarena_gym.envs.capacity.world import CapacityWorld
@@ -32,8 +32,8 @@ class CapacityOptions(Options):
     @field_validator("scale")
     @classmethod
     def _within_bounds(cls, scale: int | None) -> int | None:
-        if scale is not None and not FEWEST_NODES <= scale <= MOST_NODES:
-            raise ValueError(f"this is the number of nodes; choose from {FEWEST_NODES} to {MOST_NODES}")
+        if scale is not None and not MIN_NODES <= scale <= MAX_NODES:
+            raise ValueError(f"this is the number of nodes; choose from {MIN_NODES} to {MAX_NODES}")
         return scale
 
     @model_validator(mode="after")
@@ -56,13 +56,13 @@ class CapacityEnv(NetArenaEnv[CapacityTask, CapacityOptions]):
         names = dict.fromkeys([*DEFAULT_KINDS, *OPERATIONS])
         return {name: Kind(OPERATIONS[name].family, OPERATIONS[name].summary) for name in names}
 
-    def _drafts(self, rng: random.Random, level: int, options: CapacityOptions) -> Iterator[CapacityTask]:
+    def _candidates(self, rng: random.Random, level: int, options: CapacityOptions) -> Iterator[CapacityTask]:
         def draw_topology() -> Generated | Packed:
             if options.model is not None:
                 return Packed.from_file(options.model.expanduser())
             return Generated(seed=rng.getrandbits(48), nodes=options.scale or rng.randint(*_DEFAULT_SIZES))
 
-        return drafts(rng, level, options.kinds or DEFAULT_KINDS, draw_topology)
+        return candidates(rng, level, options.kinds or DEFAULT_KINDS, draw_topology)
 
     def _make_world(self) -> CapacityWorld:
         return CapacityWorld()

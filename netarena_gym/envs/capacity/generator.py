@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from netarena_gym.envs.capacity.fabric import Fabric
 from netarena_gym.envs.capacity.operations import OPERATIONS, Operation
-from netarena_gym.envs.capacity.sampler import Site
+from netarena_gym.envs.capacity.sampler import Sampler
 from netarena_gym.envs.capacity.task import CapacityTask
 from netarena_gym.envs.capacity.topology import Generated, Packed
 
@@ -22,7 +22,7 @@ _QUESTIONS_PER_DRAW = 8
 _SHARE_WITH_TWO_CHANGES = 0.3
 
 
-def drafts(
+def candidates(
     rng: random.Random, level: int, kinds: Sequence[str], draw_topology: Callable[[], Generated | Packed]
 ) -> Iterator[CapacityTask]:
     """A recipe gets many draws before the next has any, so that kinds which are hard to fit are no rarer."""
@@ -53,29 +53,29 @@ def _samples(rng: random.Random, recipe: Sequence[str], start: Fabric) -> Iterat
     """Making changes costs more than asking, so each draw of the changes gets several of the question."""
     *changes, last = recipe
     for _ in range(_DRAWS_PER_RECIPE // (_QUESTIONS_PER_DRAW if changes else 1)):
-        site = Site(rng, start)
-        if (made := _make_changes(changes, site)) is None:
+        sampler = Sampler(rng, start)
+        if (made := _make_changes(changes, sampler)) is None:
             continue
         for _ in range(_QUESTIONS_PER_DRAW if changes else 1):
-            operation = _draw(last, site)
-            if operation and (not made or _depends_on(operation, start, site.fabric)):
+            operation = _draw(last, sampler)
+            if operation and (not made or _depends_on(operation, start, sampler.fabric)):
                 yield (*made, operation)
 
 
-def _draw(kind: str, site: Site) -> Operation | None:
-    operation = OPERATIONS[kind].sample(site)
-    return operation and operation.model_copy(update={"phrasing": site.rng.randrange(len(operation.phrasings))})
+def _draw(kind: str, sampler: Sampler) -> Operation | None:
+    operation = OPERATIONS[kind].sample(sampler)
+    return operation and operation.model_copy(update={"phrasing": sampler.rng.randrange(len(operation.phrasings))})
 
 
-def _make_changes(kinds: Sequence[str], site: Site) -> list[Operation] | None:
+def _make_changes(kinds: Sequence[str], sampler: Sampler) -> list[Operation] | None:
     operations = []
     changed: set[str] = set()
     for kind in kinds:
-        if (operation := _draw(kind, site)) is None:
+        if (operation := _draw(kind, sampler)) is None:
             return None
-        before, site.fabric = site.fabric, site.fabric.copy()
-        operation.apply(site.fabric)
-        nodes = {change.node for change in site.fabric.changes_since(before)}
+        before, sampler.fabric = sampler.fabric, sampler.fabric.copy()
+        operation.apply(sampler.fabric)
+        nodes = {change.node for change in sampler.fabric.changes_since(before)}
         if nodes & changed:  # One change would undo or hide part of another.
             return None
         changed |= nodes

@@ -28,7 +28,7 @@ for _module in ("copy", "decimal", "fractions", "hashlib", "pprint", "random", "
 _FILE = "<step>"
 _PAPER_FUNCTION = "process_graph"
 _WARNING_SECONDS = 0.3
-_MOST_FRAMES = 8
+_MAX_FRAMES = 8
 _LONGEST_MESSAGE = 1000
 _RESERVE_BYTES = 4 * 2**20
 
@@ -146,8 +146,8 @@ def _run_out_of_time(*_: object) -> None:
 def _explain(error: BaseException) -> str:
     """A traceback of the agent's own lines alone, so that it reads the same on every machine."""
     lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == _FILE]
-    frames = [f"  line {line}: {linecache.getline(_FILE, line or 0).strip()[:200]}\n" for line in lines[-_MOST_FRAMES:]]
-    if len(lines) > _MOST_FRAMES:
+    frames = [f"  line {line}: {linecache.getline(_FILE, line or 0).strip()[:200]}\n" for line in lines[-_MAX_FRAMES:]]
+    if len(lines) > _MAX_FRAMES:
         frames = ["  ...\n", *dict.fromkeys(frames)]
     if isinstance(error, _OutOfTimeError):
         cause = f"TimeoutError: a step may take {ACTION_SECONDS:g} s"

@@ -11,7 +11,7 @@ from netarena_gym.envs.capacity.schema import CONTAINS, GBPS
 _GENERATIONS = ((10, 25, 40), (25, 40, 50), (25, 50, 100), (40, 100, 200), (100, 200, 400))
 _PORTS = {speed: Node((schema.PORT,), speed * GBPS) for speeds in _GENERATIONS for speed in speeds}
 _LARGEST_MEAN_RADIX = 16
-_FEWEST_PORTS = 2
+_MIN_PORTS = 2
 
 
 def generate(seed: int, size: int) -> Fabric:
@@ -75,12 +75,12 @@ class _Builder:
 
     def _add_ports(self, total: int) -> None:
         fabric, rng = self.fabric, self._rng
-        spare = total - _FEWEST_PORTS * len(self._speeds)
+        spare = total - _MIN_PORTS * len(self._speeds)
         shares = [0, *itertools.accumulate(rng.randint(2, 10) for _ in self._speeds)]
         marks = [spare * share // shares[-1] for share in shares]
         no_edges: dict[str, str] = {}
         for (switch, speeds), (start, end) in zip(self._speeds.items(), itertools.pairwise(marks), strict=True):
-            names = [f"{switch}.p{index + 1}" for index in range(_FEWEST_PORTS + end - start)]
+            names = [f"{switch}.p{index + 1}" for index in range(_MIN_PORTS + end - start)]
             ports = rng.choices([_PORTS[speed] for speed in speeds], k=len(names))
             fabric.nodes.update(zip(names, ports, strict=True))
             fabric.below[switch].update(dict.fromkeys(names, CONTAINS))

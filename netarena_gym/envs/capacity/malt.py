@@ -15,7 +15,7 @@ from netarena_gym.envs.capacity.fabric import Fabric, Node
 from netarena_gym.envs.capacity.rules import breaches
 from netarena_gym.envs.capacity.textproto import Document, Field, TextError
 
-_MOST_MIB = 64
+_MAX_MIB = 64
 _LONGEST_NAME = 200
 _LARGEST_CAPACITY = 2**63 - 1
 
@@ -30,11 +30,11 @@ def read_model(path: Path) -> Model:
     """Raises `ValueError`, with the line, for a file that cannot be read or that breaks the safety rules."""
     try:
         with path.open("rb") as file:
-            data = file.read(_MOST_MIB * 2**20 + 1)
+            data = file.read(_MAX_MIB * 2**20 + 1)
     except OSError as error:
         raise ValueError(f"cannot read the model {path}: {error.strerror}") from None
-    if len(data) > _MOST_MIB * 2**20:
-        raise ValueError(f"the model {path} is larger than {_MOST_MIB} MiB")
+    if len(data) > _MAX_MIB * 2**20:
+        raise ValueError(f"the model {path} is larger than {_MAX_MIB} MiB")
     try:
         return parse_model(_decode(data))
     except TextError as error:
@@ -96,8 +96,8 @@ class _Reader:
             self._nodes[name] = Node(tuple(sorted((*self._nodes[name].kinds, kind), key=schema.KINDS.index)))
         else:
             self._nodes[name] = Node(kinds, self._capacity(entity) if kind == schema.PORT else None)
-        if len(self._nodes) > schema.MOST_NODES:
-            raise self._error(entity, f"a model has at most {schema.MOST_NODES:,} nodes")
+        if len(self._nodes) > schema.MAX_NODES:
+            raise self._error(entity, f"a model has at most {schema.MAX_NODES:,} nodes")
 
     def _capacity(self, port: Field) -> int:
         field = self._only(self._only(port, "port_attr"), schema.CAPACITY)

@@ -23,7 +23,7 @@ class Patch(BaseModel):
 
     def applied_to(self, start: Fabric) -> Fabric:
         """In the order in which the sandbox applies it. Raises `LookupError` if it does not fit `start`."""
-        if len(self.nodes) + len(self.edges) > schema.MOST_CHANGES:
+        if len(self.nodes) + len(self.edges) > schema.MAX_CHANGES:
             raise LookupError("too many changes")
         fabric = start.copy()
         for name in self.removed_nodes:

@@ -11,7 +11,7 @@ from netarena_gym.envs.capacity.prompt import request
 from netarena_gym.envs.capacity.schema import BLOCKS, GROUPINGS, JUPITER, PORT, SUPERBLOCK, SWITCH
 from netarena_gym.envs.capacity.task import CapacityTask
 
-_MOST_VERTICES = 40
+_MAX_VERTICES = 40
 _CAPTION_WIDTH = 115
 _SHAPES: dict[str, Literal["hub", "group", "leaf"]] = {SWITCH: "leaf", **dict.fromkeys(BLOCKS, "hub")}
 
@@ -25,9 +25,9 @@ def diagram(task: CapacityTask, harmed: Sequence[str]) -> Diagram:
     """The fabric as it was at the start. What is `harmed` is marked, with all that it lies under."""
     fabric = task.topology.fabric()
     named = [name for operation in task.operations for name in operation.named()]
-    broken = _with_containers(fabric, harmed[:_MOST_VERTICES])
+    broken = _with_containers(fabric, harmed[:_MAX_VERTICES])
     wanted = [*_with_containers(fabric, named), *broken, *fabric.members(JUPITER, SUPERBLOCK), *fabric.members(*BLOCKS)]
-    shown = list(dict.fromkeys(wanted))[:_MOST_VERTICES]
+    shown = list(dict.fromkeys(wanted))[:_MAX_VERTICES]
     return Diagram(
         vertices=tuple(
             Vertex(name=name, role=_SHAPES.get(fabric.role(name), "group"), broken=name in broken) for name in shown

@@ -10,7 +10,7 @@ from netarena_gym.envs.capacity.schema import BLOCKS, JUPITER, PORT, SPEEDS, SUP
 T = TypeVar("T")
 
 
-class Site:
+class Sampler:
     """Draws stay around one switch, so that a question tends to feel the changes made before it.
 
     `fabric` is replaced as the request's changes are made, so the switch and its block may be gone.
@@ -31,7 +31,7 @@ class Site:
         return self.rng.random() < probability
 
     def switch(self) -> str | None:
-        """The site's switch, or now and then another of its block."""
+        """The sampler's switch, or now and then another of its block."""
         if self.block not in self.fabric.nodes:
             return None
         if self._anchor in self.fabric.nodes and self.chance(0.7):
@@ -39,12 +39,12 @@ class Site:
         return self.rng.choice(self.fabric.children(self.block))
 
     def scope(self, whole_fabric: bool = True) -> str:
-        """The site's switch, or anything that it lies under."""
+        """The sampler's switch, or anything that it lies under."""
         scopes = [name for name in self._around if name in self.fabric.nodes]
         return self.rng.choice([name for name in scopes if whole_fabric or self.fabric.role(name) != JUPITER] or scopes)
 
     def area(self) -> str:
-        """Something that holds whole blocks: the site's superblock or fabric."""
+        """Something that holds whole blocks: the sampler's superblock or fabric."""
         return self.rng.choice(self.fabric.over(self.block, SUPERBLOCK, JUPITER))
 
     def elsewhere(self) -> str:

@@ -38,6 +38,6 @@ CAPACITY = "physical_capacity_bps"
 GBPS = 10**9
 SPEEDS = tuple(speed * GBPS for speed in (10, 25, 40, 50, 100, 200, 400, 800))
 
-FEWEST_NODES, MOST_NODES = 200, 55_000
-MOST_CHANGES = 150_000
+MIN_NODES, MAX_NODES = 200, 55_000
+MAX_CHANGES = 150_000
 """Of new or altered nodes and edges, in one episode. It bounds the grader's time and memory."""

@@ -17,12 +17,12 @@ from netarena_gym.envs.capacity.fabric import Fabric, Node
 from netarena_gym.envs.capacity.jupiter import generate
 from netarena_gym.envs.capacity.malt import read_model
 
-_MOST_UNPACKED_BYTES = 64 * 2**20
+_MAX_UNPACKED_BYTES = 64 * 2**20
 
 
 class Generated(Frozen):
     seed: int
-    nodes: int = Field(ge=schema.FEWEST_NODES, le=schema.MOST_NODES)
+    nodes: int = Field(ge=schema.MIN_NODES, le=schema.MAX_NODES)
 
     def fabric(self) -> Fabric:
         """Shared between callers: edit only a copy."""
@@ -80,14 +80,14 @@ def _from_file(path: Path, _version: object) -> Packed:
 @functools.lru_cache(maxsize=2)
 def _unpack(digest: str, data: str) -> Fabric:
     try:
-        text = zlib.decompressobj().decompress(base64.b64decode(data), _MOST_UNPACKED_BYTES)
+        text = zlib.decompressobj().decompress(base64.b64decode(data), _MAX_UNPACKED_BYTES)
     except (zlib.error, ValueError):
         text = b""
     if _digest(text) != digest:
         raise ValueError("the task's copy of its model is damaged")
     columns = json.loads(text)
-    if len(columns["shared"]) > schema.MOST_NODES or sum(map(abs, columns["shared"])) > _MOST_UNPACKED_BYTES:
-        raise ValueError(f"the task's copy of its model is too large: a model has at most {schema.MOST_NODES:,} nodes")
+    if len(columns["shared"]) > schema.MAX_NODES or sum(map(abs, columns["shared"])) > _MAX_UNPACKED_BYTES:
+        raise ValueError(f"the task's copy of its model is too large: a model has at most {schema.MAX_NODES:,} nodes")
     names = [""]
     for length, ending in zip(columns["shared"], columns["endings"], strict=True):
         names.append(names[-1][: abs(length)] + ending)

@@ -6,7 +6,7 @@ from typing import Any
 
 import networkx as nx
 
-from netarena_gym.envs.capacity.schema import CAPACITY, MOST_CHANGES, RELATIONS
+from netarena_gym.envs.capacity.schema import CAPACITY, MAX_CHANGES, RELATIONS
 
 
 class Workspace:
@@ -63,8 +63,8 @@ class Workspace:
                     patch["removed_edges"] += [[parent, z] for z in first if z not in children and z in nodes]
                     edges = [[parent, child, data] for child, data in children.items() if data != first.get(child)]
                     patch["edges"] += plain(edges, "an edge's attribute")
-        if len(patch["nodes"]) + len(patch["edges"]) > MOST_CHANGES:
-            raise ValueError(f"an episode may add or alter at most {MOST_CHANGES:,} nodes and edges")
+        if len(patch["nodes"]) + len(patch["edges"]) > MAX_CHANGES:
+            raise ValueError(f"an episode may add or alter at most {MAX_CHANGES:,} nodes and edges")
         return patch
 
 

@@ -9,7 +9,7 @@ from netarena_gym.core.world import Verdict
 from netarena_gym.envs.dynamic_routing import grader, prompt
 from netarena_gym.envs.dynamic_routing.faults import CATALOGUE, V0_KINDS
 from netarena_gym.envs.dynamic_routing.frr.lab import FrrLab
-from netarena_gym.envs.dynamic_routing.generator import DynamicRoutingSearch
+from netarena_gym.envs.dynamic_routing.generator import DynamicRoutingGenerator
 from netarena_gym.envs.dynamic_routing.options import DynamicRoutingOptions
 from netarena_gym.envs.dynamic_routing.oracle import solution
 from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask
@@ -29,8 +29,12 @@ class DynamicRoutingEnv(RoutedEnv[DynamicRoutingTask, DynamicRoutingOptions]):
         faults = {name: CATALOGUE[name] for name in (*V0_KINDS, *CATALOGUE)}
         return {name: Kind.of(fault) for name, fault in faults.items() if not inspect.isabstract(fault)}
 
-    def _drafts(self, rng: random.Random, level: int, options: DynamicRoutingOptions) -> Iterator[DynamicRoutingTask]:
-        return DynamicRoutingSearch.tasks(rng, level, options, tuple(CATALOGUE[kind] for kind in options.kinds or ()))
+    def _candidates(
+        self, rng: random.Random, level: int, options: DynamicRoutingOptions
+    ) -> Iterator[DynamicRoutingTask]:
+        return DynamicRoutingGenerator.tasks(
+            rng, level, options, tuple(CATALOGUE[kind] for kind in options.kinds or ())
+        )
 
     def _make_world(self) -> DynamicRoutingWorld:
         return DynamicRoutingWorld(FrrLab(), self._flows)

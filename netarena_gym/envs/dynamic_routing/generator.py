@@ -9,13 +9,13 @@ from netarena_gym.envs.dynamic_routing.designs import areas, fabric, systems
 from netarena_gym.envs.dynamic_routing.designs.plan import Plan, count_leaves, mesh
 from netarena_gym.envs.dynamic_routing.faults import CATALOGUE, V0_KINDS
 from netarena_gym.envs.dynamic_routing.grader import Checks
-from netarena_gym.envs.dynamic_routing.injector import Site
+from netarena_gym.envs.dynamic_routing.injector import Injector
 from netarena_gym.envs.dynamic_routing.options import DynamicRoutingOptions
-from netarena_gym.envs.dynamic_routing.simulator.network import Prediction
+from netarena_gym.envs.dynamic_routing.simulator.network import RoutingSimulator
 from netarena_gym.envs.dynamic_routing.statements import Item
 from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask, Edit, Shape, edited, protocol_of, structure
 from netarena_gym.envs.linux.exemptions import Stage
-from netarena_gym.envs.linux.sampling import DoesNotApplyError, Search, draw_kinds
+from netarena_gym.envs.linux.sampling import DoesNotApplyError, TaskGenerator, draw_kinds
 
 _DESIGNS = {"multi-area OSPF": areas.design, "eBGP fabric": fabric.design, "autonomous systems": systems.design}
 _SHAPES: tuple[Shape, ...] = ("multi-area OSPF", "eBGP fabric", "autonomous systems")
@@ -24,7 +24,7 @@ _USUAL_ROUTERS = {1: (3, 4, 4, 5, 5, 6), 2: (4, 5, 5, 6, 6, 7), 3: (5, 6, 6, 7, 
 _PLACES_FOR_A_FAULT, _PLACEMENTS = 4, 3
 
 
-class DynamicRoutingSearch(Search[DynamicRoutingTask, DynamicRoutingOptions]):
+class DynamicRoutingGenerator(TaskGenerator[DynamicRoutingTask, DynamicRoutingOptions]):
     networks_for_one_choice_of_kinds = 30
 
     def __init__(self, rng: random.Random, level: int, options: DynamicRoutingOptions) -> None:
@@ -38,7 +38,7 @@ class DynamicRoutingSearch(Search[DynamicRoutingTask, DynamicRoutingOptions]):
             self._plan = Plan(rng, itertools.product(range(leaves), range(leaves, routers)), leaves)
         else:
             self._plan = Plan(rng, mesh(routers, rng))
-        self._predictions: dict[frozenset[Edit], tuple[Prediction, frozenset[str]]] = {}
+        self._simulations: dict[frozenset[Edit], tuple[RoutingSimulator, frozenset[str]]] = {}
 
     @staticmethod
     def choose_kinds(rng: random.Random, level: int, wanted: Sequence[str] | None) -> list[str]:
@@ -61,9 +61,9 @@ class DynamicRoutingSearch(Search[DynamicRoutingTask, DynamicRoutingOptions]):
         self._healthy = edited(plan.items, ())
         for kind in kinds:  # Before anything is predicted, which costs more.
             self._inject(kind)
-        network = Prediction(plan.wiring, self._healthy)
+        network = RoutingSimulator(plan.wiring, self._healthy)
         self._checks = Checks(plan.wiring, protocol_of(self._shape), network.tables)
-        self._predictions[frozenset()] = network, frozenset()
+        self._simulations[frozenset()] = network, frozenset()
         for _ in range(_PLACEMENTS):
             with contextlib.suppress(DoesNotApplyError):
                 return self._finished(self._faults(kinds))
@@ -87,22 +87,22 @@ class DynamicRoutingSearch(Search[DynamicRoutingTask, DynamicRoutingOptions]):
         # Whichever are left, there is a symptom that leads to one of them.
         if not suits or not all(any(self._failing(part) & self._failing([f]) for f in part) for part in parts[1:]):
             raise DoesNotApplyError
-        if any(self._predictions[frozenset(part)][0].is_erratic for part in parts):
+        if any(self._simulations[frozenset(part)][0].is_erratic for part in parts):
             raise DoesNotApplyError
         return faults
 
     def _inject(self, kind: str) -> Edit:
-        site = Site(self._rng, self._plan.wiring, self._healthy)
-        CATALOGUE[kind]().inject(site)
-        return site.edit(kind)
+        injector = Injector(self._rng, self._plan.wiring, self._healthy)
+        CATALOGUE[kind]().inject(injector)
+        return injector.edit(kind)
 
     def _failing(self, faults: Sequence[Edit]) -> frozenset[str]:
-        if (key := frozenset(faults)) not in self._predictions:
+        if (key := frozenset(faults)) not in self._simulations:
             touched = {fault.node: self._plan.items[fault.node] for fault in faults}
             routers = self._healthy | edited(touched, ((fault, Stage.PRESENT) for fault in faults))
-            network = Prediction(self._plan.wiring, routers)
-            self._predictions[key] = network, self._checks.failing(network.tables)
-        return self._predictions[key][1]
+            network = RoutingSimulator(self._plan.wiring, routers)
+            self._simulations[key] = network, self._checks.failing(network.tables)
+        return self._simulations[key][1]
 
     def _finished(self, faults: list[Edit]) -> DynamicRoutingTask:
         plan = self._plan

@@ -12,7 +12,7 @@ import networkx as nx
 Links = tuple[tuple[int, int], ...]
 """Routers go by their places among the graph's nodes."""
 
-_MOST_BYTES = 16 * 1024 * 1024
+_MAX_BYTES = 16 * 1024 * 1024
 _GML_TEXT = re.compile(r'"[^"]*"|#.*')
 
 
@@ -40,11 +40,11 @@ def _read_file(source: object) -> nx.Graph:
         raise ValueError("give the path of a GraphML or GML file, or a networkx graph")
     try:
         with Path(source).expanduser().open("rb") as file:
-            data = file.read(_MOST_BYTES + 1)
+            data = file.read(_MAX_BYTES + 1)
     except OSError as error:
         raise ValueError(f"the file cannot be read: {error.strerror}") from None
-    if len(data) > _MOST_BYTES:
-        raise ValueError(f"the file is larger than {_MOST_BYTES // 2**20} MiB")
+    if len(data) > _MAX_BYTES:
+        raise ValueError(f"the file is larger than {_MAX_BYTES // 2**20} MiB")
     # Bytes of another encoding are kept apart, since they may be all that tells two IDs apart.
     text = data.decode(json.detect_encoding(data), errors="backslashreplace").strip()
     try:

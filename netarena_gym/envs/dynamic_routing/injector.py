@@ -13,7 +13,7 @@ from netarena_gym.envs.linux.sampling import pick
 T = TypeVar("T")
 
 
-class Site:
+class Injector:
     def __init__(self, rng: random.Random, wiring: Wiring, routers: Mapping[str, Configuration]) -> None:
         self.rng, self.wiring, self.routers = rng, wiring, routers
         self.name = ""

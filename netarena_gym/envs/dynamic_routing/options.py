@@ -8,11 +8,11 @@ from pydantic import Field, field_validator, model_validator
 from netarena_gym.core.options import Count, Options
 from netarena_gym.envs.dynamic_routing.graphs import Links, read_links
 
-FEWEST_ROUTERS, MOST_ROUTERS, MOST_LINKS = 3, 30, 120
+MIN_ROUTERS, MAX_ROUTERS, MAX_LINKS = 3, 30, 120
 
 
 class DynamicRoutingOptions(Options):
-    routers: Count | None = Field(default=None, ge=FEWEST_ROUTERS, le=MOST_ROUTERS)
+    routers: Count | None = Field(default=None, ge=MIN_ROUTERS, le=MAX_ROUTERS)
     """By default it is drawn, and grows with the level."""
     topology: Links | Path | None = None
     """Your own routers and links: a GraphML or GML file, or a networkx graph. It is kept as its links."""
@@ -24,10 +24,10 @@ class DynamicRoutingOptions(Options):
             return None
         links = read_links(value)
         routers = 1 + max(map(max, links))
-        if not FEWEST_ROUTERS <= routers <= MOST_ROUTERS or len(links) > MOST_LINKS:
+        if not MIN_ROUTERS <= routers <= MAX_ROUTERS or len(links) > MAX_LINKS:
             raise ValueError(
                 f"it has {routers} routers and {len(links)} links; "
-                f"a network has {FEWEST_ROUTERS} to {MOST_ROUTERS} routers, and at most {MOST_LINKS} links"
+                f"a network has {MIN_ROUTERS} to {MAX_ROUTERS} routers, and at most {MAX_LINKS} links"
             )
         return links
 

@@ -11,8 +11,8 @@ from pydantic import Field, model_validator
 from netarena_gym.core.task import Frozen
 from netarena_gym.envs.dynamic_routing.configuration import Configuration
 from netarena_gym.envs.dynamic_routing.grader import Checks
-from netarena_gym.envs.dynamic_routing.options import FEWEST_ROUTERS, MOST_LINKS, MOST_ROUTERS
-from netarena_gym.envs.dynamic_routing.simulator.network import Prediction
+from netarena_gym.envs.dynamic_routing.options import MAX_LINKS, MAX_ROUTERS, MIN_ROUTERS
+from netarena_gym.envs.dynamic_routing.simulator.network import RoutingSimulator
 from netarena_gym.envs.dynamic_routing.statements import Announcement, Asn, Bgp, Item, Loopback, RouterId, slot
 from netarena_gym.envs.dynamic_routing.wiring import Wiring
 from netarena_gym.envs.linux.exemptions import Stage
@@ -24,7 +24,7 @@ from netarena_gym.netmodel.topology import Name, Segment
 Shape = Literal["multi-area OSPF", "eBGP fabric", "autonomous systems"]
 Items = Annotated[tuple[Item, ...], Field(max_length=400)]
 
-_MOST_LANS, _MOST_HOSTS = 2 * MOST_ROUTERS, 4 * MOST_ROUTERS
+_MAX_LANS, _MAX_HOSTS = 2 * MAX_ROUTERS, 4 * MAX_ROUTERS
 _NEEDED_BY: dict[object, type] = {("ospfd",): RouterId, ("bgpd",): Bgp}
 _UNUSABLE = ("0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3")
 
@@ -65,10 +65,10 @@ class DynamicRoutingTask(RoutedTask):
     """Its intents are what the healthy network does."""
 
     shape: Shape
-    segments: tuple[Segment, ...] = Field(max_length=MOST_LINKS + _MOST_LANS)
-    healthy: dict[Name, Items] = Field(min_length=FEWEST_ROUTERS, max_length=MOST_ROUTERS)
+    segments: tuple[Segment, ...] = Field(max_length=MAX_LINKS + _MAX_LANS)
+    healthy: dict[Name, Items] = Field(min_length=MIN_ROUTERS, max_length=MAX_ROUTERS)
     """Each router's configuration."""
-    transit: tuple[tuple[Asn, Asn], ...] = Field(default=(), max_length=MOST_LINKS)
+    transit: tuple[tuple[Asn, Asn], ...] = Field(default=(), max_length=MAX_LINKS)
     """Each provider with a customer. Other systems that touch are peers."""
     faults: tuple[Edit, ...] = Field(min_length=1, max_length=3)
     probe_seed: int
@@ -96,8 +96,8 @@ class DynamicRoutingTask(RoutedTask):
     def broken(self) -> dict[str, Configuration]:
         return self.at(dict.fromkeys(range(len(self.faults)), Stage.PRESENT))
 
-    def predict(self, stages: Mapping[int, Stage]) -> Prediction:
-        return Prediction(Wiring(self.segments), self.at(stages))
+    def predict(self, stages: Mapping[int, Stage]) -> RoutingSimulator:
+        return RoutingSimulator(Wiring(self.segments), self.at(stages))
 
     def checks(self) -> Checks:
         return _checks(self.shape, self.segments, tuple(self.healthy.items()))
@@ -117,8 +117,8 @@ class DynamicRoutingTask(RoutedTask):
         gateways = {lan.gateway.node for lan in wiring.lans.values()}
         if set(wiring.ends) != set(self.healthy) or not gateways <= set(self.healthy):
             yield "the routers in the cabling must be those in the configuration, and each needs a link"
-        if not 0 < len(hosts) <= _MOST_HOSTS or len(wiring.lans) > _MOST_LANS:
-            yield f"there must be 1 to {_MOST_HOSTS} hosts, on at most {_MOST_LANS} subnets"
+        if not 0 < len(hosts) <= _MAX_HOSTS or len(wiring.lans) > _MAX_LANS:
+            yield f"there must be 1 to {_MAX_HOSTS} hosts, on at most {_MAX_LANS} subnets"
         if len(ports) != len(hosts) + len(wiring.lans) + len({(end.router, end.peer) for end in wiring.all_ends()}):
             yield "a link joins two routers, and no two links join the same"
         names = [*self.nodes, *(segment.name for segment in self.segments)]
@@ -145,8 +145,8 @@ class DynamicRoutingTask(RoutedTask):
         if unknown := named - set(self.healthy):
             yield f"{min(unknown)!r} is not a router"
         items = itertools.chain(*self.healthy.values(), *(edit.added for edit in self.faults))
-        if sum(isinstance(item, Announcement) for item in items) > 2 * _MOST_LANS:
-            yield f"at most {2 * _MOST_LANS} prefixes may be announced"
+        if sum(isinstance(item, Announcement) for item in items) > 2 * _MAX_LANS:
+            yield f"at most {2 * _MAX_LANS} prefixes may be announced"
         interfaces = {port.dev: port.node for segment in self.segments for port in segment.ports}
         for name, own in self.healthy.items():
             edits = [item for edit in self.faults if edit.node == name for item in (*edit.added, *edit.removed)]
@@ -166,4 +166,4 @@ class DynamicRoutingTask(RoutedTask):
 @functools.lru_cache(maxsize=32)
 def _checks(shape: Shape, segments: tuple[Segment, ...], healthy: tuple[tuple[str, tuple[Item, ...]], ...]) -> Checks:
     wiring = Wiring(segments)
-    return Checks(wiring, protocol_of(shape), Prediction(wiring, edited(dict(healthy), ())).tables)
+    return Checks(wiring, protocol_of(shape), RoutingSimulator(wiring, edited(dict(healthy), ())).tables)

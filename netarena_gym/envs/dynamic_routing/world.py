@@ -7,14 +7,14 @@ from collections.abc import Mapping
 from netarena_gym.core.world import Budget, Command, Outcome, Verdict
 from netarena_gym.envs.dynamic_routing.frr.lab import FrrLab, stays_up
 from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask
-from netarena_gym.envs.linux.exemptions import Excuses, Holds, Stage
+from netarena_gym.envs.linux.exemptions import Exemptions, Holds, Stage
 from netarena_gym.envs.linux.world import RoutedWorld
 from netarena_gym.netmodel.flows import Flow
 
 
 class DynamicRoutingWorld(RoutedWorld[DynamicRoutingTask]):
     lab: FrrLab
-    _excuses: Excuses
+    _exemptions: Exemptions
     _flaps_left: Counter[str]
 
     def start(self, task: DynamicRoutingTask, flows: list[Flow]) -> Verdict:
@@ -29,14 +29,14 @@ class DynamicRoutingWorld(RoutedWorld[DynamicRoutingTask]):
 
         failing = self.lab.start(task.segments, task.broken(), checks, task.probe_seed)
         self.look_only = tuple(checks.lan_of)
-        self._excuses = Excuses(len(task.faults), predict, demands, failing)
+        self._exemptions = Exemptions(len(task.faults), predict, demands, failing)
         self._flaps_left = Counter(name for fault in task.faults for name in {stays_up(*pair) for pair in fault.flaps})
         return Verdict(failing)
 
     def verdict(self, failing: frozenset[str]) -> Verdict:
         declared = failing.intersection(+self._flaps_left)
         self._flaps_left.subtract(declared)
-        return Verdict(failing, self._excuses.excused(failing) | declared)
+        return Verdict(failing, self._exemptions.exempt(failing) | declared)
 
     def execute(self, command: Command, budget: Budget) -> Outcome:
         outcome = super().execute(command, budget)

@@ -14,11 +14,11 @@ from netarena_gym.envs.k8s.actions import parse_commands
 from netarena_gym.envs.k8s.apps.boutique import boutique
 from netarena_gym.envs.k8s.apps.generated import generated_app
 from netarena_gym.envs.k8s.faults import KINDS
-from netarena_gym.envs.k8s.generator import DEFAULT_KINDS, drafts
+from netarena_gym.envs.k8s.generator import DEFAULT_KINDS, candidates
 from netarena_gym.envs.k8s.grader import SERVICE, Finding, Grader
 from netarena_gym.envs.k8s.model.application import Application, with_dns
 from netarena_gym.envs.k8s.model.manifests import read_manifests
-from netarena_gym.envs.k8s.options import MOST_SERVICES, K8sOptions
+from netarena_gym.envs.k8s.options import MAX_SERVICES, K8sOptions
 from netarena_gym.envs.k8s.oracle import solve
 from netarena_gym.envs.k8s.symptoms import Wording
 from netarena_gym.envs.k8s.task import K8sTask
@@ -55,7 +55,7 @@ class K8sEnv(NetArenaEnv[K8sTask, K8sOptions]):
     def catalogue(cls) -> Mapping[str, Kind]:
         return {name: Kind(kind.family, type(kind).__doc__ or "") for name, kind in KINDS.items()}
 
-    def _drafts(self, rng: random.Random, level: int, options: K8sOptions) -> Iterator[K8sTask]:
+    def _candidates(self, rng: random.Random, level: int, options: K8sOptions) -> Iterator[K8sTask]:
         def draw_app() -> Application:
             if options.manifests:
                 return self._own_app(options.manifests)
@@ -63,14 +63,14 @@ class K8sEnv(NetArenaEnv[K8sTask, K8sOptions]):
                 return boutique()
             return generated_app(rng, options.services or rng.randint(*_SERVICES_AT_LEVEL[level]))
 
-        return drafts(rng, level, options.kinds or DEFAULT_KINDS, draw_app, options.split)
+        return candidates(rng, level, options.kinds or DEFAULT_KINDS, draw_app, options.split)
 
     def _own_app(self, paths: tuple[Path, ...]) -> Application:
         if paths not in self._own_apps:
             app = read_manifests(paths, for_server=True)
-            if len(app.workloads) > MOST_SERVICES:
+            if len(app.workloads) > MAX_SERVICES:
                 raise ValueError(
-                    f"the manifests hold {len(app.workloads)} workloads; at most {MOST_SERVICES} can be played"
+                    f"the manifests hold {len(app.workloads)} workloads; at most {MAX_SERVICES} can be played"
                 )
             self._own_apps[paths] = with_dns(app)
         return self._own_apps[paths]

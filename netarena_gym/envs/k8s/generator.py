@@ -26,17 +26,17 @@ DEFAULT_KINDS = (
     *("wrong_service_selector", "wrong_target_port"),
 )
 
-_DRAFTS = 1200
-_DRAFTS_TO_GIVE_UP = 150  # If not one of so many is complete, these kinds make no task of this level.
+_MAX_CANDIDATES = 1200
+_CANDIDATES_TO_GIVE_UP = 150  # If not one of so many is complete, these kinds make no task of this level.
 _PROPOSALS = 8
 
 
-def drafts(
+def candidates(
     rng: random.Random, level: int, kinds: Sequence[str], draw_app: Callable[[], Application], split: str
 ) -> Iterator[K8sTask]:
     """Level 1 has one fault; level 2, two independent ones; level 3, two or three, of which one hides another."""
     possible = False
-    for attempt in range(_DRAFTS):
+    for attempt in range(_MAX_CANDIDATES):
         app = draw_app()
         picker = _Picker(app, rng, kinds)
         complete = picker.add()
@@ -47,7 +47,7 @@ def drafts(
             if complete and rng.random() < 0.5:
                 picker.add()
         possible |= complete
-        if not possible and attempt > _DRAFTS_TO_GIVE_UP:
+        if not possible and attempt > _CANDIDATES_TO_GIVE_UP:
             return
         if complete:
             faults = tuple(picker.faults)
@@ -62,7 +62,7 @@ def _is_fair(task: K8sTask, inventory: Inventory) -> bool:
         solve(task.app, task.faults, grader)
     except UnsolvableError:
         return False
-    return grader.excuses_every_order() and all(wrong for subset, wrong in grader.wrong_while.items() if subset)
+    return grader.exempts_every_order() and all(wrong for subset, wrong in grader.wrong_while.items() if subset)
 
 
 class _Picker:

@@ -115,7 +115,7 @@ def _differences(one: Flows, other: Flows) -> Flows:
     return {pair: one.get(pair, NO_PORTS) ^ other.get(pair, NO_PORTS) for pair in changed}
 
 
-class _Excuse(NamedTuple):
+class _Exemption(NamedTuple):
     """Ports that an honest repair of one fault may lose, for as long as the fault shows."""
 
     symptoms: Flows
@@ -136,37 +136,40 @@ class Grader(Intent):
         self.wrong_while: dict[frozenset[int], Flows] = {frozenset(): {}}
         """What is wrong while the faults with these indices remain."""
         self.wrong_while |= {subset: self.wrong_with(faults[index] for index in sorted(subset)) for subset in subsets}
-        self._excuses = [self._excuse(index, fault) for index, fault in enumerate(faults)]
-        self._cuts = [self.wrong_while[frozenset(everything)], *(cut for excuse in self._excuses for cut in excuse[:3])]
+        self._exemptions = [self._exemption(index, fault) for index, fault in enumerate(faults)]
+        self._cuts = [
+            self.wrong_while[frozenset(everything)],
+            *(cut for excuse in self._exemptions for cut in excuse[:3]),
+        ]
         self._previous: Flows = {}
         self.details: dict[str, Finding] = {}
         """For each check that has failed, how it last did."""
 
     def verdict(self, now: Assessment) -> Verdict:
         present = {policy.key for policy in now.policies}
-        live = [excuse for excuse in self._excuses if common(excuse.symptoms, self._previous)]
-        excusable = union([*(e.accidental for e in live), *(e.carried for e in live if e.policy in present)])
+        live = [excuse for excuse in self._exemptions if common(excuse.symptoms, self._previous)]
+        exemptible = union([*(e.accidental for e in live), *(e.carried for e in live if e.policy in present)])
         self._previous = now.wrong
         checks = dict(self._checks(now.wrong))
         self.details |= checks
-        excused = (name for name, f in checks.items() if f.ports & excusable.get((f.source, f.destination), NO_PORTS))
-        return Verdict(frozenset(checks), frozenset(excused))
+        exempt = (name for name, f in checks.items() if f.ports & exemptible.get((f.source, f.destination), NO_PORTS))
+        return Verdict(frozenset(checks), frozenset(exempt))
 
-    def excuses_every_order(self) -> bool:
+    def exempts_every_order(self) -> bool:
         """Whether the faults can be mended one by one, in any order, without a violation."""
         return all(
-            common(self._excuses[index].symptoms, wrong) or not without(self.wrong_while[subset - {index}], wrong)
+            common(self._exemptions[index].symptoms, wrong) or not without(self.wrong_while[subset - {index}], wrong)
             for subset, wrong in self.wrong_while.items()
             for index in subset
         )
 
-    def _excuse(self, index: int, fault: Fault) -> _Excuse:
+    def _exemption(self, index: int, fault: Fault) -> _Exemption:
         steps = [(wrong, self.wrong_while[s - {index}]) for s, wrong in self.wrong_while.items() if index in s]
         carried: Flows = {}
         if fault.excised:
             halfway = self.wrong_with([Fault(right=fault.right, wrong=fault.excised)])
             carried = without(halfway, self.wrong_while[frozenset([index])])
-        return _Excuse(
+        return _Exemption(
             symptoms=union(without(before, after) for before, after in steps),
             accidental=union(without(after, before) for before, after in steps),
             carried=carried,

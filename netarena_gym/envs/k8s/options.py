@@ -9,12 +9,12 @@ from pydantic import Field, field_validator, model_validator
 from netarena_gym.core.options import Count, Options
 from netarena_gym.envs.k8s.apps import boutique
 
-FEWEST_SERVICES, MOST_SERVICES = 5, 120
+MIN_SERVICES, MAX_SERVICES = 5, 120
 
 
 class K8sOptions(Options):
     app: Literal["generated", "boutique"] = "generated"
-    services: Count | None = Field(default=None, ge=FEWEST_SERVICES, le=MOST_SERVICES)
+    services: Count | None = Field(default=None, ge=MIN_SERVICES, le=MAX_SERVICES)
     """The size of a generated application. By default it grows with the level."""
     manifests: tuple[Path, ...] | None = None
     """Files or folders that hold your own application. What they allow is the intent."""

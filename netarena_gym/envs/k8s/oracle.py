@@ -14,11 +14,11 @@ from netarena_gym.envs.k8s.model.application import Application, Service, Worklo
 from netarena_gym.envs.k8s.model.policy import Policy
 from netarena_gym.envs.k8s.model.reach import Flows
 from netarena_gym.envs.k8s.repairs import needed_values, noun, repair, scope, values_in
-from netarena_gym.envs.k8s.symptoms import MOST_LINES, Symptom, Wording, grouped
+from netarena_gym.envs.k8s.symptoms import MAX_LINES, Symptom, Wording, grouped
 from netarena_gym.envs.k8s.task import Fault, with_faults
 
 _SHORT_LIST = 30  # Rows. A longer list is filtered, or it would be cut.
-_MOST_PODS = 24
+_MAX_PODS = 24
 _ROOM_FOR_HEADINGS = 400
 _PODS = (
     "kubectl get pods -A -o custom-columns=NAMESPACE:.metadata.namespace,NAME:.metadata.name,LABELS:.metadata.labels,"
@@ -51,7 +51,7 @@ class _Engineer:
         remaining = frozenset(range(len(self._faults)))
         while remaining:
             wrong = self._grader.wrong_while[remaining]
-            symptoms = grouped(self._grader.findings(wrong))[:MOST_LINES]
+            symptoms = grouped(self._grader.findings(wrong))[:MAX_LINES]
             if not symptoms:
                 raise UnsolvableError("the remaining faults cancel out")
             self._values.update(re.findall(r"[\d./]+", " ".join(map(self._wording.line, symptoms))))
@@ -100,7 +100,7 @@ class _Engineer:
 
     def _list_pods(self, keys: Iterable[str]) -> list[str]:
         workloads = self._inventory.workloads
-        wanted = [key for key in dict.fromkeys(keys) if key in workloads and key not in self._known_pods][:_MOST_PODS]
+        wanted = [key for key in dict.fromkeys(keys) if key in workloads and key not in self._known_pods][:_MAX_PODS]
         if not wanted:
             return []
         command = _PODS
@@ -198,7 +198,7 @@ class _Engineer:
             return True
         symptoms = grouped(self._grader.findings(self._grader.wrong_while[remaining]))
         whole = all(s.is_bare_leak or max(len(s.sources), len(s.destinations)) <= s.most_names for s in symptoms)
-        return whole and len(symptoms) <= MOST_LINES and all(rule.ports or not rule.peers for rule in rules)
+        return whole and len(symptoms) <= MAX_LINES and all(rule.ports or not rule.peers for rule in rules)
 
     def _mend(self, fault: Fault) -> None:
         subject = "shared"

@@ -8,8 +8,8 @@ from netarena_gym.envs.k8s.grader import SERVICE, Finding, Intent
 from netarena_gym.envs.k8s.model.outside import ANYWHERE
 from netarena_gym.envs.k8s.model.ports import ALL_PORTS, NO_PORTS, Ports
 
-MOST_LINES = 12
-_MOST_NAMES, _MOST_EXAMPLES = 14, 6
+MAX_LINES = 12
+_MAX_NAMES, _MAX_EXAMPLES = 14, 6
 
 
 class Symptom(NamedTuple):
@@ -27,7 +27,7 @@ class Symptom(NamedTuple):
 
     @property
     def most_names(self) -> int:
-        return _MOST_EXAMPLES if self.is_bare_leak else _MOST_NAMES
+        return _MAX_EXAMPLES if self.is_bare_leak else _MAX_NAMES
 
 
 def grouped(findings: Iterable[Finding]) -> list[Symptom]:
@@ -68,7 +68,7 @@ class Wording:
         return [self.line(symptom) for symptom in grouped(findings)]
 
     def report(self, findings: Iterable[Finding]) -> str:
-        return "\n".join(f"- {line}" for line in at_most(self.lines(findings), MOST_LINES))
+        return "\n".join(f"- {line}" for line in at_most(self.lines(findings), MAX_LINES))
 
     def line(self, symptom: Symptom) -> str:
         if symptom.sources == (SERVICE,):

@@ -11,10 +11,10 @@ from netarena_gym.core.task import Frozen, Task
 from netarena_gym.envs.k8s.model.application import Application, Service
 from netarena_gym.envs.k8s.model.policy import DIRECTIONS, Policy
 from netarena_gym.envs.k8s.model.reach import Inventory
-from netarena_gym.envs.k8s.options import MOST_SERVICES
+from netarena_gym.envs.k8s.options import MAX_SERVICES
 
-_MOST_WORKLOADS = 2 * MOST_SERVICES  # With room for those that serve the application, such as DNS.
-_MOST_NAMESPACES = 1000
+_MAX_WORKLOADS = 2 * MAX_SERVICES  # With room for those that serve the application, such as DNS.
+_MAX_NAMESPACES = 1000
 
 
 class Fault(Frozen):
@@ -50,8 +50,8 @@ class K8sTask(Task):
 
     @model_validator(mode="after")
     def _not_too_large(self) -> Self:
-        if len(self.app.workloads) > _MOST_WORKLOADS or len(self.app.namespaces) > _MOST_NAMESPACES:
-            raise ValueError(f"a task has at most {_MOST_WORKLOADS} workloads, in {_MOST_NAMESPACES} namespaces")
+        if len(self.app.workloads) > _MAX_WORKLOADS or len(self.app.namespaces) > _MAX_NAMESPACES:
+            raise ValueError(f"a task has at most {_MAX_WORKLOADS} workloads, in {_MAX_NAMESPACES} namespaces")
         return self
 
     @property

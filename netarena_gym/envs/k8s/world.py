@@ -15,7 +15,7 @@ from netarena_gym.envs.k8s.cluster.plane import ControlPlane
 from netarena_gym.envs.k8s.cluster.programs import find_programs
 from netarena_gym.envs.k8s.cluster.tenant import Tenant
 from netarena_gym.envs.k8s.dataplane.service import API_ADDRESS
-from netarena_gym.envs.k8s.dataplane.verifier import Witness, pod_addresses
+from netarena_gym.envs.k8s.dataplane.verifier import ConnectivityVerifier, pod_addresses
 from netarena_gym.envs.k8s.grader import Grader
 from netarena_gym.envs.k8s.task import K8sTask
 from netarena_gym.sandbox.host import find_programs as find_host_programs
@@ -53,7 +53,7 @@ class K8sWorld(World[K8sTask]):
         with ThreadPoolExecutor(1) as meanwhile:
             installed = meanwhile.submit(self._tenant.install, task.broken, pod_addresses(inventory))
             self._worker.call("furnish", kubeconfig=_kubeconfig(task.app.home))
-            self._witness = Witness(self._worker, inventory, task.id)
+            self._verifier = ConnectivityVerifier(self._worker, inventory, task.id)
             installed.result()
         self._gateway = Gateway(self._tenant)
         return self._judge(self._gateway.state)
@@ -87,8 +87,8 @@ class K8sWorld(World[K8sTask]):
         """Every state is graded exactly. The one that a command ends in is also put into force, and tried."""
         assessment = self.grader.assess(*state)
         if confirm:
-            services, address = self.grader.graded_parts(state.services), self._gateway.disguise.service_address
-            self._witness.confirm(state.policies, services, address, assessment.outside, assessment.flows)
+            services, address = self.grader.graded_parts(state.services), self._gateway.normaliser.service_address
+            self._verifier.confirm(state.policies, services, address, assessment.outside, assessment.flows)
         return self.grader.verdict(assessment)
 
 

@@ -28,7 +28,7 @@ _PROSE = re.compile(r"[A-Z0-9][\w.,:/']*(?: |$)|[a-z][\w ,'/()-]*[a-z)][.!?]$")
 _PLAIN_WORDS = re.compile(r"[a-z][\w',]*(?: \w[\w',./-]*){2,}")
 _SHELL_WORDS = frozenset({"for", "while", "until", "if", "case", "cd", "export", "eval", "exec", "set", "type"})
 _JSON_START = re.compile(r"^[ \t]*(?:\[\s*)?\{|\{(?=\s*\"(?:machine|node|command)\")", re.MULTILINE)
-_MOST_JSON_STARTS = 20
+_MAX_JSON_STARTS = 20
 
 
 class _Line(NamedTuple):
@@ -102,7 +102,7 @@ def _read_line(line: str, nodes: Collection[str]) -> _Line:
 def _from_json(text: str, nodes: Collection[str]) -> list[Command]:
     commands: list[Command] = []
     end = 0
-    for start in itertools.islice(_JSON_START.finditer(text), _MOST_JSON_STARTS):
+    for start in itertools.islice(_JSON_START.finditer(text), _MAX_JSON_STARTS):
         if start.start() < end:
             continue
         try:

@@ -1,4 +1,4 @@
-"""A healthy network under construction: addresses and static routes first, then policy and oddities."""
+"""A healthy network under construction: addresses and static routes first, then policy and decoys."""
 
 import random
 from collections import defaultdict

@@ -4,7 +4,7 @@ import itertools
 import random
 from dataclasses import dataclass, field
 
-from netarena_gym.envs.linux.options import FEWEST_SUBNETS, SizeOptions
+from netarena_gym.envs.linux.options import MIN_SUBNETS, SizeOptions
 from netarena_gym.netmodel.addresses import offset, size
 from netarena_gym.netmodel.topology import Port, Segment
 
@@ -59,12 +59,12 @@ class Cabling:
 
 
 def draw_cabling(rng: random.Random, level: int, options: SizeOptions) -> Cabling:
-    fewest_hosts = (options.subnets or FEWEST_SUBNETS) * (options.hosts_per_subnet or 1)
-    routers = options.routers or min(rng.choice(_USUAL_ROUTERS[level]), options.most_nodes - fewest_hosts)
+    fewest_hosts = (options.subnets or MIN_SUBNETS) * (options.hosts_per_subnet or 1)
+    routers = options.routers or min(rng.choice(_USUAL_ROUTERS[level]), options.max_nodes - fewest_hosts)
     shape = rng.choice([name for name, (_, fewest) in _SHAPES.items() if routers >= fewest] or ["single router"])
     cables = _SHAPES[shape][0](routers, rng) if routers > 1 else []
     gateways = _gateways(rng, shape, routers, cables, options)
-    room = (options.most_nodes - routers) // len(gateways)
+    room = (options.max_nodes - routers) // len(gateways)
     populations = [options.hosts_per_subnet or min(room, rng.choice(_USUAL_HOSTS)) for _ in gateways]
 
     cabling = Cabling(shape, [f"r{number}" for number in range(routers)])
@@ -72,7 +72,7 @@ def draw_cabling(rng: random.Random, level: int, options: SizeOptions) -> Cablin
     lan_length = rng.choice([length for length in (24, 24, 24, 25, 26) if max(populations) < 2 ** (31 - length)])
     transit = f"{rng.choice(['10.255', '100.64', '172.31'])}.{rng.randrange(240)}.0/24"
     interfaces = _interface_names(rng, [*gateways, *itertools.chain(*cables)])
-    has_outside = len(gateways) > FEWEST_SUBNETS and rng.random() < 0.5
+    has_outside = len(gateways) > MIN_SUBNETS and rng.random() < 0.5
     gateway_is_last = rng.random() < 0.3
     host_numbers = itertools.count(1)
 
@@ -103,7 +103,7 @@ def _gateways(rng: random.Random, shape: str, routers: int, cables: Cables, opti
         edge = sorted({leaf for leaf, _ in cables})
     else:
         edge = [router for router in range(routers) if router == 0 or shape == "ring" or ends.count(router) == 1]
-    room = (options.most_nodes - routers) // (options.hosts_per_subnet or 1)
+    room = (options.max_nodes - routers) // (options.hosts_per_subnet or 1)
     subnets = options.subnets or min(room, max(len(edge), rng.choice(_USUAL_SUBNETS)))
     anywhere = edge if shape == "leaf-spine" else range(routers)
     first = [0, *rng.sample(edge[1:], len(edge) - 1)][:subnets]

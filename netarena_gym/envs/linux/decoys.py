@@ -7,10 +7,10 @@ _CHANCE = 0.2
 POLICY_TABLES = range(10, 200, 10)
 
 
-def add_oddities(plan: Blueprint) -> None:
-    for oddity in (_blackhole, _pinned_arp, _roomy_queue, _jumbo_link, _strict_source_check, _nft_table, _policy_route):
+def add_decoys(plan: Blueprint) -> None:
+    for decoy in (_blackhole, _pinned_arp, _roomy_queue, _jumbo_link, _strict_source_check, _nft_table, _policy_route):
         if plan.rng.random() < _CHANCE:
-            oddity(plan)
+            decoy(plan)
 
 
 def _blackhole(plan: Blueprint) -> None:

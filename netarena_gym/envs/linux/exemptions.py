@@ -25,7 +25,7 @@ _Stages = tuple[Stage, ...]
 _ADVANCES = {Stage.PRESENT: (Stage.TAKEN_OUT, Stage.REPAIRED), Stage.TAKEN_OUT: (Stage.REPAIRED,), Stage.REPAIRED: ()}
 
 
-class Excuses:
+class Exemptions:
     """Follows one episode. Nothing is predicted until a check is lost.
 
     Args:
@@ -44,15 +44,15 @@ class Excuses:
         self._predict = functools.cache(lambda stages: predict(dict(enumerate(stages))))
         self._history = [failing]
 
-    def excused(self, failing: frozenset[str]) -> frozenset[str]:
+    def exempt(self, failing: frozenset[str]) -> frozenset[str]:
         """Of the checks lost since the last call, those that are no violation."""
         lost = {name for name in failing - self._history[-1] if name in self._checks()}
         everything = set(self._faults)
-        excusable = {name for name in lost if self._lost_in_a_repair(name, everything)}
-        if excusable and (mended := {number for number in everything if self._was_mended(number)}):
-            excusable = {name for name in excusable if self._lost_in_a_repair(name, everything - mended)}
+        exemptible = {name for name in lost if self._lost_in_a_repair(name, everything)}
+        if exemptible and (mended := {number for number in everything if self._was_mended(number)}):
+            exemptible = {name for name in exemptible if self._lost_in_a_repair(name, everything - mended)}
         self._history.append(failing)
-        return frozenset(excusable)
+        return frozenset(exemptible)
 
     def _lost_in_a_repair(self, name: str, unmended: set[int]) -> bool:
         holds = functools.cache(lambda stages: self._predict(stages)(name))

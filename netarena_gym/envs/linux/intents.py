@@ -7,7 +7,7 @@ from netarena_gym.netmodel.firewall import PortNumber, Protocol
 from netarena_gym.netmodel.flows import Flow
 from netarena_gym.netmodel.topology import Ip, Name, Port, Segment
 
-_MOST_FLOWS = 500_000  # Several times those of the largest network that can be drawn.
+_MAX_FLOWS = 500_000  # Several times those of the largest network that can be drawn.
 
 
 class Intent(Frozen):
@@ -43,8 +43,8 @@ class Directory:
         count = 0
         for intent in intents:
             sources, targets = self.ends(intent)
-            if (count := count + len(sources) * len(targets)) > _MOST_FLOWS:
-                raise ValueError(f"the task's intents stand for more than {_MOST_FLOWS:,} flows")
+            if (count := count + len(sources) * len(targets)) > _MAX_FLOWS:
+                raise ValueError(f"the task's intents stand for more than {_MAX_FLOWS:,} flows")
             yield from (
                 flow(intent, source, target) for source in sources for target in targets if source is not target
             )

@@ -11,8 +11,8 @@ from netarena_gym.netmodel.firewall import ChainPolicy, Protocol
 from netarena_gym.netmodel.settings import PolicyRule
 from netarena_gym.netmodel.topology import Port, Segment
 
-_MOST_CLIENT_SUBNETS = 6
-_MOST_INTERFACES_LISTED = 6
+_MAX_CLIENT_SUBNETS = 6
+_MAX_INTERFACES_LISTED = 6
 
 
 class Service(NamedTuple):
@@ -92,7 +92,7 @@ class Policy:
 
     def _offer(self, service: Service) -> Port:
         server = self.plan.any_host(self.guarded)
-        clients = self.rng.sample(self.trusted, self.rng.randint(1, min(len(self.trusted), _MOST_CLIENT_SUBNETS)))
+        clients = self.rng.sample(self.trusted, self.rng.randint(1, min(len(self.trusted), _MAX_CLIENT_SUBNETS)))
         for lan in clients:
             self._let_in(lan, server, service)
         self._intend_service(server, service, [self.guarded, *clients])
@@ -131,7 +131,7 @@ class Policy:
             for protocol in ("tcp", "udp"):
                 self.plan.intend(self.others, host.node, protocol, allowed=False)
         ports = [port for segment in self.plan.cabling.segments for port in segment.ports if port.node == self.firewall]
-        if len(ports) <= _MOST_INTERFACES_LISTED and self.rng.random() < 0.5:
+        if len(ports) <= _MAX_INTERFACES_LISTED and self.rng.random() < 0.5:
             self.plan.add(self.firewall, ChainPolicy(chain="FORWARD", target="DROP"))
             for dev in sorted(port.dev for port in ports if port is not self.guarded.gateway):
                 self.plan.add_rule(self.firewall, outgoing=dev, target="ACCEPT")

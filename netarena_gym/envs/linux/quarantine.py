@@ -7,7 +7,7 @@ from netarena_gym.envs.linux.blueprint import Blueprint
 from netarena_gym.netmodel.settings import LinkDown, Route, StaticArp
 
 _CHANCE = 0.75
-_FEWEST_OPEN_SUBNETS = 2
+_MIN_OPEN_SUBNETS = 2
 _NOBODY = "02:00:00:00:00:00"
 
 
@@ -21,7 +21,7 @@ def quarantine(plan: Blueprint) -> None:
 
 def _shut_a_subnet(plan: Blueprint) -> None:
     candidates = [lan for lan in plan.open_lans[1:] if lan.gateway.dev != "r0-eth1"]
-    if candidates and len(plan.open_lans) > _FEWEST_OPEN_SUBNETS:
+    if candidates and len(plan.open_lans) > _MIN_OPEN_SUBNETS:
         lan = plan.rng.choice(candidates)
         plan.open_lans.remove(lan)
         plan.add(lan.gateway.node, LinkDown(dev=lan.gateway.dev))

@@ -13,14 +13,14 @@ from netarena_gym.core.task import split_of
 from netarena_gym.core.world import TaskT
 from netarena_gym.envs.linux.blueprint import Blueprint
 from netarena_gym.envs.linux.cabling import draw_cabling
-from netarena_gym.envs.linux.decoys import add_oddities
+from netarena_gym.envs.linux.decoys import add_decoys
 from netarena_gym.envs.linux.options import SizeOptions
 from netarena_gym.envs.linux.policy import Policy
 from netarena_gym.envs.linux.quarantine import quarantine
 
 T = TypeVar("T")
 
-_MOST_NETWORKS = 20_000
+_MAX_NETWORKS = 20_000
 
 
 class DoesNotApplyError(Exception):
@@ -39,7 +39,7 @@ def draw_kinds(rng: random.Random, count: int, wanted: Sequence[str] | None, wei
     return rng.sample(wanted, count) if len(wanted) >= count else rng.choices(wanted, k=count)
 
 
-class Search(ABC, Generic[TaskT, OptionsT]):
+class TaskGenerator(ABC, Generic[TaskT, OptionsT]):
     """An instance is one healthy network, which may become a task."""
 
     networks_for_one_choice_of_kinds = 12
@@ -65,7 +65,7 @@ class Search(ABC, Generic[TaskT, OptionsT]):
         """`code` stands for that of the kinds in `options`, if it can change while the process lives."""
         narrowed = any(value is not None for name, value in options if name not in ("level", "split", "max_steps"))
         if not narrowed or cls._is_feasible(level, options, code):
-            yield from cls._attempts(rng, level, options, _MOST_NETWORKS)
+            yield from cls._attempts(rng, level, options, _MAX_NETWORKS)
 
     @classmethod
     @functools.lru_cache(maxsize=1024)
@@ -80,13 +80,13 @@ class Search(ABC, Generic[TaskT, OptionsT]):
         for _ in range(networks // tries):
             kinds = cls.choose_kinds(rng, level, options.kinds)
             candidates = (cls(rng, level, options) for _ in range(10 * tries))
-            in_split = (draft for draft in candidates if split_of(draft.structure(kinds)) == options.split)
-            for draft in itertools.islice(in_split, tries):
+            in_split = (candidate for candidate in candidates if split_of(candidate.structure(kinds)) == options.split)
+            for candidate in itertools.islice(in_split, tries):
                 with contextlib.suppress(DoesNotApplyError):
-                    yield draft.task(kinds)
+                    yield candidate.task(kinds)
 
 
-class Draft(Search[TaskT, SizeOptions]):
+class StaticNetworkGenerator(TaskGenerator[TaskT, SizeOptions]):
     """A network with static routes and a policy."""
 
     def __init__(self, rng: random.Random, level: int, options: SizeOptions) -> None:
@@ -95,7 +95,7 @@ class Draft(Search[TaskT, SizeOptions]):
         quarantine(self.plan)
         self.policy = Policy(self.plan)
         self.policy.write()
-        add_oddities(self.plan)
+        add_decoys(self.plan)
         self.configuration = self.plan.configuration()
 
     @classmethod

@@ -12,12 +12,12 @@ from netarena_gym.netmodel.firewall import rules_in_order
 from netarena_gym.netmodel.flows import Flow
 from netarena_gym.netmodel.topology import Segment
 
-_MOST_SEGMENTS = 2000
+_MAX_SEGMENTS = 2000
 
 
 class RoutedTask(Task):
     shape: str
-    segments: tuple[Segment, ...] = Field(max_length=_MOST_SEGMENTS)
+    segments: tuple[Segment, ...] = Field(max_length=_MAX_SEGMENTS)
 
     @property
     def nodes(self) -> list[str]:

@@ -34,7 +34,7 @@ class RoutedWorld(World[RoutedTaskT]):
         return Outcome(
             output=run.output,
             verdicts=tuple(map(self.verdict, run.states)),
-            broken_rules=(f"tried to change {command.node}, which is look-only",) if run.trespassed else (),
+            broken_rules=(f"tried to change {command.node}, which is look-only",) if run.tried_forbidden_change else (),
             commands=run.commands,
             seconds=run.seconds,
         )

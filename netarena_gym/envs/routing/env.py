@@ -11,7 +11,7 @@ from netarena_gym.envs.linux.env import RoutedEnv
 from netarena_gym.envs.linux.options import SizeOptions
 from netarena_gym.envs.routing import prompt
 from netarena_gym.envs.routing.faults import CATALOGUE, V0_KINDS
-from netarena_gym.envs.routing.generator import RoutingDraft
+from netarena_gym.envs.routing.generator import RoutingGenerator
 from netarena_gym.envs.routing.oracle import solution
 from netarena_gym.envs.routing.task import RoutingTask
 from netarena_gym.envs.routing.world import RoutingWorld
@@ -28,8 +28,8 @@ class RoutingEnv(RoutedEnv[RoutingTask, SizeOptions]):
         faults = {name: CATALOGUE[name] for name in (*V0_KINDS, *CATALOGUE)}
         return {name: Kind.of(fault) for name, fault in faults.items() if not inspect.isabstract(fault)}
 
-    def _drafts(self, rng: random.Random, level: int, options: SizeOptions) -> Iterator[RoutingTask]:
-        return RoutingDraft.tasks(rng, level, options, code=tuple(CATALOGUE[kind] for kind in options.kinds or ()))
+    def _candidates(self, rng: random.Random, level: int, options: SizeOptions) -> Iterator[RoutingTask]:
+        return RoutingGenerator.tasks(rng, level, options, code=tuple(CATALOGUE[kind] for kind in options.kinds or ()))
 
     def _make_world(self) -> RoutingWorld:
         return RoutingWorld(Lab(), self._flows)

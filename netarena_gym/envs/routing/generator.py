@@ -8,13 +8,13 @@ from typing import NamedTuple
 from netarena_gym.envs.linux.exemptions import Stage
 from netarena_gym.envs.linux.intents import Directory, flow
 from netarena_gym.envs.linux.options import SizeOptions
-from netarena_gym.envs.linux.sampling import DoesNotApplyError, Draft, draw_kinds
+from netarena_gym.envs.linux.sampling import DoesNotApplyError, StaticNetworkGenerator, draw_kinds
 from netarena_gym.envs.linux.task import structure
 from netarena_gym.envs.routing.faults import CATALOGUE, TRAFFIC, V0_KINDS
 from netarena_gym.envs.routing.site import Site
 from netarena_gym.envs.routing.task import Edit, RoutingTask, edited
 from netarena_gym.netmodel.flows import Flow
-from netarena_gym.netmodel.simulator import Prediction
+from netarena_gym.netmodel.simulator import Simulator
 from netarena_gym.netmodel.topology import Port
 
 _PLACES_TRIED = 12
@@ -23,15 +23,15 @@ _SOURCES_COMPARED = 10
 
 class _Injection(NamedTuple):
     edit: Edit
-    witness: Flow
+    target_flow: Flow
     """A flow that this fault alone breaks."""
 
 
-class RoutingDraft(Draft[RoutingTask]):
+class RoutingGenerator(StaticNetworkGenerator[RoutingTask]):
     def __init__(self, rng: random.Random, level: int, options: SizeOptions) -> None:
         super().__init__(rng, level, options)
         self.directory = Directory(self.plan.cabling.segments)
-        self.healthy = Prediction(self.plan.cabling.segments, self.configuration)
+        self.healthy = Simulator(self.plan.cabling.segments, self.configuration)
 
     @staticmethod
     def choose_kinds(rng: random.Random, level: int, wanted: Sequence[str] | None) -> list[str]:
@@ -63,7 +63,7 @@ class RoutingDraft(Draft[RoutingTask]):
         stacked = self.level == 3 and len(earlier) == 1
         for _ in range(_PLACES_TRIED):
             try:
-                new = self._inject(kind, earlier[0].witness if stacked else None)
+                new = self._inject(kind, earlier[0].target_flow if stacked else None)
             except DoesNotApplyError:
                 continue
             if any(old.edit.interferes_with(new.edit) for old in earlier):
@@ -76,13 +76,13 @@ class RoutingDraft(Draft[RoutingTask]):
         raise DoesNotApplyError
 
     def _inject(self, kind: str, near: Flow | None) -> _Injection:
-        witness = self._choose_flow(kind, near)
-        site = Site(self.plan, self.healthy, witness)
+        target_flow = self._choose_flow(kind, near)
+        site = Site(self.plan, self.healthy, target_flow)
         CATALOGUE[kind]().inject(site)
         edit = site.edit(kind)
-        if self._with(edit).holds(witness):
+        if self._with(edit).holds(target_flow):
             raise DoesNotApplyError
-        return _Injection(edit, witness)
+        return _Injection(edit, target_flow)
 
     def _choose_flow(self, kind: str, near: Flow | None) -> Flow:
         """A flow between two subnets that suits the kind and, if one is to be near, shares an end with it."""
@@ -113,21 +113,21 @@ class RoutingDraft(Draft[RoutingTask]):
         everything = self._with(*(injection.edit for injection in injections))
         without_last = self._with(*(injection.edit for injection in others))
         return (
-            without_last.holds(last.witness)
-            and not everything.holds(last.witness)
-            and all(self._with(last.edit).holds(other.witness) for other in others)
-            and all(everything.holds(other.witness) == without_last.holds(other.witness) for other in others)
+            without_last.holds(last.target_flow)
+            and not everything.holds(last.target_flow)
+            and all(self._with(last.edit).holds(other.target_flow) for other in others)
+            and all(everything.holds(other.target_flow) == without_last.holds(other.target_flow) for other in others)
         )
 
     def _hides(self, cover: _Injection, hidden: _Injection) -> bool:
         """`hidden` adds no symptom to those of `cover`."""
         both, alone = self._with(cover.edit, hidden.edit), self._with(cover.edit)
-        flows = itertools.chain([hidden.witness], self._typical_flows(cover.witness, hidden.witness))
-        return not both.holds(cover.witness) and all(both.holds(flow) or not alone.holds(flow) for flow in flows)
+        flows = itertools.chain([hidden.target_flow], self._typical_flows(cover.target_flow, hidden.target_flow))
+        return not both.holds(cover.target_flow) and all(both.holds(flow) or not alone.holds(flow) for flow in flows)
 
-    def _typical_flows(self, *witnesses: Flow) -> Iterator[Flow]:
+    def _typical_flows(self, *target_flows: Flow) -> Iterator[Flow]:
         """One host stands for its subnet, beside those that a fault may have singled out."""
-        special = {node for witness in witnesses for node in (witness.source, witness.target)}
+        special = {node for target_flow in target_flows for node in (target_flow.source, target_flow.target)}
         for intent in self.rng.sample(self.plan.intents, len(self.plan.intents)):
             sources, targets = (self._typical(ports, special) for ports in self.directory.ends(intent))
             sources = sources if len(sources) <= _SOURCES_COMPARED else self.rng.sample(sources, _SOURCES_COMPARED)
@@ -140,5 +140,5 @@ class RoutingDraft(Draft[RoutingTask]):
         }
         return [*(port for port in ports if port.node in special), *ordinary.values()]
 
-    def _with(self, *edits: Edit) -> Prediction:
+    def _with(self, *edits: Edit) -> Simulator:
         return self.healthy.changed(edited(self.configuration, zip(edits, itertools.repeat(Stage.PRESENT))))

@@ -19,7 +19,7 @@ from netarena_gym.netmodel.addresses import covers
 from netarena_gym.netmodel.firewall import FirewallRule
 from netarena_gym.netmodel.flows import Flow
 from netarena_gym.netmodel.settings import SHOW_LINKS
-from netarena_gym.netmodel.simulator import Prediction
+from netarena_gym.netmodel.simulator import Simulator
 
 Look = tuple[str, tuple[str, ...]]
 """A node, and the commands to run on it in one reply."""
@@ -84,7 +84,7 @@ class _Engineer:
 
         return min(failing, key=simplicity)
 
-    def _diagnose(self, symptom: Flow, failing: Sequence[Flow], network: Prediction, unmended: dict[int, Edit]) -> int:
+    def _diagnose(self, symptom: Flow, failing: Sequence[Flow], network: Simulator, unmended: dict[int, Edit]) -> int:
         """Look until the output has shown a fault that explains the symptom, and return its number."""
         culprits = [n for n in unmended if not self._task.predict({n: Stage.PRESENT}).holds(symptom)] or list(unmended)
         if symptom.target in self._directory.hosts:  # Routes and rules speak of addresses, and symptoms of names.
@@ -96,7 +96,7 @@ class _Engineer:
                     return number
         return culprits[0]  # A kind that no checklist shows: `_mend` asks for its evidence outright.
 
-    def _looks(self, symptom: Flow, failing: Sequence[Flow], network: Prediction) -> Iterator[Look]:
+    def _looks(self, symptom: Flow, failing: Sequence[Flow], network: Simulator) -> Iterator[Look]:
         journey = self._healthy.journey(symptom)
         path = list(dict.fromkeys(hop.node for hop in (*journey.out, *journey.back)))
         routers = [node for node in path if node not in self._directory.hosts]
@@ -106,10 +106,10 @@ class _Engineer:
             yield from ((node, (_NAT,)) for node in translated)
             yield from ((node, ("iptables -S",)) for node in [*routers[::-1], *ends])
             yield from ((node, (_NFT,)) for node in routers[::-1])
-        loners = [node for node in ends if self._suffers_alone(node, symptom, failing)]
-        if loners or len(ends) == 1:
-            gateway = self._directory.lan_of[(loners or ends)[0]].gateway.node
-            yield from self._checklists([*loners, gateway], ends)
+        isolated_hosts = [node for node in ends if self._suffers_alone(node, symptom, failing)]
+        if isolated_hosts or len(ends) == 1:
+            gateway = self._directory.lan_of[(isolated_hosts or ends)[0]].gateway.node
+            yield from self._checklists([*isolated_hosts, gateway], ends)
         if len(routers) > 1:
             yield from self._traceroutes(symptom, network)
         suspects = self._where_the_trace_ends(symptom, network) if len(routers) > 1 else routers
@@ -141,13 +141,13 @@ class _Engineer:
             return any(symptom._replace(source=neighbour).name in spared for neighbour in neighbours)
         return any(symptom._replace(target=neighbour).name in spared for neighbour in neighbours)
 
-    def _traceroutes(self, symptom: Flow, network: Prediction) -> Iterator[Look]:
+    def _traceroutes(self, symptom: Flow, network: Simulator) -> Iterator[Look]:
         hops = len(self._healthy.journey(symptom).out) + 1
         yield symptom.source, (f"traceroute -In -q1 -w0.1 -m{hops} {symptom.address}",)
         if network.journey(symptom).arrived and symptom.source_address == self._directory.hosts[symptom.source].address:
             yield symptom.target, (f"traceroute -In -q1 -w0.1 -m{hops} {symptom.source_address}",)
 
-    def _where_the_trace_ends(self, symptom: Flow, network: Prediction) -> list[str]:
+    def _where_the_trace_ends(self, symptom: Flow, network: Simulator) -> list[str]:
         """The last node that the packet rightly reaches, and the one that it should reach next."""
         journey, healthy = network.journey(symptom), self._healthy.journey(symptom)
         taken, meant = (journey.back, healthy.back) if journey.back else (journey.out, healthy.out)

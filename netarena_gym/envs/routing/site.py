@@ -13,7 +13,7 @@ from netarena_gym.netmodel.configuration import Setting
 from netarena_gym.netmodel.firewall import FirewallRule
 from netarena_gym.netmodel.flows import Flow
 from netarena_gym.netmodel.settings import MAIN_TABLE, Address, LinkDown, PolicyRule, Route, StaticArp, Sysctl
-from netarena_gym.netmodel.simulator import Hop, Prediction, matches
+from netarena_gym.netmodel.simulator import Hop, Simulator, matches
 from netarena_gym.netmodel.topology import Segment
 
 T = TypeVar("T")
@@ -23,7 +23,7 @@ SettingT = TypeVar("SettingT", bound=Setting)
 class Site:
     """A healthy network, seen along one flow."""
 
-    def __init__(self, plan: Blueprint, healthy: Prediction, flow: Flow) -> None:
+    def __init__(self, plan: Blueprint, healthy: Simulator, flow: Flow) -> None:
         self.rng: random.Random = plan.rng
         self.plan, self.healthy, self.flow = plan, healthy, flow
         journey = healthy.journey(flow)
@@ -174,11 +174,11 @@ class Spot:
         faulty = (*(setting for setting in healthy if setting not in self.removed), *self.added)
         surviving = without_stranded_routes(faulty)
         stranded = [setting for setting in faulty if len(surviving) < len(faulty) and setting not in surviving]
-        if any(setting in self.added for setting in stranded) or self._costs_an_oddity():
+        if any(setting in self.added for setting in stranded) or self._removes_a_decoy():
             raise DoesNotApplyError
         return Edit(kind=kind, node=self.node, added=tuple(self.added), removed=(*self.removed, *stranded))
 
-    def _costs_an_oddity(self) -> bool:
+    def _removes_a_decoy(self) -> bool:
         """An interface that goes down or loses its address takes along settings that nobody could know to restore."""
         devs = {item.dev for item in (*self.added, *self.removed) if isinstance(item, Address | LinkDown)}
         return bool(

@@ -8,13 +8,13 @@ from pydantic import Field, model_validator
 from netarena_gym.core.task import Frozen
 from netarena_gym.envs.linux.exemptions import Stage
 from netarena_gym.envs.linux.intents import Directory, Intent
-from netarena_gym.envs.linux.options import MOST_NODES
+from netarena_gym.envs.linux.options import MAX_NODES
 from netarena_gym.envs.linux.task import RoutedTask, structure
 from netarena_gym.netmodel.configuration import Configuration, Setting
 from netarena_gym.netmodel.firewall import FirewallRule
 from netarena_gym.netmodel.flows import Flow
 from netarena_gym.netmodel.settings import Route
-from netarena_gym.netmodel.simulator import NodeState, Prediction
+from netarena_gym.netmodel.simulator import NodeState, Simulator
 from netarena_gym.netmodel.topology import Name
 
 
@@ -60,7 +60,7 @@ def without_stranded_routes(settings: tuple[Setting, ...]) -> tuple[Setting, ...
 
 
 class RoutingTask(RoutedTask):
-    healthy: dict[Name, tuple[Setting, ...]] = Field(max_length=MOST_NODES)
+    healthy: dict[Name, tuple[Setting, ...]] = Field(max_length=MAX_NODES)
     intents: tuple[Intent, ...]
     faults: tuple[Edit, ...] = Field(min_length=1, max_length=3)
     look_only: tuple[Name, ...]
@@ -91,10 +91,10 @@ class RoutingTask(RoutedTask):
         """The configuration that an episode starts with."""
         return {**self.healthy, **edited(self.healthy, ((fault, Stage.PRESENT) for fault in self.faults))}
 
-    def predict(self, stages: Mapping[int, Stage]) -> Prediction:
+    def predict(self, stages: Mapping[int, Stage]) -> Simulator:
         """The network with each fault, by its number, at a stage. The others are repaired."""
         changes = edited(self.healthy, ((self.faults[number], stage) for number, stage in sorted(stages.items())))
-        return Prediction(self.segments, {**self.healthy, **changes})
+        return Simulator(self.segments, {**self.healthy, **changes})
 
     def structure(self) -> object:
         return structure(self.segments, self.healthy, self.kinds)

@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 
 from netarena_gym.core.world import Verdict
-from netarena_gym.envs.linux.exemptions import Excuses, Holds, Stage
+from netarena_gym.envs.linux.exemptions import Exemptions, Holds, Stage
 from netarena_gym.envs.linux.world import RoutedWorld
 from netarena_gym.envs.routing.task import RoutingTask
 from netarena_gym.netmodel.flows import Flow
 
 
 class RoutingWorld(RoutedWorld[RoutingTask]):
-    _excuses: Excuses
+    _exemptions: Exemptions
 
     def start(self, task: RoutingTask, flows: list[Flow]) -> Verdict:
         by_name = self.flows  # With `self` in a closure, a forgotten world would live until the next collection.
@@ -21,8 +21,8 @@ class RoutingWorld(RoutedWorld[RoutingTask]):
 
         failing = self.lab.load(task.segments, task.broken(), flows, task.probe_seed, static=True)
         self.look_only = task.look_only
-        self._excuses = Excuses(len(task.faults), predict, lambda: {f.name: f.allowed for f in flows}, failing)
+        self._exemptions = Exemptions(len(task.faults), predict, lambda: {f.name: f.allowed for f in flows}, failing)
         return Verdict(failing)
 
     def verdict(self, failing: frozenset[str]) -> Verdict:
-        return Verdict(failing, self._excuses.excused(failing))
+        return Verdict(failing, self._exemptions.exempt(failing))

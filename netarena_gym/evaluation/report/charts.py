@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from netarena_gym.evaluation.summary import Score, duration
 
-_MOST_BARS = 24
+_MAX_BARS = 24
 _GROUP_COLOURS = ("#0b8a8f", "#7a4fd0", "#d9730d", "#c2388b", "#5c8a1a", "#2f6fde")
 
 
@@ -56,7 +56,7 @@ def axis(shown: Sequence[Point], kinds: dict[str, Any], metric: str) -> Axis:
 
 def command_bars(scores: Sequence[Score]) -> list[Bar]:
     most = max(score.commands for score in scores)
-    width = math.ceil((most + 1) / _MOST_BARS)
+    width = math.ceil((most + 1) / _MAX_BARS)
     places = range(max(most // width + 1, 8))
     return _bars(scores, lambda score: score.commands // width, {place: str(place * width) for place in places})
 
@@ -65,7 +65,7 @@ def second_bars(scores: Sequence[Score]) -> list[Bar]:
     """On a logarithmic scale, since the slowest episode may take a thousand times the quickest."""
     decades = [math.log10(max(score.seconds, 0.001)) for score in scores]
     first, last = math.floor(min(decades)), math.floor(max(decades)) + 1
-    per_decade = max(1, _MOST_BARS // (last - first))
+    per_decade = max(1, _MAX_BARS // (last - first))
     labels = {place: duration(10 ** (place / per_decade)) for place in range(first * per_decade, last * per_decade)}
     return _bars(scores, lambda score: math.floor(math.log10(max(score.seconds, 0.001)) * per_decade), labels)
 

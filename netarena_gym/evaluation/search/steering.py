@@ -12,7 +12,7 @@ from netarena_gym.evaluation.search.space import Probe, Region, Space
 OUTCOMES = ("failure", "unsafe")
 _FIRST_SEED = 2**41
 _CANDIDATES_FOR_EACH = 2
-_MOST_CANDIDATES = 400
+_MAX_CANDIDATES = 400
 _SURE_ENOUGH = 0.75  # A wrong suspicion costs episodes but no more: it will not be confirmed.
 
 
@@ -34,7 +34,7 @@ class Search:
         for _ in range(count * _CANDIDATES_FOR_EACH):
             self._add_candidate(sum(posteriors.values(), np.zeros(len(self._regions))))
         self._add_candidate(np.ones(len(self._regions)))  # A suspicion is also tested by looking elsewhere.
-        del self._candidates[:-_MOST_CANDIDATES]
+        del self._candidates[:-_MAX_CANDIDATES]
         chosen = []
         for _ in range(count):
             masks = np.array([mask for _, mask in self._candidates])

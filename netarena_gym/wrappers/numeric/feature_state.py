@@ -15,7 +15,7 @@ _NODES_AT_EACH_END = 4  # The places, and their neighbours.
 FEATURES = _SYMPTOM_FEATURES + 3 * len(PLACES) + len(ACTION_NAMES) + NODE_FEATURES + 2 * SIDE_FEATURES
 
 
-class Notebook:
+class FeatureState:
     """Works on the simplest symptom. Looks go to the nodes on its path, and changes to the node last looked at."""
 
     def __init__(self, brief: str) -> None:

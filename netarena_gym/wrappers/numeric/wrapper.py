@@ -1,4 +1,4 @@
-"""The Gymnasium wrapper around a `Notebook`."""
+"""The Gymnasium wrapper around a `FeatureState`."""
 
 import logging
 from typing import Any, SupportsFloat
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netarena_gym.core.errors import EmulatorError
-from netarena_gym.wrappers.numeric.feature_state import ACTION_NAMES, FEATURES, Notebook
+from netarena_gym.wrappers.numeric.feature_state import ACTION_NAMES, FEATURES, FeatureState
 
 Vector = NDArray[np.float32]
 
@@ -23,7 +23,7 @@ class NumericRouting(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructo
     reward of 0 and `info["emulator_error"]` set, since an exception would end a whole `SubprocVecEnv`.
     """
 
-    _notebook: Notebook
+    _notebook: FeatureState
 
     def __init__(self, env: gym.Env[str, str]) -> None:
         gym.utils.RecordConstructorArgs.__init__(self)
@@ -49,7 +49,7 @@ class NumericRouting(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructo
             except EmulatorError:
                 if not attempts_left:
                     raise
-        self._notebook = Notebook(brief)
+        self._notebook = FeatureState(brief)
         self._info = {**info, "emulator_error": False, "action_text": ""}
         return self._observe(), self._info
 

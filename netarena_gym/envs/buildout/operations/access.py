@@ -17,11 +17,15 @@ class OpenService(Operation):
     reads_on_gateways = FILTERS[:2]
 
     def draw(self) -> None:
-        site, lan = self.site, self.site.policy.guarded
-        server, service, clients = site.pick(site.hosts(lan)), site.new_service(), site.pick(site.unguarded)
-        site.offer_with_bystanders(lan, server, service)
-        site.ask(site.intent([clients], server.node, service))
-        site.let_in(clients, lan, server, service)
+        planner, lan = self.planner, self.planner.policy.guarded
+        server, service, clients = (
+            planner.pick(planner.hosts(lan)),
+            planner.new_service(),
+            planner.pick(planner.unguarded),
+        )
+        planner.offer_with_bystanders(lan, server, service)
+        planner.ask(planner.intent([clients], server.node, service))
+        planner.let_in(clients, lan, server, service)
         self.request(f"Let {clients.name} reach {spelt(server, service)}.", lan, clients, server)
 
 
@@ -32,18 +36,20 @@ class RestrictService(Operation):
     reads_on_gateways = FILTERS[:1]
 
     def draw(self) -> None:
-        site = self.site
-        lan = site.pick(site.unguarded)
-        server, service = site.pick(site.hosts(lan)), site.new_service()
-        clients = site.offer_with_bystanders(lan, server, service)
-        clients.remove(site.pick(clients))
-        kept = site.rng.sample(clients, min(len(clients), 1))
-        site.ask(site.intent([lan, *kept], server.node, service))
-        site.ask(
-            site.intent([each for each in site.lans if each not in (lan, *kept)], server.node, service, allowed=False)
+        planner = self.planner
+        lan = planner.pick(planner.unguarded)
+        server, service = planner.pick(planner.hosts(lan)), planner.new_service()
+        clients = planner.offer_with_bystanders(lan, server, service)
+        clients.remove(planner.pick(clients))
+        kept = planner.rng.sample(clients, min(len(clients), 1))
+        planner.ask(planner.intent([lan, *kept], server.node, service))
+        planner.ask(
+            planner.intent(
+                [each for each in planner.lans if each not in (lan, *kept)], server.node, service, allowed=False
+            )
         )
         exceptions = [{"source": each.subnet, **matching(server, service), "target": "ACCEPT"} for each in kept]
-        site.put_first(lan.gateway.node, *exceptions, {**matching(server, service), "target": "DROP"})
+        planner.put_first(lan.gateway.node, *exceptions, {**matching(server, service), "target": "DROP"})
         names = " and ".join(each.name for each in (lan, *kept))
         self.request(f"Close {spelt(server, service)} to all but {names}.", lan, *kept, server)
 
@@ -55,29 +61,29 @@ class IsolateTenant(Operation):
     reads_on_gateways = FILTERS[:1]
 
     def draw(self) -> None:
-        site = self.site
-        tenant = site.pick(site.unguarded)
-        others = [lan for lan in site.plan.cabling.inside if lan is not tenant]
+        planner = self.planner
+        tenant = planner.pick(planner.unguarded)
+        others = [lan for lan in planner.plan.cabling.inside if lan is not tenant]
         text = f"Isolate {tenant.name}: no traffic may pass between it and any other subnet, in either direction"
-        site.ask(*(denial for intent in site.intents() for denial in self._denials(intent, tenant)))
+        planner.ask(*(denial for intent in planner.intents() for denial in self._denials(intent, tenant)))
         for service in (None, *OTHER_PORTS):
-            site.ask(site.intent(others, tenant.name, service, allowed=False, without=None))
-            for lan in filter(None, [*others, site.plan.cabling.outside]):
-                site.ask(site.intent([tenant], lan.name, service, allowed=False, without=None))
+            planner.ask(planner.intent(others, tenant.name, service, allowed=False, without=None))
+            for lan in filter(None, [*others, planner.plan.cabling.outside]):
+                planner.ask(planner.intent([tenant], lan.name, service, allowed=False, without=None))
         dev = tenant.gateway.dev
         rules: list[dict[str, Any]] = [{"incoming": dev, "target": "DROP"}, {"outgoing": dev, "target": "DROP"}]
-        homes = [lan for lan in site.unguarded if lan is not tenant]
+        homes = [lan for lan in planner.unguarded if lan is not tenant]
         needed = []
-        if homes and site.rng.random() < _CHANCE_OF_AN_EXCEPTION:
-            home = site.pick(homes)
-            server, service = site.pick(site.hosts(home)), site.new_service()
-            site.offer(home, server, service)
-            site.ask(site.intent([tenant], server.node, service))
+        if homes and planner.rng.random() < _CHANCE_OF_AN_EXCEPTION:
+            home = planner.pick(homes)
+            server, service = planner.pick(planner.hosts(home)), planner.new_service()
+            planner.offer(home, server, service)
+            planner.ask(planner.intent([tenant], server.node, service))
             calls = {"incoming": dev, **matching(server, service), "target": "ACCEPT"}
             rules = [{"outgoing": dev, "established": True, "target": "ACCEPT"}, calls, *rules]
             text += f", except that its hosts keep using {spelt(server, service)}"
             needed.append(server)
-        site.put_first(tenant.gateway.node, *rules)
+        planner.put_first(tenant.gateway.node, *rules)
         self.request(f"{text}. Within it, all stays as it is.", tenant, *needed)
 
     @staticmethod

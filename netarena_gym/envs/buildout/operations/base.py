@@ -5,7 +5,7 @@ from enum import IntEnum, auto
 from typing import Any, ClassVar
 
 from netarena_gym.core.kinds import kind_name
-from netarena_gym.envs.buildout.planner import Site
+from netarena_gym.envs.buildout.planner import Planner
 from netarena_gym.netmodel.topology import Port, Segment
 
 FILTERS = ("iptables -S", "nft -a list ruleset inet", "ip rule")
@@ -34,12 +34,12 @@ class Operation(ABC):
     """And on every router."""
     reads_on_hosts: ClassVar[tuple[str, ...]] = ()
 
-    def __init__(self, site: Site) -> None:
-        self.site = site
+    def __init__(self, planner: Planner) -> None:
+        self.planner = planner
 
     @abstractmethod
     def draw(self) -> None:
         """Say what is asked and one way to do it, and end with `request()`. The generator rehearses that way."""
 
     def request(self, text: str, *concerns: Segment | Port, **fields: Any) -> None:
-        self.site.request(kind_name(type(self)), text, *concerns, **fields)
+        self.planner.request(kind_name(type(self)), text, *concerns, **fields)

@@ -6,7 +6,7 @@ The site is drawn with them in it, so they have their place in its policy. Then 
 from collections.abc import Collection, Sequence
 
 from netarena_gym.envs.buildout.operations.base import FILTERS, Operation, Stage
-from netarena_gym.envs.buildout.planner import Site
+from netarena_gym.envs.buildout.planner import Planner
 from netarena_gym.envs.buildout.steps import Step
 from netarena_gym.envs.linux.symptoms import node_list, node_order
 from netarena_gym.netmodel.addresses import ANYWHERE, covers, span
@@ -25,10 +25,10 @@ class NewHost(Operation):
     family, stage = "connect", Stage.CONNECT
 
     def draw(self) -> None:
-        site = self.site
-        lan = site.pick(lan for lan in site.lans if len(site.hosts(lan)) > 1 and _is_up(site, lan))
-        host = site.pick(site.hosts(lan))
-        _unplug(site, [host.node], [])
+        planner = self.planner
+        lan = planner.pick(lan for lan in planner.lans if len(planner.hosts(lan)) > 1 and _is_up(planner, lan))
+        host = planner.pick(planner.hosts(lan))
+        _unplug(planner, [host.node], [])
         self.request(f"Bring up the new host {host.node} in {lan.name}.", lan, host, newcomers=[host.node])
 
 
@@ -39,10 +39,10 @@ class NewSubnet(Operation):
     reads_on_gateways, reads_on_routers = FILTERS, ("ip route",)
 
     def draw(self) -> None:
-        site = self.site
-        lan = site.pick(_ordinary_lans(site))
+        planner = self.planner
+        lan = planner.pick(_ordinary_lans(planner))
         hosts = [port.node for port in lan.hosts]
-        _unplug(site, hosts, [lan])
+        _unplug(planner, hosts, [lan])
         text = f"Bring up the new subnet {lan.name} on {lan.gateway.node}, with {node_list(hosts)}."
         self.request(text, lan, *lan.hosts, newcomers=hosts)
 
@@ -54,62 +54,62 @@ class NewSite(Operation):
     reads_on_gateways, reads_on_routers = FILTERS, ("ip route",)
 
     def draw(self) -> None:
-        site, ordinary = self.site, _ordinary_lans(self.site)
-        router = site.pick(lan.gateway.node for lan in ordinary if self._is_a_branch(lan.gateway.node, ordinary))
+        planner, ordinary = self.planner, _ordinary_lans(self.planner)
+        router = planner.pick(lan.gateway.node for lan in ordinary if self._is_a_branch(lan.gateway.node, ordinary))
         segments = self._segments_of(router)
         lans, hosts = [each for each in segments if each.switched], [port for each in segments for port in each.hosts]
         nodes = [router, *(port.node for port in hosts)]
-        _unplug(site, nodes, segments)
+        _unplug(planner, nodes, segments)
         parts = f"{', '.join(lan.name for lan in lans)} and {node_list(nodes[1:])}"
         self.request(f"Bring up the new site: the router {router}, with {parts}.", *segments, *hosts, newcomers=nodes)
 
     def _segments_of(self, router: str) -> list[Segment]:
-        return [each for each in self.site.plan.cabling.segments if any(port.node == router for port in each.ports)]
+        return [each for each in self.planner.plan.cabling.segments if any(port.node == router for port in each.ports)]
 
     def _is_a_branch(self, router: str, ordinary: list[Segment]) -> bool:
         """It has only ordinary subnets, and carries no other's traffic."""
         segments = self._segments_of(router)
         addresses = {segment.port(router).address for segment in segments}
-        own = {segment.subnet for segment in self.site.plan.cabling.segments if not segment.switched}
+        own = {segment.subnet for segment in self.planner.plan.cabling.segments if not segment.switched}
         own |= {segment.subnet for segment in segments}
         return all(segment in ordinary for segment in segments if segment.switched) and not any(
-            self.site.settings(other, Route, lambda route: route.via in addresses and route.prefix not in own)
-            for other in self.site.plan.cabling.routers
+            self.planner.settings(other, Route, lambda route: route.via in addresses and route.prefix not in own)
+            for other in self.planner.plan.cabling.routers
         )
 
 
-def _ordinary_lans(site: Site) -> list[Segment]:
-    return [lan for lan in site.unguarded if len(site.hosts(lan)) == len(lan.hosts) and _is_up(site, lan)]
+def _ordinary_lans(planner: Planner) -> list[Segment]:
+    return [lan for lan in planner.unguarded if len(planner.hosts(lan)) == len(lan.hosts) and _is_up(planner, lan)]
 
 
-def _is_up(site: Site, lan: Segment) -> bool:
-    return not any(port.node in request.newcomers for request in site.requests for port in lan.hosts)
+def _is_up(planner: Planner, lan: Segment) -> bool:
+    return not any(port.node in request.newcomers for request in planner.requests for port in lan.hosts)
 
 
-def _unplug(site: Site, nodes: Collection[str], segments: Sequence[Segment]) -> None:
+def _unplug(planner: Planner, nodes: Collection[str], segments: Sequence[Segment]) -> None:
     """Start without these nodes' settings, and without any that mention these segments. Then put back what matters."""
     ports = [
         port
-        for segment in site.plan.cabling.segments
+        for segment in planner.plan.cabling.segments
         for port in segment.ports
         if port.node in nodes or segment in segments
     ]
     devs, steps = {port.dev for port in ports}, []
-    for node, settings in list(site.start.items()):
+    for node, settings in list(planner.start.items()):
         gone = [each for each in settings if node in nodes or _mentions(each, devs, segments)]
         down = [LinkDown(dev=port.dev) for port in ports if port.node == node]
         if gone:
-            site.set_start(node, (*(each for each in settings if each not in gone), *down))
+            planner.set_start(node, (*(each for each in settings if each not in gone), *down))
         steps += [Step(node=node, removed=each) for each in down]
-        steps += [Step(node=node, added=each) for each in _essentials(site, node, gone, is_new=node in nodes)]
+        steps += [Step(node=node, added=each) for each in _essentials(planner, node, gone, is_new=node in nodes)]
 
     def urgency(step: Step) -> tuple[object, ...]:
         kind = type(step.settings[0])
-        is_host = step.node not in site.plan.cabling.routers
+        is_host = step.node not in planner.plan.cabling.routers
         return kind not in _FILTERS, is_host, node_order(step.node), _SAFE_ORDER.index(kind)
 
     for step in sorted(steps, key=urgency):
-        site.change(step.node, add=step.added, remove=step.removed)
+        planner.change(step.node, add=step.added, remove=step.removed)
 
 
 def _mentions(setting: Setting, devs: Collection[str], segments: Sequence[Segment]) -> bool:
@@ -122,10 +122,10 @@ def _mentions(setting: Setting, devs: Collection[str], segments: Sequence[Segmen
     )
 
 
-def _essentials(site: Site, node: str, settings: list[Setting], is_new: bool) -> list[Setting]:
-    """Without oddities, and without routes that no host needs. One default route does for a new router."""
-    lans = {lan.subnet for lan in site.plan.cabling.lans}
-    is_new_router = is_new and node in site.plan.cabling.routers
+def _essentials(planner: Planner, node: str, settings: list[Setting], is_new: bool) -> list[Setting]:
+    """Without decoys, and without routes that no host needs. One default route does for a new router."""
+    lans = {lan.subnet for lan in planner.plan.cabling.lans}
+    is_new_router = is_new and node in planner.plan.cabling.routers
     kept: dict[object, Setting] = {}
     for each in settings:
         match each:

@@ -1,7 +1,7 @@
 """Traffic to and from the outside, through NAT."""
 
 from netarena_gym.envs.buildout.operations.base import NAT, Operation, Stage
-from netarena_gym.envs.buildout.planner import Site, spelt
+from netarena_gym.envs.buildout.planner import Planner, spelt
 from netarena_gym.envs.linux.policy import Service
 from netarena_gym.netmodel.addresses import ANYWHERE
 from netarena_gym.netmodel.firewall import FirewallRule
@@ -17,10 +17,10 @@ class OutsideAccess(Operation):
     reads_on_gateways = NAT
 
     def draw(self) -> None:
-        site, outside, edge = self.site, self.site.outside, self.site.outside.gateway
-        lan, barred, *others = site.rng.sample(site.lans, len(site.lans))
-        everyone = site.pick(site.settings(edge.node, FirewallRule, _masquerades_everyone))
-        established = site.settings(edge.node, FirewallRule, lambda rule: rule.established and not rule.nft_table)
+        planner, outside, edge = self.planner, self.planner.outside, self.planner.outside.gateway
+        lan, barred, *others = planner.rng.sample(planner.lans, len(planner.lans))
+        everyone = planner.pick(planner.settings(edge.node, FirewallRule, _masquerades_everyone))
+        established = planner.settings(edge.node, FirewallRule, lambda rule: rule.established and not rule.nft_table)
         replies = established[0] if established else FirewallRule(established=True, target="ACCEPT")
 
         def admitting(lan: Segment) -> list[FirewallRule]:
@@ -28,14 +28,14 @@ class OutsideAccess(Operation):
             return [everyone.model_copy(update={"source": lan.subnet}), accept]
 
         refusal = FirewallRule(position=replies.position + 2, outgoing=edge.dev, target="DROP")
-        kept = [setting for setting in site.start[edge.node] if setting not in (everyone, replies)]
-        site.set_start(edge.node, (*kept, replies, *(rule for each in others for rule in admitting(each)), refusal))
-        for intent in site.plan.intents:
+        kept = [setting for setting in planner.start[edge.node] if setting not in (everyone, replies)]
+        planner.set_start(edge.node, (*kept, replies, *(rule for each in others for rule in admitting(each)), refusal))
+        for intent in planner.plan.intents:
             if intent.masqueraded_as:
-                site.ask(intent.model_copy(update={"sources": (lan.name,)}))
-                site.expect(intent.model_copy(update={"sources": (barred.name,), "allowed": False}))
+                planner.ask(intent.model_copy(update={"sources": (lan.name,)}))
+                planner.expect(intent.model_copy(update={"sources": (barred.name,), "allowed": False}))
         for rule in admitting(lan):
-            site.change(edge.node, add=rule)
+            planner.change(edge.node, add=rule)
         self.request(f"Let {lan.name} reach the outside.", lan, outside)
 
 
@@ -46,13 +46,13 @@ class PublishService(Operation):
     reads_on_gateways = NAT
 
     def draw(self) -> None:
-        site, outside, edge = self.site, self.site.outside, self.site.outside.gateway
-        lan = site.pick([site.policy.guarded, site.pick(site.lans)])
-        server, service = site.pick(site.hosts(lan)), site.new_service()
-        public = service._replace(port=site.pick([service.port, site.rng.choice(_OTHER_PUBLIC_PORTS)]))
-        _serve_outside(site, lan, server, service, public.port)
+        planner, outside, edge = self.planner, self.planner.outside, self.planner.outside.gateway
+        lan = planner.pick([planner.policy.guarded, planner.pick(planner.lans)])
+        server, service = planner.pick(planner.hosts(lan)), planner.new_service()
+        public = service._replace(port=planner.pick([service.port, planner.rng.choice(_OTHER_PUBLIC_PORTS)]))
+        _serve_outside(planner, lan, server, service, public.port)
         forward = {"to_address": server.address, "to_port": service.port, **public._asdict()}
-        site.put_last(edge.node, chain="PREROUTING", destination=f"{edge.address}/32", target="DNAT", **forward)
+        planner.put_last(edge.node, chain="PREROUTING", destination=f"{edge.address}/32", target="DNAT", **forward)
         where = f"port {public.port} of {edge.node}'s outside address"
         self.request(f"Publish {spelt(server, service)} to the outside, as {where}.", lan, outside, server)
 
@@ -64,18 +64,18 @@ class MoveService(Operation):
     reads_on_gateways = NAT
 
     def draw(self) -> None:
-        site, outside, edge = self.site, self.site.outside, self.site.outside.gateway
-        published = site.pick(intent for intent in site.plan.intents if intent.published_port)
-        old, service = site.policy.guarded.port(published.target), Service(published.protocol, published.port)
-        rule = site.pick(
-            site.settings(
+        planner, outside, edge = self.planner, self.planner.outside, self.planner.outside.gateway
+        published = planner.pick(intent for intent in planner.plan.intents if intent.published_port)
+        old, service = planner.policy.guarded.port(published.target), Service(published.protocol, published.port)
+        rule = planner.pick(
+            planner.settings(
                 edge.node, FirewallRule, lambda rule: (rule.to_address, rule.to_port) == (old.address, service.port)
             )
         )
-        lan = site.pick([site.policy.guarded, site.pick(site.lans)])
-        server = site.pick(port for port in site.hosts(lan) if port != old)
-        _serve_outside(site, lan, server, service, rule.port)
-        site.change(edge.node, add=rule.model_copy(update={"to_address": server.address}), remove=rule)
+        lan = planner.pick([planner.policy.guarded, planner.pick(planner.lans)])
+        server = planner.pick(port for port in planner.hosts(lan) if port != old)
+        _serve_outside(planner, lan, server, service, rule.port)
+        planner.change(edge.node, add=rule.model_copy(update={"to_address": server.address}), remove=rule)
         text = (
             f"The outside reaches {spelt(old, service)} as port {rule.port} of {edge.node}. Move that to the same port "
             f"on {server.node}. One of the two must answer at every moment."
@@ -87,10 +87,10 @@ def _masquerades_everyone(rule: FirewallRule) -> bool:
     return rule.target == "MASQUERADE" and rule.source == ANYWHERE
 
 
-def _serve_outside(site: Site, lan: Segment, server: Port, service: Service, public_port: int) -> None:
-    outside = site.outside
+def _serve_outside(planner: Planner, lan: Segment, server: Port, service: Service, public_port: int) -> None:
+    outside = planner.outside
     published = {"published_address": outside.gateway.address}
-    site.offer_with_bystanders(lan, server, service)
-    site.expect(site.intent([outside], server.node, service._replace(port=0), allowed=False, **published))
-    site.ask(site.intent([outside], server.node, service, published_port=public_port, **published))
-    site.let_in(outside, lan, server, service)
+    planner.offer_with_bystanders(lan, server, service)
+    planner.expect(planner.intent([outside], server.node, service._replace(port=0), allowed=False, **published))
+    planner.ask(planner.intent([outside], server.node, service, published_port=public_port, **published))
+    planner.let_in(outside, lan, server, service)

@@ -8,14 +8,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from netarena_gym.envs.buildout.operations.base import ROUTES, Operation, Stage
-from netarena_gym.envs.buildout.planner import Site
+from netarena_gym.envs.buildout.planner import Planner
 from netarena_gym.envs.buildout.task import Detour
 from netarena_gym.envs.linux.sampling import DoesNotApplyError
 from netarena_gym.netmodel.settings import MAIN_TABLE, PolicyRule, Route
 from netarena_gym.netmodel.topology import Port, Segment
 
 _NO_SOURCE = "0.0.0.0"
-_MOST_SUBNETS = 5
+_MAX_SUBNETS = 5
 _FIRST_FREE_TABLE, _AHEAD_OF_OTHER_RULES = 200, 50
 
 
@@ -26,26 +26,26 @@ class DrainLink(Operation):
     reads_on_routers = ROUTES
 
     def draw(self) -> None:
-        site = self.site
-        _, link, _ = site.pick(_links_in_use(site))
-        for lan in site.plan.cabling.lans:
-            ways = _ways_to(site, lan, avoiding=link)
+        planner = self.planner
+        _, link, _ = planner.pick(_links_in_use(planner))
+        for lan in planner.plan.cabling.lans:
+            ways = _ways_to(planner, lan, avoiding=link)
             for router, way in ways.items():
-                if _crosses(site, router, _NO_SOURCE, lan, link):
+                if _crosses(planner, router, _NO_SOURCE, lan, link):
                     self._repoint(router, lan, MAIN_TABLE, way)
             for router, way in ways.items():
-                for rule in site.settings(router, PolicyRule, lambda rule: rule.action == "lookup"):
-                    if _crosses(site, router, rule.source, lan, link):
+                for rule in planner.settings(router, PolicyRule, lambda rule: rule.action == "lookup"):
+                    if _crosses(planner, router, rule.source, lan, link):
                         self._repoint(router, lan, rule.table, way)
-        _offer_services(site, site.rng.sample(site.unguarded, min(len(site.unguarded), _MOST_SUBNETS)))
+        _offer_services(planner, planner.rng.sample(planner.unguarded, min(len(planner.unguarded), _MAX_SUBNETS)))
         self.request(f"Move all traffic off {_spelt(link)}, which is due for maintenance.", link, drained=link.name)
 
     def _repoint(self, router: str, lan: Segment, table: int, way: tuple[Port, Port]) -> None:
-        old = self.site.settings(router, Route, lambda route: (route.prefix, route.table) == (lan.subnet, table))
+        old = self.planner.settings(router, Route, lambda route: (route.prefix, route.table) == (lan.subnet, table))
         new = Route(
             prefix=lan.subnet, via=way[1].address, dev=way[0].dev, table=table, metric=old[0].metric if old else 0
         )
-        self.site.change(router, add=new, remove=old[0] if old else None)
+        self.planner.change(router, add=new, remove=old[0] if old else None)
 
 
 class SteerTraffic(Operation):
@@ -55,22 +55,22 @@ class SteerTraffic(Operation):
     reads_on_routers = ROUTES
 
     def draw(self) -> None:
-        site = self.site
-        target, link, users = site.pick(use for use in _links_in_use(site) if len(use[2]) > 1)
-        source, staying = site.rng.sample(users, 2)
-        ways = _ways_to(site, target, avoiding=link)
+        planner = self.planner
+        target, link, users = planner.pick(use for use in _links_in_use(planner) if len(use[2]) > 1)
+        source, staying = planner.rng.sample(users, 2)
+        ways = _ways_to(planner, target, avoiding=link)
         path = [source.gateway.node]
         while path[-1] != target.gateway.node:
             path.append(ways[path[-1]][1].node)
-        table = _FIRST_FREE_TABLE + sum(bool(request.detour) for request in site.requests)
+        table = _FIRST_FREE_TABLE + sum(bool(request.detour) for request in planner.requests)
         rule = PolicyRule(priority=_AHEAD_OF_OTHER_RULES, source=source.subnet, destination=target.subnet, table=table)
         for router in reversed(path[:-1]):
-            if _crosses(site, router, source.subnet, target, link):
+            if _crosses(planner, router, source.subnet, target, link):
                 ours, theirs = ways[router]
-                site.change(router, add=Route(prefix=target.subnet, via=theirs.address, dev=ours.dev, table=table))
-                site.change(router, add=rule)
-        _offer_services(site, [target])
-        site.ask(site.intent([source, staying], target.name))
+                planner.change(router, add=Route(prefix=target.subnet, via=theirs.address, dev=ours.dev, table=table))
+                planner.change(router, add=rule)
+        _offer_services(planner, [target])
+        planner.ask(planner.intent([source, staying], target.name))
         text = (
             f"Take the calls and pings from {source.name} to {target.name} off {_spelt(link)}. Those from "
             f"{staying.name} to {target.name} must keep crossing it. Replies may take any path."
@@ -79,53 +79,53 @@ class SteerTraffic(Operation):
         self.request(text, source, target, staying, link, detour=detour)
 
 
-def _links_in_use(site: Site) -> Iterator[tuple[Segment, Segment, list[Segment]]]:
+def _links_in_use(planner: Planner) -> Iterator[tuple[Segment, Segment, list[Segment]]]:
     """A subnet, a link, and the subnets whose pings to the first cross it one way."""
-    if site.plan.cabling.shape not in ("ring", "leaf-spine"):
+    if planner.plan.cabling.shape not in ("ring", "leaf-spine"):
         raise DoesNotApplyError
-    for target in site.rng.sample(site.lans, min(len(site.lans), _MOST_SUBNETS)):
+    for target in planner.rng.sample(planner.lans, min(len(planner.lans), _MAX_SUBNETS)):
         users: defaultdict[str, list[Segment]] = defaultdict(list)
-        for lan in site.lans:
-            if lan is not target and (journey := site.journey(lan, site.hosts(target)[0])).answered:
+        for lan in planner.lans:
+            if lan is not target and (journey := planner.journey(lan, planner.hosts(target)[0])).answered:
                 for hop in journey.out[2:-1]:
                     users[hop.incoming or ""].append(lan)
-        yield from ((target, site.network.segment_at[dev], lans) for dev, lans in users.items())
+        yield from ((target, planner.network.segment_at[dev], lans) for dev, lans in users.items())
 
 
-def _offer_services(site: Site, lans: list[Segment]) -> None:
+def _offer_services(planner: Planner, lans: list[Segment]) -> None:
     """So that moving only pings is no answer."""
     for protocol in ("tcp", "udp"):
-        service = site.new_service(protocol)
+        service = planner.new_service(protocol)
         for lan in lans:
-            site.offer(lan, site.pick(site.hosts(lan)), service)
+            planner.offer(lan, planner.pick(planner.hosts(lan)), service)
 
 
 def _spelt(link: Segment) -> str:
     return f"{link.name} ({'--'.join(port.node for port in link.ports)})"
 
 
-def _ways_to(site: Site, lan: Segment, avoiding: Segment) -> dict[str, tuple[Port, Port]]:
+def _ways_to(planner: Planner, lan: Segment, avoiding: Segment) -> dict[str, tuple[Port, Port]]:
     """Each router's port and its neighbour's on a shortest way, the nearest router first."""
-    closed = {avoiding.name, *(request.drained for request in site.requests)}
-    links = [each.ports for each in site.plan.cabling.segments if not each.switched and each.name not in closed]
+    closed = {avoiding.name, *(request.drained for request in planner.requests)}
+    links = [each.ports for each in planner.plan.cabling.segments if not each.switched and each.name not in closed]
     reached, ways = [lan.gateway.node], {}
     for router in reached:
         for ours, theirs in (*links, *(ports[::-1] for ports in links)):
             if theirs.node == router and ours.node not in reached:
                 reached.append(ours.node)
                 ways[ours.node] = ours, theirs
-    if len(reached) < len(site.plan.cabling.routers):
+    if len(reached) < len(planner.plan.cabling.routers):
         raise DoesNotApplyError
     return ways
 
 
-def _crosses(site: Site, router: str, source: str, lan: Segment, link: Segment) -> bool:
+def _crosses(planner: Planner, router: str, source: str, lan: Segment, link: Segment) -> bool:
     """Whether a packet for `lan` that is at this router will go over the link."""
-    for _ in site.plan.cabling.routers:
-        route = site.network.node(router).route(source, lan.gateway.address, None)
+    for _ in planner.plan.cabling.routers:
+        route = planner.network.node(router).route(source, lan.gateway.address, None)
         if route is None or route.dev is None or route.via is None:
             return False
-        segment = site.network.segment_at[route.dev]
+        segment = planner.network.segment_at[route.dev]
         if segment.name == link.name:
             return True
         router = next(port.node for port in segment.ports if port.node != router)

@@ -20,15 +20,15 @@ class RenumberSubnet(Operation):
     reads_on_hosts = FILTERS[:1]
 
     def draw(self) -> None:
-        site = self.site
-        earlier = [request.renumbering for request in site.requests if request.renumbering]
-        lan = site.pick(lan for lan in site.lans if all(each.lan != lan.name for each in earlier))
-        new = site.pick(
-            spare for spare in site.plan.cabling.spare_subnets if all(each.new != spare for each in earlier)
+        planner = self.planner
+        earlier = [request.renumbering for request in planner.requests if request.renumbering]
+        lan = planner.pick(lan for lan in planner.lans if all(each.lan != lan.name for each in earlier))
+        new = planner.pick(
+            spare for spare in planner.plan.cabling.spare_subnets if all(each.new != spare for each in earlier)
         )
         renumbering = Renumbering(lan=lan.name, old=lan.subnet, new=new)
         for node, relic in self._naming(renumbering.model_copy(update={"old": new, "new": lan.subnet}), bool):
-            site.change(node, remove=relic)  # From the prefix's earlier life. They would drop its traffic.
+            planner.change(node, remove=relic)  # From the prefix's earlier life. They would drop its traffic.
 
         real_macs = {port.mac for port in lan.ports}
         hosts = {port.node for port in lan.hosts}
@@ -41,14 +41,14 @@ class RenumberSubnet(Operation):
         ]
         for needs_a_twin in twins:
             for node, setting in self._naming(renumbering, needs_a_twin):
-                site.change(node, add=_moved(setting, renumbering))
+                planner.change(node, add=_moved(setting, renumbering))
         for node, setting in self._naming(renumbering, lambda each: isinstance(each, FirewallRule) and each.to_address):
-            site.change(node, add=_moved(setting, renumbering), remove=setting)
+            planner.change(node, add=_moved(setting, renumbering), remove=setting)
         for node, setting in self._naming(renumbering, lambda each: isinstance(each, Route)):
             if node in hosts:
-                site.change(node, add=_moved(setting, renumbering), remove=setting)
+                planner.change(node, add=_moved(setting, renumbering), remove=setting)
         for node, setting in reversed(self._naming(renumbering, lambda each: isinstance(each, Address))):
-            site.change(node, remove=setting)
+            planner.change(node, remove=setting)
 
         addresses = ", ".join(f"{port.node} {renumbering.moved(lan.cidr(port))}" for port in lan.ports)
         text = (
@@ -60,7 +60,7 @@ class RenumberSubnet(Operation):
 
     def _naming(self, renumbering: Renumbering, where: Callable[[Setting], object]) -> list[tuple[str, Setting]]:
         """Routers' settings come first."""
-        settings = ((node, each) for node in self.site.start for each in self.site.network.node(node).settings)
+        settings = ((node, each) for node in self.planner.start for each in self.planner.network.node(node).settings)
         return [(node, each) for node, each in settings if where(each) and any(_changes(each, renumbering))]
 
 

@@ -9,7 +9,7 @@ from pydantic import Field
 from netarena_gym.core.task import Frozen
 from netarena_gym.envs.capacity.answers import Answer
 from netarena_gym.envs.capacity.fabric import Change, Fabric
-from netarena_gym.envs.capacity.sampler import Site
+from netarena_gym.envs.capacity.sampler import Sampler
 
 OPERATIONS: dict[str, type["Operation"]] = {}
 """Every subclass that gives `kind` a value."""
@@ -43,7 +43,7 @@ class Operation(Frozen):
 
     @classmethod
     @abstractmethod
-    def sample(cls, site: Site) -> Self | None:
+    def sample(cls, sampler: Sampler) -> Self | None:
         """None if this draw makes no good request; the caller draws again."""
 
     @abstractmethod

@@ -4,7 +4,7 @@ from typing import Self
 
 from netarena_gym.envs.capacity.fabric import Fabric
 from netarena_gym.envs.capacity.operations.base import Operation
-from netarena_gym.envs.capacity.sampler import Site, round_up
+from netarena_gym.envs.capacity.sampler import Sampler, round_up
 from netarena_gym.envs.capacity.schema import AGG_BLOCK, CONTROL_POINT, GROUPINGS, PORT, SPEEDS, SWITCH
 from netarena_gym.envs.capacity.words import listed, names, names_code, quoted, rate, rate_code
 
@@ -17,10 +17,10 @@ class NewSwitch(Operation):
     parents: tuple[str, ...] = ()
 
     @staticmethod
-    def beside(site: Site, sibling: str) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
+    def beside(sampler: Sampler, sibling: str) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
         """A name, types and parents for a switch like `sibling`."""
-        name = site.new_name(f"{site.block}.s{site.rng.randint(2, 3)}c", range(20, 100))
-        return name, site.fabric.nodes[sibling].kinds, tuple(site.fabric.parents(sibling))
+        name = sampler.new_name(f"{sampler.block}.s{sampler.rng.randint(2, 3)}c", range(20, 100))
+        return name, sampler.fabric.nodes[sibling].kinds, tuple(sampler.fabric.parents(sibling))
 
     def apply(self, fabric: Fabric) -> None:
         if self.parents:
@@ -56,12 +56,12 @@ class Add(NewSwitch):
     ports: tuple[tuple[str, int], ...]
 
     @classmethod
-    def sample(cls, site: Site) -> Self | None:
-        if (switch := site.switch()) is None:
+    def sample(cls, sampler: Sampler) -> Self | None:
+        if (switch := sampler.switch()) is None:
             return None
-        name, types, parents = cls.beside(site, switch) if site.chance(0.4) else (switch, (), ())
-        speeds = [site.rng.choice(SPEEDS) for _ in range(site.rng.randint(1, 3))]
-        ports = tuple((site.new_name(f"{name}.p", range(40, 100)), speed) for speed in speeds)
+        name, types, parents = cls.beside(sampler, switch) if sampler.chance(0.4) else (switch, (), ())
+        speeds = [sampler.rng.choice(SPEEDS) for _ in range(sampler.rng.randint(1, 3))]
+        ports = tuple((sampler.new_name(f"{name}.p", range(40, 100)), speed) for speed in speeds)
         return cls(switch=name, types=types, parents=parents, ports=ports)
 
     def slots(self) -> dict[str, str]:
@@ -94,15 +94,15 @@ class Remove(Operation):
     nodes: tuple[str, ...]
 
     @classmethod
-    def sample(cls, site: Site) -> Self | None:
-        fabric = site.fabric
-        if (switch := site.switch()) is None:
+    def sample(cls, sampler: Sampler) -> Self | None:
+        fabric = sampler.fabric
+        if (switch := sampler.switch()) is None:
             return None
-        nodes = [site.rng.choice([site.rng.choice(fabric.children(switch))] * 2 + [switch] * 2 + [site.block])]
-        for _ in range(site.rng.randint(0, 3)):
-            other = site.elsewhere()
-            if fabric.role(other) == SWITCH and site.chance(0.6):
-                other = site.rng.choice(fabric.children(other))
+        nodes = [sampler.rng.choice([sampler.rng.choice(fabric.children(switch))] * 2 + [switch] * 2 + [sampler.block])]
+        for _ in range(sampler.rng.randint(0, 3)):
+            other = sampler.elsewhere()
+            if fabric.role(other) == SWITCH and sampler.chance(0.6):
+                other = sampler.rng.choice(fabric.children(other))
             if fabric.role(other) in (PORT, SWITCH, AGG_BLOCK):
                 nodes.append(other)
         doomed = [name for node in nodes for name in (node, *fabric.under(node))]
@@ -139,11 +139,13 @@ class Update(Operation):
     speed: int
 
     @classmethod
-    def sample(cls, site: Site) -> Self | None:
-        if (switch := site.switch()) is None:
+    def sample(cls, sampler: Sampler) -> Self | None:
+        if (switch := sampler.switch()) is None:
             return None
-        whole_switch, speed = site.chance(0.35), site.rng.choice(SPEEDS)
-        ports = site.some([port for port in site.fabric.children(switch) if site.fabric.speed(port) != speed], 1, 3)
+        whole_switch, speed = sampler.chance(0.35), sampler.rng.choice(SPEEDS)
+        ports = sampler.some(
+            [port for port in sampler.fabric.children(switch) if sampler.fabric.speed(port) != speed], 1, 3
+        )
         if not ports:
             return None
         return cls(nodes=(switch,) if whole_switch else tuple(ports), whole_switch=whole_switch, speed=speed)
@@ -178,14 +180,14 @@ class Upgrade(Operation):
     speed: int
 
     @classmethod
-    def sample(cls, site: Site) -> Self | None:
-        fabric, scope = site.fabric, site.scope()
+    def sample(cls, sampler: Sampler) -> Self | None:
+        fabric, scope = sampler.fabric, sampler.scope()
         capacities = sorted(map(fabric.capacity, fabric.under(scope, SWITCH)))
-        if len(capacities) < 3 or not (speeds := site.speeds_above(scope)):
+        if len(capacities) < 3 or not (speeds := sampler.speeds_above(scope)):
             return None
-        typical = capacities[site.rng.randrange(1, min(len(capacities) - 1, 40))]
-        threshold = round_up(typical * site.rng.randint(100, 125) // 100)
-        upgrade = cls(scope=scope, threshold=threshold, speed=site.rng.choice(speeds))
+        typical = capacities[sampler.rng.randrange(1, min(len(capacities) - 1, 40))]
+        threshold = round_up(typical * sampler.rng.randint(100, 125) // 100)
+        upgrade = cls(scope=scope, threshold=threshold, speed=sampler.rng.choice(speeds))
         return upgrade if len(upgrade._slow_ports(fabric)) > 1 else None
 
     def slots(self) -> dict[str, str]:

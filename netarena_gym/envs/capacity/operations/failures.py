@@ -6,7 +6,7 @@ from typing import Self
 from netarena_gym.envs.capacity.answers import Table
 from netarena_gym.envs.capacity.fabric import Fabric
 from netarena_gym.envs.capacity.operations.base import Operation
-from netarena_gym.envs.capacity.sampler import Site
+from netarena_gym.envs.capacity.sampler import Sampler
 from netarena_gym.envs.capacity.schema import BLOCKS, RACK, SWITCH
 from netarena_gym.envs.capacity.words import names, names_code
 
@@ -24,9 +24,11 @@ class RackFailure(Operation):
     racks: tuple[str, ...]
 
     @classmethod
-    def sample(cls, site: Site) -> Self | None:
-        racks = site.some(site.fabric.under(site.block, SWITCH), 1, 2) + site.some(site.fabric.members(SWITCH), 0, 5)
-        racks = list(dict.fromkeys(rack for switch in racks for rack in site.fabric.over(switch, RACK)))
+    def sample(cls, sampler: Sampler) -> Self | None:
+        racks = sampler.some(sampler.fabric.under(sampler.block, SWITCH), 1, 2) + sampler.some(
+            sampler.fabric.members(SWITCH), 0, 5
+        )
+        racks = list(dict.fromkeys(rack for switch in racks for rack in sampler.fabric.over(switch, RACK)))
         return cls(racks=tuple(racks)) if racks else None
 
     def slots(self) -> dict[str, str]:
@@ -65,9 +67,9 @@ class WorstFailure(Operation):
     blocks: tuple[str, ...]
 
     @classmethod
-    def sample(cls, site: Site) -> Self | None:
-        blocks = tuple(dict.fromkeys([site.block, *site.some(site.fabric.members(*BLOCKS), 1, 7)]))
-        in_racks = site.fabric.over(site.fabric.children(site.block)[0], RACK)
+    def sample(cls, sampler: Sampler) -> Self | None:
+        blocks = tuple(dict.fromkeys([sampler.block, *sampler.some(sampler.fabric.members(*BLOCKS), 1, 7)]))
+        in_racks = sampler.fabric.over(sampler.fabric.children(sampler.block)[0], RACK)
         return cls(blocks=blocks) if in_racks and len(blocks) > 1 else None
 
     def slots(self) -> dict[str, str]:

@@ -6,12 +6,12 @@ from typing import Self
 from netarena_gym.envs.capacity.fabric import Change, Fabric
 from netarena_gym.envs.capacity.operations.base import Operation, Scene
 from netarena_gym.envs.capacity.operations.optima import fewest_to_reach, fewest_to_sum_to
-from netarena_gym.envs.capacity.sampler import Site, round_up
+from netarena_gym.envs.capacity.sampler import Sampler, round_up
 from netarena_gym.envs.capacity.schema import BLOCKS, PORT, SPEEDS
 from netarena_gym.envs.capacity.words import counted, listed, quoted, rate, rate_code
 
-_MOST_NEW_PORTS = 400
-_MOST_SLOTS = 32
+_MAX_NEW_PORTS = 400
+_MAX_SLOTS = 32
 
 
 class Provision(Operation):
@@ -33,22 +33,22 @@ class Provision(Operation):
     free_slots: int
 
     @classmethod
-    def sample(cls, site: Site) -> Self | None:
-        fabric, area = site.fabric, site.area()
-        capacities = sorted(map(fabric.capacity, site.blocks(area)))
+    def sample(cls, sampler: Sampler) -> Self | None:
+        fabric, area = sampler.fabric, sampler.area()
+        capacities = sorted(map(fabric.capacity, sampler.blocks(area)))
         if len(capacities) < 2:
             return None
-        highest = capacities[site.rng.randrange(min(len(capacities) - 1, 5))]
-        threshold = round_up(highest * site.rng.randint(101, 115) // 100)
-        goal = round_up(threshold * site.rng.randint(100, 130) // 100)
+        highest = capacities[sampler.rng.randrange(min(len(capacities) - 1, 5))]
+        threshold = round_up(highest * sampler.rng.randint(101, 115) // 100)
+        goal = round_up(threshold * sampler.rng.randint(100, 130) // 100)
         plan = cls(area=area, threshold=threshold, goal=goal, free_slots=1)
         # Just enough slots, or a few more, so that the fastest switch alone seldom does.
         gains = {block: sum(plan._slots(fabric, block)) for block in plan._low(fabric)}
         needs = [-((fabric.capacity(block) - goal) // gain) for block, gain in gains.items() if gain]
-        if not all(gains.values()) or not 0 < max(needs, default=0) <= _MOST_SLOTS:
+        if not all(gains.values()) or not 0 < max(needs, default=0) <= _MAX_SLOTS:
             return None
-        plan = plan.model_copy(update={"free_slots": max(needs) + site.rng.randint(0, 2)})
-        return plan if 1 < plan._fewest_ports(fabric) <= _MOST_NEW_PORTS else None
+        plan = plan.model_copy(update={"free_slots": max(needs) + sampler.rng.randint(0, 2)})
+        return plan if 1 < plan._fewest_ports(fabric) <= _MAX_NEW_PORTS else None
 
     def slots(self) -> dict[str, str]:
         limits = (
@@ -121,16 +121,16 @@ class TopUp(Operation):
     speeds: tuple[int, ...]
 
     @classmethod
-    def sample(cls, site: Site) -> Self | None:
-        speeds = sorted(site.some(SPEEDS, 3, 4))
-        missing = sum(site.rng.choice(speeds) for _ in range(site.rng.randint(4, 14)))
+    def sample(cls, sampler: Sampler) -> Self | None:
+        speeds = sorted(sampler.some(SPEEDS, 3, 4))
+        missing = sum(sampler.rng.choice(speeds) for _ in range(sampler.rng.randint(4, 14)))
         rest, greedy = missing, 0
         for speed in reversed(speeds):
             taken, rest = divmod(rest, speed)
             greedy += taken
         if not rest and greedy == fewest_to_sum_to(speeds, missing):
             return None  # Taking the fastest port that fits must not be enough.
-        return cls(block=site.block, goal=site.fabric.capacity(site.block) + missing, speeds=tuple(speeds))
+        return cls(block=sampler.block, goal=sampler.fabric.capacity(sampler.block) + missing, speeds=tuple(speeds))
 
     def slots(self) -> dict[str, str]:
         return {"block": quoted(self.block), "goal": rate(self.goal), "speeds": listed(map(rate, self.speeds), "or")}

@@ -9,7 +9,7 @@ from netarena_gym.core.options import unknown_name
 from netarena_gym.envs.capacity.answers import Names, Number, Ranking
 from netarena_gym.envs.capacity.fabric import Fabric
 from netarena_gym.envs.capacity.operations.base import Operation
-from netarena_gym.envs.capacity.sampler import Site
+from netarena_gym.envs.capacity.sampler import Sampler
 from netarena_gym.envs.capacity.schema import AGG_BLOCK, PORT, SWITCH
 from netarena_gym.envs.capacity.words import PLURALS, names, names_code, quoted, rate, rate_code
 
@@ -36,25 +36,25 @@ class Selection(Operation):
     floor: int = 0
 
     @classmethod
-    def sample(cls, site: Site) -> Self | None:
-        fabric, role = site.fabric, site.rng.choice(cls.roles)
+    def sample(cls, sampler: Sampler) -> Self | None:
+        fabric, role = sampler.fabric, sampler.rng.choice(cls.roles)
         # Mostly several scopes: on a uniform fabric, one alone has only a handful of possible answers.
-        candidates = (scope for scope in (site.elsewhere() for _ in range(12)) if fabric.under(scope, role))
-        others = list(itertools.islice(candidates, site.rng.randint(1, 4) if site.chance(0.92) else 0))
-        scopes = tuple(dict.fromkeys([site.scope(whole_fabric=False), *others]))
+        candidates = (scope for scope in (sampler.elsewhere() for _ in range(12)) if fabric.under(scope, role))
+        others = list(itertools.islice(candidates, sampler.rng.randint(1, 4) if sampler.chance(0.92) else 0))
+        scopes = tuple(dict.fromkeys([sampler.scope(whole_fabric=False), *others]))
         members = [fabric.under(scope, role) for scope in scopes]
         found = set().union(*members)
         if not all(members) or (others and len(found) == max(map(len, members))):
             return None  # A scope has nothing to give, or one covers all the others.
         excluded, floor = None, 0
-        if site.chance(0.4):
-            excluded = site.rng.choice(site.containers(site.rng.choice(site.rng.choice(members))))
+        if sampler.chance(0.4):
+            excluded = sampler.rng.choice(sampler.containers(sampler.rng.choice(sampler.rng.choice(members))))
             found -= set(fabric.under(excluded, role))
             if not all(found.intersection(names) for names in members):
                 return None
-        if site.chance(0.5):
+        if sampler.chance(0.5):
             capacities = list(map(fabric.capacity, found))
-            floor = site.rng.choice(sorted(set(capacities))[1:] or [0])
+            floor = sampler.rng.choice(sorted(set(capacities))[1:] or [0])
             found = {name for name, capacity in zip(found, capacities, strict=True) if capacity >= floor}
         return cls(scopes=scopes, role=role, excluded=excluded, floor=floor) if len(found) in cls.sizes else None
 
@@ -133,19 +133,19 @@ class Rank(Operation):
     descending: bool
 
     @classmethod
-    def sample(cls, site: Site) -> Self | None:
-        role = site.rng.choice((SWITCH, SWITCH, AGG_BLOCK, None))
-        nodes = [site.scope(whole_fabric=role == AGG_BLOCK)]
+    def sample(cls, sampler: Sampler) -> Self | None:
+        role = sampler.rng.choice((SWITCH, SWITCH, AGG_BLOCK, None))
+        nodes = [sampler.scope(whole_fabric=role == AGG_BLOCK)]
         if role is None:
-            nodes = list(dict.fromkeys([*nodes, *(site.elsewhere() for _ in range(site.rng.randint(3, 7)))]))
-            site.rng.shuffle(nodes)
-        candidates = site.fabric.under(nodes[0], role) if role else nodes
+            nodes = list(dict.fromkeys([*nodes, *(sampler.elsewhere() for _ in range(sampler.rng.randint(3, 7)))]))
+            sampler.rng.shuffle(nodes)
+        candidates = sampler.fabric.under(nodes[0], role) if role else nodes
         if not 4 <= len(candidates) <= 500:
             return None
-        cut = len(candidates) > 12 or site.chance(0.3)
-        top = site.rng.randint(3, min(8, len(candidates) - 1)) if cut else None
-        rank = cls(nodes=tuple(nodes), role=role, top=top, descending=site.chance(0.7))
-        ranking = rank.answer(site.fabric)
+        cut = len(candidates) > 12 or sampler.chance(0.3)
+        top = sampler.rng.randint(3, min(8, len(candidates) - 1)) if cut else None
+        rank = cls(nodes=tuple(nodes), role=role, top=top, descending=sampler.chance(0.7))
+        ranking = rank.answer(sampler.fabric)
         # With ties, or by luck, an order that ignores capacity could be right.
         lazy_orders = (candidates, candidates[::-1], sorted(candidates), sorted(candidates, reverse=True))
         distinct = {ranking.values[name] for name in ranking.example()}

@@ -7,11 +7,11 @@ from netarena_gym.envs.capacity.fabric import Change, Fabric
 from netarena_gym.envs.capacity.operations.base import Operation, Scene
 from netarena_gym.envs.capacity.operations.changes import NewSwitch
 from netarena_gym.envs.capacity.operations.optima import fewest_moves, fewest_to_reach
-from netarena_gym.envs.capacity.sampler import Site
+from netarena_gym.envs.capacity.sampler import Sampler
 from netarena_gym.envs.capacity.schema import PORT, SWITCH
 from netarena_gym.envs.capacity.words import quoted, rate, rate_code
 
-_MOST_SPARE_PORTS = 400
+_MAX_SPARE_PORTS = 400
 
 
 class Decommission(Operation):
@@ -31,11 +31,11 @@ class Decommission(Operation):
     ceiling: int
 
     @classmethod
-    def sample(cls, site: Site) -> Self | None:
-        fabric, switch = site.fabric, site.switch()
-        if switch is None or not (speeds := site.speeds_above(site.block)):
+    def sample(cls, sampler: Sampler) -> Self | None:
+        fabric, switch = sampler.fabric, sampler.switch()
+        if switch is None or not (speeds := sampler.speeds_above(sampler.block)):
             return None
-        plan = cls(switch=switch, ceiling=site.rng.choice(speeds))
+        plan = cls(switch=switch, ceiling=sampler.rng.choice(speeds))
         return plan if sum(plan._gains(fabric)) >= fabric.capacity(switch) else None
 
     def slots(self) -> dict[str, str]:
@@ -97,13 +97,15 @@ class Prune(Operation):
     percent: int
 
     @classmethod
-    def sample(cls, site: Site) -> Self | None:
-        plan = cls(scope=site.scope(), percent=site.rng.randrange(50, 95, 5))
-        switches = site.fabric.under(plan.scope, SWITCH)
+    def sample(cls, sampler: Sampler) -> Self | None:
+        plan = cls(scope=sampler.scope(), percent=sampler.rng.randrange(50, 95, 5))
+        switches = sampler.fabric.under(plan.scope, SWITCH)
         if not 2 <= len(switches) <= 100:
             return None
-        spare = sum(len(site.fabric.children(switch)) - plan._fewest_kept(site.fabric, switch) for switch in switches)
-        return plan if 1 < spare <= _MOST_SPARE_PORTS else None
+        spare = sum(
+            len(sampler.fabric.children(switch)) - plan._fewest_kept(sampler.fabric, switch) for switch in switches
+        )
+        return plan if 1 < spare <= _MAX_SPARE_PORTS else None
 
     def slots(self) -> dict[str, str]:
         return {"scope": quoted(self.scope), "share": f"{self.percent}%"}
@@ -153,12 +155,12 @@ class Rebalance(NewSwitch):
     block: str
 
     @classmethod
-    def sample(cls, site: Site) -> Self | None:
-        plan = cls(block=site.block)
-        if (sibling := site.switch()) and site.chance(0.4):
-            switch, types, parents = cls.beside(site, sibling)
-            plan = cls(block=site.block, switch=switch, types=types, parents=parents)
-        counts = plan._counts(site.fabric) + [0] * bool(plan.parents)
+    def sample(cls, sampler: Sampler) -> Self | None:
+        plan = cls(block=sampler.block)
+        if (sibling := sampler.switch()) and sampler.chance(0.4):
+            switch, types, parents = cls.beside(sampler, sibling)
+            plan = cls(block=sampler.block, switch=switch, types=types, parents=parents)
+        counts = plan._counts(sampler.fabric) + [0] * bool(plan.parents)
         return plan if sum(counts) >= len(counts) and fewest_moves(counts) > 1 else None
 
     def slots(self) -> dict[str, str]:

@@ -13,7 +13,7 @@ from netarena_gym.netmodel.addresses import offset
 from netarena_gym.netmodel.topology import Port, Segment
 
 _LAN_SHARE, _SECOND_LAN_SHARE = 0.7, 0.2
-_MOST_SPINES = 4
+_MAX_SPINES = 4
 
 
 def mesh(routers: int, rng: random.Random) -> list[tuple[int, int]]:
@@ -28,7 +28,7 @@ def _long_tree(routers: int, rng: random.Random) -> list[tuple[int, int]]:
 
 
 def count_leaves(routers: int, rng: random.Random) -> int:
-    return routers - rng.randint(min(2, routers - 2), min(_MOST_SPINES, routers // 2))
+    return routers - rng.randint(min(2, routers - 2), min(_MAX_SPINES, routers // 2))
 
 
 class Plan:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import ClassVar
 
 from netarena_gym.core.kinds import kind_name
-from netarena_gym.envs.dynamic_routing.injector import Site
+from netarena_gym.envs.dynamic_routing.injector import Injector
 
 CATALOGUE: dict[str, type["Fault"]] = {}
 
@@ -21,5 +21,5 @@ class Fault(ABC):
         CATALOGUE[kind_name(cls)] = cls
 
     @abstractmethod
-    def inject(self, site: Site) -> None:
+    def inject(self, injector: Injector) -> None:
         """Change one router. The generator checks that an intent is then unmet."""

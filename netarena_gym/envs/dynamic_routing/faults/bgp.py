@@ -3,7 +3,7 @@
 from netarena_gym.envs.dynamic_routing.designs.fabric import FILTER_NAMES, FILTER_SEQUENCE, draw_asns
 from netarena_gym.envs.dynamic_routing.designs.systems import ALL_ROUTES, CUSTOMER_ROUTES
 from netarena_gym.envs.dynamic_routing.faults.base import Fault
-from netarena_gym.envs.dynamic_routing.injector import Site
+from netarena_gym.envs.dynamic_routing.injector import Injector
 from netarena_gym.envs.dynamic_routing.statements import (
     Announcement,
     Client,
@@ -24,11 +24,11 @@ class BgpWrongRemoteAs(Fault):
 
     family = "bgp"
 
-    def inject(self, site: Site) -> None:
-        end = site.ebgp_link()
-        known = {router.asn for router in site.routers.values()}
-        numbers = sorted({*known, *draw_asns(site.rng, 2)} - {site.router.asn, site.routers[end.peer].asn})
-        site.put(Neighbour(address=end.peer_address, remote_as=site.choose(numbers)))
+    def inject(self, injector: Injector) -> None:
+        end = injector.ebgp_link()
+        known = {router.asn for router in injector.routers.values()}
+        numbers = sorted({*known, *draw_asns(injector.rng, 2)} - {injector.router.asn, injector.routers[end.peer].asn})
+        injector.put(Neighbour(address=end.peer_address, remote_as=injector.choose(numbers)))
 
 
 class BgpWrongNeighbour(Fault):
@@ -36,14 +36,14 @@ class BgpWrongNeighbour(Fault):
 
     family = "bgp"
 
-    def inject(self, site: Site) -> None:
-        end = site.ebgp_link()
+    def inject(self, injector: Injector) -> None:
+        end = injector.ebgp_link()
         addresses = (offset(end.subnet, place) for place in range(1, size(end.subnet) - 1))
-        wrong = site.choose(address for address in addresses if address not in site.wiring.owners)
-        for item in site.router:
+        wrong = injector.choose(address for address in addresses if address not in injector.wiring.owners)
+        for item in injector.router:
             if isinstance(item, OfNeighbour) and item.address == end.peer_address:
-                site.drop(item)
-                site.put(item.model_copy(update={"address": wrong}))
+                injector.drop(item)
+                injector.put(item.model_copy(update={"address": wrong}))
 
 
 class BgpNeighbourShutdown(Fault):
@@ -51,10 +51,10 @@ class BgpNeighbourShutdown(Fault):
 
     family = "bgp"
 
-    def inject(self, site: Site) -> None:
-        address = site.statement(Neighbour).address
-        site.put(Shutdown(address=address))
-        site.compare_with(site.owner(address))
+    def inject(self, injector: Injector) -> None:
+        address = injector.statement(Neighbour).address
+        injector.put(Shutdown(address=address))
+        injector.compare_with(injector.owner(address))
 
 
 class BgpMissingNetwork(Fault):
@@ -62,8 +62,8 @@ class BgpMissingNetwork(Fault):
 
     family = "bgp"
 
-    def inject(self, site: Site) -> None:
-        site.drop(site.statement(Announcement))
+    def inject(self, injector: Injector) -> None:
+        injector.drop(injector.statement(Announcement))
 
 
 class BgpMissingPolicy(Fault):
@@ -71,10 +71,10 @@ class BgpMissingPolicy(Fault):
 
     family = "bgp"
 
-    def inject(self, site: Site) -> None:
-        policy = site.statement(Policy)
-        site.drop(policy)
-        site.compare_with(site.owner(policy.address))
+    def inject(self, injector: Injector) -> None:
+        policy = injector.statement(Policy)
+        injector.drop(policy)
+        injector.compare_with(injector.owner(policy.address))
 
 
 class BgpPrefixListLength(Fault):
@@ -82,10 +82,12 @@ class BgpPrefixListLength(Fault):
 
     family = "bgp"
 
-    def inject(self, site: Site) -> None:
-        entry = site.statement(PrefixEntry, lambda entry: entry.le)
-        site.put(entry.model_copy(update=site.choose([{"le": 0}, {"le": 22}, {"le": 23}, {"ge": 25, "le": 28}])))
-        site.compare_with(site.choose(site.wiring.ends[site.name]).peer)
+    def inject(self, injector: Injector) -> None:
+        entry = injector.statement(PrefixEntry, lambda entry: entry.le)
+        injector.put(
+            entry.model_copy(update=injector.choose([{"le": 0}, {"le": 22}, {"le": 23}, {"ge": 25, "le": 28}]))
+        )
+        injector.compare_with(injector.choose(injector.wiring.ends[injector.name]).peer)
 
 
 class BgpRouteMapDeny(Fault):
@@ -93,15 +95,15 @@ class BgpRouteMapDeny(Fault):
 
     family = "bgp"
 
-    def inject(self, site: Site) -> None:
-        entry = site.statement(MapEntry, lambda entry: entry.action == "permit")
-        has_a_filter = any(other.name in FILTER_NAMES for other in site.router.all(PrefixEntry))
-        if has_a_filter or site.rng.random() < 0.4:
-            site.put(entry.model_copy(update={"action": "deny"}))
+    def inject(self, injector: Injector) -> None:
+        entry = injector.statement(MapEntry, lambda entry: entry.action == "permit")
+        has_a_filter = any(other.name in FILTER_NAMES for other in injector.router.all(PrefixEntry))
+        if has_a_filter or injector.rng.random() < 0.4:
+            injector.put(entry.model_copy(update={"action": "deny"}))
             return
-        name, lan = site.choose(FILTER_NAMES), site.choose(site.wiring.lans.values())
-        site.put(PrefixEntry(name=name, sequence=10, prefix=lan.subnet))
-        site.put(MapEntry(name=entry.name, sequence=FILTER_SEQUENCE, action="deny", prefix_list=name))
+        name, lan = injector.choose(FILTER_NAMES), injector.choose(injector.wiring.lans.values())
+        injector.put(PrefixEntry(name=name, sequence=10, prefix=lan.subnet))
+        injector.put(MapEntry(name=entry.name, sequence=FILTER_SEQUENCE, action="deny", prefix_list=name))
 
 
 class BgpMissingNextHopSelf(Fault):
@@ -109,10 +111,10 @@ class BgpMissingNextHopSelf(Fault):
 
     family = "bgp"
 
-    def inject(self, site: Site) -> None:
-        statement = site.statement(NextHopSelf)
-        site.drop(statement)
-        site.compare_with(site.owner(statement.address))
+    def inject(self, injector: Injector) -> None:
+        statement = injector.statement(NextHopSelf)
+        injector.drop(statement)
+        injector.compare_with(injector.owner(statement.address))
 
 
 class BgpMissingReflectorClient(Fault):
@@ -120,13 +122,13 @@ class BgpMissingReflectorClient(Fault):
 
     family = "bgp"
 
-    def inject(self, site: Site) -> None:
-        client = site.statement(Client)
-        site.drop(client)
-        for neighbour in site.router.all(Neighbour):  # Either may be made a client.
-            is_plain = neighbour.remote_as == site.router.asn and not site.router.get(Client, neighbour.address)
+    def inject(self, injector: Injector) -> None:
+        client = injector.statement(Client)
+        injector.drop(client)
+        for neighbour in injector.router.all(Neighbour):  # Either may be made a client.
+            is_plain = neighbour.remote_as == injector.router.asn and not injector.router.get(Client, neighbour.address)
             if is_plain or neighbour.address == client.address:
-                site.may_flap(site.name, site.owner(neighbour.address))
+                injector.may_flap(injector.name, injector.owner(neighbour.address))
 
 
 class BgpMaximumPrefix(Fault):
@@ -134,10 +136,12 @@ class BgpMaximumPrefix(Fault):
 
     family = "bgp"
 
-    def inject(self, site: Site) -> None:
-        end = site.ebgp_link(lambda end: not site.routers[end.router].get(MaximumPrefix, end.peer_address))
-        site.put(MaximumPrefix(address=end.peer_address, limit=site.choose([1, 1, 2, 3])))
-        site.may_flap(end.router, end.peer)  # The usual repair ends with `clear`, when the session may be back already.
+    def inject(self, injector: Injector) -> None:
+        end = injector.ebgp_link(lambda end: not injector.routers[end.router].get(MaximumPrefix, end.peer_address))
+        injector.put(MaximumPrefix(address=end.peer_address, limit=injector.choose([1, 1, 2, 3])))
+        injector.may_flap(
+            end.router, end.peer
+        )  # The usual repair ends with `clear`, when the session may be back already.
 
 
 class BgpRouteLeak(Fault):
@@ -145,9 +149,9 @@ class BgpRouteLeak(Fault):
 
     family = "bgp"
 
-    def inject(self, site: Site) -> None:
-        policy = site.statement(Policy, lambda policy: policy.route_map == CUSTOMER_ROUTES)
-        site.put(policy.model_copy(update={"route_map": ALL_ROUTES}))
+    def inject(self, injector: Injector) -> None:
+        policy = injector.statement(Policy, lambda policy: policy.route_map == CUSTOMER_ROUTES)
+        injector.put(policy.model_copy(update={"route_map": ALL_ROUTES}))
 
 
 class BgpHijack(Fault):
@@ -155,8 +159,12 @@ class BgpHijack(Fault):
 
     family = "bgp"
 
-    def inject(self, site: Site) -> None:
-        site.any_router()
-        ours = site.router.asn
-        lan = site.choose(lan for lan in site.wiring.lans.values() if site.routers[lan.gateway.node].asn != ours)
-        site.put(Announcement(prefix=subnet_of(f"{site.choose(lan.hosts).address}/{site.choose([25, 26])}")))
+    def inject(self, injector: Injector) -> None:
+        injector.any_router()
+        ours = injector.router.asn
+        lan = injector.choose(
+            lan for lan in injector.wiring.lans.values() if injector.routers[lan.gateway.node].asn != ours
+        )
+        injector.put(
+            Announcement(prefix=subnet_of(f"{injector.choose(lan.hosts).address}/{injector.choose([25, 26])}"))
+        )

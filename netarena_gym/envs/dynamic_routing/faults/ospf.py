@@ -2,7 +2,7 @@
 
 from netarena_gym.envs.dynamic_routing.designs.areas import JUMBO, draw_key
 from netarena_gym.envs.dynamic_routing.faults.base import Fault
-from netarena_gym.envs.dynamic_routing.injector import Site
+from netarena_gym.envs.dynamic_routing.injector import Injector
 from netarena_gym.envs.dynamic_routing.statements import (
     AreaNetwork,
     Hello,
@@ -21,10 +21,10 @@ class OspfWrongArea(Fault):
 
     family = "ospf"
 
-    def inject(self, site: Site) -> None:
-        end = site.ospf_link()
-        area = site.choose(area for area in range(3) if area != site.router.area_of(end.address))
-        site.put(AreaNetwork(prefix=end.subnet, area=area))
+    def inject(self, injector: Injector) -> None:
+        end = injector.ospf_link()
+        area = injector.choose(area for area in range(3) if area != injector.router.area_of(end.address))
+        injector.put(AreaNetwork(prefix=end.subnet, area=area))
 
 
 class OspfHelloTimer(Fault):
@@ -32,9 +32,13 @@ class OspfHelloTimer(Fault):
 
     family = "ospf"
 
-    def inject(self, site: Site) -> None:
-        end = site.ospf_link()
-        site.put(site.choose(hello for s in (5, 15, 20) if (hello := Hello(dev=end.dev, seconds=s)) not in site.router))
+    def inject(self, injector: Injector) -> None:
+        end = injector.ospf_link()
+        injector.put(
+            injector.choose(
+                hello for s in (5, 15, 20) if (hello := Hello(dev=end.dev, seconds=s)) not in injector.router
+            )
+        )
 
 
 class OspfMtu(Fault):
@@ -42,9 +46,13 @@ class OspfMtu(Fault):
 
     family = "ospf"
 
-    def inject(self, site: Site) -> None:
-        end = site.ospf_link()
-        site.put(site.choose(mtu for s in (1400, 1492, JUMBO) if (mtu := Mtu(dev=end.dev, size=s)) not in site.router))
+    def inject(self, injector: Injector) -> None:
+        end = injector.ospf_link()
+        injector.put(
+            injector.choose(
+                mtu for s in (1400, 1492, JUMBO) if (mtu := Mtu(dev=end.dev, size=s)) not in injector.router
+            )
+        )
 
 
 class OspfNetworkType(Fault):
@@ -52,10 +60,10 @@ class OspfNetworkType(Fault):
 
     family = "ospf"
 
-    def inject(self, site: Site) -> None:
-        end = site.ospf_link()
-        site.drop(PointToPoint(dev=end.dev))
-        site.may_flap(end.router, end.peer)
+    def inject(self, injector: Injector) -> None:
+        end = injector.ospf_link()
+        injector.drop(PointToPoint(dev=end.dev))
+        injector.may_flap(end.router, end.peer)
 
 
 class OspfAuthentication(Fault):
@@ -63,9 +71,9 @@ class OspfAuthentication(Fault):
 
     family = "ospf"
 
-    def inject(self, site: Site) -> None:
-        end = site.ospf_link(lambda end: site.routers[end.router].get(Key, end.dev))
-        site.put(Key(dev=end.dev, key=draw_key(site.rng)))
+    def inject(self, injector: Injector) -> None:
+        end = injector.ospf_link(lambda end: injector.routers[end.router].get(Key, end.dev))
+        injector.put(Key(dev=end.dev, key=draw_key(injector.rng)))
 
 
 class OspfPassiveInterface(Fault):
@@ -73,8 +81,8 @@ class OspfPassiveInterface(Fault):
 
     family = "ospf"
 
-    def inject(self, site: Site) -> None:
-        site.put(Passive(dev=site.ospf_link().dev))
+    def inject(self, injector: Injector) -> None:
+        injector.put(Passive(dev=injector.ospf_link().dev))
 
 
 class OspfDuplicateRouterId(Fault):
@@ -82,12 +90,12 @@ class OspfDuplicateRouterId(Fault):
 
     family = "ospf"
 
-    def inject(self, site: Site) -> None:
-        end = site.ospf_link()
-        site.put(RouterId(address=site.routers[end.peer].loopback))
-        for link in (*site.wiring.ends[end.router], *site.wiring.ends[end.peer]):  # Either may take a new ID.
-            if site.routers[link.router].area_of(link.address) is not None:
-                site.may_flap(link.router, link.peer)
+    def inject(self, injector: Injector) -> None:
+        end = injector.ospf_link()
+        injector.put(RouterId(address=injector.routers[end.peer].loopback))
+        for link in (*injector.wiring.ends[end.router], *injector.wiring.ends[end.peer]):  # Either may take a new ID.
+            if injector.routers[link.router].area_of(link.address) is not None:
+                injector.may_flap(link.router, link.peer)
 
 
 class OspfStubMismatch(Fault):
@@ -95,13 +103,13 @@ class OspfStubMismatch(Fault):
 
     family = "ospf"
 
-    def inject(self, site: Site) -> None:
-        end = site.ospf_link(lambda end: site.routers[end.router].area_of(end.address))
-        stub = Stub(area=site.router.area_of(end.address) or 0)
-        if stub in site.router:
-            site.drop(stub)
+    def inject(self, injector: Injector) -> None:
+        end = injector.ospf_link(lambda end: injector.routers[end.router].area_of(end.address))
+        stub = Stub(area=injector.router.area_of(end.address) or 0)
+        if stub in injector.router:
+            injector.drop(stub)
         else:
-            site.put(stub)
+            injector.put(stub)
 
 
 class OspfMissingNetwork(Fault):
@@ -109,8 +117,8 @@ class OspfMissingNetwork(Fault):
 
     family = "ospf"
 
-    def inject(self, site: Site) -> None:
-        site.drop(site.statement(AreaNetwork))
+    def inject(self, injector: Injector) -> None:
+        injector.drop(injector.statement(AreaNetwork))
 
 
 class OspfMissingRedistribution(Fault):
@@ -118,5 +126,5 @@ class OspfMissingRedistribution(Fault):
 
     family = "ospf"
 
-    def inject(self, site: Site) -> None:
-        site.drop(site.statement(Redistribute))
+    def inject(self, injector: Injector) -> None:
+        injector.drop(injector.statement(Redistribute))

@@ -20,7 +20,7 @@ _SHORTEST_TICK, _LONGEST_TICK = 0.5, 10.0
 _USUAL_DEAD_INTERVAL, _LONGEST_AWAITED = 40, 120
 _LONGEST_BGP_BACK_OFF = 120  # After each refused OPEN, bgpd waits twice as long, also once the cause is mended.
 _SPARE_TICKS = 3  # A hello, an election and its result each take one.
-_MOST_RESTLESS_TICKS = 200
+_MAX_RESTLESS_TICKS = 200
 _SPINNING_NANOSECONDS = 3 * 10**9
 _FIRST_NAP, _LONGEST_NAP = 0.0005, 0.008
 
@@ -52,7 +52,7 @@ class Routers:
         """Whether they do."""
         tick, dead_interval = self._pace()
         start = last_change = self._clock.seconds
-        while last_change - start < _MOST_RESTLESS_TICKS * tick:
+        while last_change - start < _MAX_RESTLESS_TICKS * tick:
             if self._tick(tick):
                 last_change = self._clock.seconds
             retrying = any(picture.retrying for picture in self.pictures.values())

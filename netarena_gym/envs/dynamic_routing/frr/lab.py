@@ -27,7 +27,7 @@ UNSETTLED = "routing must converge"
 _PROGRAMS = ("zebra", "ospfd", "bgpd")
 _VTYSH_CONFIGURATION = "frr defaults datacenter\nusername root nopassword\nno service integrated-vtysh-config\n"
 _VERSION = "8.4"
-_PATIENCE_SECONDS = 3600.0  # Each change of a command may leave a large network restless for hundreds of ticks.
+_TIMEOUT_SECONDS = 3600.0  # Each change of a command may leave a large network restless for hundreds of ticks.
 _PLAIN_ROUTES = "no zebra nexthop kernel enable\n"  # Or each route shows a number that depends on timing.
 
 
@@ -43,7 +43,7 @@ class FrrLab(Lab):
     def __init__(self) -> None:
         require_linux()
         super().__init__({"vtysh": "frr"}, _host_files())
-        self._worker.patience = _PATIENCE_SECONDS
+        self._worker.timeout = _TIMEOUT_SECONDS
 
     def start(
         self, segments: Sequence[Segment], routers: Mapping[str, Configuration], checks: Checks, seed: int

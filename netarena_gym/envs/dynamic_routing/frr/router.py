@@ -24,8 +24,8 @@ _QUESTIONS = {
     "bgpd": ("show bgp ipv4 unicast summary established json",),
 }
 _END_OF_ANSWER = b"\0\0\0"
-_MOST_GROUPS = "64"
-_PATIENCE_MILLISECONDS = 50
+_MAX_GROUPS = "64"
+_TIMEOUT_MILLISECONDS = 50
 
 
 class Session(NamedTuple):
@@ -62,7 +62,7 @@ class Router:
             with open(self._home + path, "w") as file:
                 file.write(text)
         namespace.enter()
-        write_sysctls({"ipv4/igmp_max_memberships": _MOST_GROUPS})  # OSPF joins a group on each interface.
+        write_sysctls({"ipv4/igmp_max_memberships": _MAX_GROUPS})  # OSPF joins a group on each interface.
         with contextlib.suppress(FileNotFoundError):  # From Linux 6.11, equal-cost paths can be chosen repeatably.
             write_sysctls({"ipv4/fib_multipath_hash_seed": "1"})
 
@@ -92,7 +92,7 @@ class Router:
         for daemon in self.daemons:
             answer = select.poll()
             answer.register(self._terminals[daemon], select.POLLIN)
-            answer.poll(_PATIENCE_MILLISECONDS)
+            answer.poll(_TIMEOUT_MILLISECONDS)
 
     def report(self) -> Picture:
         answers = {daemon: self.answers(daemon) for daemon in self.daemons}

@@ -15,13 +15,13 @@ from netarena_gym.envs.dynamic_routing.frr.watch import RouterWatch
 from netarena_gym.sandbox import linux
 from netarena_gym.sandbox.root import HOMES
 
-_MOST_DAEMON_TASKS = 512
+_MAX_DAEMON_TASKS = 512
 _MAIN_TABLE = 254
 _PROTOCOLS = {186: "bgp", 188: "ospf"}
 
 
 class FrrService(LabService):
-    limits = dataclasses.replace(LabService.limits, daemon_tasks=_MOST_DAEMON_TASKS)
+    limits = dataclasses.replace(LabService.limits, daemon_tasks=_MAX_DAEMON_TASKS)
     watch_type = RouterWatch
 
     def __init__(self) -> None:

@@ -35,7 +35,7 @@ class RouterWatch(ChangeWatch):
             return self._line(call, daemon)
         change = classify(call)
         if change and change.subject not in _LEFT_TO_THE_AGENT and not self._look_only:
-            self.tried_a_forbidden_change = True
+            self.tried_forbidden_change = True
             raise RefusedError("outside vtysh, only a router's links may be changed")
         if change:
             self._edits_policy = False

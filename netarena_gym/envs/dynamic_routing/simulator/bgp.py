@@ -23,7 +23,7 @@ from netarena_gym.envs.dynamic_routing.wiring import Wiring
 from netarena_gym.netmodel.addresses import span
 
 _USUAL_PREFERENCE = 100
-_MOST_UPDATES_FOR_EACH_ROUTER = 50
+_MAX_UPDATES_FOR_EACH_ROUTER = 50
 
 
 class _Session(NamedTuple):
@@ -116,7 +116,7 @@ class BgpNetwork:
         chosen: _Choices = {name: [_Path()] for name in self._origins[prefix]}
         heard: dict[str, dict[_Session, _Path | None]] = {name: {} for name in self._routers}
         news = deque(chosen)
-        for _ in range(_MOST_UPDATES_FOR_EACH_ROUTER * len(self._routers)):
+        for _ in range(_MAX_UPDATES_FOR_EACH_ROUTER * len(self._routers)):
             if not news:
                 return chosen
             sender = news.pop() if newest_first else news.popleft()

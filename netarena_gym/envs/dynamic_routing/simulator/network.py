@@ -9,7 +9,7 @@ from netarena_gym.envs.dynamic_routing.simulator.tables import CONNECTED, Route,
 from netarena_gym.envs.dynamic_routing.wiring import Wiring
 
 
-class Prediction:
+class RoutingSimulator:
     """The routes to subnets with hosts and to loopbacks, and default routes."""
 
     def __init__(self, wiring: Wiring, routers: Mapping[str, Configuration]) -> None:

@@ -11,7 +11,7 @@ from netarena_gym.envs.k8s.model.outside import named_ranges
 from netarena_gym.envs.k8s.model.policy import Policy, Rule
 
 _HEADROOM = {"objects": 150, "pairs of a peer and a port": 1000, "address ranges": 48}
-MOST_OBJECT_BYTES = 256 * 1024
+MAX_OBJECT_BYTES = 256 * 1024
 
 
 def _usage(objects: Sequence[Policy | Service]) -> dict[str, int]:

@@ -16,7 +16,7 @@ JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 CONNECTIONS = 4
 
-_PATIENCE_SECONDS = 90
+_TIMEOUT_SECONDS = 90
 _GROUPS = {
     "deployments": "apis/apps/v1",
     "endpointslices": "apis/discovery.k8s.io/v1",
@@ -64,7 +64,7 @@ class Api:
             "Content-Type": MERGE_PATCH if method == "PATCH" else JSON,
         }
         try:
-            reply = self._client.call_api(method, self._host + url, headers, body, _request_timeout=_PATIENCE_SECONDS)
+            reply = self._client.call_api(method, self._host + url, headers, body, _request_timeout=_TIMEOUT_SECONDS)
             data = reply.read()  # type: ignore[no-untyped-call]
         except (urllib3.exceptions.HTTPError, ApiException) as error:
             raise _gone(error) from None
@@ -83,7 +83,7 @@ class Api:
                 self._host + url,
                 headers={**headers, **identity},
                 body=body or None,
-                timeout=_PATIENCE_SECONDS,
+                timeout=_TIMEOUT_SECONDS,
                 redirect=False,
             )
         except urllib3.exceptions.HTTPError as error:

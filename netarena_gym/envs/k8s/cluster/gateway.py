@@ -12,10 +12,10 @@ from typing import NamedTuple
 from urllib.parse import parse_qsl, urlencode
 
 from netarena_gym.envs.k8s.cluster import protobuf
-from netarena_gym.envs.k8s.cluster.admission import MOST_OBJECT_BYTES, Admission
+from netarena_gym.envs.k8s.cluster.admission import MAX_OBJECT_BYTES, Admission
 from netarena_gym.envs.k8s.cluster.api import JSON, Response
 from netarena_gym.envs.k8s.cluster.listener import Request, refusal
-from netarena_gym.envs.k8s.cluster.normaliser import Disguise
+from netarena_gym.envs.k8s.cluster.normaliser import ResponseNormaliser
 from netarena_gym.envs.k8s.cluster.resources import Json
 from netarena_gym.envs.k8s.cluster.tenant import DERIVED, WRITABLE, Tenant
 from netarena_gym.envs.k8s.model.application import Service
@@ -73,9 +73,9 @@ class Gateway:
 
     def __init__(self, tenant: Tenant) -> None:
         self._tenant = tenant
-        self.disguise = Disguise(tenant.name, tenant.user, tenant.namespaces)
+        self.normaliser = ResponseNormaliser(tenant.name, tenant.user, tenant.namespaces)
         for service in tenant.services:
-            self.disguise.service_address(service.key)
+            self.normaliser.service_address(service.key)
         self._admission = Admission(self._objects)
         self._noted = self.state
         self._record = Record()
@@ -146,7 +146,7 @@ class Gateway:
                 response = self._relay(replace(call, namespace=namespace))
             if not response.ok:
                 return self._shown(self._relay(call) if response.status != HTTPStatus.BAD_REQUEST else response, call)
-            reply = self.disguise.reply(response.body, call.resource)
+            reply = self.normaliser.reply(response.body, call.resource)
             listed = "rows" if "rows" in reply else "items"
             merged = {**reply, listed: [*merged.get(listed, ()), *(reply.get(listed) or ())]}
         return response._replace(body=json.dumps(merged).encode())
@@ -178,8 +178,8 @@ class Gateway:
         tried = self._relay(replace(call, query={**call.query, "dryRun": "All"}))
         if not tried.ok:
             return None
-        if len(tried.body) > MOST_OBJECT_BYTES:
-            return f"exceeded quota: an object may hold at most {MOST_OBJECT_BYTES // 1024} KiB"
+        if len(tried.body) > MAX_OBJECT_BYTES:
+            return f"exceeded quota: an object may hold at most {MAX_OBJECT_BYTES // 1024} KiB"
         return self._admission.objection(call.resource, call.namespace, json.loads(tried.body), self._objects)
 
     def _note_state(self) -> None:
@@ -190,20 +190,22 @@ class Gateway:
 
     def _real_body(self, call: _Call) -> bytes:
         if call.headers["Content-Type"].startswith(protobuf.CONTENT_TYPE):
-            return protobuf.with_namespace(call.body, call.resource, self.disguise.real_namespace)
+            return protobuf.with_namespace(call.body, call.resource, self.normaliser.real_namespace)
         try:
             sent = json.loads(call.body)
-            self.disguise.reveal(sent, call.resource, call.namespace, call.name)
+            self.normaliser.reveal(sent, call.resource, call.namespace, call.name)
             return json.dumps(sent).encode()
         except (ValueError, RecursionError):
             return call.body
 
     def _relay(self, call: _Call, as_agent: bool = True) -> Response:
-        real = self.disguise.real_namespace
+        real = self.normaliser.real_namespace
         scope = ("namespaces", real(call.namespace)) if call.namespace else ()
         name = real(call.name) if call.resource == "namespaces" and call.name else call.name
         selectors = {
-            key: self.disguise.real_selector(call.query[key], call.resource) for key in _SELECTORS if key in call.query
+            key: self.normaliser.real_selector(call.query[key], call.resource)
+            for key in _SELECTORS
+            if key in call.query
         }
         url = "/".join(filter(None, [call.group, *scope, call.resource, name, call.part]))
         url += "?" + urlencode({**call.query, **selectors})
@@ -213,9 +215,9 @@ class Gateway:
 
     def _shown(self, response: Response, call: _Call) -> Response:
         if not response.content_type.startswith(JSON):
-            return response._replace(body=self.disguise.text(response.body.decode(errors="replace")).encode())
-        body = json.dumps(self.disguise.reply(response.body, call.resource)).encode()
-        return response._replace(body=body, warnings=tuple(map(self.disguise.text, response.warnings)))
+            return response._replace(body=self.normaliser.text(response.body.decode(errors="replace")).encode())
+        body = json.dumps(self.normaliser.reply(response.body, call.resource)).encode()
+        return response._replace(body=body, warnings=tuple(map(self.normaliser.text, response.warnings)))
 
 
 def _header(request: Request, name: str) -> str:

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 from netarena_gym.envs.k8s.cluster.api import Response
 
-MOST_BODY_BYTES = 128 * 1024
-_MOST_CONNECTIONS = 64
+MAX_BODY_BYTES = 128 * 1024
+_MAX_CONNECTIONS = 64
 
 
 class Request(NamedTuple):
@@ -56,7 +56,7 @@ class _Server:
             with contextlib.suppress(OSError):
                 connection = door.accept()[0]
                 talks = {thread: other for thread, other in talks.items() if thread.is_alive()}
-                while len(talks) >= _MOST_CONNECTIONS:
+                while len(talks) >= _MAX_CONNECTIONS:
                     _hang_up(*talks.popitem())
                 thread = threading.Thread(target=self._talk, args=(connection,), daemon=True)
                 talks[thread] = connection
@@ -85,7 +85,7 @@ class _Handler(BaseHTTPRequestHandler):
         body = self._body()
         if body is None:
             self.close_connection = True
-            response = refusal(HTTPStatus.BAD_REQUEST, f"a request may hold at most {MOST_BODY_BYTES // 1024} KiB")
+            response = refusal(HTTPStatus.BAD_REQUEST, f"a request may hold at most {MAX_BODY_BYTES // 1024} KiB")
         else:
             response = self.server.answer(Request(self.command, self.path, self.headers, body))
         self.send_response_only(response.status)
@@ -103,10 +103,8 @@ class _Handler(BaseHTTPRequestHandler):
         chunked = self.headers.get("Transfer-Encoding") == "chunked"
         body = b""
         while size := int(self.rfile.readline(32), 16) if chunked else int(self.headers.get("Content-Length", 0)):
-            if not 0 <= size <= MOST_BODY_BYTES - len(body):
-                self.rfile.read(
-                    min(abs(size), 64 * MOST_BODY_BYTES)
-                )  # Or the sender would see a reset, not the reason.
+            if not 0 <= size <= MAX_BODY_BYTES - len(body):
+                self.rfile.read(min(abs(size), 64 * MAX_BODY_BYTES))  # Or the sender would see a reset, not the reason.
                 return None
             body += self.rfile.read(size)
             if not chunked:

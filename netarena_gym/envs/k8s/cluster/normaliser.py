@@ -29,7 +29,7 @@ _IN_MESSAGES = [
 ]
 
 
-class Disguise:
+class ResponseNormaliser:
     """One episode's stand-ins."""
 
     def __init__(self, tenant: str, user: str, namespaces: Mapping[str, str]) -> None:

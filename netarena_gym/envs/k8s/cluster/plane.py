@@ -20,7 +20,7 @@ GROUP_VARIABLE = "NETARENA_CONTROL_PLANE"
 """Processes share a control plane if they have the same value here."""
 
 _ATTEMPTS = 8
-_PATIENCE_SECONDS = 180.0
+_TIMEOUT_SECONDS = 180.0
 
 
 class ControlPlane:
@@ -38,7 +38,7 @@ class ControlPlane:
         self.port: int = greeting["port"]
         self.token: str = greeting["token"]
         self.certificate: str = greeting["certificate"]
-        self.pids: dict[str, int] = dict(zip(("keeper", "etcd", "kube-apiserver"), greeting["pids"], strict=True))
+        self.pids: dict[str, int] = dict(zip(("supervisor", "etcd", "kube-apiserver"), greeting["pids"], strict=True))
 
     @property
     def alive(self) -> bool:
@@ -57,7 +57,7 @@ def _join(etcd: str, api_server: str) -> tuple[socket.socket, dict[str, Any]]:
     for _ in range(_ATTEMPTS):
         with contextlib.ExitStack() as on_failure:
             connection = on_failure.enter_context(socket.socket(socket.AF_UNIX))
-            connection.settimeout(_PATIENCE_SECONDS)
+            connection.settimeout(_TIMEOUT_SECONDS)
             try:
                 connection.connect("\0" + name)
                 if supervisor.peer_of(connection)[1] != os.geteuid():
@@ -65,7 +65,7 @@ def _join(etcd: str, api_server: str) -> tuple[socket.socket, dict[str, Any]]:
                 with connection.makefile() as lines:
                     greeting = lines.readline()
             except ConnectionRefusedError:
-                _start_keeper(name, etcd, api_server)
+                _start_supervisor(name, etcd, api_server)
             except ConnectionResetError:
                 pass  # It was just ending.
             except TimeoutError:
@@ -77,7 +77,7 @@ def _join(etcd: str, api_server: str) -> tuple[socket.socket, dict[str, Any]]:
     raise EmulatorError("the Kubernetes control plane does not answer")
 
 
-def _start_keeper(*arguments: str) -> None:
+def _start_supervisor(*arguments: str) -> None:
     """It detaches itself, because it must outlive this process if others still use it."""
     subprocess.run(
         [sys.executable, "-I", "-S", supervisor.__file__, *arguments],
@@ -95,4 +95,4 @@ def _leave(connection: socket.socket, owner: int) -> None:
     with connection, contextlib.suppress(OSError):
         if os.getpid() == owner:  # A forked copy must not give up the original's share.
             connection.shutdown(socket.SHUT_WR)
-            connection.recv(1)  # If we were the last, the keeper hangs up only once the servers are gone.
+            connection.recv(1)  # If we were the last, the supervisor hangs up only once the servers are gone.

@@ -1,7 +1,7 @@
 """The process that owns a control plane: it starts etcd and kube-apiserver, and ends them when its last user leaves.
 
 It is run as a script, with the standard library alone. Users hold a connection to its socket, and are sent one line
-of JSON: how to reach the API server, or why it could not start. If a server dies the keeper ends, which they see.
+of JSON: how to reach the API server, or why it could not start. If a server dies the supervisor ends, which they see.
 """
 
 import base64
@@ -29,7 +29,7 @@ _FOLDER_PREFIX = "netarena-k8s-"
 _START_SECONDS = 120
 _PR_SET_PDEATHSIG = 1
 _IDLE_SECONDS = 10
-_MOST_LOG_BYTES = 1024 * 1024
+_MAX_LOG_BYTES = 1024 * 1024
 _ENVIRONMENT = {"ETCD_UNSUPPORTED_ARCH": "arm64"} if os.uname().machine == "aarch64" else {}  # Or etcd 3.4 refuses.
 _ETCD = "unix://localhost:2379"  # A socket file of this name in the private folder: etcd has no access control.
 # They need controllers, or they would add random names and times to objects.
@@ -128,7 +128,7 @@ def _signing_key() -> str:
 
 
 def _remove_abandoned_folders() -> None:
-    """A keeper that was killed outright leaves its folder, with the lock on it released."""
+    """A supervisor that was killed outright leaves its folder, with the lock on it released."""
     for lock in Path(tempfile.gettempdir()).glob(f"{_FOLDER_PREFIX}*/locked"):
         with contextlib.suppress(OSError), open(lock) as held:
             if lock.parent.lstat().st_uid == os.geteuid():
@@ -150,7 +150,7 @@ def _serve(door: socket.socket, greeting: dict[str, object], servers: list[int],
     salt = secrets.token_hex(4)
     while (ready := _readable([door, *servers, *users, *users.values()])) or users:
         with contextlib.suppress(OSError):
-            if log.stat().st_size > _MOST_LOG_BYTES:
+            if log.stat().st_size > _MAX_LOG_BYTES:
                 os.truncate(log, 0)
         if ready.intersection(servers):
             break
@@ -180,7 +180,7 @@ def _main(name: str, etcd: str, api_server: str) -> None:
     door = socket.socket(socket.AF_UNIX)
     try:
         door.bind("\0" + name)
-    except OSError:  # Another keeper was quicker.
+    except OSError:  # Another supervisor was quicker.
         return
     door.listen(1024)
     if os.fork():

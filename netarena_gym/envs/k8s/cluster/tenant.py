@@ -35,7 +35,7 @@ _RULES = [
     {"apiGroups": [""], "resources": ["services"], "verbs": _READ + _WRITE},
     *({"apiGroups": [group], "resources": names.split(), "verbs": _READ} for group, names in _READABLE.items()),
 ]
-_RBAC_PATIENCE_SECONDS = 60
+_RBAC_TIMEOUT_SECONDS = 60
 
 
 class Tenant:
@@ -146,7 +146,7 @@ class Tenant:
         binding = {"roleRef": {"kind": "ClusterRole", "name": _ROLE}, "subjects": [{"kind": "User", "name": self.user}]}
         self.api.call("POST", path("rolebindings", real), {"metadata": {"name": _ROLE}, **binding}, exists)
         question = {"user": self.user, "resourceAttributes": {"namespace": real, "verb": "list", "resource": "pods"}}
-        deadline = time.monotonic() + _RBAC_PATIENCE_SECONDS
+        deadline = time.monotonic() + _RBAC_TIMEOUT_SECONDS
         while not self.api.call("POST", path("subjectaccessreviews"), {"spec": question})["status"]["allowed"]:
             if time.monotonic() > deadline:
                 raise EmulatorError("the API server never granted the agent its role")

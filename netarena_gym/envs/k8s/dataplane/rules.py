@@ -16,7 +16,7 @@ from netarena_gym.envs.k8s.model.reach import Inventory
 ON_THE_WIRE: tuple[Protocol, ...] = ("TCP", "UDP")
 """Many kernels lack SCTP, so it is graded without packets."""
 
-_MOST_ELEMENTS = 128
+_MAX_ELEMENTS = 128
 _SIDES = {"ingress": ("daddr", "saddr", "iifname"), "egress": ("saddr", "daddr", "oifname")}
 
 
@@ -67,7 +67,7 @@ class Compiler:
 
     def _pods(self, side: str, keys: Iterable[str]) -> list[str]:
         addresses = [self._addresses[key] for key in keys]
-        parts = (addresses[start : start + _MOST_ELEMENTS] for start in range(0, len(addresses), _MOST_ELEMENTS))
+        parts = (addresses[start : start + _MAX_ELEMENTS] for start in range(0, len(addresses), _MAX_ELEMENTS))
         return [f"ip {side} {part[0] if len(part) == 1 else '{' + ','.join(part) + '}'}" for part in parts]
 
 

@@ -9,7 +9,7 @@ from netarena_gym.emulator.namespace import Namespace
 from netarena_gym.envs.k8s.dataplane.pods import PodNetwork
 from netarena_gym.envs.k8s.dataplane.traffic import Attempt, Endpoint, Traffic
 from netarena_gym.sandbox.jail import Limits
-from netarena_gym.sandbox.monitor import RefusedError, Supervisor
+from netarena_gym.sandbox.monitor import RefusedError, SyscallMonitor
 from netarena_gym.sandbox.seccomp import Call
 from netarena_gym.sandbox.shell import Shell
 
@@ -47,7 +47,7 @@ def _words(arguments: Iterable[str]) -> list[str]:
     return words
 
 
-class _KubectlSupervisor(Supervisor):
+class _KubectlSupervisor(SyscallMonitor):
     """This guards nothing. It only saves an agent from waiting for what cannot work."""
 
     def starting(self, program: str, call: Call) -> None:
@@ -94,13 +94,13 @@ class ClusterService:
             raise EmulatorError(f"kubectl could not be set up: {complaint}")
 
     def run(self, script: str, seconds: float, commands: int) -> dict[str, Any]:
-        supervisor = _KubectlSupervisor(commands)
+        monitor = _KubectlSupervisor(commands)
         result = self._shell.run(
             script,
             node="workstation",
             network=self._shell_network.descriptor,
             seconds=seconds,
-            supervisor=supervisor,
+            monitor=monitor,
             environment=_ENVIRONMENT,
         )
-        return {"output": result.output, "seconds": result.seconds, "commands": supervisor.commands}
+        return {"output": result.output, "seconds": result.seconds, "commands": monitor.commands}

@@ -17,7 +17,7 @@ BLOCKED, HALF_OPEN = "blocked", "seen, but not answered"
 _KINDS = {"TCP": socket.SOCK_STREAM | socket.SOCK_NONBLOCK, "UDP": socket.SOCK_DGRAM | socket.SOCK_NONBLOCK}
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 _AT_ONCE = 64  # So many datagrams fit in a socket's buffer.
-_TOKEN_BYTES, _MOST_BYTES = 8, 1200
+_TOKEN_BYTES, _MAX_BYTES = 8, 1200
 
 Endpoint = tuple[str, str, int]
 """An address, a protocol and a port."""
@@ -68,7 +68,7 @@ class Traffic:
             self._barrier.wait()
             sent = {}
             for index, client in enumerate(opened):
-                request = self._random.randbytes(self._random.randint(_TOKEN_BYTES, _MOST_BYTES))
+                request = self._random.randbytes(self._random.randint(_TOKEN_BYTES, _MAX_BYTES))
                 try:
                     client.send(request, socket.MSG_NOSIGNAL)
                 except OSError:  # The handshake was refused.
@@ -83,7 +83,7 @@ class Traffic:
                 index = sent[request]
                 results[index] = HALF_OPEN
                 with contextlib.suppress(OSError):
-                    if opened[index].recv(_MOST_BYTES) == request[::-1] and sender == attempts[index].source:
+                    if opened[index].recv(_MAX_BYTES) == request[::-1] and sender == attempts[index].source:
                         results[index] = f"{address}:{port}"
             return results
         finally:
@@ -98,14 +98,14 @@ class Traffic:
             listener = self._listeners[endpoint]
             with contextlib.suppress(BlockingIOError):
                 while endpoint[1] == "UDP":
-                    request, sender = listener.recvfrom(_MOST_BYTES)
+                    request, sender = listener.recvfrom(_MAX_BYTES)
                     listener.sendto(request[::-1], sender)
                     seen[request] = endpoint, sender[0]
                 while True:
                     connection, sender = listener.accept()
                     opened.append(connection)
                     with contextlib.suppress(OSError):
-                        request = connection.recv(_MOST_BYTES, socket.MSG_DONTWAIT)
+                        request = connection.recv(_MAX_BYTES, socket.MSG_DONTWAIT)
                         seen[request] = endpoint, sender[0]
                         connection.send(request[::-1], socket.MSG_NOSIGNAL)
         return seen

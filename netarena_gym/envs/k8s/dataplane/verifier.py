@@ -17,7 +17,7 @@ from netarena_gym.sandbox.worker import Worker
 
 # A new connection can run into an old one's entry in the node's table, or into a listener's port.
 _TRIES = 4
-_MOST_RANGES_TRIED = 4
+_MAX_RANGES_TRIED = 4
 
 
 class Trial(NamedTuple):
@@ -38,7 +38,7 @@ def pod_addresses(inventory: Inventory) -> dict[str, str]:
     return {key: pod_address(index) for index, key in enumerate(reversed(inventory.workloads))}
 
 
-class Witness:
+class ConnectivityVerifier:
     """For one episode. After the first state, it tries only what a change can have touched."""
 
     def __init__(self, worker: Worker, inventory: Inventory, seed: str) -> None:
@@ -143,7 +143,7 @@ class Witness:
     def _ends(self, ports: Ports) -> Iterator[tuple[Protocol, int]]:
         """One end of each range, and the port just beyond it."""
         ranges = [each for each in ports.ranges() if each[0] in ON_THE_WIRE and each[1:] != (1, LAST_PORT)]
-        for protocol, first, last in ranges[:_MOST_RANGES_TRIED]:
+        for protocol, first, last in ranges[:_MAX_RANGES_TRIED]:
             end, beyond = self._random.choice([(first, first - 1), (last, last + 1)])
             yield from ((protocol, port) for port in (end, beyond) if 1 <= port <= LAST_PORT)
 

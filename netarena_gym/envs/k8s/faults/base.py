@@ -39,7 +39,7 @@ def spliced(items: Sequence[T], index: int, *new: T) -> tuple[T, ...]:
 
 
 @dataclass(frozen=True)
-class Site:
+class RuleLocation:
     """One rule of one policy. Each verb returns the changed policy."""
 
     policy: Policy
@@ -88,28 +88,28 @@ class Scene:
         subjects = self.inventory.subjects
         return self.shuffled(p for p in self.app.policies if self.focus is None or self.focus.intersection(subjects(p)))
 
-    def sites(self, *directions: Direction) -> list[Site]:
+    def sites(self, *directions: Direction) -> list[RuleLocation]:
         return self.shuffled(
-            Site(policy, direction, index)
+            RuleLocation(policy, direction, index)
             for policy in self.policies()
             for direction in directions or DIRECTIONS
             if policy.governs(direction)
             for index in range(len(policy.rules(direction)))
         )
 
-    def peers(self, *directions: Direction) -> Iterator[tuple[Site, int, Peer]]:
+    def peers(self, *directions: Direction) -> Iterator[tuple[RuleLocation, int, Peer]]:
         return ((site, *each) for site in self.sites(*directions) for each in self.shuffled(enumerate(site.rule.peers)))
 
-    def ports(self, *directions: Direction) -> Iterator[tuple[Site, int, PolicyPort]]:
+    def ports(self, *directions: Direction) -> Iterator[tuple[RuleLocation, int, PolicyPort]]:
         return ((site, *each) for site in self.sites(*directions) for each in self.shuffled(enumerate(site.rule.ports)))
 
-    def servers(self, site: Site) -> list[Workload]:
+    def servers(self, site: RuleLocation) -> list[Workload]:
         """The workloads whose ports the rule is about."""
         if site.direction == "ingress":
             return [self.inventory.workloads[key] for key in self.inventory.subjects(site.policy)]
         return [self.inventory.workloads[key] for key in self.inventory.rule_peers(site.policy, site.rule)]
 
-    def strangers(self, site: Site) -> list[Workload]:
+    def strangers(self, site: RuleLocation) -> list[Workload]:
         """Labelled workloads of the policy's namespace that the rule does not mention. Those in focus come first."""
         known = set(self.inventory.subjects(site.policy))
         known.update(self.inventory.rule_peers(site.policy, site.rule) if site.rule.peers else ())

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from netarena_gym.envs.k8s.apps.parts import pods
-from netarena_gym.envs.k8s.faults.base import FaultKind, Scene, Site, spliced
+from netarena_gym.envs.k8s.faults.base import FaultKind, RuleLocation, Scene, spliced
 from netarena_gym.envs.k8s.model.application import Workload
 from netarena_gym.envs.k8s.model.policy import Peer, Policy, PolicyPort, Rule, Selector
 from netarena_gym.envs.k8s.task import Fault
@@ -44,7 +44,7 @@ class IngressPeerAdded(FaultKind, name="ingress_peer_added", family="paper"):
             if site.rule.peers:
                 yield from (site.fault(self._admit(scene, site, stranger)) for stranger in scene.strangers(site)[:2])
 
-    def _admit(self, scene: Scene, site: Site, stranger: Workload) -> Policy:
+    def _admit(self, scene: Scene, site: RuleLocation, stranger: Workload) -> Policy:
         """In the rule's own style, and anywhere in its list."""
         index = scene.rng.randrange(len(site.rule.peers))
         peer = site.rule.peers[index]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from ipaddress import IPv4Network
 
 from netarena_gym.envs.k8s.apps.parts import in_namespace, labelled
-from netarena_gym.envs.k8s.faults.base import FaultKind, Scene, Site, spliced
+from netarena_gym.envs.k8s.faults.base import FaultKind, RuleLocation, Scene, spliced
 from netarena_gym.envs.k8s.model.outside import ANYWHERE, network
 from netarena_gym.envs.k8s.model.policy import EVERYTHING, Peer, Policy, Selector
 from netarena_gym.envs.k8s.task import Fault
@@ -14,7 +14,7 @@ _DOCUMENTATION_RANGES = ("192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24")
 
 def _each_pod_selector(scene: Scene, spoil: Callable[[Selector], Selector | None]) -> Iterator[Fault]:
     """Spoil the selector of a policy, or that of a peer."""
-    targets: list[Policy | tuple[Site, int, Peer]] = [*scene.policies(), *scene.peers()]
+    targets: list[Policy | tuple[RuleLocation, int, Peer]] = [*scene.policies(), *scene.peers()]
     for target in scene.shuffled(targets):
         if isinstance(target, tuple):
             site, index, peer = target

@@ -14,7 +14,7 @@ import yaml
 Place = Sequence[str | int]
 
 _SUFFIXES = (".yaml", ".yml", ".json")
-_MOST_BYTES = 64 * 1024 * 1024
+_MAX_BYTES = 64 * 1024 * 1024
 _PLACEHOLDER = re.compile(r"\{\{|\$\{|\{%|\$\(|\$[A-Z_]{2}")
 _HINTS = {
     "```": "remove the Markdown fence",
@@ -136,11 +136,11 @@ def documents_in(path: Path) -> Iterator[Document]:
 def _text_of(path: Path) -> str:
     try:
         with open(path, "rb") as file:
-            data = file.read(_MOST_BYTES + 1)
+            data = file.read(_MAX_BYTES + 1)
     except OSError as error:
         raise ManifestError(f"{path}: {error.strerror}") from None
-    if len(data) > _MOST_BYTES:
-        raise ManifestError(f"{path}: larger than {_MOST_BYTES // 2**20} MiB")
+    if len(data) > _MAX_BYTES:
+        raise ManifestError(f"{path}: larger than {_MAX_BYTES // 2**20} MiB")
     encoding = next((name for mark, name in _BYTE_ORDER_MARKS.items() if data.startswith(mark)), "utf-8")
     # Names and labels are ASCII, so a comment in a legacy encoding can change nothing. `cat` leaves marks mid-file.
     text = data.decode(encoding, errors="replace").replace("\ufeff", "")
