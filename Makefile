@@ -5,7 +5,7 @@ WORKERS ?= 2
 
 RUN_PACKAGES := frr iproute2 iptables iputils-ping jq libfaketime libseccomp2 mawk net-tools netcat-openbsd nftables procps traceroute
 TEST_PACKAGES := chromium git util-linux
-BENCH_PACKAGES := bridge-utils mininet
+BENCH_PACKAGES := bridge-utils bubblewrap mininet
 
 export HF_HUB_DISABLE_TELEMETRY := 1
 # pip compiles nothing, since little of what it installs is ever imported. Python keeps the bytecode of what is.
