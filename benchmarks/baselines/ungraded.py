@@ -18,6 +18,6 @@ class Service(service.LabService):
         self._ungraded.reset({})
         network, start = self._network.namespaces[node].descriptor, time.perf_counter()
         for script in scripts:
-            result = self._ungraded.run(script, node=node, network=network, seconds=10, supervisor=SyscallMonitor(16))
+            result = self._ungraded.run(script, node=node, network=network, seconds=10, monitor=SyscallMonitor(16))
             assert "exit status" not in result.output, result.output
         return (time.perf_counter() - start) / len(scripts)

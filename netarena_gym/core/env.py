@@ -1,17 +1,17 @@
 """The one Gymnasium loop. An environment subclasses it and says what its tasks, commands and texts are."""
 
-import inspect
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import gymnasium as gym
 from pydantic import ValidationError
 
 from netarena_gym.core import plugins
 from netarena_gym.core.actions import read_action
+from netarena_gym.core.catalog import Catalog, KindSummary
 from netarena_gym.core.diagram import Diagram
 from netarena_gym.core.errors import EmulatorError, NoTaskFitsError, NothingToDoError, UnreadableActionError
 from netarena_gym.core.limits import ACTION_BYTES, OBSERVATION_CHARACTERS
@@ -26,18 +26,6 @@ OptionsT = TypeVar("OptionsT", bound=Options)
 
 _MAX_VIOLATIONS_SHOWN = 12  # More than one command reports, with its own count of the rest.
 _ECHO_CHARACTERS = 200
-
-
-class Kind(NamedTuple):
-    """A fault or operation kind, as `netarena list` shows it."""
-
-    family: str
-    summary: str
-
-    @classmethod
-    def of(cls, kind: Any) -> "Kind":
-        """From a class with a `family` and a docstring."""
-        return cls(kind.family, inspect.cleandoc(kind.__doc__ or ""))
 
 
 @dataclass
@@ -72,6 +60,7 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
     metadata = {"render_modes": ["ansi", "rgb_array"], "render_fps": 1}  # noqa: RUF012
     task_type: type[TaskT]
     options_type: type[OptionsT]
+    catalog: ClassVar[Catalog[Any]]
     action_format: ClassVar[str]
     """What an agent is told after an unreadable action."""
     idle_action: ClassVar[str]
@@ -101,9 +90,9 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
     # What each environment defines.
 
     @classmethod
-    @abstractmethod
-    def catalogue(cls) -> Mapping[str, Kind]:
-        """Every kind that the `kinds` option accepts."""
+    def catalogue(cls) -> Mapping[str, KindSummary]:
+        """Return every kind that the `kinds` option accepts, with its family and summary."""
+        return cls.catalog.summaries()
 
     @abstractmethod
     def _candidates(self, rng: random.Random, level: int, options: OptionsT) -> Iterator[TaskT]:

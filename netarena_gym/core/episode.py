@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal, cast
 import gymnasium as gym
 from pydantic import BeforeValidator, ConfigDict
 
+from netarena_gym.core.catalog import by_name
 from netarena_gym.core.diagram import Diagram
 from netarena_gym.core.env import NetArenaEnv
-from netarena_gym.core.kinds import by_name
 from netarena_gym.core.step import Effect
 from netarena_gym.core.task import Frozen, Split
 

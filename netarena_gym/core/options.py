@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, field_validator
 
-from netarena_gym.core.kinds import by_name
+from netarena_gym.core.catalog import by_name
 from netarena_gym.core.task import LEVELS, Frozen, Split
 
 ModelT = TypeVar("ModelT", bound=BaseModel)

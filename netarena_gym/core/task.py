@@ -1,11 +1,15 @@
 """A task: frozen data that is enough by itself to replay an episode."""
 
+import functools
 import hashlib
 import json
+import operator
 from abc import abstractmethod
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
+
+from netarena_gym.core.format_1 import DEFAULTS_WRITTEN
 
 Split = Literal["train", "test"]
 LEVELS = (1, 2, 3)
@@ -23,8 +27,25 @@ class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
-class Task(Frozen):
-    """What all tasks have. Each environment's subclass adds its network, its faults or its request."""
+class TaskData(Frozen):
+    """The base of a task and of all that it holds.
+
+    A field that was added after format version 1 is left out of the JSON while it has its default. So a new field
+    changes no existing task's JSON, nor the ID that is its digest. A default must therefore never change.
+    """
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        always_written = {name for base in cls.__mro__ for name in DEFAULTS_WRITTEN.get(base.__name__, "").split()}
+        later = [field for name, field in cls.model_fields.items() if name not in always_written | {"type"}]
+        for field in (later := [field for field in later if not field.is_required()]):
+            field.exclude_if = functools.partial(operator.eq, field.get_default(call_default_factory=True))
+        if later:
+            cls.model_rebuild(force=True)
+
+
+class Task(TaskData):
+    """One task, with all that is needed to replay it. Each environment's subclass adds its network and its faults."""
 
     format_version: Literal[1] = 1
     level: int = Field(ge=LEVELS[0], le=LEVELS[-1])

@@ -16,7 +16,7 @@ from netarena_gym.core.episode import unwrap
 from netarena_gym.core.errors import NoTaskFitsError, NothingToDoError
 from netarena_gym.core.task import Split
 from netarena_gym.envs import registry
-from netarena_gym.envs.routing.faults import CATALOGUE
+from netarena_gym.envs.routing.faults import CATALOG
 
 _SPLITS: tuple[Split, ...] = ("train", "test")
 _IDLE_STEPS = 3
@@ -25,6 +25,8 @@ _DRAW_ELSEWHERE = """
 import pickle, sys
 sys.path[:] = pickle.load(sys.stdin.buffer)
 made, cases, faults = pickle.load(sys.stdin.buffer).fn
+from netarena_gym.core.catalog import by_name
+by_name(faults)
 env = made()
 print("", *(env.generate(seed, options).id for seed, options in cases), sep="\\n")
 """
@@ -93,7 +95,7 @@ def _same_tasks(cases: list[_Case], ids: list[str], again: Iterable[str], how: s
 
 def _drawn_elsewhere(env: NetArenaEnv[Any, Any], cases: list[_Case], hash_seed: str) -> list[str]:
     """The classes travel as they do to the processes of a vector environment."""
-    faults = [CATALOGUE.get(kind) for case in cases for kind in case.options.get("kinds", ())]
+    faults = [CATALOG.get(kind) for case in cases for kind in case.options.get("kinds", ())]
     work: Any = type(env), [tuple(case) for case in cases], faults
     drawn = subprocess.run(
         [sys.executable, "-c", _DRAW_ELSEWHERE],

@@ -6,16 +6,16 @@ from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from typing import ClassVar
 
-from netarena_gym.core.env import Kind
+from netarena_gym.core.catalog import KindSummary
 from netarena_gym.core.limits import ACTION_SECONDS
 from netarena_gym.core.options import Options
 from netarena_gym.core.world import Budget, Verdict
 from netarena_gym.emulator.lab import Lab
 from netarena_gym.emulator.watch import MAX_CHANGES
 from netarena_gym.envs.linux import prompt
-from netarena_gym.envs.linux.env import RoutedEnv
+from netarena_gym.envs.linux.env import LinuxEnv
 from netarena_gym.envs.linux.picture import network
-from netarena_gym.envs.linux.world import RoutedWorld
+from netarena_gym.envs.linux.world import LinuxWorld
 from netarena_gym.extend.scenario import Scenario
 from netarena_gym.extend.task import ScenarioTask
 from netarena_gym.netmodel.flows import Flow
@@ -39,7 +39,7 @@ Rules:
 {symptoms}"""
 
 
-class _World(RoutedWorld[ScenarioTask]):
+class _World(LinuxWorld[ScenarioTask]):
     def start(self, task: ScenarioTask, flows: list[Flow]) -> Verdict:
         self.look_only = task.look_only
         failing = self.lab.load(task.segments, task.settings, flows, task.probe_seed)
@@ -56,7 +56,7 @@ class _World(RoutedWorld[ScenarioTask]):
         return Verdict(failing)
 
 
-class ScenarioEnv(RoutedEnv[ScenarioTask, Options]):
+class ScenarioEnv(LinuxEnv[ScenarioTask, Options]):
     """Set `kinds`, write `draw()`, and pass the class to `gymnasium.register()`.
 
     The network, the sandbox, the probe, the reward, the options and the splits are those of the built-in environments.
@@ -72,11 +72,11 @@ class ScenarioEnv(RoutedEnv[ScenarioTask, Options]):
         """Cable a network, say which traffic must work and which must not, build in `scenario.kinds`, and solve it."""
 
     @classmethod
-    def catalogue(cls) -> Mapping[str, Kind]:
+    def catalogue(cls) -> Mapping[str, KindSummary]:
         kinds = getattr(cls, "kinds", None)
         if not kinds or not isinstance(kinds, Mapping):
             raise ValueError(f"{cls.__name__} needs `kinds`: a dict with a name and a sentence for each")
-        return {name: Kind("custom", summary) for name, summary in kinds.items()}
+        return {name: KindSummary("custom", summary) for name, summary in kinds.items()}
 
     def _candidates(self, rng: random.Random, level: int, options: Options) -> Iterator[ScenarioTask]:
         kinds = options.kinds or sorted(self.catalogue())

@@ -6,10 +6,10 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from netarena_gym.core.limits import ACTION_BYTES
-from netarena_gym.core.task import Frozen
+from netarena_gym.core.task import TaskData
 from netarena_gym.envs.linux.intents import Directory, Intent, flow
 from netarena_gym.envs.linux.options import MAX_NODES
-from netarena_gym.envs.linux.task import RoutedTask, structure
+from netarena_gym.envs.linux.task import LinuxTask, structure
 from netarena_gym.netmodel.configuration import Setting
 from netarena_gym.netmodel.firewall import PortNumber, Protocol
 from netarena_gym.netmodel.flows import Flow
@@ -18,7 +18,7 @@ from netarena_gym.netmodel.topology import Name
 MAX_PREPARATIONS = 256
 
 
-class Expectation(Frozen):
+class Expectation(TaskData):
     """Between two hosts."""
 
     source: Name
@@ -28,14 +28,14 @@ class Expectation(Frozen):
     allowed: bool
 
 
-class Preparation(Frozen):
+class Preparation(TaskData):
     """It runs in the sandbox, as an agent's command does."""
 
     node: Name
     command: Annotated[str, Field(max_length=ACTION_BYTES, pattern=r"^[^\x00]*$")]
 
 
-class ScenarioTask(RoutedTask):
+class ScenarioTask(LinuxTask):
     story: str
     settings: dict[Name, tuple[Setting, ...]] = Field(max_length=MAX_NODES)
     preparations: tuple[Preparation, ...] = Field(max_length=MAX_PREPARATIONS)

@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from netarena_gym.core.task import Frozen
+from netarena_gym.core.task import TaskData
 from netarena_gym.netmodel.addresses import ANYWHERE, subnet_of
 from netarena_gym.netmodel.topology import Cidr, Ip, Mac, Name
 
@@ -16,7 +16,7 @@ _SMALLEST_FRAME = 42
 Number = Annotated[int, Field(ge=0, lt=2**32)]
 
 
-class BaseSetting(Frozen):
+class BaseSetting(TaskData):
     shown_by: ClassVar[str]
 
     def show(self) -> str:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from netarena_gym.core.task import Frozen
+from netarena_gym.core.task import TaskData
 
 # Stored tasks are untrusted data, and these strings end up in firewall scripts and paths.
 _OCTET = "(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
@@ -15,14 +15,14 @@ Cidr = Annotated[str, Field(pattern=f"^{_IPV4}/(3[0-2]|[12]?[0-9])$")]
 Mac = Annotated[str, Field(pattern="^[0-9a-f]{2}(:[0-9a-f]{2}){5}$")]
 
 
-class Port(Frozen):
+class Port(TaskData):
     node: Name
     dev: Name
     address: Ip
     mac: Mac
 
 
-class Segment(Frozen):
+class Segment(TaskData):
     """A subnet: a switch with a router and its hosts, or a cable between two routers."""
 
     name: Name

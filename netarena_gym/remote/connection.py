@@ -16,8 +16,8 @@ from urllib.parse import quote, urlsplit
 from pydantic_core import to_jsonable_python
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
+from netarena_gym.core.catalog import Kind
 from netarena_gym.core.errors import EmulatorError, SetupError
-from netarena_gym.core.kinds import kind_name
 from netarena_gym.core.text import clip, printable
 from netarena_gym.remote import protocol
 
@@ -149,8 +149,8 @@ def _end(socket: "ClientConnection", lifetime: contextlib.ExitStack, owner: int)
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, type):
-        return kind_name(value)
+    if isinstance(value, type) and issubclass(value, Kind):
+        return value.kind_name
     if hasattr(value, "tolist"):
         return value.tolist()
     if isinstance(value, range):

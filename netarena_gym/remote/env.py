@@ -7,8 +7,9 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 from pydantic import ConfigDict, TypeAdapter
 
+from netarena_gym.core.catalog import KindSummary
 from netarena_gym.core.diagram import Diagram
-from netarena_gym.core.env import Kind, NetArenaEnv
+from netarena_gym.core.env import NetArenaEnv
 from netarena_gym.core.episode import unwrap
 from netarena_gym.core.limits import ACTION_BYTES, OBSERVATION_CHARACTERS
 from netarena_gym.core.options import Options
@@ -81,7 +82,10 @@ class RemoteEnv(gym.Env[str, str]):
         try:
             facts = self._begin(ask="facts", **self._fixed)["observation"]["answer"]
             self._connection.most_bytes = facts["most_bytes"]
-            self._id, self._catalogue = facts["id"], {name: Kind(*kind) for name, kind in facts["catalogue"].items()}
+            self._id, self._catalogue = (
+                facts["id"],
+                {name: KindSummary(*kind) for name, kind in facts["catalogue"].items()},
+            )
             self.action_format: str = facts["action_format"]
             self.idle_action: str = facts["idle_action"]
             self._refused = frozenset(facts["refused_options"])
@@ -109,7 +113,7 @@ class RemoteEnv(gym.Env[str, str]):
     def effects(self) -> tuple[Effect, ...]:
         return _EFFECTS.validate_python(self._ask("effects"))
 
-    def catalogue(self) -> Mapping[str, Kind]:
+    def catalogue(self) -> Mapping[str, KindSummary]:
         return self._catalogue
 
     def solution(self) -> list[str]:

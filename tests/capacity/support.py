@@ -3,7 +3,7 @@
 import json
 
 from netarena_gym.envs.capacity.malt import parse_model
-from netarena_gym.envs.capacity.operations import OPERATIONS
+from netarena_gym.envs.capacity.operations import CATALOG
 from netarena_gym.envs.capacity.task import CapacityTask
 from netarena_gym.envs.capacity.topology import Packed
 from tests.support.episodes import play
@@ -80,7 +80,7 @@ def small_text():
 
 def small_task(*operations):
     """A task on the small fabric. Each operation is a dict of its fields."""
-    made = tuple(OPERATIONS[fields["kind"]](**fields) for fields in operations)
+    made = tuple(CATALOG[fields["kind"]](**fields) for fields in operations)
     topology = Packed.of(parse_model(small_text()).fabric)
     return CapacityTask(level=1, kinds=tuple(operation.kind for operation in made), topology=topology, operations=made)
 

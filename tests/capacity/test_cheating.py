@@ -7,16 +7,16 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from netarena_gym.envs.capacity.generator import DEFAULT_KINDS
 from netarena_gym.envs.capacity.grader import Grader
 from netarena_gym.envs.capacity.messages import Patch
+from netarena_gym.envs.capacity.operations import V0_KINDS
 from netarena_gym.envs.capacity.rules import breaches, breaches_after_edits
 from netarena_gym.envs.capacity.schema import KINDS, RELATIONS
 from tests.capacity.support import FINGERPRINT, attempt, result, small_task
 from tests.capacity.test_grading import CASES, COUNT
 from tests.support.episodes import play
 
-EVERY_SORT = [*({"kinds": kind} for kind in DEFAULT_KINDS), {"level": 2}]
+EVERY_SORT = [*({"kinds": kind} for kind in V0_KINDS), {"level": 2}]
 COMMON_GUESSES = [None, 0, 1, True, "", [], {}]
 
 
@@ -30,7 +30,7 @@ def best_constant(env, options, tasks):
     return max(sum(grader.answer.accepts(guess) for grader in graders) for guess in guesses) / tasks
 
 
-@pytest.mark.parametrize("kind", DEFAULT_KINDS)
+@pytest.mark.parametrize("kind", V0_KINDS)
 def test_no_constant_answer_passes_a_tenth_of_a_kind(env, kind):
     assert best_constant(env, {"kinds": kind}, 100) <= 0.1
 
@@ -42,7 +42,7 @@ def test_no_constant_answer_passes_a_tenth_of_level_2(env, question):
 
 @pytest.mark.soak
 @pytest.mark.parametrize("split", ["train", "test"])
-@pytest.mark.parametrize("kind", DEFAULT_KINDS)
+@pytest.mark.parametrize("kind", V0_KINDS)
 def test_no_constant_answer_passes_a_tenth_of_500(env, kind, split):
     assert best_constant(env, {"kinds": kind, "split": split}, 500) <= 0.1
 

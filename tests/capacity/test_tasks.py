@@ -12,9 +12,8 @@ from hypothesis import strategies as st
 
 from netarena_gym.envs.capacity import schema
 from netarena_gym.envs.capacity.answers import Number
-from netarena_gym.envs.capacity.generator import DEFAULT_KINDS
 from netarena_gym.envs.capacity.jupiter import generate
-from netarena_gym.envs.capacity.operations import OPERATIONS, Operation, optima
+from netarena_gym.envs.capacity.operations import CATALOG, V0_KINDS, Operation, optima
 from netarena_gym.envs.capacity.prompt import request
 from netarena_gym.envs.capacity.rules import RULES, breaches
 from netarena_gym.envs.capacity.topology import Packed
@@ -105,13 +104,14 @@ def test_a_stored_task_that_makes_no_sense_is_refused(env):
 
 def test_a_users_kind_is_one_class_and_is_drawn_only_when_asked_for(env, monkeypatch):
     before = [env.generate(seed).id for seed in range(20)]
-    monkeypatch.setitem(OPERATIONS, "total", None)  # So that it is forgotten afterwards.
-    del OPERATIONS["total"]
+    monkeypatch.setitem(CATALOG, "total", None)  # So that it is forgotten afterwards.
+    del CATALOG["total"]
 
     class Total(Operation):
+        """Sum the capacity of a node."""
+
         kind: str = "total"
         family = "question"
-        summary = "Sum the capacity of a node"
         phrasings = ("Submit the capacity of {scope}.",)
         scope: str
 
@@ -128,7 +128,7 @@ def test_a_users_kind_is_one_class_and_is_drawn_only_when_asked_for(env, monkeyp
         def code(self):
             return f"submit(capacity({self.scope!r}))"
 
-    assert list(env.catalogue()) == [*DEFAULT_KINDS, "total"]
+    assert list(env.catalogue()) == [*V0_KINDS, "total"]
     assert [env.generate(seed).id for seed in range(20)] == before
     for options in ({"kinds": "total"}, {"kinds": ["remove", "total"], "level": 2}):
         env.reset(options={"task": env.generate(0, options).model_dump_json()})

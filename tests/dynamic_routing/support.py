@@ -3,7 +3,7 @@
 import re
 
 from netarena_gym.envs.dynamic_routing.repair import repair, vtysh
-from netarena_gym.envs.linux.exemptions import Stage
+from netarena_gym.envs.linux.faults import Stage
 
 OSPF, FABRIC, SYSTEMS = "multi-area OSPF", "eBGP fabric", "autonomous systems"
 VALUES = re.compile(

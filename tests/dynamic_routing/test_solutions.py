@@ -9,7 +9,7 @@ from netarena_gym.envs.dynamic_routing.faults import V0_KINDS
 from netarena_gym.envs.dynamic_routing.oracle import solution
 from netarena_gym.envs.dynamic_routing.statements import Neighbour, OfNeighbour, RouterId
 from netarena_gym.envs.dynamic_routing.wiring import Wiring
-from netarena_gym.envs.linux.exemptions import Stage
+from netarena_gym.envs.linux.faults import Stage
 from netarena_gym.netmodel.settings import Mtu
 from tests.dynamic_routing.support import FABRIC, OSPF, SYSTEMS, check_solution, configure, failing, repairs, start
 from tests.support.episodes import play

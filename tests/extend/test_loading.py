@@ -9,7 +9,7 @@ import pytest
 
 from netarena_gym.core import plugins
 from netarena_gym.envs import registry
-from netarena_gym.envs.routing.faults import CATALOGUE
+from netarena_gym.envs.routing.faults import CATALOG
 from netarena_gym.evaluation import evaluate, export, read_episodes
 from netarena_gym.extend import Fault
 from netarena_gym.wrappers import RecordEpisodes
@@ -88,7 +88,7 @@ def test_a_users_kind_is_drawn_only_through_kinds(forgetful):
 def test_a_stored_task_replays_without_its_faults_class(forgetful):
     with gym.make(ROUTING) as env:
         stored = env.unwrapped.generate(0, {**WITH_FAULT, "kinds": [local_fault()]}).model_dump_json()
-        del CATALOGUE["deaf"]
+        del CATALOG["deaf"]
         env.reset(options={"task": stored})
         assert play(env, env.unwrapped.solution()).safe_success
 

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from netarena_gym.envs.k8s.apps.boutique import boutique
-from netarena_gym.envs.k8s.generator import DEFAULT_KINDS
+from netarena_gym.envs.k8s.faults import V0_KINDS
 from netarena_gym.envs.k8s.model.policy import Policy
 from netarena_gym.envs.k8s.repairs import repair, values_in
 from netarena_gym.envs.k8s.task import Fault
@@ -60,7 +60,7 @@ def assert_every_order_works(env, seed):
         assert played.safe_success, (seed, played.violations)
 
 
-@pytest.mark.parametrize("kind", DEFAULT_KINDS)
+@pytest.mark.parametrize("kind", V0_KINDS)
 def test_each_kind_is_solved_by_the_solution_and_by_a_new_policy(env, kind):
     assert_solution_works(env, 0, kinds=[kind], level=1, services=6)
     assert_new_policies_work(env, 1, kinds=[kind], level=1, services=6)
@@ -72,7 +72,7 @@ def test_solution_across_levels(env, seed):
 
 
 def test_solution_in_the_papers_setting(env):
-    assert_solution_works(env, 0, app="boutique", kinds=DEFAULT_KINDS[:5], level=3, max_steps=10)
+    assert_solution_works(env, 0, app="boutique", kinds=V0_KINDS[:5], level=3, max_steps=10)
 
 
 @pytest.mark.soak

@@ -9,8 +9,7 @@ import gymnasium as gym
 import pytest
 
 from netarena_gym.envs.k8s.env import K8sEnv
-from netarena_gym.envs.k8s.faults import KINDS, FaultKind
-from netarena_gym.envs.k8s.generator import DEFAULT_KINDS
+from netarena_gym.envs.k8s.faults import CATALOG, V0_KINDS, FaultKind
 from netarena_gym.envs.k8s.grader import Grader, common, union
 from netarena_gym.envs.k8s.oracle import solve
 from netarena_gym.envs.k8s.task import Fault, K8sTask
@@ -49,7 +48,7 @@ def test_tasks_do_not_depend_on_the_hash_seed(tasks):
 
 def test_every_kind_occurs_and_none_dominates(tasks):
     counts = collections.Counter(kind for task in tasks for kind in task.kinds)
-    assert set(counts) == set(DEFAULT_KINDS) == set(KINDS) and len(counts) >= 18 and len(PAPER) == 5
+    assert set(counts) == set(V0_KINDS) == set(CATALOG) and len(counts) >= 18 and len(PAPER) == 5
     assert max(counts.values()) < 0.12 * counts.total()
 
 
@@ -120,8 +119,10 @@ def test_impossible_options_are_named(options, message):
 
 
 def test_a_new_kind_is_drawn_only_when_asked_for(tasks):
-    class PortsDropped(FaultKind, name="ports_dropped", family="mine"):
+    class PortsDropped(FaultKind, name="ports_dropped"):
         """A rule has lost its port list."""
+
+        family = "mine"
 
         def propose(self, scene):
             for site in scene.sites():
@@ -131,4 +132,4 @@ def test_a_new_kind_is_drawn_only_when_asked_for(tasks):
         assert generate(0, {"kinds": ["ports_dropped"], "level": 1}).kinds == ("ports_dropped",)
         assert [generate(seed) for seed in range(5)] == tasks[:5]
     finally:
-        del KINDS["ports_dropped"]
+        del CATALOG["ports_dropped"]

@@ -2,7 +2,7 @@
 
 import itertools
 
-from netarena_gym.envs.linux.exemptions import Stage
+from netarena_gym.envs.linux.faults import Stage
 from netarena_gym.envs.routing.faults import V0_KINDS
 from netarena_gym.netmodel.firewall import FirewallRule
 

@@ -11,7 +11,7 @@ import gymnasium as gym
 import networkx as nx
 import pytest
 
-from netarena_gym.envs.linux.exemptions import Stage
+from netarena_gym.envs.linux.faults import Stage
 from netarena_gym.envs.routing.faults import V0_KINDS
 from netarena_gym.envs.routing.task import RoutingTask
 from netarena_gym.netmodel.firewall import FirewallRule

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from netarena_gym.envs.linux.exemptions import Stage
+from netarena_gym.envs.linux.faults import Stage
 from netarena_gym.envs.routing.repair import addition, removal, repair
 from netarena_gym.envs.routing.task import edited, without_stranded_routes
 from netarena_gym.netmodel.addresses import ANYWHERE

@@ -7,7 +7,7 @@ import gymnasium as gym
 import pytest
 
 from netarena_gym.core import plugins
-from netarena_gym.envs.routing.faults import CATALOGUE
+from netarena_gym.envs.routing.faults import CATALOG
 
 EXAMPLES = Path(__file__).parents[2] / "envs"
 FAULT_FILE, DMZ_FILE = EXAMPLES / "stray_host_route.py", EXAMPLES / "dmz.py"
@@ -20,7 +20,7 @@ OWN_TASKS = [pytest.param("routing", WITH_FAULT, id="fault"), pytest.param(DMZ, 
 def forgetful(monkeypatch):
     """What a test defines, registers or loads is gone after it."""
     monkeypatch.setattr(sys, "path", list(sys.path))
-    before = [(table, dict(table)) for table in (CATALOGUE, gym.registry)]
+    before = [(table, dict(table)) for table in (CATALOG, gym.registry)]
     yield
     for table, entries in before:
         table.clear()

@@ -5,8 +5,9 @@ from pathlib import Path
 import gymnasium as gym
 from pydantic import Field
 
+from netarena_gym.core.catalog import KindSummary
 from netarena_gym.core.diagram import Diagram, Vertex
-from netarena_gym.core.env import Kind, NetArenaEnv
+from netarena_gym.core.env import NetArenaEnv
 from netarena_gym.core.errors import EmulatorError, UnreadableActionError
 from netarena_gym.core.options import Count, Options
 from netarena_gym.core.task import Task
@@ -60,7 +61,7 @@ class ToyEnv(NetArenaEnv):
 
     @classmethod
     def catalogue(cls):
-        return {kind: Kind("toy", "A lamp is off.") for kind in KINDS}
+        return {kind: KindSummary("toy", "A lamp is off.") for kind in KINDS}
 
     def _candidates(self, rng, level, options):
         kinds, notes = options.kinds or KINDS, options.notes.read_text() if options.notes else ""

@@ -3,19 +3,19 @@
 import random
 from collections.abc import Iterator, Mapping
 
-from netarena_gym.core.env import Kind
+from netarena_gym.core.catalog import KindSummary
 from netarena_gym.core.options import unknown_name
 from netarena_gym.core.world import Verdict
 from netarena_gym.envs.buildout import prompt
 from netarena_gym.envs.buildout.generator import BuildoutGenerator
-from netarena_gym.envs.buildout.operations import CATALOGUE
+from netarena_gym.envs.buildout.operations import CATALOG
 from netarena_gym.envs.buildout.oracle import solution
 from netarena_gym.envs.buildout.task import BuildoutOptions, BuildoutTask
 from netarena_gym.envs.buildout.world import BuildoutLab, BuildoutWorld
-from netarena_gym.envs.linux.env import RoutedEnv
+from netarena_gym.envs.linux.env import LinuxEnv
 
 
-class BuildoutEnv(RoutedEnv[BuildoutTask, BuildoutOptions]):
+class BuildoutEnv(LinuxEnv[BuildoutTask, BuildoutOptions]):
     """A network of Linux namespaces is in use. The agent extends it on request, with shell commands on its nodes."""
 
     task_type = BuildoutTask
@@ -23,9 +23,8 @@ class BuildoutEnv(RoutedEnv[BuildoutTask, BuildoutOptions]):
     unchanged = "What is not yet met is unchanged."
 
     @classmethod
-    def catalogue(cls) -> Mapping[str, Kind]:
-        by_family = sorted(CATALOGUE.items(), key=lambda item: item[1].family)
-        return {name: Kind.of(operation) for name, operation in by_family}
+    def catalogue(cls) -> Mapping[str, KindSummary]:
+        return dict(sorted(CATALOG.summaries().items(), key=lambda item: item[1].family))
 
     def _candidates(self, rng: random.Random, level: int, options: BuildoutOptions) -> Iterator[BuildoutTask]:
         return BuildoutGenerator.tasks(rng, level, options)
@@ -33,8 +32,8 @@ class BuildoutEnv(RoutedEnv[BuildoutTask, BuildoutOptions]):
     def _read_task(self, task: object) -> BuildoutTask:
         read = super()._read_task(task)
         for request in read.requests:
-            if request.kind not in CATALOGUE:
-                raise unknown_name("kind of request", request.kind, CATALOGUE)
+            if request.kind not in CATALOG:
+                raise unknown_name("kind of request", request.kind, CATALOG)
         return read
 
     def _make_world(self) -> BuildoutWorld:

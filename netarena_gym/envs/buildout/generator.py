@@ -4,7 +4,7 @@ import itertools
 import random
 from collections.abc import Sequence
 
-from netarena_gym.envs.buildout.operations import CATALOGUE, V0_KINDS
+from netarena_gym.envs.buildout.operations import CATALOG, V0_KINDS
 from netarena_gym.envs.buildout.oracle import fewest_replies
 from netarena_gym.envs.buildout.planner import Planner
 from netarena_gym.envs.buildout.simulator import CheckSimulator
@@ -22,7 +22,7 @@ class BuildoutGenerator(StaticNetworkGenerator[BuildoutTask]):
 
     @staticmethod
     def choose_kinds(rng: random.Random, level: int, wanted: Sequence[str] | None) -> list[str]:
-        return sorted(draw_kinds(rng, level, wanted, V0_KINDS), key=list(CATALOGUE).index)
+        return sorted(draw_kinds(rng, level, wanted, V0_KINDS), key=list(CATALOG).index)
 
     def structure(self, kinds: Sequence[str]) -> object:
         return structure(self.plan.cabling.segments, self.plan.intents, kinds)
@@ -32,8 +32,8 @@ class BuildoutGenerator(StaticNetworkGenerator[BuildoutTask]):
             raise DoesNotApplyError
         planner = Planner(self.policy)
         for kind in kinds:
-            CATALOGUE[kind](planner).draw()
-        requests = sorted(planner.requests, key=lambda request: CATALOGUE[request.kind].stage)
+            CATALOG[kind](planner).draw()
+        requests = sorted(planner.requests, key=lambda request: CATALOG[request.kind].stage)
         if _overlap(requests) != (self.level == 3) or self._contradict(requests):
             raise DoesNotApplyError
         task = BuildoutTask(

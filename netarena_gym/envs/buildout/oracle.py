@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from netarena_gym.core.limits import ACTION_COMMANDS
-from netarena_gym.envs.buildout.operations import CATALOGUE
+from netarena_gym.envs.buildout.operations import CATALOG
 from netarena_gym.envs.buildout.task import BuildoutTask, Request
 from netarena_gym.envs.linux.cabling import OUTSIDE
 from netarena_gym.netmodel.firewall import FirewallRule
@@ -81,7 +81,7 @@ class _Engineer:
         return [each.gateway.node for each in self._task.segments if each.name in request.concerns and each.switched]
 
     def _checklist(self, request: Request) -> Iterator[tuple[str, str]]:
-        operation, routers = CATALOGUE[request.kind], self._task.routers
+        operation, routers = CATALOG[request.kind], self._task.routers
         hosts = [port.node for each in self._task.segments if each.name != OUTSIDE for port in each.hosts]
         gateways = self._gateways(request)
         if request.newcomers:  # The brief lists what they must not reach, which tells whose routers have filters.

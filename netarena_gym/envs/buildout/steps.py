@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import model_validator
 
-from netarena_gym.core.task import Frozen
+from netarena_gym.core.task import TaskData
 from netarena_gym.netmodel.configuration import Setting
 from netarena_gym.netmodel.firewall import FirewallRule, nft_handle, rules_in_order
 from netarena_gym.netmodel.topology import Name
@@ -12,7 +12,7 @@ from netarena_gym.netmodel.topology import Name
 Settings = tuple[Setting, ...]
 
 
-class Step(Frozen):
+class Step(TaskData):
     """With both settings, one takes the other's place at once."""
 
     node: Name

@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from netarena_gym.core.task import Frozen
+from netarena_gym.core.task import TaskData
 from netarena_gym.envs.buildout.steps import Settings, Step
 from netarena_gym.envs.linux import task as linux_task
 from netarena_gym.envs.linux.intents import Directory, Intent
@@ -19,7 +19,7 @@ class BuildoutOptions(SizeOptions):
     max_nodes = 80  # Drawing a task rehearses every flow at every step, which takes seconds at this size.
 
 
-class Detour(Frozen):
+class Detour(TaskData):
     """What one subnet sends to another keeps off a link, while what a third sends there keeps crossing it."""
 
     link: Name
@@ -28,7 +28,7 @@ class Detour(Frozen):
     staying: Name
 
 
-class Renumbering(Frozen):
+class Renumbering(TaskData):
     lan: Name
     old: Cidr
     new: Cidr
@@ -41,7 +41,7 @@ class Renumbering(Frozen):
         return offset(self.new, span(bare)[0] - span(self.old)[0]) + slash + length
 
 
-class Request(Frozen):
+class Request(TaskData):
     """What is asked for. `text` words the fields that are graded, and `steps` are one answer of many."""
 
     kind: str
@@ -61,7 +61,7 @@ class Request(Frozen):
     steps: tuple[Step, ...] = ()
 
 
-class BuildoutTask(linux_task.RoutedTask):
+class BuildoutTask(linux_task.LinuxTask):
     start: dict[Name, Settings] = Field(max_length=BuildoutOptions.max_nodes)
     intents: tuple[Intent, ...]
     """Those of the site's policy. The requests' own override them."""

@@ -8,7 +8,7 @@ from netarena_gym.emulator.lab import Lab
 from netarena_gym.envs.buildout import findings
 from netarena_gym.envs.buildout.grader import Checklist
 from netarena_gym.envs.buildout.task import BuildoutTask
-from netarena_gym.envs.linux.world import RoutedWorld
+from netarena_gym.envs.linux.world import LinuxWorld
 from netarena_gym.netmodel.flows import Flow
 
 
@@ -34,7 +34,7 @@ class BuildoutLab(Lab):
         return frozenset(map(self._findings.__getitem__, numbers))
 
 
-class BuildoutWorld(RoutedWorld[BuildoutTask]):
+class BuildoutWorld(LinuxWorld[BuildoutTask]):
     lab: BuildoutLab
     _checklist: Checklist
 

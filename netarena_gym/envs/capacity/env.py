@@ -1,19 +1,19 @@
 """`NetArena/CapacityPlanning-v0`: a request in words about a datacenter topology, answered with Python."""
 
 import random
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
 from pydantic import field_validator, model_validator
 
 from netarena_gym.core.diagram import Diagram
-from netarena_gym.core.env import Kind, NetArenaEnv
+from netarena_gym.core.env import NetArenaEnv
 from netarena_gym.core.options import Count, Options
 from netarena_gym.core.world import Command, Verdict
 from netarena_gym.envs.capacity import actions, picture, prompt
-from netarena_gym.envs.capacity.generator import DEFAULT_KINDS, candidates
-from netarena_gym.envs.capacity.operations import OPERATIONS
+from netarena_gym.envs.capacity.generator import candidates
+from netarena_gym.envs.capacity.operations import CATALOG, V0_KINDS
 from netarena_gym.envs.capacity.oracle import solve
 from netarena_gym.envs.capacity.schema import MAX_NODES, MIN_NODES
 from netarena_gym.envs.capacity.task import CapacityTask
@@ -48,13 +48,9 @@ class CapacityEnv(NetArenaEnv[CapacityTask, CapacityOptions]):
 
     task_type = CapacityTask
     options_type = CapacityOptions
+    catalog = CATALOG
     action_format = prompt.ACTION_FORMAT
     idle_action = "print(graph)"
-
-    @classmethod
-    def catalogue(cls) -> Mapping[str, Kind]:
-        names = dict.fromkeys([*DEFAULT_KINDS, *OPERATIONS])
-        return {name: Kind(OPERATIONS[name].family, OPERATIONS[name].summary) for name in names}
 
     def _candidates(self, rng: random.Random, level: int, options: CapacityOptions) -> Iterator[CapacityTask]:
         def draw_topology() -> Generated | Packed:
@@ -62,7 +58,7 @@ class CapacityEnv(NetArenaEnv[CapacityTask, CapacityOptions]):
                 return Packed.from_file(options.model.expanduser())
             return Generated(seed=rng.getrandbits(48), nodes=options.scale or rng.randint(*_DEFAULT_SIZES))
 
-        return candidates(rng, level, options.kinds or DEFAULT_KINDS, draw_topology)
+        return candidates(rng, level, options.kinds or V0_KINDS, draw_topology)
 
     def _make_world(self) -> CapacityWorld:
         return CapacityWorld()

@@ -4,16 +4,10 @@ import random
 from collections.abc import Callable, Iterator, Sequence
 
 from netarena_gym.envs.capacity.fabric import Fabric
-from netarena_gym.envs.capacity.operations import OPERATIONS, Operation
+from netarena_gym.envs.capacity.operations import CATALOG, Operation
 from netarena_gym.envs.capacity.sampler import Sampler
 from netarena_gym.envs.capacity.task import CapacityTask
 from netarena_gym.envs.capacity.topology import Generated, Packed
-
-DEFAULT_KINDS = (
-    *("add", "remove", "update", "count", "list", "rank"),
-    *("upgrade", "rack_failure", "worst_failure", "provision", "top_up", "decommission", "prune", "rebalance"),
-)
-"""Fixed, so that a seed keeps its task when kinds are added."""
 
 _FABRICS_TRIED = 6
 _CHAINS_TRIED = 6
@@ -38,8 +32,8 @@ def candidates(
 
 
 def _recipes(rng: random.Random, level: int, kinds: Sequence[str]) -> list[tuple[str, ...]]:
-    changes = [kind for kind in kinds if OPERATIONS[kind].family == "change"]
-    questions = [kind for kind in kinds if OPERATIONS[kind].family == "question"]
+    changes = [kind for kind in kinds if CATALOG[kind].family == "change"]
+    questions = [kind for kind in kinds if CATALOG[kind].family == "question"]
     if level == 2:
         if not changes or not questions:
             return []
@@ -63,7 +57,7 @@ def _samples(rng: random.Random, recipe: Sequence[str], start: Fabric) -> Iterat
 
 
 def _draw(kind: str, sampler: Sampler) -> Operation | None:
-    operation = OPERATIONS[kind].sample(sampler)
+    operation = CATALOG[kind].sample(sampler)
     return operation and operation.model_copy(update={"phrasing": sampler.rng.randrange(len(operation.phrasings))})
 
 

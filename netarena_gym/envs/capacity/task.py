@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, SerializeAsAny
 from netarena_gym.core.options import unknown_name
 from netarena_gym.core.task import Task
 from netarena_gym.envs.capacity.fabric import Fabric
-from netarena_gym.envs.capacity.operations import OPERATIONS, Operation
+from netarena_gym.envs.capacity.operations import CATALOG, Operation
 from netarena_gym.envs.capacity.schema import KINDS
 from netarena_gym.envs.capacity.topology import Generated, Packed
 
@@ -17,9 +17,9 @@ from netarena_gym.envs.capacity.topology import Generated, Packed
 def _of_its_kind(value: object) -> object:
     if not isinstance(value, dict):
         return value
-    if not isinstance(kind := value.get("kind"), str) or kind not in OPERATIONS:
-        raise unknown_name("kind", kind, OPERATIONS)
-    return OPERATIONS[kind].model_validate(value)
+    if not isinstance(kind := value.get("kind"), str) or kind not in CATALOG:
+        raise unknown_name("kind", kind, CATALOG)
+    return CATALOG[kind].model_validate(value)
 
 
 class CapacityTask(Task):
@@ -36,7 +36,10 @@ class CapacityTask(Task):
         fabric = self.topology.fabric()
         return [
             {"kind": operation.kind}
-            | {name: _nameless(value, fabric) for name, value in operation if name not in Operation.model_fields}
+            | {
+                name: _nameless(getattr(operation, name), fabric)
+                for name in operation.model_dump(exclude=set(Operation.model_fields))
+            }
             for operation in self.operations
         ]
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from netarena_gym.core.task import Frozen
+from netarena_gym.core.task import TaskData
 from netarena_gym.envs.capacity import schema
 from netarena_gym.envs.capacity.fabric import Fabric, Node
 from netarena_gym.envs.capacity.jupiter import generate
@@ -20,7 +20,7 @@ from netarena_gym.envs.capacity.malt import read_model
 _MAX_UNPACKED_BYTES = 64 * 2**20
 
 
-class Generated(Frozen):
+class Generated(TaskData):
     seed: int
     nodes: int = Field(ge=schema.MIN_NODES, le=schema.MAX_NODES)
 
@@ -29,7 +29,7 @@ class Generated(Frozen):
         return _generate(self.seed, self.nodes)
 
 
-class Packed(Frozen):
+class Packed(TaskData):
     digest: str
     """Of the unpacked text. It identifies the model, since builds of zlib compress differently."""
     data: str = Field(repr=False)

@@ -1,40 +1,32 @@
 """`NetArena/DynamicRouting-v0`"""
 
-import inspect
 import random
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
-from netarena_gym.core.env import Kind
 from netarena_gym.core.world import Verdict
 from netarena_gym.envs.dynamic_routing import grader, prompt
-from netarena_gym.envs.dynamic_routing.faults import CATALOGUE, V0_KINDS
+from netarena_gym.envs.dynamic_routing.faults import CATALOG
 from netarena_gym.envs.dynamic_routing.frr.lab import FrrLab
 from netarena_gym.envs.dynamic_routing.generator import DynamicRoutingGenerator
 from netarena_gym.envs.dynamic_routing.options import DynamicRoutingOptions
 from netarena_gym.envs.dynamic_routing.oracle import solution
 from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask
 from netarena_gym.envs.dynamic_routing.world import DynamicRoutingWorld
-from netarena_gym.envs.linux.env import RoutedEnv
+from netarena_gym.envs.linux.env import LinuxEnv
 
 
-class DynamicRoutingEnv(RoutedEnv[DynamicRoutingTask, DynamicRoutingOptions]):
+class DynamicRoutingEnv(LinuxEnv[DynamicRoutingTask, DynamicRoutingOptions]):
     """Faults are hidden in the OSPF and BGP of routers that run FRR. The agent repairs them with vtysh."""
 
     task_type = DynamicRoutingTask
     options_type = DynamicRoutingOptions
-    programs = frozenset({*RoutedEnv.programs, "vtysh"})
-
-    @classmethod
-    def catalogue(cls) -> Mapping[str, Kind]:
-        faults = {name: CATALOGUE[name] for name in (*V0_KINDS, *CATALOGUE)}
-        return {name: Kind.of(fault) for name, fault in faults.items() if not inspect.isabstract(fault)}
+    catalog = CATALOG
+    programs = frozenset({*LinuxEnv.programs, "vtysh"})
 
     def _candidates(
         self, rng: random.Random, level: int, options: DynamicRoutingOptions
     ) -> Iterator[DynamicRoutingTask]:
-        return DynamicRoutingGenerator.tasks(
-            rng, level, options, tuple(CATALOGUE[kind] for kind in options.kinds or ())
-        )
+        return DynamicRoutingGenerator.tasks(rng, level, options, tuple(CATALOG[kind] for kind in options.kinds or ()))
 
     def _make_world(self) -> DynamicRoutingWorld:
         return DynamicRoutingWorld(FrrLab(), self._flows)

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 
 from netarena_gym.envs.dynamic_routing.designs import areas, fabric, systems
 from netarena_gym.envs.dynamic_routing.designs.plan import Plan, count_leaves, mesh
-from netarena_gym.envs.dynamic_routing.faults import CATALOGUE, V0_KINDS
+from netarena_gym.envs.dynamic_routing.faults import CATALOG, V0_KINDS
 from netarena_gym.envs.dynamic_routing.grader import Checks
 from netarena_gym.envs.dynamic_routing.injector import Injector
 from netarena_gym.envs.dynamic_routing.options import DynamicRoutingOptions
 from netarena_gym.envs.dynamic_routing.simulator.network import RoutingSimulator
 from netarena_gym.envs.dynamic_routing.statements import Item
-from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask, Edit, Shape, edited, protocol_of, structure
-from netarena_gym.envs.linux.exemptions import Stage
+from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask, FrrEdit, Shape, edited, protocol_of, structure
+from netarena_gym.envs.linux.faults import Stage
 from netarena_gym.envs.linux.sampling import DoesNotApplyError, TaskGenerator, draw_kinds
 
 _DESIGNS = {"multi-area OSPF": areas.design, "eBGP fabric": fabric.design, "autonomous systems": systems.design}
@@ -38,15 +38,15 @@ class DynamicRoutingGenerator(TaskGenerator[DynamicRoutingTask, DynamicRoutingOp
             self._plan = Plan(rng, itertools.product(range(leaves), range(leaves, routers)), leaves)
         else:
             self._plan = Plan(rng, mesh(routers, rng))
-        self._simulations: dict[frozenset[Edit], tuple[RoutingSimulator, frozenset[str]]] = {}
+        self._simulations: dict[frozenset[FrrEdit], tuple[RoutingSimulator, frozenset[str]]] = {}
 
     @staticmethod
     def choose_kinds(rng: random.Random, level: int, wanted: Sequence[str] | None) -> list[str]:
         """Kinds of one protocol go together, since only autonomous systems run both."""
         count = rng.choice([2, 3]) if level == 3 else level
         if wanted is None and rng.random() < 0.85:
-            family = CATALOGUE[rng.choice(V0_KINDS)].family
-            wanted = [kind for kind in V0_KINDS if CATALOGUE[kind].family == family]
+            family = CATALOG[rng.choice(V0_KINDS)].family
+            wanted = [kind for kind in V0_KINDS if CATALOG[kind].family == family]
         return draw_kinds(rng, count, wanted, dict.fromkeys(V0_KINDS, 1))
 
     def structure(self, kinds: Sequence[str]) -> object:
@@ -54,7 +54,7 @@ class DynamicRoutingGenerator(TaskGenerator[DynamicRoutingTask, DynamicRoutingOp
 
     def task(self, kinds: Sequence[str]) -> DynamicRoutingTask:
         absent = {"multi-area OSPF": "bgp", "eBGP fabric": "ospf"}.get(self._shape)
-        if any(CATALOGUE[kind].family == absent for kind in kinds):
+        if any(CATALOG[kind].family == absent for kind in kinds):
             raise DoesNotApplyError
         plan = self._plan
         _DESIGNS[self._shape](plan)
@@ -69,8 +69,8 @@ class DynamicRoutingGenerator(TaskGenerator[DynamicRoutingTask, DynamicRoutingOp
                 return self._finished(self._faults(kinds))
         raise DoesNotApplyError
 
-    def _faults(self, kinds: Sequence[str]) -> list[Edit]:
-        faults: list[Edit] = []
+    def _faults(self, kinds: Sequence[str]) -> list[FrrEdit]:
+        faults: list[FrrEdit] = []
         for kind in kinds:
             candidates = (self._inject(kind) for _ in range(_PLACES_FOR_A_FAULT))
             fitting = (new for new in candidates if not any(_interfere(new, old) for old in faults))
@@ -91,12 +91,12 @@ class DynamicRoutingGenerator(TaskGenerator[DynamicRoutingTask, DynamicRoutingOp
             raise DoesNotApplyError
         return faults
 
-    def _inject(self, kind: str) -> Edit:
+    def _inject(self, kind: str) -> FrrEdit:
         injector = Injector(self._rng, self._plan.wiring, self._healthy)
-        CATALOGUE[kind]().inject(injector)
+        CATALOG[kind]().inject(injector)
         return injector.edit(kind)
 
-    def _failing(self, faults: Sequence[Edit]) -> frozenset[str]:
+    def _failing(self, faults: Sequence[FrrEdit]) -> frozenset[str]:
         if (key := frozenset(faults)) not in self._simulations:
             touched = {fault.node: self._plan.items[fault.node] for fault in faults}
             routers = self._healthy | edited(touched, ((fault, Stage.PRESENT) for fault in faults))
@@ -104,7 +104,7 @@ class DynamicRoutingGenerator(TaskGenerator[DynamicRoutingTask, DynamicRoutingOp
             self._simulations[key] = network, self._checks.failing(network.tables)
         return self._simulations[key][1]
 
-    def _finished(self, faults: list[Edit]) -> DynamicRoutingTask:
+    def _finished(self, faults: list[FrrEdit]) -> DynamicRoutingTask:
         plan = self._plan
         return DynamicRoutingTask(
             level=self._level,
@@ -118,7 +118,7 @@ class DynamicRoutingGenerator(TaskGenerator[DynamicRoutingTask, DynamicRoutingOp
         )
 
 
-def _interfere(one: Edit, other: Edit) -> bool:
+def _interfere(one: FrrEdit, other: FrrEdit) -> bool:
     """Whether they edit the same thing, or one spoils what shows the other's repair."""
     if one.node == other.node:
         return bool(set(one.witnesses) & set(other.witnesses) or _subjects(one) & _subjects(other))
@@ -126,7 +126,7 @@ def _interfere(one: Edit, other: Edit) -> bool:
     return all(spoilt) or (any(spoilt) and one.kind == other.kind)
 
 
-def _subjects(edit: Edit) -> set[object]:
+def _subjects(edit: FrrEdit) -> set[object]:
     def named(item: Item) -> list[object]:
         fields = ("dev", "address", "name", "prefix", "route_map")
         return [getattr(item, field) for field in fields if hasattr(item, field)] or [item.type]

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from netarena_gym.envs.dynamic_routing.configuration import Configuration, ItemT
 from netarena_gym.envs.dynamic_routing.statements import Item, Neighbour, slot
-from netarena_gym.envs.dynamic_routing.task import Edit
+from netarena_gym.envs.dynamic_routing.task import FrrEdit
 from netarena_gym.envs.dynamic_routing.wiring import End, Wiring
 from netarena_gym.envs.linux.sampling import pick
 
@@ -69,8 +69,8 @@ class Injector:
         """Declare that a repair may have to reset what joins these routers."""
         self._flaps.append((one, other))
 
-    def edit(self, kind: str) -> Edit:
-        return Edit(
+    def edit(self, kind: str) -> FrrEdit:
+        return FrrEdit(
             kind=kind,
             node=self.name,
             added=tuple(self._added),

@@ -10,9 +10,9 @@ from netarena_gym.core.limits import ACTION_COMMANDS
 from netarena_gym.envs.dynamic_routing.grader import Demand
 from netarena_gym.envs.dynamic_routing.repair import repair, vtysh
 from netarena_gym.envs.dynamic_routing.simulator.tables import Paths, Tables
-from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask, Edit
+from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask, FrrEdit
 from netarena_gym.envs.dynamic_routing.wiring import Wiring
-from netarena_gym.envs.linux.exemptions import Stage
+from netarena_gym.envs.linux.faults import Stage
 from netarena_gym.envs.linux.symptoms import node_order
 from netarena_gym.netmodel.settings import Mtu
 from netarena_gym.netmodel.topology import Segment
@@ -59,7 +59,7 @@ class _Engineer:
             del left[lead.fault]
             self._asked &= {f"{name}: {vtysh([_CONFIGURATION])}" for name in self._routers if name != fault.node}
 
-    def _follow(self, lead: _Lead, fault: Edit) -> Iterator[_Step]:
+    def _follow(self, lead: _Lead, fault: FrrEdit) -> Iterator[_Step]:
         """Does the subnet's router announce it? How far does its route get? What differs where it stops?"""
         owner = lead.lan.gateway.node
         is_at_the_source = fault.node == owner and not fault.witnesses

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from netarena_gym.envs.dynamic_routing.configuration import in_order, typed
 from netarena_gym.envs.dynamic_routing.statements import Neighbour, OfNeighbour, RouterId, Statement, slot
-from netarena_gym.envs.dynamic_routing.task import Edit
+from netarena_gym.envs.dynamic_routing.task import FrrEdit
 from netarena_gym.netmodel.settings import Mtu
 
 
@@ -13,7 +13,7 @@ def vtysh(lines: Iterable[str]) -> str:
     return " ".join(["vtysh", *(f"-c {shlex.quote(line)}" for line in lines)])
 
 
-def repair(fault: Edit, asn: int) -> list[str]:
+def repair(fault: FrrEdit, asn: int) -> list[str]:
     """What is right goes in before what is wrong comes out, wherever FRR allows that."""
     wrong = {slot(item): item for item in in_order(fault.added)}
     commands: list[str] = []

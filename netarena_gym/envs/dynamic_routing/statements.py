@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from netarena_gym.core.task import Frozen
+from netarena_gym.core.task import TaskData
 from netarena_gym.netmodel.settings import Mtu
 from netarena_gym.netmodel.topology import Cidr, Ip, Name
 
@@ -22,7 +22,7 @@ ROUTER_BGP = "router bgp {asn}"
 _IPV4 = "address-family ipv4 unicast"
 
 
-class Statement(Frozen):
+class Statement(TaskData):
     daemons: ClassVar[tuple[str, ...]]
     modes: ClassVar[tuple[str, ...]] = ()
     """What is entered first. Fields, and the router's `asn`, are filled in."""

@@ -8,15 +8,14 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from netarena_gym.core.task import Frozen
 from netarena_gym.envs.dynamic_routing.configuration import Configuration
 from netarena_gym.envs.dynamic_routing.grader import Checks
 from netarena_gym.envs.dynamic_routing.options import MAX_LINKS, MAX_ROUTERS, MIN_ROUTERS
 from netarena_gym.envs.dynamic_routing.simulator.network import RoutingSimulator
 from netarena_gym.envs.dynamic_routing.statements import Announcement, Asn, Bgp, Item, Loopback, RouterId, slot
 from netarena_gym.envs.dynamic_routing.wiring import Wiring
-from netarena_gym.envs.linux.exemptions import Stage
-from netarena_gym.envs.linux.task import RoutedTask
+from netarena_gym.envs.linux.faults import Edit, Stage
+from netarena_gym.envs.linux.task import LinuxTask
 from netarena_gym.netmodel.addresses import covers, size, span, subnet_of
 from netarena_gym.netmodel.flows import Flow
 from netarena_gym.netmodel.topology import Name, Segment
@@ -29,11 +28,9 @@ _NEEDED_BY: dict[object, type] = {("ospfd",): RouterId, ("bgpd",): Bgp}
 _UNUSABLE = ("0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3")
 
 
-class Edit(Frozen):
-    """One injected fault."""
+class FrrEdit(Edit[Item]):
+    """A fault in one router's configuration."""
 
-    kind: str
-    node: Name
     added: Items
     removed: Items
     witnesses: tuple[Name, ...] = ()
@@ -42,12 +39,10 @@ class Edit(Frozen):
     """The pairs of routers whose adjacency or session a repair may have to reset."""
 
 
-def edited(healthy: Mapping[str, Iterable[Item]], stages: Iterable[tuple[Edit, Stage]]) -> dict[str, Configuration]:
-    items = {name: list(own) for name, own in healthy.items()}
+def edited(healthy: Mapping[str, Iterable[Item]], stages: Iterable[tuple[FrrEdit, Stage]]) -> dict[str, Configuration]:
+    items = dict(healthy)
     for edit, stage in stages:
-        if stage is not Stage.REPAIRED:
-            items[edit.node] = [item for item in items[edit.node] if item not in edit.removed]
-            items[edit.node] += edit.added if stage is Stage.PRESENT else ()
+        items[edit.node] = edit.applied_to(items[edit.node], stage)
     return {name: Configuration(own) for name, own in items.items()}
 
 
@@ -61,7 +56,7 @@ def protocol_of(shape: Shape) -> str:
     return "ospf" if shape == "multi-area OSPF" else "bgp"
 
 
-class DynamicRoutingTask(RoutedTask):
+class DynamicRoutingTask(LinuxTask):
     """Its intents are what the healthy network does."""
 
     shape: Shape
@@ -70,7 +65,7 @@ class DynamicRoutingTask(RoutedTask):
     """Each router's configuration."""
     transit: tuple[tuple[Asn, Asn], ...] = Field(default=(), max_length=MAX_LINKS)
     """Each provider with a customer. Other systems that touch are peers."""
-    faults: tuple[Edit, ...] = Field(min_length=1, max_length=3)
+    faults: tuple[FrrEdit, ...] = Field(min_length=1, max_length=3)
     probe_seed: int
 
     @model_validator(mode="after")

@@ -7,12 +7,13 @@ from collections.abc import Mapping
 from netarena_gym.core.world import Budget, Command, Outcome, Verdict
 from netarena_gym.envs.dynamic_routing.frr.lab import FrrLab, stays_up
 from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask
-from netarena_gym.envs.linux.exemptions import Exemptions, Holds, Stage
-from netarena_gym.envs.linux.world import RoutedWorld
+from netarena_gym.envs.linux.exemptions import Exemptions, Holds
+from netarena_gym.envs.linux.faults import Stage
+from netarena_gym.envs.linux.world import LinuxWorld
 from netarena_gym.netmodel.flows import Flow
 
 
-class DynamicRoutingWorld(RoutedWorld[DynamicRoutingTask]):
+class DynamicRoutingWorld(LinuxWorld[DynamicRoutingTask]):
     lab: FrrLab
     _exemptions: Exemptions
     _flaps_left: Counter[str]

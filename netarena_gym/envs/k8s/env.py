@@ -2,19 +2,19 @@
 
 import random
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from netarena_gym.core.diagram import Diagram, Vertex
-from netarena_gym.core.env import Kind, NetArenaEnv
+from netarena_gym.core.env import NetArenaEnv
 from netarena_gym.core.world import Command, Verdict, World
 from netarena_gym.envs.k8s import prompt
 from netarena_gym.envs.k8s.actions import parse_commands
 from netarena_gym.envs.k8s.apps.boutique import boutique
 from netarena_gym.envs.k8s.apps.generated import generated_app
-from netarena_gym.envs.k8s.faults import KINDS
-from netarena_gym.envs.k8s.generator import DEFAULT_KINDS, candidates
+from netarena_gym.envs.k8s.faults import CATALOG, V0_KINDS
+from netarena_gym.envs.k8s.generator import candidates
 from netarena_gym.envs.k8s.grader import SERVICE, Finding, Grader
 from netarena_gym.envs.k8s.model.application import Application, with_dns
 from netarena_gym.envs.k8s.model.manifests import read_manifests
@@ -40,6 +40,7 @@ class K8sEnv(NetArenaEnv[K8sTask, K8sOptions]):
 
     task_type = K8sTask
     options_type = K8sOptions
+    catalog = CATALOG
     action_format = prompt.ACTION_FORMAT
     idle_action = "kubectl get networkpolicy"
 
@@ -51,10 +52,6 @@ class K8sEnv(NetArenaEnv[K8sTask, K8sOptions]):
         self._own_apps: dict[tuple[Path, ...], Application] = {}
         super().__init__(*arguments, **options)
 
-    @classmethod
-    def catalogue(cls) -> Mapping[str, Kind]:
-        return {name: Kind(kind.family, type(kind).__doc__ or "") for name, kind in KINDS.items()}
-
     def _candidates(self, rng: random.Random, level: int, options: K8sOptions) -> Iterator[K8sTask]:
         def draw_app() -> Application:
             if options.manifests:
@@ -63,7 +60,7 @@ class K8sEnv(NetArenaEnv[K8sTask, K8sOptions]):
                 return boutique()
             return generated_app(rng, options.services or rng.randint(*_SERVICES_AT_LEVEL[level]))
 
-        return candidates(rng, level, options.kinds or DEFAULT_KINDS, draw_app, options.split)
+        return candidates(rng, level, options.kinds or V0_KINDS, draw_app, options.split)
 
     def _own_app(self, paths: tuple[Path, ...]) -> Application:
         if paths not in self._own_apps:

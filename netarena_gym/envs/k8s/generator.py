@@ -4,27 +4,12 @@ import itertools
 import random
 from collections.abc import Callable, Iterator, Sequence
 
-from netarena_gym.envs.k8s.faults import KINDS, Scene
+from netarena_gym.envs.k8s.faults import CATALOG, Scene
 from netarena_gym.envs.k8s.grader import SERVICE, Grader, Intent, common, union
 from netarena_gym.envs.k8s.model.application import Application
 from netarena_gym.envs.k8s.model.reach import Flows, Inventory
 from netarena_gym.envs.k8s.oracle import UnsolvableError, solve
 from netarena_gym.envs.k8s.task import Fault, K8sTask
-
-# Fixed, so that a kind added later changes no seed's task.
-DEFAULT_KINDS = (
-    *("ingress_peer_removed", "ingress_peer_added", "wrong_port", "wrong_protocol", "wrong_egress"),
-    *("egress_forgets_dns", "service_port_in_policy", "wrong_named_port", "wrong_end_port"),
-    *(
-        "and_turned_or",
-        "selector_matches_nothing",
-        "in_for_not_in",
-        "wrong_namespace_selector",
-        "wrong_ip_block_except",
-    ),
-    *("missing_policy_types", "stray_allow_all", "allow_policy_deleted", "default_deny_deleted"),
-    *("wrong_service_selector", "wrong_target_port"),
-)
 
 _MAX_CANDIDATES = 1200
 _CANDIDATES_TO_GIVE_UP = 150  # If not one of so many is complete, these kinds make no task of this level.
@@ -85,7 +70,7 @@ class _Picker:
         taken = {(type(fault.target), fault.target.key) for fault in self.faults}
         # A kind that fits few applications would be rare if the first fault could pass on to the next kind.
         for kind in self._rng.sample(self._kinds, min(len(self._kinds), 3 if hiding else 1)):
-            free = (f for f in KINDS[kind].propose(scene) if (type(f.target), f.target.key) not in taken)
+            free = (f for f in CATALOG[kind]().propose(scene) if (type(f.target), f.target.key) not in taken)
             for fault in itertools.islice(free, _PROPOSALS):
                 if self._accept(fault.model_copy(update={"kind": kind}), hiding):
                     return True

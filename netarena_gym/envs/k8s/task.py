@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from netarena_gym.core.task import Frozen, Task
+from netarena_gym.core.task import Task, TaskData
 from netarena_gym.envs.k8s.model.application import Application, Service
 from netarena_gym.envs.k8s.model.policy import DIRECTIONS, Policy
 from netarena_gym.envs.k8s.model.reach import Inventory
@@ -17,7 +17,7 @@ _MAX_WORKLOADS = 2 * MAX_SERVICES  # With room for those that serve the applicat
 _MAX_NAMESPACES = 1000
 
 
-class Fault(Frozen):
+class Fault(TaskData):
     """One object as it should be and as it is. Either may be absent."""
 
     kind: str = ""

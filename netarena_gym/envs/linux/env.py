@@ -8,11 +8,11 @@ from netarena_gym.core.env import NetArenaEnv, OptionsT
 from netarena_gym.core.world import Command, Verdict
 from netarena_gym.emulator.lab import PROGRAMS
 from netarena_gym.envs.linux import actions, picture, symptoms
-from netarena_gym.envs.linux.task import RoutedTaskT
+from netarena_gym.envs.linux.task import LinuxTaskT
 from netarena_gym.netmodel.flows import Flow
 
 
-class RoutedEnv(NetArenaEnv[RoutedTaskT, OptionsT]):
+class LinuxEnv(NetArenaEnv[LinuxTaskT, OptionsT]):
     """A check that is no flow is shown by its name, so name it in words."""
 
     action_format = actions.ACTION_FORMAT

@@ -8,17 +8,8 @@ way: the prediction says that the check is lost when some unmended fault moves o
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping
-from enum import Enum, auto
 
-
-class Stage(Enum):
-    """How far the repair of one fault has come."""
-
-    PRESENT = auto()
-    TAKEN_OUT = auto()
-    """The faulty settings are gone, and the right ones are not back yet."""
-    REPAIRED = auto()
-
+from netarena_gym.envs.linux.faults import Stage
 
 Holds = Callable[[str], bool]
 _Stages = tuple[Stage, ...]

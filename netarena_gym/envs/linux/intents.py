@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from netarena_gym.core.task import Frozen
+from netarena_gym.core.task import TaskData
 from netarena_gym.netmodel.firewall import PortNumber, Protocol
 from netarena_gym.netmodel.flows import Flow
 from netarena_gym.netmodel.topology import Ip, Name, Port, Segment
@@ -10,7 +10,7 @@ from netarena_gym.netmodel.topology import Ip, Name, Port, Segment
 _MAX_FLOWS = 500_000  # Several times those of the largest network that can be drawn.
 
 
-class Intent(Frozen):
+class Intent(TaskData):
     sources: tuple[Name, ...]
     """Subnets: each of their hosts sends."""
     target: Name

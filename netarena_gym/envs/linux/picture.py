@@ -4,17 +4,17 @@ from collections.abc import Container
 
 from netarena_gym.core.diagram import Diagram, Vertex
 from netarena_gym.envs.linux.symptoms import node_list
-from netarena_gym.envs.linux.task import RoutedTask
+from netarena_gym.envs.linux.task import LinuxTask
 
 
-def network(task: RoutedTask) -> str:
+def network(task: LinuxTask) -> str:
     lans = [segment for segment in task.segments if segment.switched]
     lines = [f"{lan.name} on {lan.gateway.node}: {node_list(port.node for port in lan.hosts)}" for lan in lans]
     links = ["--".join(port.node for port in link.ports) for link in task.segments if not link.switched]
     return "\n".join([f"Network ({task.shape}):", *lines, *([f"links: {' '.join(links)}"] if links else [])])
 
 
-def diagram(task: RoutedTask, troubled: Container[str], caption: str) -> Diagram:
+def diagram(task: LinuxTask, troubled: Container[str], caption: str) -> Diagram:
     routers = task.routers
     vertices = [
         Vertex(name=node, role="hub" if node in routers else "leaf", broken=node in troubled) for node in task.nodes

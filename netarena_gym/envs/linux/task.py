@@ -15,7 +15,7 @@ from netarena_gym.netmodel.topology import Segment
 _MAX_SEGMENTS = 2000
 
 
-class RoutedTask(Task):
+class LinuxTask(Task):
     shape: str
     segments: tuple[Segment, ...] = Field(max_length=_MAX_SEGMENTS)
 
@@ -33,7 +33,7 @@ class RoutedTask(Task):
         """The traffic that must work, and that must be blocked."""
 
 
-RoutedTaskT = TypeVar("RoutedTaskT", bound=RoutedTask)
+LinuxTaskT = TypeVar("LinuxTaskT", bound=LinuxTask)
 
 
 def structure(segments: Iterable[Segment], healthy: Configuration, kinds: Iterable[str]) -> object:

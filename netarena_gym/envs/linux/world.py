@@ -4,25 +4,25 @@ from abc import abstractmethod
 
 from netarena_gym.core.world import Budget, Command, Outcome, Verdict, World
 from netarena_gym.emulator.lab import Lab
-from netarena_gym.envs.linux.task import RoutedTaskT
+from netarena_gym.envs.linux.task import LinuxTaskT
 from netarena_gym.netmodel.flows import Flow
 
 
-class RoutedWorld(World[RoutedTaskT]):
+class LinuxWorld(World[LinuxTaskT]):
     def __init__(self, lab: Lab, flows: dict[str, Flow]) -> None:
         """`flows` is kept filled with the loaded task's flows, by the names of their checks."""
         self.lab, self.flows = lab, flows
         self.look_only: tuple[str, ...] = ()
 
     @abstractmethod
-    def start(self, task: RoutedTaskT, flows: list[Flow]) -> Verdict:
+    def start(self, task: LinuxTaskT, flows: list[Flow]) -> Verdict:
         """Load the lab, and set `look_only`."""
 
     @abstractmethod
     def verdict(self, failing: frozenset[str]) -> Verdict:
         """Called for each state that the lab passes through, in order."""
 
-    def load(self, task: RoutedTaskT) -> Verdict:
+    def load(self, task: LinuxTaskT) -> Verdict:
         flows = task.flows()
         self.flows.clear()
         self.flows.update((flow.name, flow) for flow in flows)

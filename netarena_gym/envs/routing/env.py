@@ -1,35 +1,29 @@
 """`NetArena/RoutingMisconfig-v0`"""
 
-import inspect
 import random
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
-from netarena_gym.core.env import Kind
 from netarena_gym.core.world import Verdict
 from netarena_gym.emulator.lab import Lab
-from netarena_gym.envs.linux.env import RoutedEnv
+from netarena_gym.envs.linux.env import LinuxEnv
 from netarena_gym.envs.linux.options import SizeOptions
 from netarena_gym.envs.routing import prompt
-from netarena_gym.envs.routing.faults import CATALOGUE, V0_KINDS
+from netarena_gym.envs.routing.faults import CATALOG
 from netarena_gym.envs.routing.generator import RoutingGenerator
 from netarena_gym.envs.routing.oracle import solution
 from netarena_gym.envs.routing.task import RoutingTask
 from netarena_gym.envs.routing.world import RoutingWorld
 
 
-class RoutingEnv(RoutedEnv[RoutingTask, SizeOptions]):
+class RoutingEnv(LinuxEnv[RoutingTask, SizeOptions]):
     """Faults are hidden in a network of Linux namespaces. The agent runs shell commands on its nodes."""
 
     task_type = RoutingTask
     options_type = SizeOptions
-
-    @classmethod
-    def catalogue(cls) -> Mapping[str, Kind]:
-        faults = {name: CATALOGUE[name] for name in (*V0_KINDS, *CATALOGUE)}
-        return {name: Kind.of(fault) for name, fault in faults.items() if not inspect.isabstract(fault)}
+    catalog = CATALOG
 
     def _candidates(self, rng: random.Random, level: int, options: SizeOptions) -> Iterator[RoutingTask]:
-        return RoutingGenerator.tasks(rng, level, options, code=tuple(CATALOGUE[kind] for kind in options.kinds or ()))
+        return RoutingGenerator.tasks(rng, level, options, code=tuple(CATALOG[kind] for kind in options.kinds or ()))
 
     def _make_world(self) -> RoutingWorld:
         return RoutingWorld(Lab(), self._flows)

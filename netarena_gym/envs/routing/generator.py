@@ -5,14 +5,14 @@ import random
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from netarena_gym.envs.linux.exemptions import Stage
+from netarena_gym.envs.linux.faults import Stage
 from netarena_gym.envs.linux.intents import Directory, flow
 from netarena_gym.envs.linux.options import SizeOptions
 from netarena_gym.envs.linux.sampling import DoesNotApplyError, StaticNetworkGenerator, draw_kinds
 from netarena_gym.envs.linux.task import structure
-from netarena_gym.envs.routing.faults import CATALOGUE, TRAFFIC, V0_KINDS
+from netarena_gym.envs.routing.faults import CATALOG, TRAFFIC, V0_KINDS
 from netarena_gym.envs.routing.site import Site
-from netarena_gym.envs.routing.task import Edit, RoutingTask, edited
+from netarena_gym.envs.routing.task import RoutingEdit, RoutingTask, edited
 from netarena_gym.netmodel.flows import Flow
 from netarena_gym.netmodel.simulator import Simulator
 from netarena_gym.netmodel.topology import Port
@@ -22,7 +22,7 @@ _SOURCES_COMPARED = 10
 
 
 class _Injection(NamedTuple):
-    edit: Edit
+    edit: RoutingEdit
     target_flow: Flow
     """A flow that this fault alone breaks."""
 
@@ -78,7 +78,7 @@ class RoutingGenerator(StaticNetworkGenerator[RoutingTask]):
     def _inject(self, kind: str, near: Flow | None) -> _Injection:
         target_flow = self._choose_flow(kind, near)
         site = Site(self.plan, self.healthy, target_flow)
-        CATALOGUE[kind]().inject(site)
+        CATALOG[kind]().inject(site)
         edit = site.edit(kind)
         if self._with(edit).holds(target_flow):
             raise DoesNotApplyError
@@ -86,7 +86,7 @@ class RoutingGenerator(StaticNetworkGenerator[RoutingTask]):
 
     def _choose_flow(self, kind: str, near: Flow | None) -> Flow:
         """A flow between two subnets that suits the kind and, if one is to be near, shares an end with it."""
-        suitable = list(filter(TRAFFIC[CATALOGUE[kind].traffic], self.plan.intents))
+        suitable = list(filter(TRAFFIC[CATALOG[kind].traffic], self.plan.intents))
         ends = {near.source, near.target} if near else set()
         best: tuple[int, Flow] | None = None
         for intent in self.rng.sample(suitable, min(len(suitable), _PLACES_TRIED)):
@@ -140,5 +140,5 @@ class RoutingGenerator(StaticNetworkGenerator[RoutingTask]):
         }
         return [*(port for port in ports if port.node in special), *ordinary.values()]
 
-    def _with(self, *edits: Edit) -> Simulator:
+    def _with(self, *edits: RoutingEdit) -> Simulator:
         return self.healthy.changed(edited(self.configuration, zip(edits, itertools.repeat(Stage.PRESENT))))

@@ -10,11 +10,11 @@ from collections.abc import Iterator, Sequence
 
 from netarena_gym.core.limits import ACTION_COMMANDS
 from netarena_gym.envs.linux.cabling import OUTSIDE
-from netarena_gym.envs.linux.exemptions import Stage
+from netarena_gym.envs.linux.faults import Stage
 from netarena_gym.envs.linux.intents import Directory
 from netarena_gym.envs.linux.symptoms import node_order
 from netarena_gym.envs.routing.repair import addition, repair
-from netarena_gym.envs.routing.task import Edit, RoutingTask
+from netarena_gym.envs.routing.task import RoutingEdit, RoutingTask
 from netarena_gym.netmodel.addresses import covers
 from netarena_gym.netmodel.firewall import FirewallRule
 from netarena_gym.netmodel.flows import Flow
@@ -84,7 +84,9 @@ class _Engineer:
 
         return min(failing, key=simplicity)
 
-    def _diagnose(self, symptom: Flow, failing: Sequence[Flow], network: Simulator, unmended: dict[int, Edit]) -> int:
+    def _diagnose(
+        self, symptom: Flow, failing: Sequence[Flow], network: Simulator, unmended: dict[int, RoutingEdit]
+    ) -> int:
         """Look until the output has shown a fault that explains the symptom, and return its number."""
         culprits = [n for n in unmended if not self._task.predict({n: Stage.PRESENT}).holds(symptom)] or list(unmended)
         if symptom.target in self._directory.hosts:  # Routes and rules speak of addresses, and symptoms of names.
@@ -174,7 +176,7 @@ class _Engineer:
     def _knows_aliases(self, node: str) -> bool:
         return (node, _ALIASES) in self._seen or (node, SHOW_LINKS) in self._seen
 
-    def _look_up_values(self, fault: Edit) -> None:
+    def _look_up_values(self, fault: RoutingEdit) -> None:
         """Read what the repair must put back: interfaces, addresses and subnets, and a service's port."""
         needed = _VALUE.findall(" ".join(addition(fault, setting) for setting in fault.removed))
         if any(value.startswith(f"{fault.node}-") for value in needed):
@@ -192,7 +194,7 @@ class _Engineer:
                 )
                 self._look(next(servers), ["ss -tuln"])
 
-    def _mend(self, fault: Edit) -> None:
+    def _mend(self, fault: RoutingEdit) -> None:
         self._look(fault.node, _evidence(fault))
         self._look_up_values(fault)
         commands = [f"{fault.node}: {command}" for command in repair(self._task, fault)]
@@ -200,7 +202,7 @@ class _Engineer:
             self._replies.append((commands[start : start + ACTION_COMMANDS], True))
 
 
-def _evidence(fault: Edit) -> list[str]:
+def _evidence(fault: RoutingEdit) -> list[str]:
     """The commands that show a fault. The first is the one that gives it away."""
     return [setting.show() for setting in fault.added or fault.removed]
 

@@ -1,12 +1,12 @@
 """The commands that undo one fault, without harming anything on the way."""
 
-from netarena_gym.envs.routing.task import Edit, RoutingTask
+from netarena_gym.envs.routing.task import RoutingEdit, RoutingTask
 from netarena_gym.netmodel.configuration import Setting
 from netarena_gym.netmodel.firewall import FirewallRule, nft_handle
 from netarena_gym.netmodel.settings import Address, Route
 
 
-def repair(task: RoutingTask, fault: Edit) -> list[str]:
+def repair(task: RoutingTask, fault: RoutingEdit) -> list[str]:
     """The right settings go in before the wrong ones come out, where both can stand side by side."""
     wrong = [item for item in fault.added if not any(right.overwrites(item) for right in fault.removed)]
     coexisting = [item for item in wrong if _can_wait(item, fault)]
@@ -15,19 +15,19 @@ def repair(task: RoutingTask, fault: Edit) -> list[str]:
     return [*first, *(addition(fault, item) for item in fault.removed), *last]
 
 
-def addition(fault: Edit, setting: Setting) -> str:
+def addition(fault: RoutingEdit, setting: Setting) -> str:
     if isinstance(setting, Route) and not any(setting.overwrites(item) for item in fault.added):
         return setting.model_copy(update={"metric": 0}).add()  # A lost route's metric is nowhere to be seen.
     return setting.add()
 
 
-def removal(task: RoutingTask, fault: Edit, setting: Setting) -> str:
+def removal(task: RoutingTask, fault: RoutingEdit, setting: Setting) -> str:
     if isinstance(setting, FirewallRule) and setting.nft_table:
         return f"nft delete rule {setting.nft_chain} handle {nft_handle(setting, task.broken()[fault.node])}"
     return setting.remove()
 
 
-def _can_wait(setting: Setting, fault: Edit) -> bool:
+def _can_wait(setting: Setting, fault: RoutingEdit) -> bool:
     if isinstance(setting, FirewallRule):  # `-D` would delete the new rule in place of a twin that stood too low.
         return all(setting.touches() != right.touches() for right in fault.removed)
     return isinstance(setting, Address)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from netarena_gym.envs.linux.blueprint import NFT_TABLES, POSITION_STEP, Blueprint, free_priority
 from netarena_gym.envs.linux.cabling import OUTSIDE
 from netarena_gym.envs.linux.sampling import DoesNotApplyError, pick
-from netarena_gym.envs.routing.task import Edit, without_stranded_routes
+from netarena_gym.envs.routing.task import RoutingEdit, without_stranded_routes
 from netarena_gym.netmodel.addresses import ANYWHERE, covers, offset, size
 from netarena_gym.netmodel.configuration import Setting
 from netarena_gym.netmodel.firewall import FirewallRule
@@ -42,7 +42,7 @@ class Site:
         hosts = (spot for spot in self.spots if not spot.is_router and spot.segment.name != OUTSIDE)
         return self.pick(spot for spot in hosts if (spot.hop.route if where is bool else where(spot)))
 
-    def edit(self, kind: str) -> Edit:
+    def edit(self, kind: str) -> RoutingEdit:
         changed = [spot for spot in self.spots if spot.added or spot.removed]
         if len(changed) > 1:
             raise ValueError(f"the kind {kind!r} changed {len(changed)} spots; a fault changes one")
@@ -168,7 +168,7 @@ class Spot:
     def is_matched_by(self, rule: FirewallRule) -> bool:
         return matches(rule, self.packet, self.hop.incoming, self.dev, self.packet.is_reply)
 
-    def as_edit(self, kind: str) -> Edit:
+    def as_edit(self, kind: str) -> RoutingEdit:
         """The change, together with the routes that the kernel would drop because of it."""
         healthy = self.site.healthy.node(self.node).settings
         faulty = (*(setting for setting in healthy if setting not in self.removed), *self.added)
@@ -176,7 +176,7 @@ class Spot:
         stranded = [setting for setting in faulty if len(surviving) < len(faulty) and setting not in surviving]
         if any(setting in self.added for setting in stranded) or self._removes_a_decoy():
             raise DoesNotApplyError
-        return Edit(kind=kind, node=self.node, added=tuple(self.added), removed=(*self.removed, *stranded))
+        return RoutingEdit(kind=kind, node=self.node, added=tuple(self.added), removed=(*self.removed, *stranded))
 
     def _removes_a_decoy(self) -> bool:
         """An interface that goes down or loses its address takes along settings that nobody could know to restore."""

@@ -5,11 +5,10 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from netarena_gym.core.task import Frozen
-from netarena_gym.envs.linux.exemptions import Stage
+from netarena_gym.envs.linux.faults import Edit, Stage
 from netarena_gym.envs.linux.intents import Directory, Intent
 from netarena_gym.envs.linux.options import MAX_NODES
-from netarena_gym.envs.linux.task import RoutedTask, structure
+from netarena_gym.envs.linux.task import LinuxTask, structure
 from netarena_gym.netmodel.configuration import Configuration, Setting
 from netarena_gym.netmodel.firewall import FirewallRule
 from netarena_gym.netmodel.flows import Flow
@@ -18,15 +17,10 @@ from netarena_gym.netmodel.simulator import NodeState, Simulator
 from netarena_gym.netmodel.topology import Name
 
 
-class Edit(Frozen):
-    """One injected fault."""
+class RoutingEdit(Edit[Setting]):
+    """A fault in one node's kernel settings."""
 
-    kind: str
-    node: Name
-    added: tuple[Setting, ...]
-    removed: tuple[Setting, ...]
-
-    def interferes_with(self, other: "Edit") -> bool:
+    def interferes_with(self, other: "RoutingEdit") -> bool:
         """Whether repairing one of the two could disturb the other, or mend it by accident."""
         return self.node == other.node and bool(
             self._touched() & other._touched()
@@ -42,14 +36,13 @@ def _chains(settings: Iterable[Setting]) -> set[str]:
     return {rule.chain for rule in settings if isinstance(rule, FirewallRule) and not rule.nft_table}
 
 
-def edited(healthy: Configuration, stages: Iterable[tuple[Edit, Stage]]) -> Configuration:
+def edited(healthy: Configuration, stages: Iterable[tuple[RoutingEdit, Stage]]) -> Configuration:
     """The settings of those nodes that differ from `healthy` when each edit is at its stage."""
     changed: dict[str, tuple[Setting, ...]] = {}
     for edit, stage in stages:
-        if stage is Stage.REPAIRED:
-            continue
-        kept = tuple(setting for setting in changed.get(edit.node, healthy[edit.node]) if setting not in edit.removed)
-        changed[edit.node] = kept + edit.added if stage is Stage.PRESENT else without_stranded_routes(kept)
+        if stage is not Stage.REPAIRED:
+            settings = edit.applied_to(changed.get(edit.node, healthy[edit.node]), stage)
+            changed[edit.node] = settings if stage is Stage.PRESENT else without_stranded_routes(settings)
     return changed
 
 
@@ -59,10 +52,10 @@ def without_stranded_routes(settings: tuple[Setting, ...]) -> tuple[Setting, ...
     return tuple(setting for setting in settings if not isinstance(setting, Route) or state.can_hold(setting))
 
 
-class RoutingTask(RoutedTask):
+class RoutingTask(LinuxTask):
     healthy: dict[Name, tuple[Setting, ...]] = Field(max_length=MAX_NODES)
     intents: tuple[Intent, ...]
-    faults: tuple[Edit, ...] = Field(min_length=1, max_length=3)
+    faults: tuple[RoutingEdit, ...] = Field(min_length=1, max_length=3)
     look_only: tuple[Name, ...]
     probe_seed: int
 

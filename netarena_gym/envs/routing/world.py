@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 
 from netarena_gym.core.world import Verdict
-from netarena_gym.envs.linux.exemptions import Exemptions, Holds, Stage
-from netarena_gym.envs.linux.world import RoutedWorld
+from netarena_gym.envs.linux.exemptions import Exemptions, Holds
+from netarena_gym.envs.linux.faults import Stage
+from netarena_gym.envs.linux.world import LinuxWorld
 from netarena_gym.envs.routing.task import RoutingTask
 from netarena_gym.netmodel.flows import Flow
 
 
-class RoutingWorld(RoutedWorld[RoutingTask]):
+class RoutingWorld(LinuxWorld[RoutingTask]):
     _exemptions: Exemptions
 
     def start(self, task: RoutingTask, flows: list[Flow]) -> Verdict:

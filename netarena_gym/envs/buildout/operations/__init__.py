@@ -1,25 +1,9 @@
 """The kinds of request, one module for each family."""
 
-from netarena_gym.core.kinds import kind_name
-from netarena_gym.envs.buildout.operations import access, connect, nat, paths, renumber
-from netarena_gym.envs.buildout.operations.base import Operation
+from netarena_gym.envs.buildout.operations import access, connect, nat, paths, renumber  # noqa: F401
+from netarena_gym.envs.buildout.operations.base import CATALOG
 
-_IN_THE_ORDER_OF_PLANNING: tuple[type[Operation], ...] = (
-    nat.OutsideAccess,
-    connect.NewSite,
-    connect.NewSubnet,
-    connect.NewHost,
-    nat.PublishService,
-    nat.MoveService,
-    access.OpenService,
-    access.RestrictService,
-    access.IsolateTenant,
-    paths.DrainLink,
-    paths.SteerTraffic,
-    renumber.RenumberSubnet,
-)
-CATALOGUE = {kind_name(operation): operation for operation in _IN_THE_ORDER_OF_PLANNING}
-"""Each is planned on the network that those before it leave."""
+__all__ = ["CATALOG", "V0_KINDS"]
 
 V0_KINDS = {
     "outside_access": 2,
@@ -36,3 +20,5 @@ V0_KINDS = {
     "renumber_subnet": 2,
 }
 """What `-v0` draws from by default, and how often. Seeds must keep their tasks, so this never changes."""
+
+CATALOG.list_first(V0_KINDS)  # The order of planning: each is planned on the network that those before it leave.

@@ -10,7 +10,7 @@ from netarena_gym.netmodel.topology import Segment
 _CHANCE_OF_AN_EXCEPTION = 0.7
 
 
-class OpenService(Operation):
+class OpenService(Operation, name="open_service"):
     """Let one subnet through the firewall to one service."""
 
     family, stage = "access", Stage.OPEN
@@ -29,7 +29,7 @@ class OpenService(Operation):
         self.request(f"Let {clients.name} reach {spelt(server, service)}.", lan, clients, server)
 
 
-class RestrictService(Operation):
+class RestrictService(Operation, name="restrict_service"):
     """Close an open service to all but some subnets."""
 
     family, stage = "access", Stage.CLOSE
@@ -54,7 +54,7 @@ class RestrictService(Operation):
         self.request(f"Close {spelt(server, service)} to all but {names}.", lan, *kept, server)
 
 
-class IsolateTenant(Operation):
+class IsolateTenant(Operation, name="isolate_tenant"):
     """Cut a subnet off from all others, in both directions, often but for one service that it needs."""
 
     family, stage = "access", Stage.CLOSE

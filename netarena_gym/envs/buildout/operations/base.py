@@ -4,9 +4,11 @@ from abc import ABC, abstractmethod
 from enum import IntEnum, auto
 from typing import Any, ClassVar
 
-from netarena_gym.core.kinds import kind_name
+from netarena_gym.core.catalog import Catalog, Kind
 from netarena_gym.envs.buildout.planner import Planner
 from netarena_gym.netmodel.topology import Port, Segment
+
+CATALOG: Catalog["Operation"] = Catalog()
 
 FILTERS = ("iptables -S", "nft -a list ruleset inet", "ip rule")
 NAT = ("iptables -t nat -S", "iptables -S")
@@ -23,10 +25,10 @@ class Stage(IntEnum):
     RENUMBER = auto()
 
 
-class Operation(ABC):
-    """The class's name, in snake case, names the kind, and its docstring sums it up."""
+class Operation(Kind, ABC):
+    """A kind of request. A subclass gives its `name=`, and its docstring sums it up."""
 
-    family: ClassVar[str]
+    catalog = CATALOG
     stage: ClassVar[Stage]
     reads_on_gateways: ClassVar[tuple[str, ...]] = ()
     """What an engineer looks at first, on the routers of the subnets that the request names."""
@@ -42,4 +44,4 @@ class Operation(ABC):
         """Say what is asked and one way to do it, and end with `request()`. The generator rehearses that way."""
 
     def request(self, text: str, *concerns: Segment | Port, **fields: Any) -> None:
-        self.planner.request(kind_name(type(self)), text, *concerns, **fields)
+        self.planner.request(self.kind_name, text, *concerns, **fields)

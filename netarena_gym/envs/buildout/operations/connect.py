@@ -19,7 +19,7 @@ _FILTERS = (FirewallRule, PolicyRule)
 _SAFE_ORDER = (*_FILTERS, Address, LinkDown, Sysctl, Route)
 
 
-class NewHost(Operation):
+class NewHost(Operation, name="new_host"):
     """Configure a host that has been plugged into a subnet."""
 
     family, stage = "connect", Stage.CONNECT
@@ -32,7 +32,7 @@ class NewHost(Operation):
         self.request(f"Bring up the new host {host.node} in {lan.name}.", lan, host, newcomers=[host.node])
 
 
-class NewSubnet(Operation):
+class NewSubnet(Operation, name="new_subnet"):
     """Bring up a subnet and its hosts on a router that is in use, with routes to it and its part of the policy."""
 
     family, stage = "connect", Stage.CONNECT
@@ -47,7 +47,7 @@ class NewSubnet(Operation):
         self.request(text, lan, *lan.hosts, newcomers=hosts)
 
 
-class NewSite(Operation):
+class NewSite(Operation, name="new_site"):
     """Bring up a router, its uplinks, its subnets and their hosts."""
 
     family, stage = "connect", Stage.CONNECT

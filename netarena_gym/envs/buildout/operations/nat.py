@@ -10,7 +10,7 @@ from netarena_gym.netmodel.topology import Port, Segment
 _OTHER_PUBLIC_PORTS = range(10000, 20000)
 
 
-class OutsideAccess(Operation):
+class OutsideAccess(Operation, name="outside_access"):
     """Let one more subnet reach the outside through NAT, while another stays without."""
 
     family, stage = "nat", Stage.OPEN
@@ -39,7 +39,7 @@ class OutsideAccess(Operation):
         self.request(f"Let {lan.name} reach the outside.", lan, outside)
 
 
-class PublishService(Operation):
+class PublishService(Operation, name="publish_service"):
     """Publish an inside server's port at the outside address of the router, and nothing else."""
 
     family, stage = "nat", Stage.OPEN
@@ -57,7 +57,7 @@ class PublishService(Operation):
         self.request(f"Publish {spelt(server, service)} to the outside, as {where}.", lan, outside, server)
 
 
-class MoveService(Operation):
+class MoveService(Operation, name="move_service"):
     """Point a published port at another server, with no moment in which neither answers."""
 
     family, stage = "nat", Stage.OPEN

@@ -19,7 +19,7 @@ _MAX_SUBNETS = 5
 _FIRST_FREE_TABLE, _AHEAD_OF_OTHER_RULES = 200, 50
 
 
-class DrainLink(Operation):
+class DrainLink(Operation, name="drain_link"):
     """Move all traffic off a link between routers, before maintenance, without a loop or a loss on the way."""
 
     family, stage = "path", Stage.REROUTE
@@ -48,7 +48,7 @@ class DrainLink(Operation):
         self.planner.change(router, add=new, remove=old[0] if old else None)
 
 
-class SteerTraffic(Operation):
+class SteerTraffic(Operation, name="steer_traffic"):
     """Take one subnet's traffic to another off a link, while a third's traffic to it stays there."""
 
     family, stage = "path", Stage.REROUTE

@@ -11,7 +11,7 @@ from netarena_gym.netmodel.settings import Address, PolicyRule, Route, StaticArp
 _ADDRESS_FIELDS = ("cidr", "prefix", "via", "source", "destination", "address", "to_address")
 
 
-class RenumberSubnet(Operation):
+class RenumberSubnet(Operation, name="renumber_subnet"):
     """Move a subnet to a new prefix, with every route and rule that names it, and with no outage."""
 
     family, stage = "address", Stage.RENUMBER

@@ -1,18 +1,20 @@
 """What a kind of request defines: how it is sampled, worded, graded and solved."""
 
+import inspect
 from abc import abstractmethod
 from collections.abc import Iterator
 from typing import Any, ClassVar, NamedTuple, Self
 
 from pydantic import Field
 
-from netarena_gym.core.task import Frozen
+from netarena_gym.core.catalog import Catalog
+from netarena_gym.core.task import TaskData
 from netarena_gym.envs.capacity.answers import Answer
 from netarena_gym.envs.capacity.fabric import Change, Fabric
 from netarena_gym.envs.capacity.sampler import Sampler
 
-OPERATIONS: dict[str, type["Operation"]] = {}
-"""Every subclass that gives `kind` a value."""
+CATALOG: Catalog["Operation"] = Catalog()
+"""Every subclass that gives `kind` a value of its own."""
 
 
 class Scene(NamedTuple):
@@ -24,12 +26,11 @@ class Scene(NamedTuple):
     now: Fabric
 
 
-class Operation(Frozen):
+class Operation(TaskData):
     """One sentence or paragraph of a request. Fields hold node names, `EK_` kinds, numbers and flags."""
 
     family: ClassVar[str]
     """Level 1 is one "change" or "question", and level 2 chains them. Every other family is level 3."""
-    summary: ClassVar[str]
     phrasings: ClassVar[tuple[str, ...]]
     """Templates for `slots()`. Published tasks refer to them by position."""
 
@@ -38,8 +39,9 @@ class Operation(Frozen):
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
-        if kind := cls.model_fields["kind"].default:
-            OPERATIONS.setdefault(kind, cls)
+        super().__pydantic_init_subclass__(**kwargs)
+        if "kind" in inspect.get_annotations(cls):
+            CATALOG.add(cls.model_fields["kind"].default, cls)
 
     @classmethod
     @abstractmethod
@@ -77,7 +79,7 @@ class Operation(Frozen):
         """Breaches of a safety rule that its wording adds."""
         yield from ()
 
-    # Solving. The code may call the helpers in `solution.py`.
+    # Solving. The code may call the helpers in `oracle.py`.
 
     def inspection(self) -> str:
         """Code that prints what an engineer would check first, beyond the nodes that the request names."""

@@ -44,9 +44,10 @@ for parent in {names_code(self.parents)}:
 
 
 class Add(NewSwitch):
+    """Add ports to a switch, or a new switch with its ports."""
+
     kind: str = "add"
     family = "change"
-    summary = "Add ports to a switch, or a new switch with its ports"
     phrasings = (
         "Add {ports} to {switch}.",
         "Install {ports} in {switch}.",
@@ -82,9 +83,10 @@ class Add(NewSwitch):
 
 
 class Remove(Operation):
+    """Remove ports, switches or a block, with all that is under them."""
+
     kind: str = "remove"
     family = "change"
-    summary = "Remove ports, switches or a block, with all that is under them"
     phrasings = (
         "Remove {nodes}.",
         "Take {nodes} out of the topology.",
@@ -125,9 +127,10 @@ class Remove(Operation):
 
 
 class Update(Operation):
+    """Set the capacity of some ports, or of every port of a switch."""
+
     kind: str = "update"
     family = "change"
-    summary = "Set the capacity of some ports, or of every port of a switch"
     phrasings = (
         "Set the capacity of {ports} to {speed}.",
         "Change {ports} to run at {speed}.",
@@ -163,9 +166,10 @@ class Update(Operation):
 
 
 class Upgrade(Operation):
+    """Raise the slow ports of every switch that is below a threshold."""
+
     kind: str = "upgrade"
     family = "sweep"
-    summary = "Raise the slow ports of every switch that is below a threshold"
     phrasings = (
         "On every switch under {scope} whose capacity is now below {threshold}, raise each port that is slower than "
         "{speed} to {speed}.",

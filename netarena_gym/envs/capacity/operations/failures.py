@@ -12,9 +12,10 @@ from netarena_gym.envs.capacity.words import names, names_code
 
 
 class RackFailure(Operation):
+    """Find the capacity that each block loses when racks fail."""
+
     kind: str = "rack_failure"
     family = "analysis"
-    summary = "Find the capacity that each block loses when racks fail"
     phrasings = (
         "Suppose that every switch under {racks} fails. How much capacity does each block lose? {form}",
         "What would it cost each block, in capacity, if a power cut took down all switches under {racks}? {form}",
@@ -52,9 +53,10 @@ submit(lost)"""
 
 
 class WorstFailure(Operation):
+    """Find the capacity that blocks keep through the worst failure of one rack."""
+
     kind: str = "worst_failure"
     family = "analysis"
-    summary = "Find the capacity that blocks keep through the worst failure of one rack"
     phrasings = (
         "Any one rack may fail, with every switch under it. For each of {blocks}, how much capacity is left in its "
         "own worst case? {form}",

@@ -15,9 +15,10 @@ _MAX_SLOTS = 32
 
 
 class Provision(Operation):
+    """Bring every block under a threshold up to a capacity, with the fewest new ports."""
+
     kind: str = "provision"
     family = "plan"
-    summary = "Bring every block under a threshold up to a capacity, with the fewest new ports"
     phrasings = (
         "Bring every block under {area} whose capacity is below {threshold} up to at least {goal}, with the fewest "
         "new ports. {limits}",
@@ -104,9 +105,10 @@ for block in under({quoted(self.area)}, "EK_AGG_BLOCK") + under({quoted(self.are
 
 
 class TopUp(Operation):
+    """Bring a block to an exact capacity with the fewest ports of given speeds."""
+
     kind: str = "top_up"
     family = "plan"
-    summary = "Bring a block to an exact capacity with the fewest ports of given speeds"
     phrasings = (
         "Add the fewest ports that bring the capacity of {block} to exactly {goal}. New ports come at {speeds}, and "
         "may go on any of its switches.",

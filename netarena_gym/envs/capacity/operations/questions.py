@@ -79,9 +79,10 @@ class Selection(Operation):
 
 
 class Count(Selection):
+    """Count the ports or switches in parts of the fabric."""
+
     kind: str = "count"
     family = "question"
-    summary = "Count the ports or switches in parts of the fabric"
     phrasings = (
         "How many {things} are under {scopes}? Submit the number.",
         "Count the {things} that lie under {scopes}, and submit the count.",
@@ -98,9 +99,10 @@ class Count(Selection):
 
 
 class List(Selection):
+    """List the ports, switches or blocks in parts of the fabric."""
+
     kind: str = "list"
     family = "question"
-    summary = "List the ports, switches or blocks in parts of the fabric"
     phrasings = (
         "List the {things} under {scopes}. Submit their names.",
         "Which {things} lie under {scopes}? Submit a list of names.",
@@ -117,9 +119,10 @@ class List(Selection):
 
 
 class Rank(Operation):
+    """Rank switches, blocks or a list of nodes by capacity."""
+
     kind: str = "rank"
     family = "question"
-    summary = "Rank switches, blocks or a list of nodes by capacity"
     phrasings = (
         "Rank {candidates} by capacity, {first} first. Submit {wanted}.",
         "Sort {candidates} from the {first} capacity to the {last}, and submit {wanted}.",

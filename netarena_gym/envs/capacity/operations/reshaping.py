@@ -15,9 +15,10 @@ _MAX_SPARE_PORTS = 400
 
 
 class Decommission(Operation):
+    """Remove a switch while its block keeps its capacity, upgrading the fewest ports."""
+
     kind: str = "decommission"
     family = "plan"
-    summary = "Remove a switch while its block keeps its capacity, upgrading the fewest ports"
     phrasings = (
         "Decommission the switch {switch}: remove it, and make up for it by raising the capacity of as few other "
         "ports of its block as possible, each to at most {ceiling}. {rule}",
@@ -81,9 +82,10 @@ for port in sorted(under(block, "EK_PORT"), key=speed):
 
 
 class Prune(Operation):
+    """Remove as many ports as possible while every switch keeps a share of its capacity."""
+
     kind: str = "prune"
     family = "plan"
-    summary = "Remove as many ports as possible while every switch keeps a share of its capacity"
     phrasings = (
         "Remove as many ports as possible from the switches under {scope}, while each switch keeps at least {share} "
         "of the capacity that it has now.",
@@ -140,9 +142,10 @@ for switch in under({quoted(self.scope)}, "EK_PACKET_SWITCH"):
 
 
 class Rebalance(NewSwitch):
+    """Even out the ports over a block's switches, perhaps with a new one, in the fewest moves."""
+
     kind: str = "rebalance"
     family = "plan"
-    summary = "Even out the ports over a block's switches, perhaps with a new one, in the fewest moves"
     phrasings = (
         "{install}Rebalance {block}: move the fewest ports between its switches so that their port counts differ by "
         "at most one. {moves}",

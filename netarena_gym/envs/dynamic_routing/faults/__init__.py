@@ -1,9 +1,9 @@
 """The fault kinds, one module for each protocol."""
 
 from netarena_gym.envs.dynamic_routing.faults import bgp, ospf  # noqa: F401
-from netarena_gym.envs.dynamic_routing.faults.base import CATALOGUE, Fault
+from netarena_gym.envs.dynamic_routing.faults.base import CATALOG, FrrFault
 
-__all__ = ["CATALOGUE", "V0_KINDS", "Fault"]
+__all__ = ["CATALOG", "V0_KINDS", "FrrFault"]
 
 V0_KINDS = (
     *("ospf_wrong_area", "ospf_hello_timer", "ospf_mtu", "ospf_network_type", "ospf_authentication"),
@@ -14,3 +14,5 @@ V0_KINDS = (
     *("bgp_missing_reflector_client", "bgp_maximum_prefix", "bgp_route_leak", "bgp_hijack"),
 )
 """What `DynamicRouting-v0` draws from by default. Seeds must keep their tasks, so this never changes."""
+
+CATALOG.list_first(V0_KINDS)

@@ -2,7 +2,7 @@
 
 from netarena_gym.envs.dynamic_routing.designs.fabric import FILTER_NAMES, FILTER_SEQUENCE, draw_asns
 from netarena_gym.envs.dynamic_routing.designs.systems import ALL_ROUTES, CUSTOMER_ROUTES
-from netarena_gym.envs.dynamic_routing.faults.base import Fault
+from netarena_gym.envs.dynamic_routing.faults.base import FrrFault
 from netarena_gym.envs.dynamic_routing.injector import Injector
 from netarena_gym.envs.dynamic_routing.statements import (
     Announcement,
@@ -19,7 +19,7 @@ from netarena_gym.envs.dynamic_routing.statements import (
 from netarena_gym.netmodel.addresses import offset, size, subnet_of
 
 
-class BgpWrongRemoteAs(Fault):
+class BgpWrongRemoteAs(FrrFault, name="bgp_wrong_remote_as"):
     """A router expects another system at the far end of a link."""
 
     family = "bgp"
@@ -31,7 +31,7 @@ class BgpWrongRemoteAs(Fault):
         injector.put(Neighbour(address=end.peer_address, remote_as=injector.choose(numbers)))
 
 
-class BgpWrongNeighbour(Fault):
+class BgpWrongNeighbour(FrrFault, name="bgp_wrong_neighbour"):
     """A neighbour is configured under an address that nobody has."""
 
     family = "bgp"
@@ -46,7 +46,7 @@ class BgpWrongNeighbour(Fault):
                 injector.put(item.model_copy(update={"address": wrong}))
 
 
-class BgpNeighbourShutdown(Fault):
+class BgpNeighbourShutdown(FrrFault, name="bgp_neighbour_shutdown"):
     """A session is shut down."""
 
     family = "bgp"
@@ -57,7 +57,7 @@ class BgpNeighbourShutdown(Fault):
         injector.compare_with(injector.owner(address))
 
 
-class BgpMissingNetwork(Fault):
+class BgpMissingNetwork(FrrFault, name="bgp_missing_network"):
     """A router does not announce one of its subnets."""
 
     family = "bgp"
@@ -66,7 +66,7 @@ class BgpMissingNetwork(Fault):
         injector.drop(injector.statement(Announcement))
 
 
-class BgpMissingPolicy(Fault):
+class BgpMissingPolicy(FrrFault, name="bgp_missing_policy"):
     """An eBGP session has no route map in one direction, so no route passes that way."""
 
     family = "bgp"
@@ -77,7 +77,7 @@ class BgpMissingPolicy(Fault):
         injector.compare_with(injector.owner(policy.address))
 
 
-class BgpPrefixListLength(Fault):
+class BgpPrefixListLength(FrrFault, name="bgp_prefix_list_length"):
     """A prefix list has the right block and the wrong lengths."""
 
     family = "bgp"
@@ -90,7 +90,7 @@ class BgpPrefixListLength(Fault):
         injector.compare_with(injector.choose(injector.wiring.ends[injector.name]).peer)
 
 
-class BgpRouteMapDeny(Fault):
+class BgpRouteMapDeny(FrrFault, name="bgp_route_map_deny"):
     """A route map denies routes that must pass."""
 
     family = "bgp"
@@ -106,7 +106,7 @@ class BgpRouteMapDeny(Fault):
         injector.put(MapEntry(name=entry.name, sequence=FILTER_SEQUENCE, action="deny", prefix_list=name))
 
 
-class BgpMissingNextHopSelf(Fault):
+class BgpMissingNextHopSelf(FrrFault, name="bgp_missing_next_hop_self"):
     """A border router passes routes inwards with a next hop that only it can reach."""
 
     family = "bgp"
@@ -117,7 +117,7 @@ class BgpMissingNextHopSelf(Fault):
         injector.compare_with(injector.owner(statement.address))
 
 
-class BgpMissingReflectorClient(Fault):
+class BgpMissingReflectorClient(FrrFault, name="bgp_missing_reflector_client"):
     """A route reflector has two neighbours that are not its clients, and so never hear each other's routes."""
 
     family = "bgp"
@@ -131,7 +131,7 @@ class BgpMissingReflectorClient(Fault):
                 injector.may_flap(injector.name, injector.owner(neighbour.address))
 
 
-class BgpMaximumPrefix(Fault):
+class BgpMaximumPrefix(FrrFault, name="bgp_maximum_prefix"):
     """A neighbour sends more prefixes than it may, so its session is held down."""
 
     family = "bgp"
@@ -144,7 +144,7 @@ class BgpMaximumPrefix(Fault):
         )  # The usual repair ends with `clear`, when the session may be back already.
 
 
-class BgpRouteLeak(Fault):
+class BgpRouteLeak(FrrFault, name="bgp_route_leak"):
     """A system gives a peer or a provider the routes that are only for its customers."""
 
     family = "bgp"
@@ -154,7 +154,7 @@ class BgpRouteLeak(Fault):
         injector.put(policy.model_copy(update={"route_map": ALL_ROUTES}))
 
 
-class BgpHijack(Fault):
+class BgpHijack(FrrFault, name="bgp_hijack"):
     """A router announces a part of a subnet of another system, and draws its traffic."""
 
     family = "bgp"

@@ -1,7 +1,7 @@
 """Faults of OSPF, which also runs inside autonomous systems."""
 
 from netarena_gym.envs.dynamic_routing.designs.areas import JUMBO, draw_key
-from netarena_gym.envs.dynamic_routing.faults.base import Fault
+from netarena_gym.envs.dynamic_routing.faults.base import FrrFault
 from netarena_gym.envs.dynamic_routing.injector import Injector
 from netarena_gym.envs.dynamic_routing.statements import (
     AreaNetwork,
@@ -16,7 +16,7 @@ from netarena_gym.envs.dynamic_routing.statements import (
 from netarena_gym.netmodel.settings import Mtu
 
 
-class OspfWrongArea(Fault):
+class OspfWrongArea(FrrFault, name="ospf_wrong_area"):
     """One end of a link is in another area."""
 
     family = "ospf"
@@ -27,7 +27,7 @@ class OspfWrongArea(Fault):
         injector.put(AreaNetwork(prefix=end.subnet, area=area))
 
 
-class OspfHelloTimer(Fault):
+class OspfHelloTimer(FrrFault, name="ospf_hello_timer"):
     """The ends of a link send hellos at different intervals."""
 
     family = "ospf"
@@ -41,7 +41,7 @@ class OspfHelloTimer(Fault):
         )
 
 
-class OspfMtu(Fault):
+class OspfMtu(FrrFault, name="ospf_mtu"):
     """The ends of a link have different MTUs, so their adjacency stays in ExStart."""
 
     family = "ospf"
@@ -55,7 +55,7 @@ class OspfMtu(Fault):
         )
 
 
-class OspfNetworkType(Fault):
+class OspfNetworkType(FrrFault, name="ospf_network_type"):
     """One end of a point-to-point link is set to broadcast: the adjacency is full, and carries no route."""
 
     family = "ospf"
@@ -66,7 +66,7 @@ class OspfNetworkType(Fault):
         injector.may_flap(end.router, end.peer)
 
 
-class OspfAuthentication(Fault):
+class OspfAuthentication(FrrFault, name="ospf_authentication"):
     """The ends of a link have different keys."""
 
     family = "ospf"
@@ -76,7 +76,7 @@ class OspfAuthentication(Fault):
         injector.put(Key(dev=end.dev, key=draw_key(injector.rng)))
 
 
-class OspfPassiveInterface(Fault):
+class OspfPassiveInterface(FrrFault, name="ospf_passive_interface"):
     """An interface towards another router is passive."""
 
     family = "ospf"
@@ -85,7 +85,7 @@ class OspfPassiveInterface(Fault):
         injector.put(Passive(dev=injector.ospf_link().dev))
 
 
-class OspfDuplicateRouterId(Fault):
+class OspfDuplicateRouterId(FrrFault, name="ospf_duplicate_router_id"):
     """A router has its neighbour's ID."""
 
     family = "ospf"
@@ -98,7 +98,7 @@ class OspfDuplicateRouterId(Fault):
                 injector.may_flap(link.router, link.peer)
 
 
-class OspfStubMismatch(Fault):
+class OspfStubMismatch(FrrFault, name="ospf_stub_mismatch"):
     """A router disagrees with its neighbours on whether their area is a stub."""
 
     family = "ospf"
@@ -112,7 +112,7 @@ class OspfStubMismatch(Fault):
             injector.put(stub)
 
 
-class OspfMissingNetwork(Fault):
+class OspfMissingNetwork(FrrFault, name="ospf_missing_network"):
     """No `network` statement covers a subnet, a link or a loopback."""
 
     family = "ospf"
@@ -121,7 +121,7 @@ class OspfMissingNetwork(Fault):
         injector.drop(injector.statement(AreaNetwork))
 
 
-class OspfMissingRedistribution(Fault):
+class OspfMissingRedistribution(FrrFault, name="ospf_missing_redistribution"):
     """A router does not redistribute the subnets that lie outside OSPF."""
 
     family = "ospf"

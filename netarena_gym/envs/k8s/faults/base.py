@@ -4,8 +4,9 @@ import random
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
+from netarena_gym.core.catalog import Catalog, Kind
 from netarena_gym.envs.k8s.apps.parts import in_namespace, labelled, pods
 from netarena_gym.envs.k8s.model.application import Application, Workload
 from netarena_gym.envs.k8s.model.policy import DIRECTIONS, Direction, Peer, Policy, PolicyPort, Rule
@@ -14,20 +15,16 @@ from netarena_gym.envs.k8s.task import Fault
 
 T = TypeVar("T")
 
-KINDS: dict[str, "FaultKind"] = {}
+CATALOG: Catalog["FaultKind"] = Catalog()
 
 
-class FaultKind(ABC):
+class FaultKind(Kind, ABC):
     """A subclass registers itself, and its docstring is its summary.
 
     A kind only proposes changes. Whether one breaks anything, how to find it and how to undo it are worked out for it.
     """
 
-    family: ClassVar[str]
-
-    def __init_subclass__(cls, name: str, family: str) -> None:
-        cls.family = family
-        KINDS[name] = cls()
+    catalog = CATALOG
 
     @abstractmethod
     def propose(self, scene: "Scene") -> Iterator[Fault]:

@@ -23,8 +23,10 @@ def _listing(peer: Peer, values: tuple[str, ...]) -> Peer:
     return pods(Selector(match_expressions=(listed,)), peer.namespace_selector)
 
 
-class IngressPeerRemoved(FaultKind, name="ingress_peer_removed", family="paper"):
+class IngressPeerRemoved(FaultKind, name="ingress_peer_removed"):
     """An ingress rule has lost one of its callers."""
+
+    family = "paper"
 
     def propose(self, scene: Scene) -> Iterator[Fault]:
         for site, index, peer in scene.peers("ingress"):
@@ -36,8 +38,10 @@ class IngressPeerRemoved(FaultKind, name="ingress_peer_removed", family="paper")
                 yield site.fault(site.with_peer(index))
 
 
-class IngressPeerAdded(FaultKind, name="ingress_peer_added", family="paper"):
+class IngressPeerAdded(FaultKind, name="ingress_peer_added"):
     """An ingress rule admits a caller that it should not."""
+
+    family = "paper"
 
     def propose(self, scene: Scene) -> Iterator[Fault]:
         for site in scene.sites("ingress"):
@@ -55,8 +59,10 @@ class IngressPeerAdded(FaultKind, name="ingress_peer_added", family="paper"):
         return site.with_peer(index, *scene.shuffled([peer, scene.peer_for(stranger, site.policy)]))
 
 
-class WrongPort(FaultKind, name="wrong_port", family="paper"):
+class WrongPort(FaultKind, name="wrong_port"):
     """A rule has the wrong port number."""
+
+    family = "paper"
 
     def propose(self, scene: Scene) -> Iterator[Fault]:
         for site, index, entry in scene.ports():
@@ -64,8 +70,10 @@ class WrongPort(FaultKind, name="wrong_port", family="paper"):
                 yield site.fault(site.with_port(index, entry.but(port=scene.near(entry.port))))
 
 
-class WrongProtocol(FaultKind, name="wrong_protocol", family="paper"):
+class WrongProtocol(FaultKind, name="wrong_protocol"):
     """A rule has UDP for TCP, or TCP for UDP."""
+
+    family = "paper"
 
     def propose(self, scene: Scene) -> Iterator[Fault]:
         for site, index, entry in scene.ports():
@@ -74,8 +82,10 @@ class WrongProtocol(FaultKind, name="wrong_protocol", family="paper"):
                 yield site.fault(site.with_port(index, swapped))
 
 
-class WrongEgress(FaultKind, name="wrong_egress", family="paper"):
+class WrongEgress(FaultKind, name="wrong_egress"):
     """An egress rule leads to the wrong workload, or to only one where it should allow many."""
+
+    family = "paper"
 
     def propose(self, scene: Scene) -> Iterator[Fault]:
         for site in scene.sites("egress"):

@@ -8,8 +8,10 @@ from netarena_gym.envs.k8s.model.policy import DIRECTIONS, EVERYTHING, Peer, Pol
 from netarena_gym.envs.k8s.task import Fault
 
 
-class MissingPolicyTypes(FaultKind, name="missing_policy_types", family="policies"):
+class MissingPolicyTypes(FaultKind, name="missing_policy_types"):
     """`policyTypes` was left to its default, or lacks `Egress`."""
+
+    family = "policies"
 
     def propose(self, scene: Scene) -> Iterator[Fault]:
         for policy in scene.policies():
@@ -18,8 +20,10 @@ class MissingPolicyTypes(FaultKind, name="missing_policy_types", family="policie
                     yield Fault(right=policy, wrong=policy.but(policy_types=types))
 
 
-class StrayAllowAll(FaultKind, name="stray_allow_all", family="policies"):
+class StrayAllowAll(FaultKind, name="stray_allow_all"):
     """A forgotten policy opens a workload to everyone, or everything to it."""
+
+    family = "policies"
 
     def propose(self, scene: Scene) -> Iterator[Fault]:
         taken = {policy.key for policy in scene.app.policies}
@@ -44,15 +48,19 @@ class StrayAllowAll(FaultKind, name="stray_allow_all", family="policies"):
                 yield Fault(right=None, wrong=stray)
 
 
-class AllowPolicyDeleted(FaultKind, name="allow_policy_deleted", family="policies"):
+class AllowPolicyDeleted(FaultKind, name="allow_policy_deleted"):
     """A policy that allowed some traffic has been deleted."""
+
+    family = "policies"
 
     def propose(self, scene: Scene) -> Iterator[Fault]:
         return (Fault(right=policy, wrong=None) for policy in scene.policies() if policy.ingress or policy.egress)
 
 
-class DefaultDenyDeleted(FaultKind, name="default_deny_deleted", family="policies"):
+class DefaultDenyDeleted(FaultKind, name="default_deny_deleted"):
     """The namespace's default-deny policy has been deleted."""
+
+    family = "policies"
 
     def propose(self, scene: Scene) -> Iterator[Fault]:
         for policy in scene.policies():

@@ -10,8 +10,10 @@ from netarena_gym.envs.k8s.task import Fault
 _PORT_NAMES = ("http", "https", "web", "grpc", "api", "tcp")
 
 
-class EgressForgetsDns(FaultKind, name="egress_forgets_dns", family="ports"):
+class EgressForgetsDns(FaultKind, name="egress_forgets_dns"):
     """An egress policy leaves out DNS, or allows it over TCP alone."""
+
+    family = "ports"
 
     def propose(self, scene: Scene) -> Iterator[Fault]:
         for site, index, entry in scene.ports("egress"):
@@ -21,8 +23,10 @@ class EgressForgetsDns(FaultKind, name="egress_forgets_dns", family="ports"):
                 yield site.fault(forgotten)
 
 
-class ServicePortInPolicy(FaultKind, name="service_port_in_policy", family="ports"):
+class ServicePortInPolicy(FaultKind, name="service_port_in_policy"):
     """A rule has the Service's port where the container's is meant."""
+
+    family = "ports"
 
     def propose(self, scene: Scene) -> Iterator[Fault]:
         for site, index, entry in scene.ports():
@@ -36,8 +40,10 @@ class ServicePortInPolicy(FaultKind, name="service_port_in_policy", family="port
                         yield site.fault(site.with_port(index, entry.but(port=port.port)))
 
 
-class WrongNamedPort(FaultKind, name="wrong_named_port", family="ports"):
+class WrongNamedPort(FaultKind, name="wrong_named_port"):
     """A rule names a port that the Pod does not have, or another of its ports."""
+
+    family = "ports"
 
     def propose(self, scene: Scene) -> Iterator[Fault]:
         for site, index, entry in scene.ports():
@@ -47,8 +53,10 @@ class WrongNamedPort(FaultKind, name="wrong_named_port", family="ports"):
                 yield site.fault(site.with_port(index, entry.but(port=scene.rng.choice(names))))
 
 
-class WrongEndPort(FaultKind, name="wrong_end_port", family="ports"):
+class WrongEndPort(FaultKind, name="wrong_end_port"):
     """A range of ports ends too early or too late, or has lost its `endPort`."""
+
+    family = "ports"
 
     def propose(self, scene: Scene) -> Iterator[Fault]:
         for site, index, entry in scene.ports():

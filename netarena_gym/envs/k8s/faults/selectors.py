@@ -24,8 +24,10 @@ def _each_pod_selector(scene: Scene, spoil: Callable[[Selector], Selector | None
             yield Fault(right=target, wrong=target.but(pod_selector=spoiled))
 
 
-class AndTurnedOr(FaultKind, name="and_turned_or", family="selectors"):
+class AndTurnedOr(FaultKind, name="and_turned_or"):
     """An extra dash splits one peer, a namespace and its Pods, into two."""
+
+    family = "selectors"
 
     def propose(self, scene: Scene) -> Iterator[Fault]:
         for site, index, peer in scene.peers():
@@ -34,8 +36,10 @@ class AndTurnedOr(FaultKind, name="and_turned_or", family="selectors"):
                 yield site.fault(site.with_peer(index, *halves), excised=site.with_peer(index))
 
 
-class SelectorMatchesNothing(FaultKind, name="selector_matches_nothing", family="selectors"):
+class SelectorMatchesNothing(FaultKind, name="selector_matches_nothing"):
     """A mistyped label leaves a Pod selector matching nothing."""
+
+    family = "selectors"
 
     def propose(self, scene: Scene) -> Iterator[Fault]:
         def mistype(selector: Selector) -> Selector | None:
@@ -48,8 +52,10 @@ class SelectorMatchesNothing(FaultKind, name="selector_matches_nothing", family=
         return _each_pod_selector(scene, mistype)
 
 
-class InForNotIn(FaultKind, name="in_for_not_in", family="selectors"):
+class InForNotIn(FaultKind, name="in_for_not_in"):
     """An expression has `In` for `NotIn`, or the other way round."""
+
+    family = "selectors"
 
     def propose(self, scene: Scene) -> Iterator[Fault]:
         def invert(selector: Selector) -> Selector | None:
@@ -62,8 +68,10 @@ class InForNotIn(FaultKind, name="in_for_not_in", family="selectors"):
         return _each_pod_selector(scene, invert)
 
 
-class WrongNamespaceSelector(FaultKind, name="wrong_namespace_selector", family="selectors"):
+class WrongNamespaceSelector(FaultKind, name="wrong_namespace_selector"):
     """A peer looks in the wrong namespace, by a label that no namespace has, or only in its own."""
+
+    family = "selectors"
 
     def propose(self, scene: Scene) -> Iterator[Fault]:
         for site, index, peer in scene.peers():
@@ -80,8 +88,10 @@ class WrongNamespaceSelector(FaultKind, name="wrong_namespace_selector", family=
                 yield site.fault(site.with_peer(index, spoiled), excised=site.with_peer(index))
 
 
-class WrongIpBlockExcept(FaultKind, name="wrong_ip_block_except", family="selectors"):
+class WrongIpBlockExcept(FaultKind, name="wrong_ip_block_except"):
     """An `ipBlock` has lost a range from its `except` list, or has gained one."""
+
+    family = "selectors"
 
     def propose(self, scene: Scene) -> Iterator[Fault]:
         for site, index, peer in scene.peers():

@@ -12,8 +12,10 @@ def _services(scene: Scene) -> list[Service]:
     return [] if scene.focus else scene.shuffled(each for each in scene.app.services if each.selector)
 
 
-class WrongServiceSelector(FaultKind, name="wrong_service_selector", family="services"):
+class WrongServiceSelector(FaultKind, name="wrong_service_selector"):
     """A Service selects no Pods, another workload's, or too many."""
+
+    family = "services"
 
     def propose(self, scene: Scene) -> Iterator[Fault]:
         for service in _services(scene):
@@ -26,8 +28,10 @@ class WrongServiceSelector(FaultKind, name="wrong_service_selector", family="ser
             yield Fault(right=service, wrong=service.but(selector=scene.rng.choice(wrong)))
 
 
-class WrongTargetPort(FaultKind, name="wrong_target_port", family="services"):
+class WrongTargetPort(FaultKind, name="wrong_target_port"):
     """A Service's `targetPort` is not the port that its Pods listen on."""
+
+    family = "services"
 
     def propose(self, scene: Scene) -> Iterator[Fault]:
         for service in _services(scene):

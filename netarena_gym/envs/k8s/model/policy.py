@@ -5,9 +5,10 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, AliasChoices, BaseModel, ConfigDict, Field, PlainValidator, model_validator
+from pydantic import AfterValidator, AliasChoices, ConfigDict, Field, PlainValidator, model_validator
 from pydantic.alias_generators import to_camel
 
+from netarena_gym.core.task import TaskData
 from netarena_gym.envs.k8s.model.ports import LAST_PORT, Protocol
 
 Direction = Literal["ingress", "egress"]
@@ -53,12 +54,10 @@ PortOrName = Annotated[int | str, PlainValidator(_number_or_name)]
 Cidr = Annotated[str, AfterValidator(_cidr)]
 
 
-class Part(BaseModel):
+class Part(TaskData):
     """Immutable data, spelled as in a manifest."""
 
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True
-    )
+    model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -86,7 +85,7 @@ class Expression(Part):
 
 
 class Selector(Part):
-    match_labels: Labels = {}
+    match_labels: Labels = {}  # noqa: RUF012
     match_expressions: tuple[Expression, ...] = ()
 
     def __hash__(self) -> int:

@@ -1,9 +1,9 @@
 """The fault kinds, one module for each family."""
 
 from netarena_gym.envs.routing.faults import address, firewall, forwarding, interface, nat, path, route, traffic  # noqa: F401
-from netarena_gym.envs.routing.faults.base import CATALOGUE, TRAFFIC, Fault
+from netarena_gym.envs.routing.faults.base import CATALOG, TRAFFIC, Fault
 
-__all__ = ["CATALOGUE", "TRAFFIC", "V0_KINDS", "Fault"]
+__all__ = ["CATALOG", "TRAFFIC", "V0_KINDS", "Fault"]
 
 V0_KINDS = {
     "forwarding_sysctl": 1,
@@ -57,3 +57,5 @@ V0_KINDS = {
 
 A kind weighs 1 if a blanket reset can mend it with luck, and 2 if its repair needs a value found by looking.
 """
+
+CATALOG.list_first(V0_KINDS)

@@ -20,7 +20,7 @@ def _set_mask(spot: Spot, length: int) -> None:
     spot.change(spot.address, cidr=f"{spot.address.cidr.partition('/')[0]}/{length}")
 
 
-class AddressMissing(Fault):
+class AddressMissing(Fault, name="address_missing"):
     """A router has no address in one of its subnets."""
 
     family = "address"
@@ -30,7 +30,7 @@ class AddressMissing(Fault):
         router.remove(router.address)
 
 
-class AddressWrongSubnet(Fault):
+class AddressWrongSubnet(Fault, name="address_wrong_subnet"):
     """A router's address belongs to another subnet."""
 
     family = "address"
@@ -39,7 +39,7 @@ class AddressWrongSubnet(Fault):
         _move_to_a_spare_subnet(site, _gateway(site))
 
 
-class AddressWrongMask(Fault):
+class AddressWrongMask(Fault, name="address_wrong_mask"):
     """A router's mask leaves some of its hosts out."""
 
     family = "address"
@@ -53,7 +53,7 @@ class AddressWrongMask(Fault):
         _set_mask(router, length)
 
 
-class AddressDuplicate(Fault):
+class AddressDuplicate(Fault, name="address_duplicate"):
     """A router's interface has the address of another of its interfaces."""
 
     family = "address"
@@ -64,7 +64,7 @@ class AddressDuplicate(Fault):
         router.change(router.address, cidr=other.cidr(other.port(router.node)))
 
 
-class HostAddressMissing(Fault):
+class HostAddressMissing(Fault, name="host_address_missing"):
     """A host has no address, and so no default route."""
 
     family = "address"
@@ -74,7 +74,7 @@ class HostAddressMissing(Fault):
         host.remove(host.address)
 
 
-class HostAddressWrongSubnet(Fault):
+class HostAddressWrongSubnet(Fault, name="host_address_wrong_subnet"):
     """A host's address belongs to another subnet."""
 
     family = "address"
@@ -83,7 +83,7 @@ class HostAddressWrongSubnet(Fault):
         _move_to_a_spare_subnet(site, site.host())
 
 
-class HostAddressWrongMask(Fault):
+class HostAddressWrongMask(Fault, name="host_address_wrong_mask"):
     """A host's mask is so wide that it takes other subnets for its own."""
 
     family = "address"
@@ -94,7 +94,7 @@ class HostAddressWrongMask(Fault):
         _set_mask(host, site.pick(length for length in (8, 16, 20, 22, 23) if length <= reach))
 
 
-class HostAddressDuplicate(Fault):
+class HostAddressDuplicate(Fault, name="host_address_duplicate"):
     """A host has taken its neighbour's address."""
 
     family = "address"

@@ -14,7 +14,7 @@ def _admitting_rule(site: Site) -> tuple[Spot, FirewallRule]:
     return site.pick((spot, rule) for spot, rule in rules if rule and rule.port)
 
 
-class RuleOrder(Fault):
+class RuleOrder(Fault, name="rule_order"):
     """The rule that admits a service stands below the rule that refuses all else."""
 
     family = "firewall"
@@ -26,7 +26,7 @@ class RuleOrder(Fault):
         firewall.change(rule, position=last.position + POSITION_STEP // 2)
 
 
-class RuleWrongPort(Fault):
+class RuleWrongPort(Fault, name="rule_wrong_port"):
     """The rule that admits a service has a typing error in its port."""
 
     family = "firewall"
@@ -37,7 +37,7 @@ class RuleWrongPort(Fault):
         firewall.change(rule, port=site.pick([rule.port + 1, rule.port - 1, rule.port + 10]))
 
 
-class PortBlocked(Fault):
+class PortBlocked(Fault, name="port_blocked"):
     """One service's port is blocked, on a router or on its host."""
 
     family = "firewall"
@@ -50,7 +50,7 @@ class PortBlocked(Fault):
         )
 
 
-class NftHiddenDrop(Fault):
+class NftHiddenDrop(Fault, name="nft_hidden_drop"):
     """A native nftables rule drops traffic, and `iptables -L` does not show it."""
 
     family = "firewall"
@@ -60,7 +60,7 @@ class NftHiddenDrop(Fault):
         router.add_firewall_rule(nft=True, target="DROP", **some_addresses(site, router))
 
 
-class EstablishedMissing(Fault):
+class EstablishedMissing(Fault, name="established_missing"):
     """A stateful firewall has lost the rule that lets replies back in."""
 
     family = "firewall"
@@ -71,7 +71,7 @@ class EstablishedMissing(Fault):
         firewall.remove(firewall.setting(FirewallRule, lambda rule: rule.established and not rule.nft_table))
 
 
-class FirewallTooWide(Fault):
+class FirewallTooWide(Fault, name="firewall_too_wide"):
     """A rule admits more ports, or more sources, than it should."""
 
     family = "firewall"
@@ -84,7 +84,7 @@ class FirewallTooWide(Fault):
         firewall.change(rule, source=source, port=port)
 
 
-class StrayAccept(Fault):
+class StrayAccept(Fault, name="stray_accept"):
     """An ACCEPT rule left over from debugging lets blocked traffic in."""
 
     family = "firewall"
@@ -95,7 +95,7 @@ class StrayAccept(Fault):
         firewall.add_firewall_rule(target="ACCEPT", **some_addresses(site, firewall))
 
 
-class DefaultDenyMissing(Fault):
+class DefaultDenyMissing(Fault, name="default_deny_missing"):
     """The firewall no longer refuses what no rule admits."""
 
     family = "firewall"

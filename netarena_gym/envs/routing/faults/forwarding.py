@@ -5,7 +5,7 @@ from netarena_gym.envs.routing.site import Site
 from netarena_gym.netmodel.firewall import ChainPolicy
 
 
-class ForwardingSysctl(Fault):
+class ForwardingSysctl(Fault, name="forwarding_sysctl"):
     """IP forwarding is turned off."""
 
     family = "forwarding"
@@ -14,7 +14,7 @@ class ForwardingSysctl(Fault):
         site.router().switch("ip_forward", on=False)
 
 
-class ForwardingInterface(Fault):
+class ForwardingInterface(Fault, name="forwarding_interface"):
     """Forwarding is turned off for one interface."""
 
     family = "forwarding"
@@ -24,7 +24,7 @@ class ForwardingInterface(Fault):
         router.switch(f"conf.{router.incoming}.forwarding", on=False)
 
 
-class ForwardingPolicy(Fault):
+class ForwardingPolicy(Fault, name="forwarding_policy"):
     """The FORWARD chain's policy is DROP, though its rules count on ACCEPT."""
 
     family = "forwarding"
@@ -33,7 +33,7 @@ class ForwardingPolicy(Fault):
         site.router(lambda router: not router.deciding_rule()).add(ChainPolicy(chain="FORWARD", target="DROP"))
 
 
-class ForwardingRule(Fault):
+class ForwardingRule(Fault, name="forwarding_rule"):
     """An `ip rule` refuses all that arrives on one interface."""
 
     family = "forwarding"
@@ -43,7 +43,7 @@ class ForwardingRule(Fault):
         router.add_policy_rule(incoming=router.incoming, action=site.pick(["prohibit", "blackhole", "unreachable"]))
 
 
-class ForwardingSubnet(Fault):
+class ForwardingSubnet(Fault, name="forwarding_subnet"):
     """Nothing from one subnet is forwarded."""
 
     family = "forwarding"

@@ -7,7 +7,7 @@ from netarena_gym.netmodel.settings import LinkDown, Mtu
 _SMALL_MTUS = (576, 1000, 1200, 1280, 1400)
 
 
-class InterfaceDown(Fault):
+class InterfaceDown(Fault, name="interface_down"):
     """A router's interface to a subnet is down."""
 
     family = "interface"
@@ -17,7 +17,7 @@ class InterfaceDown(Fault):
         router.add(LinkDown(dev=router.dev))
 
 
-class UplinkDown(Fault):
+class UplinkDown(Fault, name="uplink_down"):
     """An interface between routers is down, and has taken its routes with it."""
 
     family = "interface"
@@ -27,7 +27,7 @@ class UplinkDown(Fault):
         router.add(LinkDown(dev=router.dev))
 
 
-class HostInterfaceDown(Fault):
+class HostInterfaceDown(Fault, name="host_interface_down"):
     """A host's interface is down, and has taken the default route with it."""
 
     family = "interface"
@@ -37,7 +37,7 @@ class HostInterfaceDown(Fault):
         host.add(LinkDown(dev=host.dev))
 
 
-class MtuTooSmall(Fault):
+class MtuTooSmall(Fault, name="mtu_too_small"):
     """A router's interface passes small packets only."""
 
     family = "interface"
@@ -47,7 +47,7 @@ class MtuTooSmall(Fault):
         router.add(Mtu(dev=router.dev, size=site.pick(_SMALL_MTUS)))
 
 
-class HostMtuTooSmall(Fault):
+class HostMtuTooSmall(Fault, name="host_mtu_too_small"):
     """A host's interface passes small packets only."""
 
     family = "interface"

@@ -5,7 +5,7 @@ from netarena_gym.envs.routing.site import Site
 from netarena_gym.netmodel.firewall import FirewallRule
 
 
-class MasqueradeMissing(Fault):
+class MasqueradeMissing(Fault, name="masquerade_missing"):
     """Packets leave for the outside with private addresses, so no reply finds its way back."""
 
     family = "nat"
@@ -16,7 +16,7 @@ class MasqueradeMissing(Fault):
         edge.remove(edge.setting(FirewallRule, lambda rule: rule.target == "MASQUERADE"))
 
 
-class DnatWrong(Fault):
+class DnatWrong(Fault, name="dnat_wrong"):
     """A published port leads to the wrong host or the wrong port."""
 
     family = "nat"

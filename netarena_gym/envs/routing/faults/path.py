@@ -7,7 +7,7 @@ from netarena_gym.netmodel.addresses import ANYWHERE
 from netarena_gym.netmodel.settings import MAIN_TABLE, Route, StaticArp
 
 
-class DefaultRouteLost(Fault):
+class DefaultRouteLost(Fault, name="default_route_lost"):
     """A link bounced, and the default route did not come back."""
 
     family = "path"
@@ -17,7 +17,7 @@ class DefaultRouteLost(Fault):
         spot.remove(spot.route)
 
 
-class ReturnRouteMissing(Fault):
+class ReturnRouteMissing(Fault, name="return_route_missing"):
     """Requests arrive, and a router has no route for the replies."""
 
     family = "path"
@@ -34,7 +34,7 @@ class ReturnRouteMissing(Fault):
         router.remove(router.route)
 
 
-class RpFilterAsymmetric(Fault):
+class RpFilterAsymmetric(Fault, name="rp_filter_asymmetric"):
     """Strict reverse-path filtering is on where traffic returns by another way."""
 
     family = "path"
@@ -48,7 +48,7 @@ class RpFilterAsymmetric(Fault):
         router.switch(f"conf.{site.pick(['all', router.incoming])}.rp_filter", on=True)
 
 
-class PolicyTableShadow(Fault):
+class PolicyTableShadow(Fault, name="policy_table_shadow"):
     """The main table is right, and a policy table that is asked first is wrong."""
 
     family = "path"
@@ -60,7 +60,7 @@ class PolicyTableShadow(Fault):
         router.add(Route(prefix=router.target_subnet, via=router.unused_address(), dev=router.dev, table=table))
 
 
-class StaleArp(Fault):
+class StaleArp(Fault, name="stale_arp"):
     """A static ARP entry still has the MAC address of a card that was replaced."""
 
     family = "path"

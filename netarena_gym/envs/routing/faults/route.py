@@ -6,7 +6,7 @@ from netarena_gym.netmodel.addresses import ANYWHERE
 from netarena_gym.netmodel.settings import Route
 
 
-class RouteWrongInterface(Fault):
+class RouteWrongInterface(Fault, name="route_wrong_interface"):
     """A subnet is routed out of an interface that it is not on."""
 
     family = "route"
@@ -16,7 +16,7 @@ class RouteWrongInterface(Fault):
         router.reroute(dev=site.pick(router.other_segments).port(router.node).dev)
 
 
-class RouteWrongGateway(Fault):
+class RouteWrongGateway(Fault, name="route_wrong_gateway"):
     """A route's gateway is an address that nobody has."""
 
     family = "route"
@@ -26,7 +26,7 @@ class RouteWrongGateway(Fault):
         router.reroute(via=router.unused_address(), dev=router.dev)
 
 
-class RouteBetterMetric(Fault):
+class RouteBetterMetric(Fault, name="route_better_metric"):
     """The right route is there, and a wrong one with a better metric beats it."""
 
     family = "route"
@@ -39,7 +39,7 @@ class RouteBetterMetric(Fault):
         router.add(Route(prefix=router.route.prefix, via=peer.address, dev=way.port(router.node).dev, metric=metric))
 
 
-class RouteLoop(Fault):
+class RouteLoop(Fault, name="route_loop"):
     """A router sends packets back to the router that they came from."""
 
     family = "route"
@@ -50,7 +50,7 @@ class RouteLoop(Fault):
         router.reroute(via=previous.address, dev=router.incoming)
 
 
-class RouteBlackhole(Fault):
+class RouteBlackhole(Fault, name="route_blackhole"):
     """A subnet in use is routed to nowhere."""
 
     family = "route"
@@ -59,7 +59,7 @@ class RouteBlackhole(Fault):
         site.router().reroute(kind=site.pick(["blackhole", "blackhole", "unreachable", "prohibit"]))
 
 
-class HostWrongGateway(Fault):
+class HostWrongGateway(Fault, name="host_wrong_gateway"):
     """A host's default route points at something that is not its router."""
 
     family = "route"

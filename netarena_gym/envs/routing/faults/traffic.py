@@ -19,7 +19,7 @@ def some_addresses(site: Site, spot: Spot) -> dict[str, Any]:
     )
 
 
-class TrafficDropped(Fault):
+class TrafficDropped(Fault, name="traffic_dropped"):
     """A DROP rule on a router."""
 
     family = "traffic"
@@ -29,7 +29,7 @@ class TrafficDropped(Fault):
         router.add_firewall_rule(target="DROP", **some_addresses(site, router))
 
 
-class TrafficRejected(Fault):
+class TrafficRejected(Fault, name="traffic_rejected"):
     """A REJECT rule on a router."""
 
     family = "traffic"
@@ -39,7 +39,7 @@ class TrafficRejected(Fault):
         router.add_firewall_rule(target="REJECT", **some_addresses(site, router))
 
 
-class IcmpDropped(Fault):
+class IcmpDropped(Fault, name="icmp_dropped"):
     """A router drops ICMP, and passes all else."""
 
     family = "traffic"
@@ -49,7 +49,7 @@ class IcmpDropped(Fault):
         router.add_firewall_rule(protocol="icmp", target="DROP", **site.pick([{}, some_addresses(site, router)]))
 
 
-class QdiscStarved(Fault):
+class QdiscStarved(Fault, name="qdisc_starved"):
     """A queueing discipline has no room for a single packet."""
 
     family = "traffic"
@@ -60,7 +60,7 @@ class QdiscStarved(Fault):
         router.add(site.pick([bucket, Qdisc(dev=router.dev, limit=0)]))
 
 
-class HostInputDropped(Fault):
+class HostInputDropped(Fault, name="host_input_dropped"):
     """A host's firewall refuses a subnet."""
 
     family = "traffic"
@@ -70,7 +70,7 @@ class HostInputDropped(Fault):
         host.add_firewall_rule(source=host.source_subnet, target=site.pick(["DROP", "REJECT"]))
 
 
-class HostOutputDropped(Fault):
+class HostOutputDropped(Fault, name="host_output_dropped"):
     """A host's firewall lets nothing out to a subnet."""
 
     family = "traffic"
@@ -80,7 +80,7 @@ class HostOutputDropped(Fault):
         host.add_firewall_rule(destination=host.target_subnet, target="DROP")
 
 
-class EchoIgnored(Fault):
+class EchoIgnored(Fault, name="echo_ignored"):
     """A host's kernel does not answer pings."""
 
     family = "traffic"
