@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from netarena_gym.core import plugins
 from netarena_gym.core.actions import read_action
 from netarena_gym.core.catalog import Catalog, KindSummary
+from netarena_gym.core.checks import Check, Verdict
 from netarena_gym.core.diagram import Diagram
 from netarena_gym.core.errors import EmulatorError, NoTaskFitsError, NothingToDoError, UnreadableActionError
 from netarena_gym.core.limits import ACTION_BYTES, OBSERVATION_CHARACTERS
@@ -20,7 +21,7 @@ from netarena_gym.core.reward import RewardWeights, Tally, reward_terms
 from netarena_gym.core.spaces import UnicodeText
 from netarena_gym.core.step import Effect, run_commands
 from netarena_gym.core.text import at_most, clip, printable
-from netarena_gym.core.world import Command, TaskT, Verdict, World
+from netarena_gym.core.world import Command, TaskT, World
 
 OptionsT = TypeVar("OptionsT", bound=Options)
 
@@ -127,9 +128,9 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
     def _overview(self, verdict: Verdict) -> str:
         """The `ansi` rendering."""
 
-    def _describe(self, checks: frozenset[str]) -> list[str]:
+    def _describe(self, checks: frozenset[Check]) -> list[str]:
         """Checks as lines for people and models. Override it to group them."""
-        return sorted(checks)
+        return sorted(check.text for check in checks)
 
     # For evaluators.
 

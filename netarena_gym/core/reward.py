@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import Field
 
+from netarena_gym.core.checks import Check, Verdict
 from netarena_gym.core.task import Frozen
-from netarena_gym.core.world import Verdict
 
 Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
@@ -32,8 +32,8 @@ class RewardWeights(Frozen):
 class Tally:
     """All that the reward depends on."""
 
-    failing_at_start: frozenset[str]
-    failing: frozenset[str]
+    failing_at_start: frozenset[Check]
+    failing: frozenset[Check]
     commands: int = 0
     unsafe_steps: int = 0
     unreadable_actions: int = 0

@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from netarena_gym.core.checks import Check, Verdict
 from netarena_gym.core.limits import ACTION_COMMANDS, ACTION_SECONDS
 from netarena_gym.core.text import at_most, clip, printable
-from netarena_gym.core.world import Budget, Command, Verdict, World
+from netarena_gym.core.world import Budget, Command, World
 
 _MAX_LINES = 8
 _LINE_CHARACTERS = 400
@@ -28,7 +29,7 @@ class Effect:
 
 
 def run_commands(
-    world: World[Any], commands: Sequence[Command], verdict: Verdict, describe: Callable[[frozenset[str]], list[str]]
+    world: World[Any], commands: Sequence[Command], verdict: Verdict, describe: Callable[[frozenset[Check]], list[str]]
 ) -> tuple[list[Effect], Verdict]:
     """Run `commands` within one action's budget. Returns their effects and the last verdict."""
 
@@ -46,9 +47,9 @@ def run_commands(
             continue
         outcome = world.execute(command, budget)
         before = verdict
-        harmed: frozenset[str] = frozenset()
+        harmed: frozenset[Check] = frozenset()
         for later in outcome.verdicts:
-            harmed |= later.harm_since(verdict)
+            harmed = later.harm_since(verdict) | harmed  # Of equal checks, the later has the newer details.
             verdict = later
         mended = before.failing - verdict.failing if outcome.verdicts else frozenset()
         broke = [f"broke: {line}" for line in describe(harmed)] if harmed else []

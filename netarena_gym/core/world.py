@@ -4,24 +4,10 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from netarena_gym.core.checks import Verdict
 from netarena_gym.core.task import Task
 
 TaskT = TypeVar("TaskT", bound=Task)
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """The state of a world at one moment. A check is a name; those not in `failing` hold."""
-
-    failing: frozenset[str]
-    exempt: frozenset[str] = frozenset()
-    """Checks lost since the previous verdict that an honest repair may lose too."""
-    submitted: bool = False
-    """The agent has ended the episode, right or wrong."""
-
-    def harm_since(self, before: "Verdict") -> frozenset[str]:
-        """The checks that held, now fail, and have no excuse."""
-        return self.failing - before.failing - self.exempt
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,15 @@
 """A live network in a confined worker: load it, run an untrusted command on a node, learn which flows fail."""
 
+import functools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
+from netarena_gym.core.checks import Check
 from netarena_gym.core.world import Budget
 from netarena_gym.netmodel.configuration import Configuration, Setting
 from netarena_gym.netmodel.firewall import iptables_script, nft_script, rules_in_order
-from netarena_gym.netmodel.flows import Flow
+from netarena_gym.netmodel.flows import Flow, FlowCheck
 from netarena_gym.netmodel.settings import PolicyRule
 from netarena_gym.netmodel.topology import Segment
 from netarena_gym.sandbox.host import find_programs, require_linux
@@ -39,8 +41,10 @@ class Run(NamedTuple):
     output: str
     seconds: float
     commands: int
-    states: list[frozenset[str]]
-    """The failing flows after each change that the command made."""
+    failed: bool
+    """Its exit status was not 0, or it was refused or stopped."""
+    states: list[frozenset[Check]]
+    """The failing checks after each change that the command made."""
     tried_forbidden_change: bool
     """It tried to change a look-only node."""
 
@@ -65,7 +69,7 @@ class Lab:
         programs |= dict.fromkeys(_IPTABLES, iptables)
         plugins = {folder: folder for folder in ["/usr/lib/xtables"] if os.path.isdir(folder)}
         self._worker = Worker(self.service, shell_root(programs, {**plugins, **(mounts or {})}))
-        self._names: list[str] = []
+        self._check: Callable[[int], Check]
 
     def load(
         self,
@@ -75,8 +79,8 @@ class Lab:
         seed: int,
         static: bool = False,
         **for_the_service: Any,
-    ) -> frozenset[str]:
-        """Replace the network with this one, and return the names of its failing flows.
+    ) -> frozenset[Check]:
+        """Replace the network with this one, and return the checks that fail.
 
         `static` promises that only commands change the nodes, so that flows far from a change need no probe.
         """
@@ -91,7 +95,7 @@ class Lab:
         rules = [rule for settings in configuration.values() for rule in rules_in_order(settings)]
         named_ports = {(rule.destination.removesuffix("/32"), rule.port) for rule in rules}
         named_ports |= {(flow.address, flow.port) for flow in flows if flow.port}
-        self._names = [flow.name for flow in flows]
+        self._check = functools.cache(lambda number: FlowCheck.of(flows[number]))  # Most flows never fail.
         self._worker.timeout = max(self._worker.timeout, len(flows) * _TIMEOUT_SECONDS_PER_FLOW)
         failing = self._worker.call(
             "load",
@@ -104,19 +108,20 @@ class Lab:
             scoped=static and not any(_routes_by_interface(each) for own in configuration.values() for each in own),
             **for_the_service,
         )
-        return self._named(failing)
+        return self._failing_checks(failing)
 
-    def failing(self) -> frozenset[str]:
-        return self._named(self._worker.call("failing"))
+    def failing(self) -> frozenset[Check]:
+        return self._failing_checks(self._worker.call("failing"))
 
     def run(self, node: str, script: str, budget: Budget, look_only: bool = False) -> Run:
         reply = self._worker.call(
             "run", node=node, script=script, seconds=budget.seconds, allowance=budget.commands, look_only=look_only
         )
-        return Run(**reply | {"states": [self._named(state) for state in reply["states"]]})
+        return Run(**reply | {"states": [self._failing_checks(state) for state in reply["states"]]})
 
     def close(self) -> None:
         self._worker.close()
 
-    def _named(self, state: Any) -> frozenset[str]:
-        return frozenset(map(self._names.__getitem__, state))
+    def _failing_checks(self, state: Any) -> frozenset[Check]:
+        """Turn the state that the worker reports into the checks that fail."""
+        return frozenset(map(self._check, state))

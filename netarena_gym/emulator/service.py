@@ -67,7 +67,7 @@ class LabService:
             part.close()
 
     def failing(self, changed: str | None = None) -> Any:
-        """The state of the network, as the lab's `_named` takes it: here, the numbers of the failing flows."""
+        """The state of the network, as the lab's `_failing_checks` takes it: here, the numbers of the failing flows."""
         return self._probe.failing(changed)
 
     def idle(self) -> bool:
@@ -95,6 +95,7 @@ class LabService:
         return {
             "output": result.output,
             "seconds": result.seconds,
+            "failed": result.failed,
             "commands": watch.commands,
             "states": states,
             "tried_forbidden_change": watch.tried_forbidden_change,

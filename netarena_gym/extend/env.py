@@ -1,15 +1,15 @@
 """An environment that a user writes as one method."""
 
 import random
-import re
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from typing import ClassVar
 
 from netarena_gym.core.catalog import KindSummary
+from netarena_gym.core.checks import Verdict
 from netarena_gym.core.limits import ACTION_SECONDS
 from netarena_gym.core.options import Options
-from netarena_gym.core.world import Budget, Verdict
+from netarena_gym.core.world import Budget
 from netarena_gym.emulator.lab import Lab
 from netarena_gym.emulator.watch import MAX_CHANGES
 from netarena_gym.envs.linux import prompt
@@ -18,10 +18,8 @@ from netarena_gym.envs.linux.picture import network
 from netarena_gym.envs.linux.world import LinuxWorld
 from netarena_gym.extend.scenario import Scenario
 from netarena_gym.extend.task import ScenarioTask
-from netarena_gym.netmodel.flows import Flow
 
 _MAX_CANDIDATES = 300
-_FAILURE = re.compile(r"^\[(exit status|refused:|stopped:) .*\]\Z", re.MULTILINE)
 
 _BRIEF = """\
 You are a network engineer, on a network of Linux routers and hosts. {story}
@@ -40,19 +38,16 @@ Rules:
 
 
 class _World(LinuxWorld[ScenarioTask]):
-    def start(self, task: ScenarioTask, flows: list[Flow]) -> Verdict:
+    def load(self, task: ScenarioTask) -> Verdict:
         self.look_only = task.look_only
-        failing = self.lab.load(task.segments, task.settings, flows, task.probe_seed)
+        failing = self.lab.load(task.segments, task.settings, task.flows(), task.probe_seed)
         for each in task.preparations:
             run = self.lab.run(each.node, f"set -e\n{each.command}", Budget(ACTION_SECONDS, MAX_CHANGES))
-            if _FAILURE.search(run.output):
+            if run.failed:
                 raise ValueError(
                     f"task {task.id} cannot be prepared: `{each.node}: {each.command}`: {run.output.strip()}"
                 )
             failing = run.states[-1] if run.states else failing
-        return Verdict(failing)
-
-    def verdict(self, failing: frozenset[str]) -> Verdict:
         return Verdict(failing)
 
 
@@ -86,7 +81,7 @@ class ScenarioEnv(LinuxEnv[ScenarioTask, Options]):
             yield scenario._task()
 
     def _make_world(self) -> _World:
-        return _World(Lab(), self._flows)
+        return _World(Lab())
 
     def _brief(self, verdict: Verdict) -> str:
         return _BRIEF.format(

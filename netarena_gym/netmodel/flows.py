@@ -1,6 +1,9 @@
 """A flow: one kind of traffic between two nodes, which must work or must be blocked."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
+
+from netarena_gym.core.checks import Check
 
 OTHER_PORTS = 0
 
@@ -31,5 +34,18 @@ class Flow(NamedTuple):
 
     @property
     def name(self) -> str:
-        """The name of its check."""
+        """The flow in words: `tcp/443 h1 -> h5`."""
         return f"{self.service} {self.source} -> {self.target}"
+
+
+@dataclass(frozen=True, eq=False)
+class FlowCheck(Check):
+    """The check that a flow works, or is blocked, as it is meant to."""
+
+    flow: Flow
+    condition: str = ""
+    """Words that narrow the check, and that stand before the flow's name: `off link2, `."""
+
+    @classmethod
+    def of(cls, flow: Flow, condition: str = "") -> "FlowCheck":
+        return cls("flow", (flow.source, flow.target), condition + flow.name, flow, condition)

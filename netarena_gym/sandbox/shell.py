@@ -32,6 +32,8 @@ class Result(NamedTuple):
     output: str
     """Both streams as they interleaved, cut to the limit, with the exit status unless it is 0."""
     seconds: float
+    failed: bool
+    """Its exit status was not 0, or it was refused or stopped."""
 
 
 class Shell:
@@ -121,7 +123,7 @@ class _Run:
             raise EmulatorError(f"the sandbox's shell has failed: {status}")
         while self._collect():
             pass
-        return Result(self._text(status), self._elapsed())
+        return Result(self._text(status), self._elapsed(), failed=bool(status or self._notes))
 
     def _elapsed(self) -> float:
         return time.monotonic() - self._start - self._monitor.paused_seconds

@@ -9,7 +9,7 @@ import pytest
 from netarena_gym.envs.buildout.operations import V0_KINDS
 from netarena_gym.envs.buildout.simulator import CheckSimulator
 from netarena_gym.evaluation import evaluate, export
-from tests.routing.tasks import failing
+from tests.routing.tasks import failing, texts
 from tests.support.episodes import play
 from tests.support.processes import every_core_busy
 
@@ -20,7 +20,7 @@ def check_solution(env, seed, **options):
     brief, info = env.reset(seed=seed, options=options)
     task, solution, simulator = env.task, env.solution(), CheckSimulator(env.task)
     steps = [step for request in task.requests for step in request.steps]
-    assert not info["is_success"] and failing(env) == simulator.failing(), (seed, task.kinds)
+    assert not info["is_success"] and failing(env) == texts(simulator.failing()), (seed, task.kinds)
 
     seen = brief
     for action in solution:
@@ -33,7 +33,7 @@ def check_solution(env, seed, **options):
             seen += f"\n{effect.output}"
             if effect.changed:
                 simulator.take(steps.pop(0))
-        assert failing(env) == simulator.failing(), (seed, task.kinds, action)
+        assert failing(env) == texts(simulator.failing()), (seed, task.kinds, action)
         assert action is not solution[0] or not any(effect.changed for effect in env.effects)
     assert info["is_success"] and not steps, (seed, task.kinds)
     return task.kinds

@@ -64,7 +64,7 @@ def test_all_that_is_unmet_belongs_to_a_request(tasks):
         tenants = [task.segment(request.concerns[0]) for request in task.requests if request.kind == "isolate_tenant"]
         named |= {port.node for lan in tenants for port in lan.hosts}
         for check in CheckSimulator(task).failing():
-            assert check in asked or named & set(re.findall(r"\w+", check)), (task.kinds, check)
+            assert check.text in asked or named & set(re.findall(r"\w+", check.text)), (task.kinds, check)
 
 
 def test_the_brief_states_each_request_and_all_that_newcomers_are_denied(env):

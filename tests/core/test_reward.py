@@ -6,8 +6,8 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from netarena_gym.core.checks import Verdict
 from netarena_gym.core.reward import RewardWeights, Tally, reward_terms
-from netarena_gym.core.world import Verdict
 
 START = frozenset("abcd")
 CHECKS = st.frozensets(st.sampled_from("abcdxyz"), min_size=1)

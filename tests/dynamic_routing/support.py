@@ -4,6 +4,7 @@ import re
 
 from netarena_gym.envs.dynamic_routing.repair import repair, vtysh
 from netarena_gym.envs.linux.faults import Stage
+from tests.routing.tasks import texts
 
 OSPF, FABRIC, SYSTEMS = "multi-area OSPF", "eBGP fabric", "autonomous systems"
 VALUES = re.compile(
@@ -13,11 +14,11 @@ VALUES = re.compile(
 
 
 def failing(env):
-    return env._current.verdict.failing
+    return texts(env._current.verdict.failing)
 
 
 def predicted(task, present):
-    return task.checks().failing(task.predict(dict.fromkeys(present, Stage.PRESENT)).tables)
+    return texts(task.checks().failing(task.predict(dict.fromkeys(present, Stage.PRESENT)).tables))
 
 
 def find(env, kind, where=lambda task: True, **options):

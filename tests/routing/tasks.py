@@ -18,8 +18,12 @@ def start(env, kind, seed=0, where=lambda task: True, **options):
     return task
 
 
+def texts(checks):
+    return frozenset(check.text for check in checks)
+
+
 def failing(env):
-    return env._episode.verdict.failing
+    return texts(env._episode.verdict.failing)
 
 
 def predicted_failing(task):

@@ -11,7 +11,7 @@ import pytest
 from netarena_gym.core.world import Budget
 from netarena_gym.emulator import packets
 from netarena_gym.emulator.lab import Lab
-from tests.routing.tasks import KINDS, failing, predicted_failing, start
+from tests.routing.tasks import KINDS, failing, predicted_failing, start, texts
 from tests.support.processes import every_core_busy
 
 BUDGET = Budget(seconds=60, commands=1000)
@@ -24,7 +24,7 @@ def lab():
 
 
 def load(lab, task, configuration):
-    return lab.load(task.segments, configuration, task.flows(), task.probe_seed)
+    return texts(lab.load(task.segments, configuration, task.flows(), task.probe_seed))
 
 
 def real_attempts(lab, source, flows):
@@ -85,7 +85,7 @@ def test_healthy_networks_meet_their_intents(env, lab):
 
 def assert_steady(lab, task, times):
     first = load(lab, task, task.broken())
-    assert first and all(lab.failing() == first for _ in range(times))
+    assert first and all(texts(lab.failing()) == first for _ in range(times))
 
 
 def test_the_same_verdict_a_thousand_times_on_busy_cores(env, lab):

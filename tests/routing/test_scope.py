@@ -10,7 +10,7 @@ from netarena_gym.emulator.lab import Lab
 from netarena_gym.emulator.scope import Scope
 from netarena_gym.envs.routing.repair import repair
 from netarena_gym.netmodel.settings import Address, Route, Sysctl
-from tests.routing.tasks import ONE_ROUTER
+from tests.routing.tasks import ONE_ROUTER, texts
 
 BUDGET = Budget(seconds=60, commands=1000)
 
@@ -27,7 +27,7 @@ def load(labs, task, configuration):
 
 
 def run(labs, node, command):
-    scoped, full = (lab.run(node, command, BUDGET).states for lab in labs)
+    scoped, full = ([texts(state) for state in lab.run(node, command, BUDGET).states] for lab in labs)
     assert scoped == full, f"{node}: {command}"
     return full
 

@@ -6,12 +6,13 @@ import gymnasium as gym
 from pydantic import Field
 
 from netarena_gym.core.catalog import KindSummary
+from netarena_gym.core.checks import Check, Verdict
 from netarena_gym.core.diagram import Diagram, Vertex
 from netarena_gym.core.env import NetArenaEnv
 from netarena_gym.core.errors import EmulatorError, UnreadableActionError
 from netarena_gym.core.options import Count, Options
 from netarena_gym.core.task import Task
-from netarena_gym.core.world import Command, Outcome, Verdict, World
+from netarena_gym.core.world import Command, Outcome, World
 
 TOY = "NetArenaTests/Lamps-v0"
 KINDS = [f"kind{number:02}" for number in range(30)]
@@ -38,7 +39,7 @@ class ToyWorld(World):
     def load(self, task):
         self.lamps = {f"lamp{number}" for number in range(task.lamps)}
         self.dark = frozenset(task.dark)
-        return Verdict(self.dark)
+        return self.verdict()
 
     def execute(self, command, budget):
         if ToyWorld.deaths_to_come > 0:
@@ -48,7 +49,10 @@ class ToyWorld(World):
         if verb in ("look", "say"):
             return Outcome(rest or " ".join(sorted(self.dark)))
         self.dark = self.dark - {rest} if verb == "on" else self.dark | ({rest} & self.lamps)
-        return Outcome("", (Verdict(self.dark),))
+        return Outcome("", (self.verdict(),))
+
+    def verdict(self):
+        return Verdict(frozenset(Check("lamp", (lamp,), lamp) for lamp in self.dark))
 
     def close(self):
         pass
@@ -92,11 +96,11 @@ class ToyEnv(NetArenaEnv):
 
     def _diagram(self, verdict):
         lamps = [f"lamp{number}" for number in range(self.task.lamps)]
-        leaves = [Vertex(name=lamp, role="leaf", broken=lamp in verdict.failing) for lamp in lamps]
+        leaves = [Vertex(name=lamp, role="leaf", broken=lamp in self._describe(verdict.failing)) for lamp in lamps]
         return Diagram(vertices=[Vertex(name="fuse", role="hub"), *leaves], edges=[("fuse", lamp) for lamp in lamps])
 
     def _overview(self, verdict):
-        return " ".join(sorted(verdict.failing))
+        return " ".join(self._describe(verdict.failing))
 
 
 def lamplighter(messages):

@@ -4,8 +4,8 @@ import random
 from collections.abc import Iterator, Mapping
 
 from netarena_gym.core.catalog import KindSummary
+from netarena_gym.core.checks import Check, Verdict
 from netarena_gym.core.options import unknown_name
-from netarena_gym.core.world import Verdict
 from netarena_gym.envs.buildout import prompt
 from netarena_gym.envs.buildout.generator import BuildoutGenerator
 from netarena_gym.envs.buildout.operations import CATALOG
@@ -37,13 +37,13 @@ class BuildoutEnv(LinuxEnv[BuildoutTask, BuildoutOptions]):
         return read
 
     def _make_world(self) -> BuildoutWorld:
-        return BuildoutWorld(BuildoutLab(), self._flows)
+        return BuildoutWorld(BuildoutLab())
 
     def _brief(self, verdict: Verdict) -> str:
-        return prompt.brief(self.task, self._flows.values(), self._symptoms(verdict), self.max_steps)
+        return prompt.brief(self.task, self._symptoms(verdict), self.max_steps)
 
-    def _describe(self, checks: frozenset[str]) -> list[str]:
-        return prompt.describe(checks, self._flows)
+    def _describe(self, checks: frozenset[Check]) -> list[str]:
+        return prompt.describe(checks)
 
     def _symptoms(self, verdict: Verdict) -> str:
         lines = self._describe(verdict.failing)

@@ -2,16 +2,26 @@
 
 import itertools
 from collections.abc import Iterable, Set
+from dataclasses import dataclass
 from typing import NamedTuple
 
+from netarena_gym.core.checks import Check
 from netarena_gym.envs.buildout import findings
 from netarena_gym.envs.buildout.task import BuildoutTask, Detour, Renumbering, Request
 from netarena_gym.envs.linux.intents import Directory
-from netarena_gym.netmodel.flows import Flow
+from netarena_gym.netmodel.flows import Flow, FlowCheck
 
 
-class Check(NamedTuple):
-    """Each of its sets of findings may be empty."""
+@dataclass(frozen=True, eq=False)
+class AddressCheck(Check):
+    """The check that one node has taken its new address, or has given up its old one."""
+
+    demand: str
+    """The text without the node, which the checks of a subnet's nodes share."""
+
+
+class Criterion(NamedTuple):
+    """What must, and must not, be found for one check to hold. An empty set of findings demands nothing."""
 
     none_of: frozenset[str] = frozenset()
     not_all_of: frozenset[str] = frozenset()
@@ -26,7 +36,7 @@ class Check(NamedTuple):
 
 
 class Checklist:
-    """A check has a flow's name, or `condition, ` and a flow's name, or a sentence and `: node`, or just a sentence.
+    """A task's checks, each with its criterion, and the flows, taps and addresses that decide them.
 
     A flow whose ends are renumbered, or whose server is relieved, is probed in each form that it may take meanwhile.
     """
@@ -37,12 +47,14 @@ class Checklist:
         """Interfaces, and their nodes."""
         self.owners: list[str] = []
         """Nodes whose addresses matter."""
-        self.checks: dict[str, Check] = {}
+        self.checks: dict[Check, Criterion] = {}
         self._task, self._directory = task, Directory(task.segments)
         self._renumberings = [request.renumbering for request in task.requests if request.renumbering]
         self._forms = {flow: self._add_forms(flow) for flow in flows}
         for flow, forms in self._forms.items():
-            self.checks[flow.name] = Check(not_all_of=_fail(forms)) if flow.allowed else Check(none_of=_fail(forms))
+            self.checks[FlowCheck.of(flow)] = (
+                Criterion(not_all_of=_fail(forms)) if flow.allowed else Criterion(none_of=_fail(forms))
+            )
         for request in task.requests:
             if request.relieved:
                 self._hand_over(request)
@@ -53,12 +65,12 @@ class Checklist:
             if request.renumbering:
                 self._renumber(request.renumbering)
 
-    def failing(self, found: Set[str]) -> frozenset[str]:
-        return frozenset(name for name, check in self.checks.items() if not check.holds(found))
+    def failing(self, found: Set[str]) -> frozenset[Check]:
+        return frozenset(check for check, criterion in self.checks.items() if not criterion.holds(found))
 
     def findings(self) -> set[str]:
         """All that bear on a check."""
-        return {finding for check in self.checks.values() for part in check for finding in part}
+        return {finding for criterion in self.checks.values() for part in criterion for finding in part}
 
     def _add_forms(self, flow: Flow) -> range:
         """Returns their numbers."""
@@ -81,13 +93,15 @@ class Checklist:
         for flow, forms in self._forms.items():
             successor = successors.get((flow.source, flow.address, flow.port))
             if successor in self._forms and flow.target == request.relieved:
-                self.checks[flow.name] = Check(not_all_of=_fail([*forms, *self._forms[successor]]))
+                self.checks[FlowCheck.of(flow)] = Criterion(not_all_of=_fail([*forms, *self._forms[successor]]))
 
     def _drain(self, link: str) -> None:
         for sender, receiver in itertools.permutations(self._task.segment(link).ports):
             self.taps[receiver.dev] = receiver.node
-            name = f"{link} must carry nothing from {sender.node} to {receiver.node}"
-            self.checks[name] = Check(none_of=frozenset({findings.busy(receiver.dev)}))
+            text = f"{link} must carry nothing from {sender.node} to {receiver.node}"
+            self.checks[Check("drained", (sender.node, receiver.node), text)] = Criterion(
+                none_of=frozenset({findings.busy(receiver.dev)})
+            )
 
     def _divert(self, detour: Detour) -> None:
         ends = self._task.segment(detour.link).ports
@@ -97,9 +111,13 @@ class Checklist:
             if flow.allowed and source and target and target.name == detour.target:
                 crossings = frozenset(findings.enters(port.dev, form) for port in ends for form in forms)
                 if source.name == detour.source:
-                    self.checks[f"off {detour.link}, {flow.name}"] = Check(not_all_of=_fail(forms), none_of=crossings)
+                    self.checks[FlowCheck.of(flow, f"off {detour.link}, ")] = Criterion(
+                        not_all_of=_fail(forms), none_of=crossings
+                    )
                 elif source.name == detour.staying:
-                    self.checks[f"over {detour.link}, {flow.name}"] = Check(not_all_of=_fail(forms), one_of=crossings)
+                    self.checks[FlowCheck.of(flow, f"over {detour.link}, ")] = Criterion(
+                        not_all_of=_fail(forms), one_of=crossings
+                    )
 
     def _renumber(self, renumbering: Renumbering) -> None:
         lan, moved = self._task.segment(renumbering.lan), renumbering.moved
@@ -110,13 +128,17 @@ class Checklist:
         for flow, forms in self._forms.items():
             if flow.allowed and is_old(flow):
                 new = _fail(form for form in forms if not is_old(self.flows[form]))
-                self.checks[f"at {lan.name}'s new addresses, {flow.name}"] = Check(not_all_of=new)
+                self.checks[FlowCheck.of(flow, f"at {lan.name}'s new addresses, ")] = Criterion(not_all_of=new)
         for port in lan.ports:
             self.owners.append(port.node)
             old, new = (frozenset({findings.owns(port.node, each)}) for each in (port.address, moved(port.address)))
-            self.checks[f"must have the new address in {lan.name}: {port.node}"] = Check(one_of=new)
-            self.checks[f"must give up the old address in {lan.name}: {port.node}"] = Check(none_of=old)
+            self.checks[_address(port.node, f"must have the new address in {lan.name}")] = Criterion(one_of=new)
+            self.checks[_address(port.node, f"must give up the old address in {lan.name}")] = Criterion(none_of=old)
 
 
 def _fail(flows: Iterable[int]) -> frozenset[str]:
     return frozenset(map(findings.fails, flows))
+
+
+def _address(node: str, demand: str) -> AddressCheck:
+    return AddressCheck("address", (node,), f"{demand}: {node}", demand)

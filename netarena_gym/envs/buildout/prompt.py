@@ -2,12 +2,14 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
+from netarena_gym.core.checks import Check
+from netarena_gym.envs.buildout.grader import AddressCheck
 from netarena_gym.envs.buildout.task import BuildoutTask
 from netarena_gym.envs.linux import prompt, symptoms
 from netarena_gym.envs.linux.picture import network
-from netarena_gym.netmodel.flows import Flow
+from netarena_gym.netmodel.flows import Flow, FlowCheck
 
 _BRIEF = """\
 You are a network engineer. This network of Linux routers and hosts is in use. Carry out the requests without \
@@ -29,10 +31,12 @@ Requests:
 {unmet}"""
 
 
-def brief(task: BuildoutTask, flows: Iterable[Flow], unmet: str, max_steps: int) -> str:
+def brief(task: BuildoutTask, unmet: str, max_steps: int) -> str:
     requests = random.Random(task.id).sample(task.requests, len(task.requests))  # Their safe order is for the agent.
     newcomers = {node for request in task.requests for node in request.newcomers}
-    barred = symptoms.describe(flow for flow in flows if not flow.allowed and newcomers & {flow.source, flow.target})
+    barred = symptoms.describe(
+        flow for flow in task.flows() if not flow.allowed and newcomers & {flow.source, flow.target}
+    )
     heading = "\nThe new nodes are cabled and unconfigured. Their traffic may pass, but for this:"
     return _BRIEF.format(
         stays=prompt.STAYS_AS_IT_IS,
@@ -48,17 +52,17 @@ def brief(task: BuildoutTask, flows: Iterable[Flow], unmet: str, max_steps: int)
     )
 
 
-def describe(checks: Iterable[str], flows: Mapping[str, Flow]) -> list[str]:
-    """Checks in few lines. `Checklist` says how they are named."""
+def describe(checks: Iterable[Check]) -> list[str]:
+    """Word failing checks in few lines: flows are grouped by their condition, and addresses by their demand."""
     by_condition: defaultdict[str, list[Flow]] = defaultdict(list)
     by_sentence: defaultdict[str, list[str]] = defaultdict(list)
     for check in checks:
-        condition, comma, name = check.rpartition(", ")
-        if name in flows:
-            by_condition[condition + comma].append(flows[name])
+        if isinstance(check, FlowCheck):
+            by_condition[check.condition].append(check.flow)
+        elif isinstance(check, AddressCheck):
+            by_sentence[check.demand] += check.nodes
         else:
-            sentence, _, node = check.partition(": ")
-            by_sentence[sentence] += [node] * bool(node)
+            by_sentence[check.text] = []
     return [
         *(
             condition + line

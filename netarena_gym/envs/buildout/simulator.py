@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from netarena_gym.core.checks import Check
 from netarena_gym.envs.buildout import findings
 from netarena_gym.envs.buildout.grader import Checklist
 from netarena_gym.envs.buildout.steps import Step
@@ -34,7 +35,7 @@ class CheckSimulator:
         ]
         self._courses = [self._follow(number) for number in range(len(self._checklist.flows))]
 
-    def failing(self) -> frozenset[str]:
+    def failing(self) -> frozenset[Check]:
         owned = {findings.owns(node, own) for node in self._checklist.owners for own in self._network.node(node).own}
         return self._checklist.failing(owned.union(*(course.found for course in self._courses)))
 

@@ -3,22 +3,24 @@
 import dataclasses
 from collections.abc import Sequence
 
-from netarena_gym.core.world import Budget, Command, Outcome, Verdict
+from netarena_gym.core.checks import Check, Verdict
+from netarena_gym.core.world import Budget, Command, Outcome
 from netarena_gym.emulator.lab import Lab
 from netarena_gym.envs.buildout import findings
 from netarena_gym.envs.buildout.grader import Checklist
 from netarena_gym.envs.buildout.task import BuildoutTask
 from netarena_gym.envs.linux.world import LinuxWorld
-from netarena_gym.netmodel.flows import Flow
 
 
 class BuildoutLab(Lab):
-    """It reports findings, in place of the names of failing flows."""
+    """A lab whose worker reports findings, from which the checklist tells which checks fail."""
 
     service = "netarena_gym.envs.buildout.service:BuildoutService"
     _findings: list[str]
+    _checklist: Checklist
 
-    def start(self, task: BuildoutTask, checklist: Checklist) -> frozenset[str]:
+    def start(self, task: BuildoutTask) -> frozenset[Check]:
+        checklist = self._checklist = Checklist(task, task.flows())
         flows = [findings.fails(number) for number in range(len(checklist.flows))]
         others = sorted(checklist.findings().difference(flows))
         self._findings = [*flows, *others]
@@ -27,23 +29,19 @@ class BuildoutLab(Lab):
         # A tap sees only the flows that are sent, so with one, none is spared.
         return self.load(task.segments, task.start, checklist.flows, task.probe_seed, static=not checklist.taps)
 
-    def scrutinise(self) -> frozenset[str]:
-        return self._named(self._worker.call("scrutinise"))
+    def scrutinise(self) -> frozenset[Check]:
+        return self._failing_checks(self._worker.call("scrutinise"))
 
-    def _named(self, numbers: Sequence[int]) -> frozenset[str]:
-        return frozenset(map(self._findings.__getitem__, numbers))
+    def _failing_checks(self, numbers: Sequence[int]) -> frozenset[Check]:
+        return self._checklist.failing(set(map(self._findings.__getitem__, numbers)))
 
 
 class BuildoutWorld(LinuxWorld[BuildoutTask]):
     lab: BuildoutLab
-    _checklist: Checklist
 
-    def start(self, task: BuildoutTask, flows: list[Flow]) -> Verdict:
-        self.look_only, self._checklist = task.look_only, Checklist(task, flows)
-        return self.verdict(self.lab.start(task, self._checklist))
-
-    def verdict(self, failing: frozenset[str]) -> Verdict:
-        return Verdict(self._checklist.failing(failing))
+    def load(self, task: BuildoutTask) -> Verdict:
+        self.look_only = task.look_only
+        return Verdict(self.lab.start(task))
 
     def execute(self, command: Command, budget: Budget) -> Outcome:
         outcome = super().execute(command, budget)

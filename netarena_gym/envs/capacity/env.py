@@ -7,10 +7,11 @@ from typing import Self
 
 from pydantic import field_validator, model_validator
 
+from netarena_gym.core.checks import Verdict
 from netarena_gym.core.diagram import Diagram
 from netarena_gym.core.env import NetArenaEnv
 from netarena_gym.core.options import Count, Options
-from netarena_gym.core.world import Command, Verdict
+from netarena_gym.core.world import Command
 from netarena_gym.envs.capacity import actions, picture, prompt
 from netarena_gym.envs.capacity.generator import candidates
 from netarena_gym.envs.capacity.operations import CATALOG, V0_KINDS

@@ -2,19 +2,20 @@
 
 from typing import NamedTuple
 
+from netarena_gym.core.checks import Check
 from netarena_gym.envs.capacity.fabric import Change, Fabric
 from netarena_gym.envs.capacity.operations import Scene
 from netarena_gym.envs.capacity.rules import Breach, breaches_after_edits
 from netarena_gym.envs.capacity.task import CapacityTask
 
-CHANGES_MADE = "the requested changes are made"
-ANSWER_RIGHT = "the answer is right"
+CHANGES_MADE = Check("changes", (), "the requested changes are made")
+ANSWER_RIGHT = Check("answer", (), "the answer is right")
 
 
 class Grade(NamedTuple):
     harms: list[Breach]
     """Every safety rule that the fabric breaks."""
-    failing: frozenset[str]
+    failing: frozenset[Check]
     """The checks that would fail if this were submitted."""
 
 

@@ -6,9 +6,10 @@ import signal
 
 from pydantic import ValidationError
 
+from netarena_gym.core.checks import Verdict
 from netarena_gym.core.limits import ACTION_SECONDS, OUTPUT_CHARACTERS
 from netarena_gym.core.text import clip, printable
-from netarena_gym.core.world import Budget, Command, Outcome, Verdict, World
+from netarena_gym.core.world import Budget, Command, Outcome, World
 from netarena_gym.envs.capacity.fabric import Fabric
 from netarena_gym.envs.capacity.grader import Grader
 from netarena_gym.envs.capacity.messages import Patch, Reply, columns

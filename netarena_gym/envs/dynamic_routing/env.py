@@ -3,7 +3,7 @@
 import random
 from collections.abc import Iterator
 
-from netarena_gym.core.world import Verdict
+from netarena_gym.core.checks import Check, Verdict
 from netarena_gym.envs.dynamic_routing import grader, prompt
 from netarena_gym.envs.dynamic_routing.faults import CATALOG
 from netarena_gym.envs.dynamic_routing.frr.lab import FrrLab
@@ -29,15 +29,14 @@ class DynamicRoutingEnv(LinuxEnv[DynamicRoutingTask, DynamicRoutingOptions]):
         return DynamicRoutingGenerator.tasks(rng, level, options, tuple(CATALOG[kind] for kind in options.kinds or ()))
 
     def _make_world(self) -> DynamicRoutingWorld:
-        return DynamicRoutingWorld(FrrLab(), self._flows)
+        return DynamicRoutingWorld(FrrLab())
 
     def _brief(self, verdict: Verdict) -> str:
         return prompt.brief(self.task, self._symptoms(verdict), self.max_steps)
 
-    def _describe(self, names: frozenset[str]) -> list[str]:
-        routes = self.task.checks().routes
-        ours = names.intersection(routes)
-        return [*super()._describe(names - ours), *grader.describe(routes[name] for name in ours)]
+    def _describe(self, checks: frozenset[Check]) -> list[str]:
+        routes = [check for check in checks if isinstance(check, grader.RouteCheck)]
+        return [*super()._describe(checks.difference(routes)), *grader.describe(routes)]
 
     def _solve(self) -> list[str]:
         return solution(self.task, self.max_steps)

@@ -5,6 +5,7 @@ import itertools
 import random
 from collections.abc import Sequence
 
+from netarena_gym.core.checks import Check
 from netarena_gym.envs.dynamic_routing.designs import areas, fabric, systems
 from netarena_gym.envs.dynamic_routing.designs.plan import Plan, count_leaves, mesh
 from netarena_gym.envs.dynamic_routing.faults import CATALOG, V0_KINDS
@@ -38,7 +39,7 @@ class DynamicRoutingGenerator(TaskGenerator[DynamicRoutingTask, DynamicRoutingOp
             self._plan = Plan(rng, itertools.product(range(leaves), range(leaves, routers)), leaves)
         else:
             self._plan = Plan(rng, mesh(routers, rng))
-        self._simulations: dict[frozenset[FrrEdit], tuple[RoutingSimulator, frozenset[str]]] = {}
+        self._simulations: dict[frozenset[FrrEdit], tuple[RoutingSimulator, frozenset[Check]]] = {}
 
     @staticmethod
     def choose_kinds(rng: random.Random, level: int, wanted: Sequence[str] | None) -> list[str]:
@@ -96,7 +97,7 @@ class DynamicRoutingGenerator(TaskGenerator[DynamicRoutingTask, DynamicRoutingOp
         CATALOG[kind]().inject(injector)
         return injector.edit(kind)
 
-    def _failing(self, faults: Sequence[FrrEdit]) -> frozenset[str]:
+    def _failing(self, faults: Sequence[FrrEdit]) -> frozenset[Check]:
         if (key := frozenset(faults)) not in self._simulations:
             touched = {fault.node: self._plan.items[fault.node] for fault in faults}
             routers = self._healthy | edited(touched, ((fault, Stage.PRESENT) for fault in faults))

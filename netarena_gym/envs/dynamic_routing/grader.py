@@ -2,15 +2,16 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from enum import Enum
-from typing import NamedTuple
 
+from netarena_gym.core.checks import Check
 from netarena_gym.envs.dynamic_routing.simulator.tables import CONNECTED, Paths, Tables
 from netarena_gym.envs.dynamic_routing.wiring import Wiring
 from netarena_gym.envs.linux.intents import Intent, flow
 from netarena_gym.envs.linux.symptoms import node_list, node_order, rectangles
 from netarena_gym.netmodel.addresses import ANYWHERE, covers, span
-from netarena_gym.netmodel.flows import Flow
+from netarena_gym.netmodel.flows import Flow, FlowCheck
 
 _PINGS = {allowed: Intent(sources=(), target="any", protocol="icmp", allowed=allowed) for allowed in (True, False)}
 
@@ -22,15 +23,18 @@ class Demand(Enum):
     WHOLE = "must not learn a part of"
 
 
-class RouteCheck(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class RouteCheck(Check):
+    """The check that one router learns, or does not learn, one subnet as it should."""
+
     router: str
     demand: Demand
     lan: str
-    via: frozenset[str] = frozenset()
+    via: frozenset[str]
 
-    @property
-    def name(self) -> str:
-        return _sentence([self.router], self.demand, [self.lan], self.via)
+    @classmethod
+    def of(cls, router: str, demand: Demand, lan: str, via: frozenset[str] = frozenset()) -> "RouteCheck":
+        return cls("route", (router, *sorted(via)), _sentence([router], demand, [lan], via), router, demand, lan, via)
 
     @property
     def allowed(self) -> bool:
@@ -46,10 +50,10 @@ class Checks:
         known = Counter(prefix for table in healthy.values() for prefix in table)
         self.private = [name for name, lan in wiring.lans.items() if known[lan.subnet] == 1]
         """The subnets that no other router may learn."""
-        self.flows = {each.name: each for each in self._flows(healthy)}
-        self.routes = {each.name: each for each in self._routes(healthy)}
+        self.flows = [FlowCheck.of(each) for each in self._flows(healthy)]
+        self.routes = list(self._routes(healthy))
 
-    def failing(self, tables: Tables) -> frozenset[str]:
+    def failing(self, tables: Tables) -> frozenset[Check]:
         """As far as routes tell. Of equal-cost paths each must do, so that no verdict depends on a hash."""
         prefixes = set().union(*tables.values())
         parts = {
@@ -84,8 +88,8 @@ class Checks:
                 return route is None and check.demand is Demand.IGNORE
             return route.protocol == self._protocol and (check.demand is Demand.LEARN or route.via == check.via)
 
-        lost = [name for name, ping in self.flows.items() if not is_routed(ping)]
-        return frozenset([*lost, *(name for name, check in self.routes.items() if not holds(check))])
+        lost = [check for check in self.flows if not is_routed(check.flow)]
+        return frozenset([*lost, *(check for check in self.routes if not holds(check))])
 
     def paths(self, tables: Tables) -> dict[str, Paths]:
         """To each host."""
@@ -104,14 +108,14 @@ class Checks:
     def _routes(self, healthy: Tables) -> Iterator[RouteCheck]:
         for router in (router for router, lans in self._wiring.lans_of.items() if lans):
             for name, lan in self._wiring.lans.items():
-                yield RouteCheck(router, Demand.WHOLE, name)
+                yield RouteCheck.of(router, Demand.WHOLE, name)
                 route = healthy[router].get(lan.subnet)
                 if route is None and (name in self.private or ANYWHERE not in healthy[router]):
-                    yield RouteCheck(router, Demand.IGNORE, name)
+                    yield RouteCheck.of(router, Demand.IGNORE, name)
                 elif route and route.protocol != CONNECTED:
-                    yield RouteCheck(router, Demand.LEARN, name)
+                    yield RouteCheck.of(router, Demand.LEARN, name)
                     if len(self._wiring.ends[router]) > 1:
-                        yield RouteCheck(router, Demand.PREFER, name, route.via)
+                        yield RouteCheck.of(router, Demand.PREFER, name, route.via)
 
     def _router_of(self, host: str) -> str:
         return self.lan_of[host].gateway.node

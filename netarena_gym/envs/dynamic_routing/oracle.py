@@ -6,14 +6,16 @@ from typing import NamedTuple
 
 import networkx as nx
 
+from netarena_gym.core.checks import Check
 from netarena_gym.core.limits import ACTION_COMMANDS
-from netarena_gym.envs.dynamic_routing.grader import Demand
+from netarena_gym.envs.dynamic_routing.grader import Demand, RouteCheck
 from netarena_gym.envs.dynamic_routing.repair import repair, vtysh
 from netarena_gym.envs.dynamic_routing.simulator.tables import Paths, Tables
 from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask, FrrEdit
 from netarena_gym.envs.dynamic_routing.wiring import Wiring
 from netarena_gym.envs.linux.faults import Stage
 from netarena_gym.envs.linux.symptoms import node_order
+from netarena_gym.netmodel.flows import FlowCheck
 from netarena_gym.netmodel.settings import Mtu
 from netarena_gym.netmodel.topology import Segment
 
@@ -83,14 +85,14 @@ class _Engineer:
         self._asked.add(command)
         return [command] * is_new
 
-    def _lead(self, tables: Tables, symptoms: Mapping[int, frozenset[str]]) -> _Lead:
+    def _lead(self, tables: Tables, symptoms: Mapping[int, frozenset[Check]]) -> _Lead:
         """The symptom with the shortest trail, but for those whose trail misses their fault."""
         failing = self._checks.failing(tables)
         now, meant = self._checks.paths(tables), self._checks.paths(self._healthy)
         leads = [
             _Lead(number, self._checks.lan_of[host], _trail(router, now[host] if actual else meant[host]))
             for number, own in symptoms.items()
-            for router, host, actual in sorted({each for name in own & failing for each in self._complaints(name)})
+            for router, host, actual in sorted({each for check in own & failing for each in self._complaints(check)})
         ]
 
         def merit(lead: _Lead) -> tuple[object, ...]:
@@ -100,14 +102,14 @@ class _Engineer:
         number = next(iter(symptoms))  # A task that was written by hand may show nothing of a fault.
         return min(leads, key=merit, default=_Lead(number, next(iter(self._wiring.lans.values())), []))
 
-    def _complaints(self, check: str) -> list[tuple[str, str, bool]]:
+    def _complaints(self, check: Check) -> list[tuple[str, str, bool]]:
         """The router, the host that its routes are about, and whether the routes it has, or lacks, are the trouble."""
-        if ping := self._checks.flows.get(check):
-            ends = itertools.permutations([ping.source, ping.target])
-            return [(self._checks.lan_of[one].gateway.node, other, not ping.allowed) for one, other in ends]
-        route = self._checks.routes[check]
-        follows = {Demand.LEARN: [False], Demand.PREFER: [False, True]}.get(route.demand, [True])
-        return [(route.router, host.node, way) for host in self._wiring.lans[route.lan].hosts for way in follows]
+        if isinstance(check, FlowCheck):
+            ends = itertools.permutations(check.nodes)
+            return [(self._checks.lan_of[one].gateway.node, other, not check.flow.allowed) for one, other in ends]
+        assert isinstance(check, RouteCheck)
+        follows = {Demand.LEARN: [False], Demand.PREFER: [False, True]}.get(check.demand, [True])
+        return [(check.router, host.node, way) for host in self._wiring.lans[check.lan].hosts for way in follows]
 
 
 def _trail(router: str, paths: Paths) -> list[str]:

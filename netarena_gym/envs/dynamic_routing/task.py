@@ -98,7 +98,7 @@ class DynamicRoutingTask(LinuxTask):
         return _checks(self.shape, self.segments, tuple(self.healthy.items()))
 
     def flows(self) -> list[Flow]:
-        return list(self.checks().flows.values())
+        return [check.flow for check in self.checks().flows]
 
     def structure(self) -> object:
         wiring = Wiring(self.segments)

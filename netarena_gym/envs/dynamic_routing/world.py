@@ -4,37 +4,37 @@ import dataclasses
 from collections import Counter
 from collections.abc import Mapping
 
-from netarena_gym.core.world import Budget, Command, Outcome, Verdict
+from netarena_gym.core.checks import Check, Verdict
+from netarena_gym.core.world import Budget, Command, Outcome
 from netarena_gym.envs.dynamic_routing.frr.lab import FrrLab, stays_up
 from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask
 from netarena_gym.envs.linux.exemptions import Exemptions, Holds
 from netarena_gym.envs.linux.faults import Stage
 from netarena_gym.envs.linux.world import LinuxWorld
-from netarena_gym.netmodel.flows import Flow
 
 
 class DynamicRoutingWorld(LinuxWorld[DynamicRoutingTask]):
     lab: FrrLab
     _exemptions: Exemptions
-    _flaps_left: Counter[str]
+    _flaps_left: Counter[Check]
 
-    def start(self, task: DynamicRoutingTask, flows: list[Flow]) -> Verdict:
+    def load(self, task: DynamicRoutingTask) -> Verdict:
         checks = task.checks()
 
         def predict(stages: Mapping[int, Stage]) -> Holds:
             lost = checks.failing(task.predict(stages).tables)
-            return lambda name: name not in lost
+            return lambda check: check not in lost
 
-        def demands() -> dict[str, bool]:
-            return {name: check.allowed for each in (checks.flows, checks.routes) for name, check in each.items()}
+        def demands() -> dict[Check, bool]:
+            return {**{c: c.flow.allowed for c in checks.flows}, **{c: c.allowed for c in checks.routes}}
 
         failing = self.lab.start(task.segments, task.broken(), checks, task.probe_seed)
         self.look_only = tuple(checks.lan_of)
         self._exemptions = Exemptions(len(task.faults), predict, demands, failing)
-        self._flaps_left = Counter(name for fault in task.faults for name in {stays_up(*pair) for pair in fault.flaps})
+        self._flaps_left = Counter(each for fault in task.faults for each in {stays_up(*pair) for pair in fault.flaps})
         return Verdict(failing)
 
-    def verdict(self, failing: frozenset[str]) -> Verdict:
+    def verdict(self, failing: frozenset[Check]) -> Verdict:
         declared = failing.intersection(+self._flaps_left)
         self._flaps_left.subtract(declared)
         return Verdict(failing, self._exemptions.exempt(failing) | declared)

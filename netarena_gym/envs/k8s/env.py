@@ -6,16 +6,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from netarena_gym.core.checks import Check, Verdict
 from netarena_gym.core.diagram import Diagram, Vertex
 from netarena_gym.core.env import NetArenaEnv
-from netarena_gym.core.world import Command, Verdict, World
+from netarena_gym.core.world import Command, World
 from netarena_gym.envs.k8s import prompt
 from netarena_gym.envs.k8s.actions import parse_commands
 from netarena_gym.envs.k8s.apps.boutique import boutique
 from netarena_gym.envs.k8s.apps.generated import generated_app
 from netarena_gym.envs.k8s.faults import CATALOG, V0_KINDS
 from netarena_gym.envs.k8s.generator import candidates
-from netarena_gym.envs.k8s.grader import SERVICE, Finding, Grader
+from netarena_gym.envs.k8s.grader import SERVICE, Finding, Grader, PortsCheck
 from netarena_gym.envs.k8s.model.application import Application, with_dns
 from netarena_gym.envs.k8s.model.manifests import read_manifests
 from netarena_gym.envs.k8s.options import MAX_SERVICES, K8sOptions
@@ -96,7 +97,7 @@ class K8sEnv(NetArenaEnv[K8sTask, K8sOptions]):
     def _solve(self) -> list[str]:
         return solve(self.task.app, self.task.faults, self._grader)
 
-    def _describe(self, checks: frozenset[str]) -> list[str]:
+    def _describe(self, checks: frozenset[Check]) -> list[str]:
         return Wording(self._grader).lines(self._findings(checks))
 
     def _diagram(self, verdict: Verdict) -> Diagram:
@@ -134,8 +135,8 @@ class K8sEnv(NetArenaEnv[K8sTask, K8sOptions]):
     def _grader(self) -> Grader:
         return self._cluster.grader
 
-    def _findings(self, checks: frozenset[str]) -> list[Finding]:
-        return [self._grader.details[check] for check in checks]
+    def _findings(self, checks: frozenset[Check]) -> list[Finding]:
+        return [check.finding for check in checks if isinstance(check, PortsCheck)]
 
     def _symptoms(self, verdict: Verdict) -> str:
         return Wording(self._grader).report(self._findings(verdict.failing))

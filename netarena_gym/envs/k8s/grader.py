@@ -6,9 +6,10 @@ separate what must be open from what must be closed, what was wrong at the start
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from netarena_gym.core.world import Verdict
+from netarena_gym.core.checks import Check, Verdict
 from netarena_gym.envs.k8s.model.application import Application, Service
 from netarena_gym.envs.k8s.model.outside import Region, named_ranges, regions
 from netarena_gym.envs.k8s.model.policy import Policy
@@ -35,6 +36,14 @@ class Finding(NamedTuple):
     destination: str
     must_be_open: bool
     ports: Ports
+
+
+@dataclass(frozen=True, eq=False)
+class PortsCheck(Check):
+    """The check that one cut of a pair's ports is open, or closed, as it is meant to be."""
+
+    finding: Finding
+    """What is wrong now. It may differ between two verdicts in which the same check fails."""
 
 
 def common(one: Flows, other: Flows) -> Flows:
@@ -142,17 +151,14 @@ class Grader(Intent):
             *(cut for excuse in self._exemptions for cut in excuse[:3]),
         ]
         self._previous: Flows = {}
-        self.details: dict[str, Finding] = {}
-        """For each check that has failed, how it last did."""
 
     def verdict(self, now: Assessment) -> Verdict:
         present = {policy.key for policy in now.policies}
         live = [excuse for excuse in self._exemptions if common(excuse.symptoms, self._previous)]
         exemptible = union([*(e.accidental for e in live), *(e.carried for e in live if e.policy in present)])
         self._previous = now.wrong
-        checks = dict(self._checks(now.wrong))
-        self.details |= checks
-        exempt = (name for name, f in checks.items() if f.ports & exemptible.get((f.source, f.destination), NO_PORTS))
+        checks = list(self._checks(now.wrong))
+        exempt = (c for c in checks if c.finding.ports & exemptible.get(c.finding[:2], NO_PORTS))
         return Verdict(frozenset(checks), frozenset(exempt))
 
     def exempts_every_order(self) -> bool:
@@ -176,7 +182,7 @@ class Grader(Intent):
             policy=fault.target.key,
         )
 
-    def _checks(self, wrong: Flows) -> Iterator[tuple[str, Finding]]:
+    def _checks(self, wrong: Flows) -> Iterator[PortsCheck]:
         for finding in self.findings(wrong):
             pair: Pair = finding.source, finding.destination
             cells = {0: finding.ports}
@@ -186,5 +192,5 @@ class Grader(Intent):
                     cells = {**inside, **{cell: ports - cut[pair] for cell, ports in cells.items()}}
                     cells = {cell: ports for cell, ports in cells.items() if ports}
             for cell, ports in cells.items():
-                name = f"{pair[0]}>{pair[1]} {'open' if finding.must_be_open else 'closed'} {cell}"
-                yield name, finding._replace(ports=ports)
+                text = f"{pair[0]}>{pair[1]} {'open' if finding.must_be_open else 'closed'} {cell}"
+                yield PortsCheck("ports", pair, text, finding._replace(ports=ports))

@@ -5,8 +5,9 @@ import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
+from netarena_gym.core.checks import Verdict
 from netarena_gym.core.errors import EmulatorError
-from netarena_gym.core.world import Budget, Command, Outcome, Verdict, World
+from netarena_gym.core.world import Budget, Command, Outcome, World
 from netarena_gym.envs.k8s.cluster.api import Api
 from netarena_gym.envs.k8s.cluster.gateway import Gateway, State
 from netarena_gym.envs.k8s.cluster.listener import serving

@@ -9,9 +9,10 @@ import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 
+from netarena_gym.core.checks import Check
 from netarena_gym.envs.linux.faults import Stage
 
-Holds = Callable[[str], bool]
+Holds = Callable[[Check], bool]
 _Stages = tuple[Stage, ...]
 _ADVANCES = {Stage.PRESENT: (Stage.TAKEN_OUT, Stage.REPAIRED), Stage.TAKEN_OUT: (Stage.REPAIRED,), Stage.REPAIRED: ()}
 
@@ -28,25 +29,25 @@ class Exemptions:
         self,
         faults: int,
         predict: Callable[[Mapping[int, Stage]], Holds],
-        checks: Callable[[], Mapping[str, bool]],
-        failing: frozenset[str],
+        checks: Callable[[], Mapping[Check, bool]],
+        failing: frozenset[Check],
     ) -> None:
         self._faults, self._checks = range(faults), functools.cache(checks)
         self._predict = functools.cache(lambda stages: predict(dict(enumerate(stages))))
         self._history = [failing]
 
-    def exempt(self, failing: frozenset[str]) -> frozenset[str]:
+    def exempt(self, failing: frozenset[Check]) -> frozenset[Check]:
         """Of the checks lost since the last call, those that are no violation."""
-        lost = {name for name in failing - self._history[-1] if name in self._checks()}
+        lost = {check for check in failing - self._history[-1] if check in self._checks()}
         everything = set(self._faults)
-        exemptible = {name for name in lost if self._lost_in_a_repair(name, everything)}
+        exemptible = {check for check in lost if self._lost_in_a_repair(check, everything)}
         if exemptible and (mended := {number for number in everything if self._was_mended(number)}):
-            exemptible = {name for name in exemptible if self._lost_in_a_repair(name, everything - mended)}
+            exemptible = {check for check in exemptible if self._lost_in_a_repair(check, everything - mended)}
         self._history.append(failing)
         return frozenset(exemptible)
 
-    def _lost_in_a_repair(self, name: str, unmended: set[int]) -> bool:
-        holds = functools.cache(lambda stages: self._predict(stages)(name))
+    def _lost_in_a_repair(self, check: Check, unmended: set[int]) -> bool:
+        holds = functools.cache(lambda stages: self._predict(stages)(check))
         return any(holds(before) and not holds(after) for before, after in self._repair_steps(unmended))
 
     def _repair_steps(self, unmended: set[int]) -> Iterator[tuple[_Stages, _Stages]]:
@@ -61,13 +62,13 @@ class Exemptions:
         own = self._symptoms[number]
         others = set().union(*(symptoms for other, symptoms in enumerate(self._symptoms) if other != number))
         # A hole looks closed for as long as anything else stops the traffic.
-        is_hole = any(not self._checks()[name] for name in own)
+        is_hole = any(not self._checks()[check] for check in own)
         telling = own | others if is_hole else (own - others or own)
         gone = (failing.isdisjoint(telling) for failing in self._history)
         return any(itertools.dropwhile(bool, gone))
 
     @functools.cached_property
-    def _symptoms(self) -> list[set[str]]:
+    def _symptoms(self) -> list[set[Check]]:
         """What each fault breaks by itself."""
         alone = (tuple(Stage.PRESENT if n == fault else Stage.REPAIRED for n in self._faults) for fault in self._faults)
-        return [{name for name in self._checks() if not holds(name)} for holds in map(self._predict, alone)]
+        return [{check for check in self._checks() if not holds(check)} for holds in map(self._predict, alone)]

@@ -1,32 +1,21 @@
 """A routed task, running in a lab."""
 
-from abc import abstractmethod
-
-from netarena_gym.core.world import Budget, Command, Outcome, Verdict, World
+from netarena_gym.core.checks import Check, Verdict
+from netarena_gym.core.world import Budget, Command, Outcome, World
 from netarena_gym.emulator.lab import Lab
 from netarena_gym.envs.linux.task import LinuxTaskT
-from netarena_gym.netmodel.flows import Flow
 
 
 class LinuxWorld(World[LinuxTaskT]):
-    def __init__(self, lab: Lab, flows: dict[str, Flow]) -> None:
-        """`flows` is kept filled with the loaded task's flows, by the names of their checks."""
-        self.lab, self.flows = lab, flows
+    """A task's network, running in a lab. A subclass's `load()` loads the lab, and sets `look_only`."""
+
+    def __init__(self, lab: Lab) -> None:
+        self.lab = lab
         self.look_only: tuple[str, ...] = ()
 
-    @abstractmethod
-    def start(self, task: LinuxTaskT, flows: list[Flow]) -> Verdict:
-        """Load the lab, and set `look_only`."""
-
-    @abstractmethod
-    def verdict(self, failing: frozenset[str]) -> Verdict:
-        """Called for each state that the lab passes through, in order."""
-
-    def load(self, task: LinuxTaskT) -> Verdict:
-        flows = task.flows()
-        self.flows.clear()
-        self.flows.update((flow.name, flow) for flow in flows)
-        return self.start(task, flows)
+    def verdict(self, failing: frozenset[Check]) -> Verdict:
+        """Judge one state. It is called for each that the lab passes through, in order."""
+        return Verdict(failing)
 
     def execute(self, command: Command, budget: Budget) -> Outcome:
         assert command.node

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Iterator
 
-from netarena_gym.core.world import Verdict
+from netarena_gym.core.checks import Verdict
 from netarena_gym.emulator.lab import Lab
 from netarena_gym.envs.linux.env import LinuxEnv
 from netarena_gym.envs.linux.options import SizeOptions
@@ -26,7 +26,7 @@ class RoutingEnv(LinuxEnv[RoutingTask, SizeOptions]):
         return RoutingGenerator.tasks(rng, level, options, code=tuple(CATALOG[kind] for kind in options.kinds or ()))
 
     def _make_world(self) -> RoutingWorld:
-        return RoutingWorld(Lab(), self._flows)
+        return RoutingWorld(Lab())
 
     def _brief(self, verdict: Verdict) -> str:
         return prompt.brief(self.task, self._symptoms(verdict), self.max_steps)

@@ -1,4 +1,4 @@
-"""A lab whose routers run FRR. Its states are the names of all that is wrong, in words."""
+"""A lab whose routers run FRR."""
 
 import os
 import re
@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from netarena_gym.core.checks import Check
 from netarena_gym.core.errors import SetupError
 from netarena_gym.core.world import Budget
 from netarena_gym.emulator.lab import Lab, Run
@@ -23,7 +24,7 @@ from netarena_gym.netmodel.settings import Route as KernelRoute
 from netarena_gym.netmodel.topology import Segment
 from netarena_gym.sandbox.host import require_linux
 
-UNSETTLED = "routing must converge"
+UNSETTLED = Check("convergence", (), "routing must converge")
 _PROGRAMS = ("zebra", "ospfd", "bgpd")
 _VTYSH_CONFIGURATION = "frr defaults datacenter\nusername root nopassword\nno service integrated-vtysh-config\n"
 _VERSION = "8.4"
@@ -31,9 +32,10 @@ _TIMEOUT_SECONDS = 3600.0  # Each change of a command may leave a large network 
 _PLAIN_ROUTES = "no zebra nexthop kernel enable\n"  # Or each route shows a number that depends on timing.
 
 
-def stays_up(one: str, other: str) -> str:
+def stays_up(one: str, other: str) -> Check:
     """The check that fails, for a moment, when an adjacency or a session between these routers is lost or reset."""
-    return f"{'--'.join(sorted([one, other], key=node_order))} must stay up"
+    routers = tuple(sorted([one, other], key=node_order))
+    return Check("session", routers, f"{'--'.join(routers)} must stay up")
 
 
 class FrrLab(Lab):
@@ -47,7 +49,7 @@ class FrrLab(Lab):
 
     def start(
         self, segments: Sequence[Segment], routers: Mapping[str, Configuration], checks: Checks, seed: int
-    ) -> frozenset[str]:
+    ) -> frozenset[Check]:
         """Replace the network with this one, let it converge, and return what is wrong with it."""
         wiring = Wiring(segments)
         self._checks = checks
@@ -56,15 +58,15 @@ class FrrLab(Lab):
         for name, texts in daemons.items():
             texts["zebra"] = _PLAIN_ROUTES + _labels(wiring, name) + texts["zebra"]
         settings = _kernel_settings(segments, routers)
-        return self.load(segments, settings, list(checks.flows.values()), seed, daemons=daemons)
+        return self.load(segments, settings, [check.flow for check in checks.flows], seed, daemons=daemons)
 
     def run(self, node: str, script: str, budget: Budget, look_only: bool = False) -> Run:
         run = super().run(node, script, budget, look_only)
-        lasting = [frozenset(name for name in state if not name.endswith(" must stay up")) for state in run.states]
+        lasting = [frozenset(check for check in state if check.kind != "session") for state in run.states]
         return run._replace(states=[each for pair in zip(run.states, lasting, strict=True) for each in pair])
 
-    def _named(self, state: Any) -> frozenset[str]:
-        ended = {f"{daemon} must keep running on {router}" for router, daemon in state["ended"]}
+    def _failing_checks(self, state: Any) -> frozenset[Check]:
+        ended = {Check("daemon", (node,), f"{daemon} must keep running on {node}") for node, daemon in state["ended"]}
         if not state["converged"]:  # What holds at the moment is chance.
             return frozenset({UNSETTLED, *ended, *self._checks.flows, *self._checks.routes})
         tables = {
@@ -75,7 +77,7 @@ class FrrLab(Lab):
             for name, routes in state["routes"].items()
         }
         lost = {stays_up(router, self._owners.get(address, router)) for router, address in state["lost_sessions"]}
-        return super()._named(state["flows"]) | self._checks.failing(tables) | ended | lost
+        return super()._failing_checks(state["flows"]) | self._checks.failing(tables) | ended | lost
 
 
 def _kernel_settings(segments: Sequence[Segment], routers: Mapping[str, Configuration]) -> Settings:

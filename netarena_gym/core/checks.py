@@ -1,0 +1,30 @@
+"""Checks, and the verdict that says which of them fail."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Check:
+    """One thing that must hold. An environment's subclass adds what its grader and its symptoms need."""
+
+    kind: str
+    """What sort of check it is, such as `flow` or `route`."""
+    nodes: tuple[str, ...]
+    """The nodes that it is about, which a diagram marks while it fails."""
+    text: str
+    """How it is put to an agent, if it is shown alone. No code reads facts from it."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The state of a world at one moment. The checks that are not in `failing` hold."""
+
+    failing: frozenset[Check]
+    exempt: frozenset[Check] = frozenset()
+    """Checks lost since the previous verdict that an honest repair may lose too."""
+    submitted: bool = False
+    """The agent has ended the episode, right or wrong."""
+
+    def harm_since(self, before: "Verdict") -> frozenset[Check]:
+        """Return the checks that held in `before`, fail now, and are not exempt."""
+        return self.failing - before.failing - self.exempt
