@@ -47,6 +47,7 @@ class Kind:
     kind_name: ClassVar[str]
 
     def __init_subclass__(cls, name: str = "") -> None:
+        super().__init_subclass__()
         if name:
             cls.kind_name = name
             cls.catalog.add(name, cls)
