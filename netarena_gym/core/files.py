@@ -1,4 +1,4 @@
-"""Writing files so that a crash loses nothing that was whole."""
+"""Decoding the files that users give, and writing files so that a crash loses no finished record."""
 
 import json
 import os
@@ -8,8 +8,22 @@ from pathlib import Path
 _BLOCK = 1 << 16
 
 
+def decode_text(data: bytes, errors: str = "strict") -> str:
+    """Return a file's bytes as text: UTF-8, UTF-16 or UTF-32, without the byte-order mark.
+
+    `errors` is as in `bytes.decode`. The standard library's detection looks only at the first four bytes, for a mark
+    or for zero bytes, so it serves other formats as well as it does JSON.
+    """
+    return data.decode(json.detect_encoding(data), errors)
+
+
+def line_of(error: UnicodeDecodeError) -> int:
+    """Return the number of the line on which decoding failed, counted from 1."""
+    return error.object[: error.start].decode(error.encoding).count("\n") + 1
+
+
 def write_whole(path: Path, pieces: Iterable[bytes]) -> None:
-    """An earlier file stays as it is unless the new one is complete."""
+    """Write `pieces` to `path` atomically: an earlier file stays as it is until the new one is complete."""
     partial = path.with_name(f".{path.name}.partial")
     try:
         with partial.open("wb") as file:
@@ -22,7 +36,10 @@ def write_whole(path: Path, pieces: Iterable[bytes]) -> None:
 
 
 def end_with_whole_line(path: Path) -> None:
-    """Make a JSON Lines file fit to append to. A crash may have cut its last line short, or an editor the newline."""
+    """Make a JSON Lines file safe to append to.
+
+    A last line that a crash cut short is dropped. A complete one that lacks only its newline gets it.
+    """
     with path.open("r+b") as file:
         end = file.seek(0, os.SEEK_END)
         while end:

@@ -1,6 +1,5 @@
 """Suites: which tasks a run plays. A bare environment is a suite of one part."""
 
-import codecs
 import itertools
 import json
 import os
@@ -14,6 +13,7 @@ import gymnasium as gym
 from pydantic import Field, TypeAdapter, model_validator
 
 from netarena_gym.core.episode import env_id, unwrap
+from netarena_gym.core.files import decode_text, line_of
 from netarena_gym.core.options import Count, ModelT, Options, unknown_name, validated
 from netarena_gym.core.task import Frozen
 from netarena_gym.envs import registry
@@ -106,13 +106,10 @@ def _no_such_target(name: str, path: Path) -> ValueError:
 
 
 def _read(path: Path) -> Suite:
-    raw = path.read_bytes()
-    utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # What PowerShell's > writes.
     try:
-        text = raw.decode("utf-16" if utf16 else "utf-8-sig")
+        text = decode_text(path.read_bytes())
     except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"line {line} is not UTF-8; save the file as UTF-8") from None
+        raise ValueError(f"line {line_of(error)} is not UTF-8; save the file as UTF-8") from None
     try:
         data = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
     except tomllib.TOMLDecodeError as error:

@@ -1,6 +1,5 @@
 """Reading a user's MALT text file. Entities that share a name become one node."""
 
-import codecs
 import contextlib
 import re
 from collections.abc import Collection
@@ -8,6 +7,7 @@ from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import NamedTuple
 
+from netarena_gym.core.files import decode_text, line_of
 from netarena_gym.core.options import unknown_name
 from netarena_gym.core.text import printable
 from netarena_gym.envs.capacity import schema
@@ -36,24 +36,17 @@ def read_model(path: Path) -> Model:
     if len(data) > _MAX_MIB * 2**20:
         raise ValueError(f"the model {path} is larger than {_MAX_MIB} MiB")
     try:
-        return parse_model(_decode(data))
+        # Files that were joined end to end have a byte-order mark inside, too.
+        return parse_model(re.sub("\r\n?", "\n", decode_text(data).replace("\ufeff", "")))
+    except UnicodeDecodeError as error:
+        problem = f"line {line_of(error)}: this is not {error.encoding.upper()} text; save the file as UTF-8"
     except TextError as error:
-        raise ValueError(printable(f"the model {path}, {error}")) from None
+        problem = str(error)
+    raise ValueError(printable(f"the model {path}, {problem}"))
 
 
 def parse_model(text: str) -> Model:
     return _Reader(Document(text)).read()
-
-
-def _decode(data: bytes) -> str:
-    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
-        raise TextError(f"line {line}: this is not {encoding.upper()} text; save the file as UTF-8") from None
-    # Files that were joined end to end have a byte-order mark inside, too.
-    return re.sub("\r\n?", "\n", text.replace("\ufeff", ""))
 
 
 class _Reader:

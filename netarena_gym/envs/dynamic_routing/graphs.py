@@ -1,6 +1,5 @@
 """Users' topologies. Only nodes and edges are read, so no label or attribute reaches a task."""
 
-import json
 import os
 import re
 from collections.abc import Hashable, Iterable
@@ -8,6 +7,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import networkx as nx
+
+from netarena_gym.core.files import decode_text
 
 Links = tuple[tuple[int, int], ...]
 """Routers go by their places among the graph's nodes."""
@@ -46,7 +47,7 @@ def _read_file(source: object) -> nx.Graph:
     if len(data) > _MAX_BYTES:
         raise ValueError(f"the file is larger than {_MAX_BYTES // 2**20} MiB")
     # Bytes of another encoding are kept apart, since they may be all that tells two IDs apart.
-    text = data.decode(json.detect_encoding(data), errors="backslashreplace").strip()
+    text = decode_text(data, errors="backslashreplace").strip()
     try:
         return _read_graphml(text) if text.startswith("<") else _read_gml(text)
     except (ElementTree.ParseError, nx.NetworkXError, RecursionError) as error:

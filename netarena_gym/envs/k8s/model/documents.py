@@ -1,6 +1,5 @@
 """Reading YAML and JSON files as people keep them, and pointing to the line of a mistake."""
 
-import codecs
 import json
 import os
 import re
@@ -10,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+
+from netarena_gym.core.files import decode_text
 
 Place = Sequence[str | int]
 
@@ -21,7 +22,6 @@ _HINTS = {
     r"(?m)^ *\t": "indent with spaces, not tabs",
     "\xa0": "there is a no-break space where a plain one is needed",
 }
-_BYTE_ORDER_MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 
 
 class ManifestError(ValueError):
@@ -141,9 +141,8 @@ def _text_of(path: Path) -> str:
         raise ManifestError(f"{path}: {error.strerror}") from None
     if len(data) > _MAX_BYTES:
         raise ManifestError(f"{path}: larger than {_MAX_BYTES // 2**20} MiB")
-    encoding = next((name for mark, name in _BYTE_ORDER_MARKS.items() if data.startswith(mark)), "utf-8")
     # Names and labels are ASCII, so a comment in a legacy encoding can change nothing. `cat` leaves marks mid-file.
-    text = data.decode(encoding, errors="replace").replace("\ufeff", "")
+    text = decode_text(data, errors="replace").replace("\ufeff", "")
     return re.sub(r"\r+\n|\r", "\n", text).rstrip("\x1a")
 
 
