@@ -7,10 +7,9 @@ from typing import Any, ClassVar, NamedTuple
 
 from netarena_gym.core.checks import Check
 from netarena_gym.core.world import Budget
-from netarena_gym.netmodel.configuration import Configuration, Setting
 from netarena_gym.netmodel.firewall import iptables_script, nft_script, rules_in_order
 from netarena_gym.netmodel.flows import Flow, FlowCheck
-from netarena_gym.netmodel.settings import PolicyRule
+from netarena_gym.netmodel.settings import Configuration, PolicyRule, Setting
 from netarena_gym.netmodel.topology import Segment
 from netarena_gym.sandbox.host import find_programs, require_linux
 from netarena_gym.sandbox.toolbox import LAUNCHERS, TEXT_TOOLS, shell_root
@@ -86,7 +85,7 @@ class Lab:
         """
         nodes = {
             name: {
-                "settings": [vars(setting) for setting in settings],
+                "calls": sorted((call for each in settings for call in each.kernel_calls()), key=lambda c: c.phase),
                 "iptables": iptables_script(settings),
                 "nft": nft_script(settings),
             }

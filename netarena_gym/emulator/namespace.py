@@ -50,6 +50,11 @@ class Namespace:
     def enter(self) -> None:
         linux.setns(self.descriptor, linux.CLONE_NEWNET)
 
+    def set_switch(self, name: str, on: bool) -> None:
+        """Set a sysctl, given by its name under `net.ipv4`."""
+        self.enter()
+        write_sysctls({f"ipv4/{name.replace('.', '/')}": str(int(on))})
+
     def next_index(self) -> int:
         """An unused interface index."""
         self._last_index += 1

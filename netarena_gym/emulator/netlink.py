@@ -146,11 +146,12 @@ class Netlink:
         info = _attribute(_IFLA_LINKINFO, _attribute(_IFLA_INFO_KIND, "bridge") + data)
         self._create(RTM_NEWLINK, LINK_HEADER.pack(0, 0, index, IFF_UP, IFF_UP) + _attribute(_IFLA_IFNAME, name) + info)
 
-    def set_link(
-        self, index: int, *, up: bool = True, mtu: int | None = None, bridge: int | None = None, alias: str = ""
-    ) -> None:
-        body = LINK_HEADER.pack(0, 0, index, IFF_UP * up, IFF_UP)
-        body += _attribute(_IFLA_MTU, mtu) if mtu else b""
+    def set_mtu(self, index: int, size: int) -> None:
+        self._request(RTM_SETLINK, _ACK, LINK_HEADER.pack(0, 0, index, 0, 0) + _attribute(_IFLA_MTU, size))
+
+    def set_link(self, index: int, *, up: bool = True, bridge: int | None = None, alias: str = "") -> None:
+        """Bring an interface up or down, and give it its bridge and its alias."""
+        body = LINK_HEADER.pack(0, 0, index, IFF_UP if up else 0, IFF_UP)
         body += _attribute(_IFLA_MASTER, bridge) if bridge else b""
         body += _attribute(_IFLA_IFALIAS, alias) if alias else b""
         self._request(RTM_SETLINK, _ACK, body)
@@ -214,13 +215,15 @@ class Netlink:
         body += _attribute(_NDA_DST, socket.inet_aton(address)) + _attribute(_NDA_LLADDR, _mac(mac))
         self._create(RTM_NEWNEIGH, body)
 
-    def add_fifo(self, index: int, packets: int) -> None:
-        self._add_qdisc(index, "pfifo", struct.pack("I", packets))
-
-    def add_token_bucket(self, index: int, bits_per_second: int, burst: int, limit: int) -> None:
-        rate = struct.pack("BBHhHI", 0, _TC_LINKLAYER_ETHERNET, 0, -1, 0, bits_per_second // 8)
-        parameters = rate + bytes(len(rate)) + struct.pack("III", limit, 0, 0)
-        self._add_qdisc(index, "tbf", _attribute(_TCA_TBF_PARMS, parameters) + _attribute(_TCA_TBF_BURST, burst))
+    def add_qdisc(self, index: int, limit: int, bits_per_second: int, burst: int) -> None:
+        """Add a root qdisc: a token bucket if it has a rate, and otherwise a packet FIFO."""
+        kind, options = "pfifo", struct.pack("I", limit)
+        if bits_per_second:
+            rate = struct.pack("BBHhHI", 0, _TC_LINKLAYER_ETHERNET, 0, -1, 0, bits_per_second // 8)
+            parameters = rate + bytes(len(rate)) + struct.pack("III", limit, 0, 0)
+            kind, options = "tbf", _attribute(_TCA_TBF_PARMS, parameters) + _attribute(_TCA_TBF_BURST, burst)
+        header = _QDISC_HEADER.pack(0, index, _TC_HANDLE, _TC_ROOT, 0)  # An automatic handle would rise at each reset.
+        self._create(RTM_NEWQDISC, header + _attribute(_TCA_KIND, kind) + _attribute(_TCA_OPTIONS, options))
 
     def queued_packets(self) -> int:
         """How many packets wait in this namespace's qdiscs."""
@@ -251,11 +254,6 @@ class Netlink:
         return NeighbourTable(
             struct.unpack("I", fields[_NDTA_THRESH3])[0], struct.unpack_from("11Q", fields[_NDTA_STATS])[10]
         )
-
-    def _add_qdisc(self, index: int, kind: str, options: bytes) -> None:
-        # An automatic handle would rise from reset to reset.
-        header = _QDISC_HEADER.pack(0, index, _TC_HANDLE, _TC_ROOT, 0)
-        self._create(RTM_NEWQDISC, header + _attribute(_TCA_KIND, kind) + _attribute(_TCA_OPTIONS, options))
 
     def _create(self, kind: int, body: bytes) -> None:
         self._request(kind, _ACK | NLM_F_CREATE, body)

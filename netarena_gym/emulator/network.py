@@ -8,7 +8,7 @@ import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from netarena_gym.emulator.configure import IptablesLoad, apply_settings
+from netarena_gym.emulator.configure import IptablesLoad, apply_calls
 from netarena_gym.emulator.namespace import Namespace, write_sysctls
 from netarena_gym.emulator.netlink import LinkEnd
 from netarena_gym.emulator.nftables import Nftables
@@ -64,7 +64,7 @@ class _Host(node.Host):  # type: ignore[misc]
         self.nftables = Nftables() if self.params["nft"] else None
 
     def config(self, **_: Any) -> None:
-        apply_settings(self.namespace, self.indexes, self.params["settings"])
+        apply_calls(self.namespace, self.indexes, self.params["calls"])
         if self.nftables:
             self.namespace.enter()
             self.nftables.apply(self.params["nft"])
@@ -103,7 +103,7 @@ class _Veth(link.Link):  # type: ignore[misc]
 
 
 class Network:
-    """A running network. `nodes` gives each one's `settings` and its `iptables` and `nft` scripts."""
+    """A running network. `nodes` gives each one's `calls` and its `iptables` and `nft` scripts."""
 
     def __init__(
         self,

@@ -10,9 +10,9 @@ from netarena_gym.core.task import TaskData
 from netarena_gym.envs.linux.intents import Directory, Intent, flow
 from netarena_gym.envs.linux.options import MAX_NODES
 from netarena_gym.envs.linux.task import LinuxTask, structure
-from netarena_gym.netmodel.configuration import Setting
 from netarena_gym.netmodel.firewall import PortNumber, Protocol
 from netarena_gym.netmodel.flows import Flow
+from netarena_gym.netmodel.settings import Setting
 from netarena_gym.netmodel.topology import Name
 
 MAX_PREPARATIONS = 256

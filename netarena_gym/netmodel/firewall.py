@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from netarena_gym.netmodel.addresses import ANYWHERE
-from netarena_gym.netmodel.settings import BaseSetting
+from netarena_gym.netmodel.base import BaseSetting, KernelCall
 from netarena_gym.netmodel.topology import Cidr, Ip, Name
 
 Chain = Literal["INPUT", "FORWARD", "OUTPUT", "PREROUTING", "POSTROUTING"]
@@ -16,7 +16,16 @@ PortNumber = Annotated[int, Field(ge=0, le=65535)]
 _NAT_CHAINS = ("PREROUTING", "POSTROUTING")
 
 
-class ChainPolicy(BaseSetting):
+class _LoadedByScript(BaseSetting):
+    """A setting that `iptables_script()` or `nft_script()` loads together with the node's other rules."""
+
+    def kernel_calls(self) -> list[KernelCall]:
+        return []
+
+
+class ChainPolicy(_LoadedByScript):
+    """What an iptables chain does with a packet that no rule has decided."""
+
     shown_by = "iptables -S"
     type: Literal["policy"] = "policy"
     chain: Literal["INPUT", "FORWARD", "OUTPUT"]
@@ -35,7 +44,7 @@ class ChainPolicy(BaseSetting):
         return {f"policy {self.chain}"}
 
 
-class FirewallRule(BaseSetting):
+class FirewallRule(_LoadedByScript):
     """An iptables rule or, if it names an `nft_table`, a native nftables rule that iptables does not list."""
 
     type: Literal["firewall"] = "firewall"

@@ -1,11 +1,13 @@
-"""The pieces of a node's configuration. Each knows the commands that show, add and remove it."""
+"""The kinds of setting that a node's configuration is made of. To add one, write its class and list it in `Setting`."""
 
-from typing import Annotated, ClassVar, Literal
+from collections.abc import Mapping
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from netarena_gym.core.task import TaskData
 from netarena_gym.netmodel.addresses import ANYWHERE, subnet_of
+from netarena_gym.netmodel.base import BaseSetting, KernelCall, Phase
+from netarena_gym.netmodel.firewall import ChainPolicy, FirewallRule
 from netarena_gym.netmodel.topology import Cidr, Ip, Mac, Name
 
 MAIN_TABLE = 254
@@ -16,28 +18,9 @@ _SMALLEST_FRAME = 42
 Number = Annotated[int, Field(ge=0, lt=2**32)]
 
 
-class BaseSetting(TaskData):
-    shown_by: ClassVar[str]
-
-    def show(self) -> str:
-        return self.shown_by
-
-    def add(self) -> str:
-        raise NotImplementedError
-
-    def remove(self) -> str:
-        raise NotImplementedError
-
-    def overwrites(self, other: "BaseSetting") -> bool:
-        """Whether `add()` alone takes `other` away."""
-        return False
-
-    def touches(self) -> set[str]:
-        """What it has a say in. Changes to one node that touch nothing in common can be made in any order."""
-        return set()
-
-
 class InterfaceSetting(BaseSetting):
+    """A setting of one interface."""
+
     dev: Name
 
     def touches(self) -> set[str]:
@@ -45,10 +28,21 @@ class InterfaceSetting(BaseSetting):
 
 
 class Address(InterfaceSetting):
+    """An IPv4 address on an interface.
+
+    Args:
+        dev: the interface.
+        cidr: the address with its prefix length, as in `10.0.0.1/24`.
+        metric: the metric of the route to its subnet.
+    """
+
     shown_by = "ip -br addr"
     type: Literal["address"] = "address"
     cidr: Cidr
     metric: Number = 0
+
+    def kernel_calls(self) -> list[KernelCall]:
+        return self._call(Phase.ADDRESS, "netlink.add_address")
 
     def add(self) -> str:
         return f"ip addr add {self.cidr} dev {self.dev}"
@@ -61,8 +55,13 @@ class Address(InterfaceSetting):
 
 
 class LinkDown(InterfaceSetting):
+    """An interface that is administratively down."""
+
     shown_by = "ip -br addr"
     type: Literal["down"] = "down"
+
+    def kernel_calls(self) -> list[KernelCall]:
+        return self._call(Phase.LINK, "netlink.set_link", dev=self.dev, up=False)
 
     def add(self) -> str:
         return f"ip link set {self.dev} down"
@@ -72,9 +71,14 @@ class LinkDown(InterfaceSetting):
 
 
 class Mtu(InterfaceSetting):
+    """An interface's MTU."""
+
     shown_by = SHOW_LINKS
     type: Literal["mtu"] = "mtu"
     size: int = Field(ge=68, le=65535)
+
+    def kernel_calls(self) -> list[KernelCall]:
+        return self._call(Phase.LINK, "netlink.set_mtu")
 
     def add(self) -> str:
         return f"ip link set {self.dev} mtu {self.size}"
@@ -84,7 +88,7 @@ class Mtu(InterfaceSetting):
 
 
 class Qdisc(InterfaceSetting):
-    """A packet FIFO, or a token bucket if it has a rate."""
+    """An interface's queueing discipline: a packet FIFO, or a token bucket if it has a rate."""
 
     shown_by = "tc qdisc"
     type: Literal["qdisc"] = "qdisc"
@@ -94,7 +98,11 @@ class Qdisc(InterfaceSetting):
 
     @property
     def starves(self) -> bool:
+        """Whether the queue is too small for any packet."""
         return self.burst < _SMALLEST_FRAME if self.bits_per_second else self.limit == 0
+
+    def kernel_calls(self) -> list[KernelCall]:
+        return self._call(Phase.DETAIL, "netlink.add_qdisc")
 
     def add(self) -> str:
         kind = f"tbf rate {self.bits_per_second}bit burst {self.burst}" if self.bits_per_second else "pfifo"
@@ -105,10 +113,15 @@ class Qdisc(InterfaceSetting):
 
 
 class StaticArp(InterfaceSetting):
+    """A permanent ARP entry."""
+
     shown_by = "ip neigh"
     type: Literal["arp"] = "arp"
     address: Ip
     mac: Mac
+
+    def kernel_calls(self) -> list[KernelCall]:
+        return self._call(Phase.DETAIL, "netlink.add_neighbour")
 
     def add(self) -> str:
         return f"ip neigh replace {self.address} lladdr {self.mac} dev {self.dev} nud permanent"
@@ -118,6 +131,17 @@ class StaticArp(InterfaceSetting):
 
 
 class Route(BaseSetting):
+    """A static route.
+
+    Args:
+        prefix: the destination, as in `10.0.0.0/24`.
+        via: the gateway, unless the destination is on the link.
+        dev: the outgoing interface.
+        metric: of two routes to one prefix, the lower wins.
+        table: the routing table.
+        kind: `unicast`, or one of `blackhole`, `unreachable` and `prohibit`, which discard packets.
+    """
+
     shown_by = "ip route"
     type: Literal["route"] = "route"
     prefix: Cidr
@@ -129,6 +153,9 @@ class Route(BaseSetting):
 
     def show(self) -> str:
         return self.shown_by if self.table == MAIN_TABLE else f"ip route show table {self.table}"
+
+    def kernel_calls(self) -> list[KernelCall]:
+        return self._call(Phase.ROUTE, "netlink.add_route")
 
     def add(self) -> str:
         return f"ip route replace {self._words()}"
@@ -155,6 +182,8 @@ class Route(BaseSetting):
 
 
 class PolicyRule(BaseSetting):
+    """A policy routing rule, as `ip rule` lists it."""
+
     shown_by = "ip rule"
     type: Literal["rule"] = "rule"
     priority: int = Field(gt=0, lt=32766)
@@ -163,6 +192,9 @@ class PolicyRule(BaseSetting):
     incoming: Name | None = None
     action: Literal["lookup", "blackhole", "unreachable", "prohibit"] = "lookup"
     table: Number = MAIN_TABLE
+
+    def kernel_calls(self) -> list[KernelCall]:
+        return self._call(Phase.DETAIL, "netlink.add_rule")
 
     def add(self) -> str:
         incoming = f" iif {self.incoming}" if self.incoming else ""
@@ -177,7 +209,7 @@ class PolicyRule(BaseSetting):
 
 
 class Sysctl(BaseSetting):
-    """A switch under `net.ipv4`."""
+    """A sysctl that is on or off, by its name under `net.ipv4`."""
 
     type: Literal["sysctl"] = "sysctl"
     name: Annotated[str, Field(pattern=r"^[a-z_]+(\.[a-z0-9_-]+){0,2}$")]
@@ -186,6 +218,9 @@ class Sysctl(BaseSetting):
     def show(self) -> str:
         in_netconf = self.name.endswith(("ip_forward", ".forwarding", ".rp_filter"))
         return "ip -4 netconf" if in_netconf else f"sysctl net.ipv4.{self.name}"
+
+    def kernel_calls(self) -> list[KernelCall]:
+        return self._call(Phase.INTERFACE_SYSCTL if "." in self.name else Phase.SYSCTL, "set_switch")
 
     def add(self) -> str:
         return f"sysctl -w net.ipv4.{self.name}={int(self.on)}"
@@ -198,3 +233,11 @@ class Sysctl(BaseSetting):
 
     def touches(self) -> set[str]:
         return {"forwarding" if "forward" in self.name else self.name}  # ip_forward resets each interface's own.
+
+
+Setting = Annotated[
+    Address | LinkDown | Mtu | Qdisc | StaticArp | Route | PolicyRule | Sysctl | ChainPolicy | FirewallRule,
+    Field(discriminator="type"),
+]
+Configuration = Mapping[str, tuple[Setting, ...]]
+"""A whole network's configuration: each node's settings."""

@@ -10,18 +10,19 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from netarena_gym.netmodel.addresses import ANYWHERE, covers, span, subnet_of
-from netarena_gym.netmodel.configuration import Configuration, Setting
 from netarena_gym.netmodel.firewall import ChainPolicy, FirewallRule, rules_in_order
 from netarena_gym.netmodel.flows import Flow
 from netarena_gym.netmodel.settings import (
     MAIN_TABLE,
     STANDARD_MTU,
     Address,
+    Configuration,
     LinkDown,
     Mtu,
     PolicyRule,
     Qdisc,
     Route,
+    Setting,
     StaticArp,
     Sysctl,
 )

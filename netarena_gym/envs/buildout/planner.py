@@ -9,8 +9,8 @@ from netarena_gym.envs.linux.blueprint import POSITION_STEP
 from netarena_gym.envs.linux.intents import Intent, flow
 from netarena_gym.envs.linux.policy import Policy, Service
 from netarena_gym.envs.linux.sampling import DoesNotApplyError, pick
-from netarena_gym.netmodel.configuration import Setting
 from netarena_gym.netmodel.firewall import FirewallRule, rules_in_order
+from netarena_gym.netmodel.settings import Setting
 from netarena_gym.netmodel.simulator import Journey, Simulator
 from netarena_gym.netmodel.topology import Port, Segment
 

@@ -5,8 +5,8 @@ from typing import Self
 from pydantic import model_validator
 
 from netarena_gym.core.task import TaskData
-from netarena_gym.netmodel.configuration import Setting
 from netarena_gym.netmodel.firewall import FirewallRule, nft_handle, rules_in_order
+from netarena_gym.netmodel.settings import Setting
 from netarena_gym.netmodel.topology import Name
 
 Settings = tuple[Setting, ...]

@@ -7,9 +7,8 @@ from typing import Any, ClassVar
 from netarena_gym.envs.linux.cabling import OUTSIDE, Cabling
 from netarena_gym.envs.linux.intents import Intent
 from netarena_gym.netmodel.addresses import ANYWHERE
-from netarena_gym.netmodel.configuration import Configuration, Setting
 from netarena_gym.netmodel.firewall import FirewallRule
-from netarena_gym.netmodel.settings import Address, PolicyRule, Route, Sysctl
+from netarena_gym.netmodel.settings import Address, Configuration, PolicyRule, Route, Setting, Sysctl
 from netarena_gym.netmodel.topology import Port, Segment
 
 POSITION_STEP = 10  # Leaves room between rules for an injected one.

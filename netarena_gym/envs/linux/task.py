@@ -7,9 +7,9 @@ from typing import TypeVar
 from pydantic import Field
 
 from netarena_gym.core.task import Task
-from netarena_gym.netmodel.configuration import Configuration
 from netarena_gym.netmodel.firewall import rules_in_order
 from netarena_gym.netmodel.flows import Flow
+from netarena_gym.netmodel.settings import Configuration
 from netarena_gym.netmodel.topology import Segment
 
 _MAX_SEGMENTS = 2000

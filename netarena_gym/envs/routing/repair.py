@@ -1,9 +1,8 @@
 """The commands that undo one fault, without harming anything on the way."""
 
 from netarena_gym.envs.routing.task import RoutingEdit, RoutingTask
-from netarena_gym.netmodel.configuration import Setting
 from netarena_gym.netmodel.firewall import FirewallRule, nft_handle
-from netarena_gym.netmodel.settings import Address, Route
+from netarena_gym.netmodel.settings import Address, Route, Setting
 
 
 def repair(task: RoutingTask, fault: RoutingEdit) -> list[str]:

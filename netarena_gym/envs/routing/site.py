@@ -9,10 +9,9 @@ from netarena_gym.envs.linux.cabling import OUTSIDE
 from netarena_gym.envs.linux.sampling import DoesNotApplyError, pick
 from netarena_gym.envs.routing.task import RoutingEdit, without_stranded_routes
 from netarena_gym.netmodel.addresses import ANYWHERE, covers, offset, size
-from netarena_gym.netmodel.configuration import Setting
 from netarena_gym.netmodel.firewall import FirewallRule
 from netarena_gym.netmodel.flows import Flow
-from netarena_gym.netmodel.settings import MAIN_TABLE, Address, LinkDown, PolicyRule, Route, StaticArp, Sysctl
+from netarena_gym.netmodel.settings import MAIN_TABLE, Address, LinkDown, PolicyRule, Route, Setting, StaticArp, Sysctl
 from netarena_gym.netmodel.simulator import Hop, Simulator, matches
 from netarena_gym.netmodel.topology import Segment
 

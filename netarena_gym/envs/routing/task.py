@@ -9,10 +9,9 @@ from netarena_gym.envs.linux.faults import Edit, Stage
 from netarena_gym.envs.linux.intents import Directory, Intent
 from netarena_gym.envs.linux.options import MAX_NODES
 from netarena_gym.envs.linux.task import LinuxTask, structure
-from netarena_gym.netmodel.configuration import Configuration, Setting
 from netarena_gym.netmodel.firewall import FirewallRule
 from netarena_gym.netmodel.flows import Flow
-from netarena_gym.netmodel.settings import Route
+from netarena_gym.netmodel.settings import Configuration, Route, Setting
 from netarena_gym.netmodel.simulator import NodeState, Simulator
 from netarena_gym.netmodel.topology import Name
 

@@ -10,9 +10,8 @@ from netarena_gym.envs.buildout.planner import Planner
 from netarena_gym.envs.buildout.steps import Step
 from netarena_gym.envs.linux.symptoms import node_list, node_order
 from netarena_gym.netmodel.addresses import ANYWHERE, covers, span
-from netarena_gym.netmodel.configuration import Setting
 from netarena_gym.netmodel.firewall import FirewallRule
-from netarena_gym.netmodel.settings import MAIN_TABLE, Address, LinkDown, PolicyRule, Route, Sysctl
+from netarena_gym.netmodel.settings import MAIN_TABLE, Address, LinkDown, PolicyRule, Route, Setting, Sysctl
 from netarena_gym.netmodel.topology import Segment
 
 _FILTERS = (FirewallRule, PolicyRule)

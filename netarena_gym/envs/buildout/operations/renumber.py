@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterator
 
 from netarena_gym.envs.buildout.operations.base import FILTERS, NAT, Operation, Stage
 from netarena_gym.envs.buildout.task import Renumbering
-from netarena_gym.netmodel.configuration import Setting
 from netarena_gym.netmodel.firewall import FirewallRule
-from netarena_gym.netmodel.settings import Address, PolicyRule, Route, StaticArp
+from netarena_gym.netmodel.settings import Address, PolicyRule, Route, Setting, StaticArp
 
 _ADDRESS_FIELDS = ("cidr", "prefix", "via", "source", "destination", "address", "to_address")
 

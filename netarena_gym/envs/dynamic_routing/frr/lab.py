@@ -17,9 +17,8 @@ from netarena_gym.envs.dynamic_routing.simulator.tables import Route
 from netarena_gym.envs.dynamic_routing.wiring import Wiring
 from netarena_gym.envs.linux.symptoms import node_order
 from netarena_gym.netmodel.addresses import ANYWHERE
-from netarena_gym.netmodel.configuration import Configuration as Settings
-from netarena_gym.netmodel.configuration import Setting
-from netarena_gym.netmodel.settings import Address, Mtu, Sysctl
+from netarena_gym.netmodel.settings import Address, Mtu, Setting, Sysctl
+from netarena_gym.netmodel.settings import Configuration as Settings
 from netarena_gym.netmodel.settings import Route as KernelRoute
 from netarena_gym.netmodel.topology import Segment
 from netarena_gym.sandbox.host import require_linux
