@@ -9,7 +9,7 @@ from netarena_gym.core.checks import Check
 from netarena_gym.envs.dynamic_routing.simulator.tables import CONNECTED, Paths, Tables
 from netarena_gym.envs.dynamic_routing.wiring import Wiring
 from netarena_gym.envs.linux.intents import Intent, flow
-from netarena_gym.envs.linux.symptoms import node_list, node_order, rectangles
+from netarena_gym.envs.linux.symptoms import node_list, node_order, rectangles, spelt_out
 from netarena_gym.netmodel.addresses import ANYWHERE, covers, span
 from netarena_gym.netmodel.flows import Flow, FlowCheck
 
@@ -34,7 +34,9 @@ class RouteCheck(Check):
 
     @classmethod
     def of(cls, router: str, demand: Demand, lan: str, via: frozenset[str] = frozenset()) -> "RouteCheck":
-        return cls("route", (router, *sorted(via)), _sentence([router], demand, [lan], via), router, demand, lan, via)
+        return cls(
+            "route", (router, *spelt_out(via)), _sentence([router], demand, [lan], via), router, demand, lan, via
+        )
 
     @property
     def allowed(self) -> bool:

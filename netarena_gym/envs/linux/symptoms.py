@@ -13,14 +13,23 @@ def node_order(name: str) -> tuple[str, int, str]:
 
 
 def node_list(names: Iterable[str]) -> str:
-    """`h1,h2,h5-h9,r0`"""
+    """Return node names as a short list, such as `h1,h2,h5-h9,r0`."""
+    return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 2 else ",".join(run) for run in _runs(names))
+
+
+def spelt_out(names: Iterable[str]) -> list[str]:
+    """Return the names that `node_list` writes one by one, and not as a part of a range."""
+    return [name for run in _runs(names) if len(run) <= 2 for name in run]
+
+
+def _runs(names: Iterable[str]) -> list[list[str]]:
     runs: list[list[str]] = []
     for name in sorted(names, key=node_order):
         if runs and name == _successor(runs[-1][-1]):
             runs[-1].append(name)
         else:
             runs.append([name])
-    return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 2 else ",".join(run) for run in runs)
+    return runs
 
 
 def _successor(name: str) -> str:
