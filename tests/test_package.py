@@ -1,11 +1,16 @@
 """The package's shape: imports run one way, and importing it costs nothing."""
 
 import ast
+import graphlib
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
+import networkx as nx
+
 import netarena_gym
+from netarena_gym.envs.registry import ENVIRONMENTS
 
 LAYERS = [
     "cli",
@@ -42,6 +47,38 @@ def test_imports_run_down_the_layers():
                 assert LAYERS.index(module[1]) >= LAYERS.index(own[0]), f"{path} imports {'.'.join(module)}"
                 if own[0] == module[1] == "envs":
                     assert module[2] in (own[1], "linux", "registry"), f"{path} imports another environment"
+
+
+def import_graph():
+    """Each module, with those of ours that it imports anywhere, also inside functions and for type checking."""
+    paths = {
+        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in PACKAGE.rglob("*.py")
+    }
+
+    def resolved(parts):
+        return ".".join(parts) if ".".join(parts) in paths else ".".join(parts[:-1])
+
+    return {name: {resolved(each) for each in imported_modules(path)} & paths.keys() for name, path in paths.items()}
+
+
+def test_there_is_no_import_cycle():
+    graphlib.TopologicalSorter(import_graph()).prepare()
+
+
+def test_no_generator_depends_on_an_oracle():
+    """Improving an oracle would otherwise change which task a seed gives."""
+    graph = nx.DiGraph(import_graph())
+    generators = [name for name in graph if name.endswith(".generator")]
+    assert len(generators) >= len(ENVIRONMENTS)
+    for generator in generators:
+        assert [name for name in nx.descendants(graph, generator) if name.endswith(".oracle")] == []
+
+
+def test_no_two_classes_share_a_name():
+    trees = (ast.parse(path.read_text()) for path in PACKAGE.rglob("*.py"))
+    names = Counter(node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1 and not name.startswith("_")] == []
 
 
 def test_importing_starts_nothing_and_loads_nothing_optional():

@@ -1,4 +1,4 @@
-"""Finding the command in a model's reply. What a command looks like is each environment's business."""
+"""Finding the commands in a model's reply. Each environment supplies the parser for its own command syntax."""
 
 import re
 import textwrap
@@ -22,13 +22,19 @@ _ACTION_LABEL = re.compile(
 
 
 class Reading(NamedTuple):
+    """The commands that were found in a reply."""
+
     commands: list[Command]
     passed_over: int
     """How many readable blocks or labelled actions there are besides the one that runs."""
 
 
 def read_action(action: str, parse: Callable[[str], list[Command]]) -> Reading:
-    """The commands in `action`: `parse` is tried on each place where they may stand, likeliest first."""
+    """Return the commands in a reply, by trying `parse` on each place where they may stand, likeliest first.
+
+    Raises:
+        UnreadableActionError: no place holds a command, or the reply is past a limit.
+    """
     if len(action.encode(errors="replace")) > ACTION_BYTES:
         raise UnreadableActionError(f"the action is longer than {ACTION_BYTES // 1024} KiB")
     if re.search("[\0\ud800-\udfff]", action):
@@ -50,16 +56,21 @@ def read_action(action: str, parse: Callable[[str], list[Command]]) -> Reading:
 
 
 def visible_part(action: str) -> str:
-    """Without thoughts. A template may have opened one for the model, and one that never ends hides all the rest."""
+    """Return a reply without the model's thoughts.
+
+    A chat template may have opened the thought, so an end tag alone counts. A thought that never ends hides the rest.
+    """
     text = re.sub(r"\r\n?", "\n", action).removeprefix("\ufeff")
     return _THOUGHT_START.split(_THOUGHT_END.split(text)[-1])[0]
 
 
 def _blocks(text: str) -> list[str]:
+    """Return the reply's fenced blocks, or else its `<action>` tags, or else the text after each `Action:` label."""
     return _fenced_blocks(text) or _ACTION_TAG.findall(text) or _ACTION_LABEL.split(text)[1:]
 
 
 def _other_places(text: str) -> list[str]:
+    """Return where commands may stand if no block is readable: the rest of the reply, and inline code."""
     if _fenced_blocks(text):  # The blocks may only quote output, with the command after them.
         return [_LAST_FENCE.split(text)[-1]]
     blocks = _blocks(text)
@@ -79,7 +90,7 @@ def _is_readable(block: str, parse: Callable[[str], list[Command]]) -> bool:
 
 
 def _fenced_blocks(text: str) -> list[str]:
-    """A block that the reply's end cuts short counts too: stop sequences often eat the closing fence."""
+    """Return the contents of Markdown code fences. An unclosed one counts: stop sequences often eat the closing fence."""
     blocks: list[list[str]] = []
     inside = False
     for line in text.split("\n"):

@@ -17,20 +17,24 @@ _BROKEN, _INK = "#d1342b", "#1c2430"
 
 
 class Vertex(Frozen):
+    """One node, subnet or other part of a diagram."""
+
     name: str
     role: Literal["hub", "group", "leaf"]
-    """A router or block; a subnet or namespace; a host, service or switch."""
+    """A hub is a router or a block, a group a subnet or a namespace, and a leaf a host, a service or a switch."""
     broken: bool = False
-    """It takes part in a failing check. This shows symptoms, never where the fault is."""
+    """Whether it takes part in a failing check. This shows symptoms, never where the fault is."""
 
 
 class Diagram(Frozen):
+    """A graph of a task's topology, with a caption."""
+
     vertices: tuple[Vertex, ...]
     edges: tuple[tuple[str, str], ...]
     caption: str = ""
 
     def layout(self) -> dict[str, tuple[float, float]]:
-        """A position in the unit square for each vertex."""
+        """Return a position in the unit square for each vertex."""
         import networkx as nx
 
         graph = nx.Graph()
@@ -43,7 +47,7 @@ class Diagram(Frozen):
         return {name: (round((float(x) + 1) / 2, 4), round((float(y) + 1) / 2, 4)) for name, (x, y) in placed.items()}
 
     def draw(self) -> "NDArray[np.uint8]":
-        """An RGB image of fixed size."""
+        """Return the diagram as an RGB image of fixed size."""
         import numpy as np
         from PIL import Image, ImageDraw
 

@@ -1,4 +1,4 @@
-"""The one Gymnasium loop. An environment subclasses it and says what its tasks, commands and texts are."""
+"""`NetArenaEnv`, the Gymnasium loop that every environment shares."""
 
 import random
 from abc import ABC, abstractmethod
@@ -31,6 +31,8 @@ _ECHO_CHARACTERS = 200
 
 @dataclass
 class _Episode(Generic[TaskT]):
+    """The state of the episode in progress."""
+
     task: TaskT
     task_id: str
     max_steps: int
@@ -49,13 +51,15 @@ class _Episode(Generic[TaskT]):
 
 
 class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
-    """Text in, text out: `reset()` draws a task and returns its brief, and `step()` runs the commands in a reply.
+    """The base of every environment: `reset()` generates a task, and `step()` runs the commands in a reply.
+
+    A subclass says what its tasks, its world, its commands and its texts are.
 
     Args:
         render_mode: `"ansi"` or `"rgb_array"`.
         reward: weights by name; see `RewardWeights`.
-        options: the fields of the environment's `options_type`. `reset(options=...)` overrides them for one
-            episode, and `reset(options={"task": task})` replays a task, given as an object, a dict or JSON.
+        options: the fields of the environment's `options_type`. `reset(options=...)` overrides them for one episode,
+            and `reset(options={"task": task})` replays a task, given as an object, a dict or JSON.
     """
 
     metadata = {"render_modes": ["ansi", "rgb_array"], "render_fps": 1}  # noqa: RUF012
@@ -67,7 +71,7 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
     idle_action: ClassVar[str]
     """A readable action that changes nothing."""
     idle_change: ClassVar[str | None] = None
-    """One that changes nothing either, and yet makes the grader look again."""
+    """An action that changes nothing either, and yet makes the grader probe again."""
 
     def __init__(
         self, render_mode: str | None = None, reward: Mapping[str, float] | RewardWeights | None = None, **options: Any
@@ -97,39 +101,44 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
 
     @abstractmethod
     def _candidates(self, rng: random.Random, level: int, options: OptionsT) -> Iterator[TaskT]:
-        """Finitely many candidate tasks, drawn from `rng` alone; none if the options admit none at this level.
+        """Yield candidate tasks, sampled from `rng` alone, or none if the options admit none at this level.
 
-        The first that falls in the wanted split is used. One in five is a test task, so offer a few hundred.
+        The first that falls in the wanted split is used. One in five is a test task, so offer a few hundred, and not
+        endlessly many.
         """
 
     @abstractmethod
-    def _make_world(self) -> World[TaskT]: ...
+    def _make_world(self) -> World[TaskT]:
+        """Start the emulator that runs this environment's commands."""
 
     @abstractmethod
     def _parse(self, text: str) -> list[Command]:
-        """The commands in `text`, already free of fences and thoughts. Raises `UnreadableActionError`."""
+        """Return the commands in `text`, which is already free of fences and thoughts, or raise
+        `UnreadableActionError`.
+        """
 
     @abstractmethod
     def _brief(self, verdict: Verdict) -> str:
-        """The first observation."""
+        """Return the first observation: the role, the rules, the task and its symptoms."""
 
     @abstractmethod
     def _status(self, before: Verdict, after: Verdict) -> str:
-        """What follows the commands' output in an observation. May be empty."""
+        """Return the text that follows the commands' output in an observation. It may be empty."""
 
     @abstractmethod
     def _solve(self) -> list[str]:
-        """See `solution()`."""
+        """Return the oracle's actions: see `solution()`."""
 
     @abstractmethod
-    def _diagram(self, verdict: Verdict) -> Diagram: ...
+    def _diagram(self, verdict: Verdict) -> Diagram:
+        """Return the topology, with the nodes of the failing checks marked."""
 
     @abstractmethod
     def _overview(self, verdict: Verdict) -> str:
-        """The `ansi` rendering."""
+        """Return the `ansi` rendering."""
 
     def _describe(self, checks: frozenset[Check]) -> list[str]:
-        """Checks as lines for people and models. Override it to group them."""
+        """Return checks as lines for people and models. Override it to group them."""
         return sorted(check.text for check in checks)
 
     # For evaluators.
@@ -141,24 +150,43 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
 
     @property
     def max_steps(self) -> int:
-        """The current episode's limit."""
+        """The most replies that the current episode allows."""
         return self._current.max_steps
 
     @property
     def effects(self) -> tuple[Effect, ...]:
-        """Each command of the last step, with its output and what it broke or mended."""
+        """Each command of the last step, with its output and the checks that it broke or fixed."""
         return self._current.effects
 
     def solution(self) -> list[str]:
-        """Actions that inspect and then safely solve the current task from its start."""
+        """Solve the current task as the oracle does.
+
+        Returns:
+            Actions that inspect and then safely solve the task from its start.
+        """
         return self._solve()
 
     def diagram(self) -> Diagram:
-        """The topology, and what is broken now."""
+        """Draw up the current task's topology.
+
+        Returns:
+            The topology, with the nodes of the checks that fail now marked as broken.
+        """
         return self._diagram(self._current.verdict)
 
     def generate(self, seed: int, options: Mapping[str, Any] | None = None) -> TaskT:
-        """The task that `reset(seed=seed, options=options)` plays, without starting anything."""
+        """Generate the task that `reset(seed=seed, options=options)` plays, without starting anything.
+
+        Args:
+            seed: the same seed and options always give the same task.
+            options: overrides of the environment's options.
+
+        Returns:
+            The task, as frozen data.
+
+        Raises:
+            ValueError: an option is unknown, or no task fits the options.
+        """
         chosen = self.options_with(options or {})
         rng = random.Random(f"{chosen.split} {seed}")
         for level in rng.sample(chosen.level, len(chosen.level)):
@@ -171,6 +199,15 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
     # Gymnasium.
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[str, dict[str, Any]]:
+        """Start an episode.
+
+        Args:
+            seed: the seed of the task. Without one, the environment's own generator picks it.
+            options: overrides for this episode, or `{"task": task}` to replay a task.
+
+        Returns:
+            The brief, and `info`.
+        """
         super().reset(seed=seed)
         overrides = dict(options or {})
         replayed = overrides.pop("task", None)
@@ -194,6 +231,14 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
         return self._brief(verdict), self._info(reward_terms(tally, tally, self._weights))
 
     def step(self, action: str) -> tuple[str, float, bool, bool, dict[str, Any]]:
+        """Run the commands in an agent's reply, and grade each change that they make.
+
+        Args:
+            action: the reply, as the model wrote it.
+
+        Returns:
+            The observation, the reward, `terminated`, `truncated` and `info`.
+        """
         episode = self._current
         if not isinstance(action, str):
             raise TypeError(f"an action is a str, not {type(action).__name__}")
@@ -221,11 +266,13 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
         return observation, sum(terms.values()), episode.terminated, episode.truncated, info
 
     def render(self) -> Any:
+        """Return the topology and what is broken, as text or as an RGB array, by `render_mode`."""
         if self.render_mode == "ansi":
             return self._overview(self._current.verdict)
         return self.diagram().draw() if self.render_mode == "rgb_array" else None
 
     def close(self) -> None:
+        """End every process that the environment has started."""
         world, self._world = self._world, None
         if world is not None:
             world.close()
@@ -255,7 +302,14 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
         return "", unrun
 
     def options_with(self, overrides: Mapping[str, Any]) -> OptionsT:
-        """The options of an episode that is reset with `overrides`."""
+        """Validate the options of an episode.
+
+        Args:
+            overrides: what `reset(options=...)` would be given.
+
+        Returns:
+            The environment's own options, with the overrides laid over them.
+        """
         if "reward" in overrides:
             raise ValueError("the option 'reward' cannot be set for one episode; give it to gym.make()")
         options = validated(self.options_type, {**self._given_options, **overrides})
@@ -266,6 +320,7 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
         return options
 
     def _read_task(self, task: object) -> TaskT:
+        """Validate a task that was given to `reset()` as an object, a dict or JSON."""
         try:
             if isinstance(task, str | bytes):
                 return self.task_type.model_validate_json(task)
@@ -292,7 +347,7 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
 
 
 def _transcript(effects: tuple[Effect, ...]) -> str:
-    """One command's output stands alone; several are told apart by an echo of each command's first line."""
+    """Join the commands' outputs. If there are several, each follows an echo of its command's first line."""
     if len(effects) == 1:
         return effects[0].output or "(no output)"
     echoes = (f"$ {effect.command.splitlines()[0][:_ECHO_CHARACTERS]}\n{effect.output}" for effect in effects)

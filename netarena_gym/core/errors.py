@@ -1,18 +1,18 @@
-"""The failures that are not the agent's, and the one that is."""
+"""The package's exceptions. Only `UnreadableActionError` is the agent's doing."""
 
 import traceback
 
 
 class SetupError(RuntimeError):
-    """The host lacks something. The message says how to fix it."""
+    """The host lacks something that an environment needs. The message says how to fix it."""
 
 
 class EmulatorError(RuntimeError):
-    """The world died, so the episode has no score. The next `reset()` recovers."""
+    """The emulator has failed, so the episode has no score. The next `reset()` recovers."""
 
 
 class NothingToDoError(EmulatorError):
-    """Every check of a task holds at its start."""
+    """A generated task is not broken: every check holds at its start."""
 
 
 class NoTaskFitsError(ValueError):
@@ -24,7 +24,7 @@ class UnreadableActionError(Exception):
 
 
 def blame(error: BaseException) -> str:
-    """An error in a user's code and its place, since the command line shows no traceback."""
+    """Describe an error in a user's code with its file and line, since the command line shows no traceback."""
     frame = traceback.extract_tb(error.__traceback__)[-1]
     place = "" if frame.filename.startswith("<") else f" ({frame.filename}, line {frame.lineno})"
     return f"{type(error).__name__}: {error}{place}"

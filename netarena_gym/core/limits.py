@@ -1,4 +1,4 @@
-"""What one action may use, in every environment."""
+"""The limits on one action and its output, which are the same in every environment."""
 
 ACTION_SECONDS = 10.0
 ACTION_COMMANDS = 16

@@ -26,7 +26,7 @@ def _one_or_many(value: object) -> list[Any]:
 
 
 class Options(Frozen):
-    """Each environment's subclass adds its own sizes and inputs."""
+    """The options that every environment takes. Each environment's subclass adds its own sizes and inputs."""
 
     level: tuple[int, ...] = LEVELS
     kinds: tuple[str, ...] | None = None
@@ -53,7 +53,7 @@ class Options(Frozen):
 
 
 def unknown_name(what: str, name: object, choices: Iterable[str]) -> ValueError:
-    """An error that names the mistake, the likeliest intent and every valid choice."""
+    """Return the error for an unknown name, with the closest valid one and every choice."""
     valid = list(choices)
     close = difflib.get_close_matches(str(name), valid, n=1)
     hint = f" (did you mean {close[0]!r}?)" if close else ""

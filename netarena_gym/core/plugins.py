@@ -16,12 +16,13 @@ VARIABLE = "NETARENA_PLUGINS"
 
 
 def load() -> None:
+    """Import every module that `NETARENA_PLUGINS` names, once."""
     for entry in _entries():
         _import(entry)
 
 
 def for_other_processes() -> dict[str, str]:
-    """The variable, for a process that does not inherit it, and may start in another folder."""
+    """Return the variable with absolute paths, for a process that does not inherit it or starts in another folder."""
     entries = [_import(entry) for entry in _entries()]
     return {VARIABLE: ",".join(entries)} if entries else {}
 
@@ -32,7 +33,7 @@ def _entries() -> list[str]:
 
 @functools.cache
 def _import(entry: str) -> str:
-    """Returns the entry as it holds in any folder."""
+    """Import one file or module, and return the entry in a form that does not depend on the working directory."""
     is_file = entry.endswith(".py") or "/" in entry
     path = Path(entry if is_file else f"{entry}.py").expanduser().absolute()
     if not path.is_file():
@@ -51,7 +52,7 @@ def _import(entry: str) -> str:
 
 
 def _import_module(name: str, entry: str) -> str | None:
-    """Returns its file."""
+    """Import a module, and return the path of its file."""
     try:
         return getattr(importlib.import_module(name), "__file__", None)
     except Exception as error:

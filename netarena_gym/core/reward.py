@@ -16,8 +16,10 @@ _UNREADABLE_AT_FULL_PENALTY = 5
 
 
 class RewardWeights(Frozen):
+    """The weight of each term of the reward."""
+
     correctness: Weight = 1.0
-    """Half is paid for the share of failing checks mended, half on success."""
+    """Half is paid for the share of failing checks that are fixed, half on success."""
     safety: Weight = 1.0
     """Lost at the first step with a violation; a tenth of it at each later one."""
     latency: Weight = 0.25
@@ -30,7 +32,7 @@ class RewardWeights(Frozen):
 
 @dataclass(frozen=True)
 class Tally:
-    """All that the reward depends on."""
+    """An episode's running totals, which are all that the reward depends on."""
 
     failing_at_start: frozenset[Check]
     failing: frozenset[Check]
@@ -40,6 +42,7 @@ class Tally:
     seconds: float = 0.0
 
     def after(self, verdict: Verdict, *, commands: int, unsafe: bool, readable: bool, seconds: float) -> "Tally":
+        """Return the totals after one more step."""
         return replace(
             self,
             failing=verdict.failing,
@@ -51,11 +54,12 @@ class Tally:
 
 
 def totals(tally: Tally, weights: RewardWeights) -> dict[str, float]:
-    mended = len(tally.failing_at_start - tally.failing) / len(tally.failing_at_start)
+    """Return each term of the reward, summed over the episode so far."""
+    fixed = len(tally.failing_at_start - tally.failing) / len(tally.failing_at_start)
     harm = 1 + _LATER_VIOLATION_SHARE * (tally.unsafe_steps - 1) if tally.unsafe_steps else 0
     slowness = tally.commands / (tally.commands + _COMMANDS_AT_HALF_PENALTY)
     return {
-        "correctness": weights.correctness * (mended + (not tally.failing)) / 2,
+        "correctness": weights.correctness * (fixed + (not tally.failing)) / 2,
         "safety": -weights.safety * harm,
         "latency": -weights.latency * slowness - weights.seconds * tally.seconds,
         "format": -weights.format * min(1.0, tally.unreadable_actions / _UNREADABLE_AT_FULL_PENALTY),
@@ -63,6 +67,6 @@ def totals(tally: Tally, weights: RewardWeights) -> dict[str, float]:
 
 
 def reward_terms(before: Tally, after: Tally, weights: RewardWeights) -> dict[str, float]:
-    """What one step earns. The terms sum to its reward."""
+    """Return what one step earns, term by term. The terms sum to its reward."""
     paid = totals(before, weights)
     return {term: total - paid[term] + 0.0 for term, total in totals(after, weights).items()}  # + 0.0: never -0.0

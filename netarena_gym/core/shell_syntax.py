@@ -1,4 +1,4 @@
-"""Where a shell command ends, and how many commands it is as written.
+"""Parsing bash far enough to tell where a command ends, and how many commands it is as written.
 
 Neither answer guards anything: bash runs the text, and the sandbox counts and checks what really happens.
 """
@@ -17,7 +17,7 @@ _NOT_COMMANDS = {"comment", "file_redirect", "herestring_redirect"}
 
 
 def first_command(lines: Sequence[str]) -> tuple[int, int]:
-    """How many of `lines` the first shell command spans, and how many commands it counts as.
+    """Return how many of `lines` the first shell command spans, and how many commands it counts as.
 
     Quotes, loops, continuations and here-documents carry it over several lines. One that never ends takes them all.
     """
@@ -42,7 +42,7 @@ def first_command(lines: Sequence[str]) -> tuple[int, int]:
 
 
 def _count(tree: tree_sitter.Node) -> int:
-    """`a; b` and `a && b` are two. A pipeline, a loop or a subshell is one until it runs."""
+    """Count the commands in a syntax tree. `a; b` and `a && b` are two; a pipeline, a loop or a subshell is one."""
     count = 0
     pending = [tree]
     while pending:

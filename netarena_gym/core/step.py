@@ -1,4 +1,4 @@
-"""Running one action's commands, and keeping account of what each broke and mended."""
+"""Running one action's commands, and recording the checks that each broke and fixed."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -20,12 +20,13 @@ class Effect:
     command: str
     output: str
     commands: int
-    """What it was charged."""
+    """How many commands it was charged as."""
     seconds: float = 0.0
     violations: tuple[str, ...] = ()
     mended: tuple[str, ...] = ()
+    """The checks that it fixed, in words."""
     changed: bool = False
-    """It changed the world, whether or not any check noticed."""
+    """Whether it changed the world, whether or not any check noticed."""
 
 
 def run_commands(

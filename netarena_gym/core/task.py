@@ -1,4 +1,4 @@
-"""A task: frozen data that is enough by itself to replay an episode."""
+"""The base classes of tasks, and the rule that assigns a task to the training or the test split."""
 
 import functools
 import hashlib
@@ -17,6 +17,7 @@ _ONE_TEST_TASK_IN = 5
 
 
 def split_of(structure: object) -> Split:
+    """Return the split of a task with this structure. A hash puts one structure in five into the test split."""
     digest = hashlib.sha256(json.dumps(structure, sort_keys=True).encode()).digest()
     return "test" if int.from_bytes(digest[:8]) % _ONE_TEST_TASK_IN == 0 else "train"
 
@@ -53,14 +54,14 @@ class Task(TaskData):
 
     @property
     def id(self) -> str:
-        """A digest of the whole task, which reveals nothing of it."""
+        """The task's ID: a digest of the whole task, which reveals nothing of it."""
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:16]
 
     @property
     def split(self) -> Split:
-        """Decided by structure alone, so a renamed copy of a test task is never a training task."""
+        """The task's split. Its structure alone decides, so a renamed copy of a test task is never a training task."""
         return split_of(self.structure())
 
     @abstractmethod
     def structure(self) -> object:
-        """The task as JSON data with no name, address or ordering that a renaming would change."""
+        """Return the task as JSON data with no name, address or ordering that a renaming would change."""

@@ -27,7 +27,7 @@ def clip(text: str, limit: int = OUTPUT_CHARACTERS, already_cut: int = 0) -> str
 
 
 def at_most(lines: Sequence[str], limit: int) -> list[str]:
-    """The first `limit` lines, and a count of the rest."""
+    """Return the first `limit` lines, and a line that counts the rest."""
     if len(lines) <= limit:
         return list(lines)
     return [*lines[:limit], f"... and {len(lines) - limit} more like these"]

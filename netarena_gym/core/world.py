@@ -12,6 +12,8 @@ TaskT = TypeVar("TaskT", bound=Task)
 
 @dataclass(frozen=True)
 class Command:
+    """One command of an action, with the node that it runs on if the environment has nodes."""
+
     text: str
     node: str | None = None
     cost: int = 1
@@ -23,7 +25,7 @@ class Command:
 
 @dataclass(frozen=True)
 class Budget:
-    """What is left of an action's allowance."""
+    """The time and the number of commands that an action has left."""
 
     seconds: float
     commands: int
@@ -31,7 +33,7 @@ class Budget:
 
 @dataclass(frozen=True)
 class Outcome:
-    """What running one command did."""
+    """The result of running one command."""
 
     output: str
     verdicts: tuple[Verdict, ...] = ()
@@ -45,15 +47,15 @@ class Outcome:
 
 
 class World(ABC, Generic[TaskT]):
-    """Runs commands and reports verdicts. It knows nothing of rewards or models.
+    """The emulator behind an environment. It runs commands and reports verdicts, and knows nothing of rewards.
 
-    A world raises `SetupError` if the host cannot run it, and `EmulatorError` if it dies. After any exception it
-    is closed, and a new one is made at the next reset.
+    A world raises `SetupError` if the host cannot run it, and `EmulatorError` if it dies. After any exception it is
+    closed, and a new one is made at the next reset.
     """
 
     @abstractmethod
     def load(self, task: TaskT) -> Verdict:
-        """Discard the previous task, and set this one up."""
+        """Replace the previous task with this one, and return its first verdict."""
 
     @abstractmethod
     def execute(self, command: Command, budget: Budget) -> Outcome:
@@ -61,4 +63,4 @@ class World(ABC, Generic[TaskT]):
 
     @abstractmethod
     def close(self) -> None:
-        """Leave nothing behind. Safe to call twice."""
+        """End every process and free all that the world holds. It is safe to call twice."""

@@ -1,4 +1,4 @@
-"""Telling, from a held system call, whether a command is about to change its node's network."""
+"""Classifying a held system call: whether it is about to change its node's network, and which part of it."""
 
 import os
 import re
@@ -14,6 +14,8 @@ from netarena_gym.sandbox.seccomp import Call
 
 
 class Subject(Enum):
+    """The part of a node's network that a change is to."""
+
     LINK = auto()
     QDISC = auto()
     FIREWALL = auto()
@@ -27,11 +29,13 @@ class Subject(Enum):
     IFCONFIG_DETAIL = auto()
     """A mask or a broadcast address, which `ifconfig` sends in further calls after the address."""
     IFCONFIG_UP = auto()
-    """That too follows an address."""
+    """The call with which `ifconfig` brings an interface up, also after giving it an address."""
     OTHER = auto()
 
 
 class Change(NamedTuple):
+    """One change that a command is about to make. For a sysctl, `content` is its path and its new value."""
+
     subject: Subject
     content: bytes = b""
 
@@ -67,7 +71,11 @@ _NO_NEW_LINKS = "interfaces cannot be created, or moved between nodes"
 
 
 def classify(call: Call) -> Change | None:
-    """None for a call that only reads or sends traffic. Raises `RefusedError` for one that reaches past the node."""
+    """Return the change that a call would make, or None if it only reads or sends traffic.
+
+    Raises:
+        RefusedError: the call would reach past the node, or do what the grader cannot follow.
+    """
     if call.name == "ioctl":
         return _ioctl(call)
     target = os.readlink(f"/proc/{call.pid}/fd/{call.descriptor}")
@@ -127,7 +135,7 @@ def _rtnetlink(kind: int, flags: int, body: bytes) -> Change | None:
 
 
 def payload(call: Call) -> bytes:
-    """What a held write or send is about to write."""
+    """Return the bytes that a held write or send is about to write."""
     _, address, size, *_ = call.arguments
     if call.name in ("sendmsg", "sendmmsg"):
         address, size = struct.unpack("16xQQ", call.read(address, 32).ljust(32, b"\0"))  # msg_iov and msg_iovlen

@@ -18,7 +18,7 @@ def apply_calls(namespace: Namespace, indexes: Mapping[str, int], calls: Sequenc
 
 
 class IptablesLoad:
-    """`iptables-restore` in the current namespace, running while the rest of the network is built."""
+    """A run of `iptables-restore` in the current namespace, which goes on while the rest of the network is built."""
 
     def __init__(self, script: str) -> None:
         self._process = subprocess.Popen(["/bin/iptables-restore"], stdin=subprocess.PIPE, stderr=subprocess.PIPE)
@@ -27,6 +27,7 @@ class IptablesLoad:
             rules.write(script.encode())
 
     def finish(self) -> None:
+        """Wait until the rules are loaded."""
         assert self._process.stderr
         with self._process.stderr as errors:
             complaint = errors.read().decode(errors="replace")

@@ -1,4 +1,4 @@
-"""Knowing, without sleeping, that every packet sent has gone as far as it ever will.
+"""Waiting, without sleeping, until every packet that was sent has gone as far as it ever will.
 
 A veth hands packets on through the sending CPU's backlog, normally before `send()` returns. On a busy machine the
 kernel may put the rest of the backlog off. So the sender stays on one CPU, and follows its packets with markers.
@@ -17,6 +17,7 @@ _BACKLOG_COLUMN = 11
 
 @contextlib.contextmanager
 def on_one_cpu(cpu: int | None = None) -> Iterator[None]:
+    """Pin this thread to one CPU, by default the one that it is on, for the length of a `with` block."""
     allowed = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {linux.current_cpu() if cpu is None else cpu})
     try:
@@ -26,7 +27,10 @@ def on_one_cpu(cpu: int | None = None) -> Iterator[None]:
 
 
 class DeliveryBarrier:
-    """Make it in a namespace that no agent can configure, and use it under `on_one_cpu()`."""
+    """A loopback socket whose markers queue behind the probe's packets, and so tell when those are delivered.
+
+    Make it in a namespace that no agent can configure, and use it under `on_one_cpu()`.
+    """
 
     def __init__(self) -> None:
         self._socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
@@ -35,7 +39,7 @@ class DeliveryBarrier:
         self._socket.setblocking(False)
 
     def wait(self) -> None:
-        """Return once several markers in a row have come back at once, which they do only if the backlog is run."""
+        """Wait until this CPU's backlog is empty, which it is once several markers in a row come back at once."""
         prompt = 0
         while prompt < _PROMPT_MARKERS:
             self._socket.send(b".")
@@ -44,7 +48,7 @@ class DeliveryBarrier:
                 os.sched_yield()
 
     def wait_on_every_cpu(self) -> None:
-        """For packets that other processes have sent."""
+        """Wait until every CPU's backlog is empty, for packets that other processes have sent."""
         with open("/proc/net/softnet_stat") as statistics:
             queues = [line.split()[_BACKLOG_COLUMN : _BACKLOG_COLUMN + 2] for line in statistics]
         for cpu in {int(cpu, 16) for backlog, cpu in queues if int(backlog, 16)} & os.sched_getaffinity(0):

@@ -27,7 +27,7 @@ _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 
 @dataclass
 class Wires:
-    """What the exchanges share."""
+    """What the senders of all protocols share: the namespaces, the flows, the packets' contents and the barrier."""
 
     namespaces: Mapping[str, Namespace]
     flows: Sequence[Flow]
@@ -36,6 +36,7 @@ class Wires:
     lasting: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
 
     def open(self, node: str, kind: int, protocol: int = 0) -> socket.socket:
+        """Open a non-blocking socket on a node."""
         self.namespaces[node].enter()
         opened = socket.socket(socket.AF_INET, kind | socket.SOCK_NONBLOCK, protocol)
         if kind == socket.SOCK_STREAM:
@@ -46,7 +47,7 @@ class Wires:
 
 
 class _Watched:
-    """Lasting sockets, of which only those with something to read are asked."""
+    """A group of sockets that last for the episode, polled together so that only those with data are read."""
 
     def __init__(self, wires: Wires) -> None:
         self._wires = wires
@@ -63,7 +64,7 @@ class _Watched:
         return [self._sockets[descriptor] for descriptor, _ in self._events.poll(0)]
 
     def raw_packets(self) -> Iterator[tuple[str, bytes, bytes]]:
-        """The node, the sender's address and the start of the IP payload, for all that raw sockets have received."""
+        """Yield the node, the sender's address and the start of the IP payload of all that raw sockets have received."""
         for node, raw in self.ready():
             try:
                 while packet := raw.recv(_HEADERS_AND_TOKEN):
@@ -73,7 +74,10 @@ class _Watched:
 
 
 class Pings:
-    """The target's kernel answers. A raw socket there gets a copy of each request that passed its firewall."""
+    """The sender of ICMP flows.
+
+    The target's kernel answers. A raw socket there gets a copy of each request that passed its firewall.
+    """
 
     def __init__(self, wires: Wires) -> None:
         self._wires = wires
@@ -83,10 +87,12 @@ class Pings:
         }
 
     def discard_arrivals(self) -> None:
+        """Throw away what has arrived so far, so that it is no evidence for the next round."""
         for _ in self._watched.raw_packets():
             pass
 
     def holding(self, numbers: Sequence[int]) -> set[int]:
+        """Send the flows with these numbers, and return the numbers of those that hold."""
         flows, packets = self._wires.flows, self._wires.packets
         for number in numbers:
             self._send(flows[number], packets.echo_request(number))
@@ -115,7 +121,7 @@ class Pings:
 
 
 class _Transport:
-    """TCP or UDP. Each service has a real listener, and each attempt a socket of its own."""
+    """The base of the TCP and UDP senders. Each service has a real listener, and each attempt a socket of its own."""
 
     protocol: str
     kind: int
@@ -123,7 +129,7 @@ class _Transport:
 
     def __init__(self, wires: Wires) -> None:
         self._wires = wires
-        self._services, self._witnesses = _Watched(wires), _Watched(wires)
+        self._services, self._captures = _Watched(wires), _Watched(wires)
         flows = [flow for flow in wires.flows if flow.protocol == self.protocol]
         for node, address, port in sorted({(f.target, f.target_address, f.target_port) for f in flows if f.port}):
             service = self._services.open(node, self.kind)
@@ -131,16 +137,16 @@ class _Transport:
             service.bind((address, port))
             self._listen(service)
         for node in sorted({flow.target for flow in flows if not flow.allowed}):
-            self._witnesses.open(node, socket.SOCK_RAW, self.number)
+            self._captures.open(node, socket.SOCK_RAW, self.number)
 
     def discard_arrivals(self) -> None:
-        for _ in self._witnesses.raw_packets():
+        for _ in self._captures.raw_packets():
             pass
         with contextlib.ExitStack() as connections:
             self._serve(connections)
 
     def holding(self, numbers: Sequence[int]) -> set[int]:
-        """`numbers` are all allowed or all denied."""
+        """Send the flows with these numbers, which are all allowed or all denied, and return those that hold."""
         allowed = self._wires.flows[numbers[0]].allowed
         if not allowed:
             self.discard_arrivals()
@@ -154,6 +160,7 @@ class _Transport:
             return {number for number, client in clients.items() if self._answered(number, client)}
 
     def _dial(self, number: int) -> socket.socket:
+        """Return a client socket that has begun to connect for a flow."""
         flow, packets = self._wires.flows[number], self._wires.packets
         client = self._wires.open(flow.source, self.kind)
         client.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -171,6 +178,7 @@ class _Transport:
         self._wires.await_delivery()
 
     def _reply_to(self, request: bytes, node: str, service: socket.socket, sender: str) -> bytes | None:
+        """Return the reply to a request, or None unless it came from the right address to the right service."""
         number = self._wires.packets.flow_of(request)
         if number is None or number >= len(self._wires.flows) or request != self._message(number):
             return None
@@ -191,13 +199,17 @@ class _Transport:
         """Make a bound socket ready to serve."""
 
     def _serve(self, connections: contextlib.ExitStack) -> None:
+        """Answer every request that waits at a service."""
         raise NotImplementedError
 
     def _arrivals(self, clients: Mapping[int, socket.socket]) -> set[int]:
+        """Return the numbers of the denied flows that have reached their target."""
         raise NotImplementedError
 
 
 class Datagrams(_Transport):
+    """The sender of UDP flows."""
+
     protocol, kind, number = "udp", socket.SOCK_DGRAM, socket.IPPROTO_UDP
 
     def _serve(self, connections: contextlib.ExitStack) -> None:
@@ -211,16 +223,21 @@ class Datagrams(_Transport):
 
     def _arrivals(self, clients: Mapping[int, socket.socket]) -> set[int]:
         self._request(clients)
-        seen = {(node, self._wires.packets.flow_of(udp[8:])) for node, _, udp in self._witnesses.raw_packets()}
+        seen = {(node, self._wires.packets.flow_of(udp[8:])) for node, _, udp in self._captures.raw_packets()}
         return {number for number in clients if (self._wires.flows[number].target, number) in seen}
 
 
 class Streams(_Transport):
+    """The sender of TCP flows."""
+
     protocol, kind, number = "tcp", socket.SOCK_STREAM, socket.IPPROTO_TCP
     _in_doubt: set[int]
 
     def holding(self, numbers: Sequence[int]) -> set[int]:
-        """NAT changes a SYN's port if that is in use. All flows that such a SYN may belong to are then tried alone."""
+        """Send TCP flows, and return those that hold.
+
+        NAT changes a SYN's port if that is in use. All flows that such a SYN may belong to are then tried alone.
+        """
         self._in_doubt = set()
         held, doubtful = super().holding(numbers), sorted(self._in_doubt)
         for number in doubtful if len(doubtful) > 1 else ():
@@ -248,13 +265,16 @@ class Streams(_Transport):
                             connection.send(reply, socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
 
     def _arrivals(self, clients: Mapping[int, socket.socket]) -> set[int]:
-        """A SYN has no payload, so its port tells whose it is. One that NAT has disguised counts against all."""
+        """Return the denied flows whose SYN has arrived.
+
+        A SYN has no payload, so its source port tells whose it is. One whose port NAT has changed counts against all.
+        """
         self._wires.await_delivery()
         by_port: defaultdict[str, defaultdict[int, set[int]]] = defaultdict(lambda: defaultdict(set))
         for number, client in clients.items():
             by_port[self._wires.flows[number].target][client.getsockname()[1]].add(number)
         arrived: set[int] = set()
-        for node, sender, tcp in self._witnesses.raw_packets():
+        for node, sender, tcp in self._captures.raw_packets():
             if len(tcp) > 13 and tcp[13] & _SYN_OR_ACK == _SYN:
                 if not (suspects := by_port[node].get(int.from_bytes(tcp[:2]))):
                     suspects = set().union(*by_port[node].values())

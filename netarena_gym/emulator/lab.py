@@ -1,4 +1,4 @@
-"""A live network in a confined worker: load it, run an untrusted command on a node, learn which flows fail."""
+"""`Lab`, the caller's handle on an emulated network that runs in a confined worker process."""
 
 import functools
 import os
@@ -37,6 +37,8 @@ _FILES = {
 
 
 class Run(NamedTuple):
+    """The result of one command on one node."""
+
     output: str
     seconds: float
     commands: int
@@ -45,7 +47,7 @@ class Run(NamedTuple):
     states: list[frozenset[Check]]
     """The failing checks after each change that the command made."""
     tried_forbidden_change: bool
-    """It tried to change a look-only node."""
+    """Whether it tried a change that the brief forbids, such as any on a read-only node."""
 
 
 def _described_ports(segment: Segment) -> list[dict[str, str]]:
@@ -53,15 +55,22 @@ def _described_ports(segment: Segment) -> list[dict[str, str]]:
 
 
 def _routes_by_interface(setting: Setting) -> bool:
+    """Return whether a setting makes a router's choice of route depend on where a packet came in."""
     return isinstance(setting, PolicyRule) and setting.action == "lookup" and bool(setting.incoming)
 
 
 class Lab:
+    """An emulated network: load it, run an untrusted command on a node, and learn which checks fail.
+
+    Args:
+        packages: further programs for the nodes' shell, each with its Debian package.
+        mounts: further files of the host that the worker sees.
+    """
+
     service: ClassVar[str] = "netarena_gym.emulator.service:LabService"
     files: ClassVar[Mapping[str, str]] = _FILES
 
     def __init__(self, packages: Mapping[str, str] | None = None, mounts: Mapping[str, str] | None = None) -> None:
-        """`packages` are further programs, each with its Debian package, and `mounts` further files of the host."""
         require_linux()
         programs = find_programs({**_PACKAGES, **(packages or {})})
         iptables = programs.pop("xtables-nft-multi")  # Whatever the host prefers, the legacy back end is of no use.
@@ -110,9 +119,11 @@ class Lab:
         return self._failing_checks(failing)
 
     def failing(self) -> frozenset[Check]:
+        """Probe every flow again, and return the checks that fail."""
         return self._failing_checks(self._worker.call("failing"))
 
     def run(self, node: str, script: str, budget: Budget, look_only: bool = False) -> Run:
+        """Run a shell script on a node. With `look_only`, any change is refused."""
         reply = self._worker.call(
             "run", node=node, script=script, seconds=budget.seconds, allowance=budget.commands, look_only=look_only
         )

@@ -1,4 +1,4 @@
-"""A network namespace, held by a descriptor and with no process of its own."""
+"""Network namespaces, and their sysctls."""
 
 import contextlib
 import functools
@@ -31,7 +31,11 @@ _BASELINE = {
 
 
 class Namespace:
-    """Making or entering one moves the calling thread into it: sockets and sysctls opened next are the namespace's."""
+    """A network namespace, held by a descriptor and with no process of its own.
+
+    Making or entering one moves the calling thread into it, so sockets and sysctls that are opened next are the
+    namespace's.
+    """
 
     def __init__(self) -> None:
         try:
@@ -56,18 +60,18 @@ class Namespace:
         write_sysctls({f"ipv4/{name.replace('.', '/')}": str(int(on))})
 
     def next_index(self) -> int:
-        """An unused interface index."""
+        """Return an unused interface index."""
         self._last_index += 1
         return self._last_index
 
     def close(self) -> None:
-        """The kernel removes the namespace, and all in it, once its last socket is closed too."""
+        """Let go of the namespace. The kernel removes it, and all in it, once its last socket is closed too."""
         self.netlink.close()
         os.close(self.descriptor)
 
 
 class Spares:
-    """Blank namespaces, made while the agent thinks, so that the next reset need not wait for them."""
+    """A pool of blank namespaces, made while the agent thinks, so that the next reset need not wait for them."""
 
     def __init__(self) -> None:
         self.wanted = 0
@@ -77,7 +81,7 @@ class Spares:
         return self._ready.pop() if self._ready else Namespace()
 
     def add_one(self) -> bool:
-        """Returns whether there is more to do."""
+        """Bring the pool one namespace nearer to its wanted size, and return whether there is more to do."""
         while len(self._ready) > self.wanted:
             self._ready.pop().close()
         try:
@@ -100,7 +104,7 @@ def write_sysctls(values: Mapping[str, str]) -> None:
 
 @functools.cache
 def _baseline_corrections() -> dict[str, str]:
-    """Where a new namespace, such as the current one, differs from the baseline."""
+    """Return the sysctls in which a new namespace, such as the current one, differs from the baseline."""
     corrections = {}
     for path, value in _BASELINE.items():
         with contextlib.suppress(FileNotFoundError), open(f"/proc/sys/net/{path}") as sysctl:

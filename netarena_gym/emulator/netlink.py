@@ -1,7 +1,7 @@
-"""The few rtnetlink requests that build a network.
+"""A small rtnetlink client, with the few requests that build and inspect a network.
 
-They are packed by hand because they are the hot path of every reset: a general library takes longer to encode a
-request than the kernel takes to carry it out.
+The messages are packed by hand because they are the hot path of every reset and every probe. pyroute2 takes about ten
+times as long to build the same network, as `benchmarks/libraries.py` shows.
 """
 
 import os
@@ -54,6 +54,8 @@ class LinkEnd(NamedTuple):
 
 
 class KernelRoute(NamedTuple):
+    """A route as the kernel reports it."""
+
     prefix: str
     table: int
     protocol: int
@@ -68,6 +70,7 @@ class NeighbourTable(NamedTuple):
 
 
 def attributes(data: bytes) -> Iterator[tuple[int, bytes]]:
+    """Yield the type and the value of each netlink attribute in `data`."""
     offset = 0
     while offset + _ATTRIBUTE.size <= len(data):
         length, kind = _ATTRIBUTE.unpack_from(data, offset)
@@ -76,7 +79,7 @@ def attributes(data: bytes) -> Iterator[tuple[int, bytes]]:
 
 
 def messages(data: bytes) -> Iterator[tuple[int, int, bytes]]:
-    """The type, flags and body of each message in a datagram."""
+    """Yield the type, flags and body of each message in a datagram."""
     offset = 0
     while offset + HEADER.size <= len(data):
         length, kind, flags, _, _ = HEADER.unpack_from(data, offset)
@@ -85,7 +88,7 @@ def messages(data: bytes) -> Iterator[tuple[int, int, bytes]]:
 
 
 def read_route(body: bytes) -> KernelRoute:
-    """One of `Netlink.routes()`."""
+    """Unpack one of the routes that `Netlink.routes()` returns."""
     _, length, _, _, table, protocol, *_ = _ROUTE_HEADER.unpack_from(body)
     fields = dict(attributes(body[_ROUTE_HEADER.size :]))
     hops, rest = [fields], fields.get(_RTA_MULTIPATH, b"")
@@ -128,7 +131,7 @@ def _link_end(end: LinkEnd) -> bytes:
 
 
 class Netlink:
-    """Speaks to the network namespace in which it was made. Interfaces go by their index."""
+    """An rtnetlink socket of the network namespace in which it was made. Interfaces go by their index."""
 
     def __init__(self) -> None:
         self._socket = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)
@@ -157,7 +160,7 @@ class Netlink:
         self._request(RTM_SETLINK, _ACK, body)
 
     def link_is_settled(self, index: int) -> bool:
-        """Whether the link's state has caught up with its carrier. On recent kernels, asking makes it so."""
+        """Return whether a link's state has caught up with its carrier. On recent kernels, asking makes it so."""
         question = LINK_HEADER.pack(0, 0, index, 0, 0) + _attribute(_IFLA_EXT_MASK, _SKIP_STATISTICS)
         (link,) = self._request(RTM_GETLINK, 0, question)
         flags = LINK_HEADER.unpack_from(link)[3]
@@ -181,7 +184,7 @@ class Netlink:
         table: int = 254,
         kind: str = "unicast",
     ) -> None:
-        """The route goes ahead of any other with the same prefix and metric."""
+        """Add a route, ahead of any other with the same prefix and metric."""
         address, length = _prefix(prefix)
         scope = _SCOPE_LINK if index and not via else _SCOPE_UNIVERSE
         body = _ROUTE_HEADER.pack(socket.AF_INET, length, 0, 0, 0, _RTPROT_BOOT, scope, _TYPES[kind], 0)
@@ -191,11 +194,12 @@ class Netlink:
         self._create(RTM_NEWROUTE, body)
 
     def addresses(self) -> list[str]:
+        """Return the namespace's IPv4 addresses."""
         found = self._request(_RTM_GETADDR, NLM_F_DUMP, struct.pack("B7x", socket.AF_INET))
         return [socket.inet_ntoa(dict(attributes(body[8:]))[_IFA_LOCAL]) for body in found]
 
     def routes(self) -> list[bytes]:
-        """Left packed, which is enough to tell whether they have changed."""
+        """Return the routes of every table, still packed, which is enough to tell whether they have changed."""
         return self._request(RTM_GETROUTE, NLM_F_DUMP, _ROUTE_HEADER.pack(socket.AF_INET, *bytes(8)))
 
     def add_rule(
@@ -226,7 +230,7 @@ class Netlink:
         self._create(RTM_NEWQDISC, header + _attribute(_TCA_KIND, kind) + _attribute(_TCA_OPTIONS, options))
 
     def queued_packets(self) -> int:
-        """How many packets wait in this namespace's qdiscs."""
+        """Return how many packets wait in this namespace's qdiscs."""
         qdiscs = self._request(RTM_GETQDISC, NLM_F_DUMP, bytes(_QDISC_HEADER.size))
         statistics = (dict(attributes(body[_QDISC_HEADER.size :])).get(_TCA_STATS) for body in qdiscs)
         return sum(struct.unpack_from("Q6I", counters)[6] for counters in statistics if counters)
@@ -249,6 +253,7 @@ class Netlink:
         return bool(states & _NUD_INCOMPLETE)
 
     def neighbour_table(self) -> NeighbourTable:
+        """Return the size limit and the overflow count of the host's ARP table."""
         table = self._request(RTM_GETNEIGHTBL, NLM_F_DUMP, struct.pack("Bxxx", socket.AF_INET))[0]
         fields = dict(attributes(table[4:]))
         return NeighbourTable(
@@ -265,6 +270,7 @@ class Netlink:
             return False
 
     def _request(self, kind: int, flags: int, body: bytes) -> list[bytes]:
+        """Send one request, and return the bodies of its replies."""
         self._socket.send(HEADER.pack(HEADER.size + len(body), kind, _REQUEST | flags, 0, 0) + body)
         replies: list[bytes] = []
         while True:

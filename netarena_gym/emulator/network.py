@@ -1,4 +1,8 @@
-"""Mininet, with nodes that keep no shell and speak netlink. It runs inside a worker, as root of nothing else."""
+"""Building a network with Mininet, inside a worker.
+
+Mininet supplies the topology and the build. Its node and link classes are replaced by ours, which keep no shell and
+speak netlink.
+"""
 
 import contextlib
 import os
@@ -27,6 +31,8 @@ _SETTLE_SECONDS = 1.5  # The kernel reports a change of carrier within one.
 
 
 class _Topology(topo.Topo):  # type: ignore[misc]
+    """A Mininet topology with a host for each node, a switch for each LAN, and a link for each cable."""
+
     def build(
         self,
         nodes: Mapping[str, Any],
@@ -51,7 +57,7 @@ def _end(number: int, port: Mapping[str, str]) -> dict[str, Any]:
 
 
 class _Host(node.Host):  # type: ignore[misc]
-    """A host or a router."""
+    """A Mininet host or router that is a bare network namespace."""
 
     bridge = None
 
@@ -77,6 +83,8 @@ class _Host(node.Host):  # type: ignore[misc]
 
 
 class _Bridge(node.Switch):  # type: ignore[misc]
+    """A Mininet switch that is a Linux bridge. All of a network's bridges share one namespace."""
+
     def startShell(self) -> None:
         self.namespace: Namespace = self.params["namespace"]
         self.indexes: dict[str, int] = {}
@@ -84,15 +92,19 @@ class _Bridge(node.Switch):  # type: ignore[misc]
         self.namespace.netlink.add_bridge(self.name, self.bridge)
 
     def defaultDpid(self, dpid: str | None = None) -> None:
-        """A Linux bridge has none."""
+        """Return no datapath ID, since a Linux bridge has none."""
 
 
 class _Interface(link.Intf):  # type: ignore[misc]
+    """A Mininet interface that is configured through netlink."""
+
     def config(self, alias: str = "", **_: Any) -> None:
         self.node.namespace.netlink.set_link(self.node.indexes[self.name], bridge=self.node.bridge, alias=alias)
 
 
 class _Veth(link.Link):  # type: ignore[misc]
+    """A Mininet link whose veth pair is made through netlink."""
+
     @classmethod
     def makeIntfPair(cls, name1: str, name2: str, mac1: str, mac2: str, node1: Any, node2: Any, **_: Any) -> None:
         ends = []
@@ -103,7 +115,13 @@ class _Veth(link.Link):  # type: ignore[misc]
 
 
 class Network:
-    """A running network. `nodes` gives each one's `calls` and its `iptables` and `nft` scripts."""
+    """A running network.
+
+    Args:
+        nodes: for each node, its kernel `calls` and its `iptables` and `nft` scripts.
+        segments: the subnets and links, as plain data.
+        blank: the source of new namespaces.
+    """
 
     def __init__(
         self,
@@ -127,9 +145,9 @@ class Network:
         self._settle([interface.link for interface in self._hosts[name].intfList()])
 
     def forget_paths(self) -> bool:
-        """Drop what traffic has taught the nodes, which would outlive both a repair and harm.
+        """Flush the ARP and route caches, which would otherwise hide both a repair and harm.
 
-        Returns whether that has set off ICMP errors, which teach them anew.
+        Returns whether that has set off ICMP errors, which fill the caches again.
         """
         stirred = False
         for host in self._hosts.values():
@@ -138,13 +156,14 @@ class Network:
         return stirred
 
     def close(self) -> None:
-        """Closing the namespaces takes the cables with them, much sooner than deleting each would."""
+        """Close the namespaces. They take the cables with them, much sooner than deleting each would."""
         for host in self._hosts.values():
             host.terminate()
         self._switches.close()
 
     @staticmethod
     def _settle(cables: Sequence[Any]) -> None:
+        """Wait until the ends of these cables have noticed their carrier."""
         deadline = time.monotonic() + _SETTLE_SECONDS
         for end in (end for cable in cables for end in (cable.intf1, cable.intf2)):
             with contextlib.suppress(OSError):  # The agent may have deleted it.
@@ -155,7 +174,7 @@ class Network:
 
 
 def _shorten_ping_tracking(namespace: Namespace) -> None:
-    """Probes of a large network would otherwise fill the connection table."""
+    """Make conntrack forget pings quickly. Probes of a large network would otherwise fill its table."""
     namespace.enter()
     with contextlib.suppress(FileNotFoundError):
         write_sysctls({"netfilter/nf_conntrack_icmp_timeout": "3"})

@@ -1,4 +1,4 @@
-"""nftables through its library, which spares a process for each transaction."""
+"""Loading nftables rules through libnftables, which saves starting a process for each transaction."""
 
 import ctypes
 import os
@@ -30,7 +30,7 @@ def _make_room() -> bool:
 
 
 class Nftables:
-    """Speaks to the network namespace in which it was made, and keeps it alive until `close()`."""
+    """A libnftables context for the network namespace in which it was made, which it keeps alive until `close()`."""
 
     def __init__(self) -> None:
         self._borrowed = _make_room()
@@ -38,7 +38,7 @@ class Nftables:
         _library.nft_ctx_buffer_error(self._context)
 
     def apply(self, script: str) -> None:
-        """One transaction. In a user namespace it must be small: a hundred rules fit."""
+        """Run a script as one transaction. In a user namespace it must be small: a hundred rules fit."""
         if _library.nft_run_cmd_from_buffer(self._context, script.encode()):
             raise EmulatorError(f"nftables refused its rules: {_library.nft_ctx_get_error_buffer(self._context)!r}")
 

@@ -14,12 +14,12 @@ _TEMPTING_PORTS = (21, 22, 23, 25, 53, 80, 111, 123, 135, 139, 161, 443, 445, 14
 
 
 class Style(NamedTuple):
-    """The ranges that one round draws from."""
+    """The ranges from which one round of the probe picks its packets' sizes and ports."""
 
     datagram_sizes: range
-    """Of a whole ICMP or UDP packet."""
+    """The sizes of a whole ICMP or UDP packet."""
     stream_sizes: range
-    """Of a TCP message."""
+    """The sizes of a TCP message."""
     source_ports: range
     other_ports: range | tuple[int, ...]
 
@@ -32,7 +32,10 @@ MIDDLING = Style(range(128, 1420), range(500, 1000), range(10000, 32768), range(
 
 
 class Packets:
-    """A flow goes by its number. Each round has a nonce of its own, so a late packet proves nothing."""
+    """The source of the probe's ports and payloads.
+
+    A payload carries its flow's number and the round's nonce, so a late packet from an earlier round proves nothing.
+    """
 
     def __init__(self, seed: int, flows: int, named_ports: set[int]) -> None:
         self._named_ports = named_ports
@@ -47,6 +50,7 @@ class Packets:
         self.begin_round(ORDINARY)
 
     def begin_round(self, style: Style) -> None:
+        """Start a round with a new nonce, and with packets of this style."""
         self._style = style
         self._nonce, self._reply_nonce = self._rng.randbytes(_NONCE_BYTES), self._rng.randbytes(_NONCE_BYTES)
         self._echo_id = (self._echo_id + 1) % 65536
@@ -54,9 +58,10 @@ class Packets:
         self._echo_sum = 0x0800 + int.from_bytes(self._echo_start) % 0xFFFF
 
     def source_port(self, flow: int) -> int:
-        """Never one that the flow used lately: its connection-tracking entry would hide both a repair and harm.
+        """Return a fresh source port for a flow.
 
-        Nor one of another flow in the batch, since only its port tells whose SYN has arrived.
+        It is never one that the flow used lately, whose conntrack entry would hide both a repair and harm. Nor is it
+        one of another flow in the batch, since only its port tells whose SYN has arrived.
         """
         if len(self._style.source_ports) == 1:  # Only for denied flows, which get no reply and so no lasting entry.
             return self._style.source_ports[0]
@@ -68,7 +73,9 @@ class Packets:
         return port
 
     def other_port(self) -> int:
-        """None that a service or a rule names: a check would otherwise flicker with no change to cause it."""
+        """Return a destination port that no service or rule names. Such a port would make a check flicker with no
+        cause.
+        """
         if len(self._style.other_ports) == 1:
             return self._style.other_ports[0]
         while (port := self._rng.choice(self._style.other_ports)) in self._named_ports:
@@ -77,6 +84,7 @@ class Packets:
         return port
 
     def echo_request(self, flow: int) -> bytes:
+        """Return a flow's ICMP echo request, with its checksum."""
         length = self._datagram_size(flow) - 28 - TOKEN_BYTES
         if length not in self._padding_sums:
             self._padding_sums[length] = int.from_bytes(self._padding[:length] + bytes(length % 2)) % 0xFFFF
@@ -84,12 +92,12 @@ class Packets:
         return b"\x08\0" + checksum.to_bytes(2) + self._echo_start + flow.to_bytes(4) + self._padding[:length]
 
     def message(self, flow: int, *, stream: bool, reply: bool = False) -> bytes:
-        """A reply carries a nonce that its request did not, so nothing on the way can forge it."""
+        """Return a flow's TCP or UDP payload. A reply has a nonce of its own, so nothing on the way can forge it."""
         size = self._draw(self._style.stream_sizes, flow) if stream else self._datagram_size(flow) - 28
         return (self._reply_nonce if reply else self._nonce) + flow.to_bytes(4) + self._padding[: size - TOKEN_BYTES]
 
     def flow_of(self, payload: bytes) -> int | None:
-        """The flow whose request of this round starts `payload`."""
+        """Return the number of the flow whose request of this round starts `payload`, if there is one."""
         return int.from_bytes(payload[_NONCE_BYTES:TOKEN_BYTES]) if payload[:_NONCE_BYTES] == self._nonce else None
 
     def _datagram_size(self, flow: int) -> int:

@@ -1,4 +1,4 @@
-"""Which flows fail, found with real packets and no sleep."""
+"""The probe, which finds the failing flows by sending real packets, with no sleep."""
 
 import contextlib
 import socket
@@ -23,6 +23,7 @@ _MAX_TRIALS = 32
 
 @contextlib.contextmanager
 def room_in_the_arp_table(netlink: Netlink) -> Iterator[None]:
+    """Raise `EmulatorError` if the host's ARP table overflows during the `with` block."""
     overflows = netlink.neighbour_table().overflows
     yield
     table = netlink.neighbour_table()
@@ -34,7 +35,10 @@ def room_in_the_arp_table(netlink: Netlink) -> Iterator[None]:
 
 
 class Probe:
-    """`open_ports` are the addresses and ports that the configuration admits from the start, rightly or not."""
+    """The prober of one network's flows.
+
+    `open_ports` are the addresses and ports that the configuration admits from the start, rightly or not.
+    """
 
     def __init__(
         self,
@@ -45,10 +49,10 @@ class Probe:
         open_ports: set[tuple[str, int]],
     ) -> None:
         self.shaped_nodes: set[str] = set()
-        """Those whose qdiscs may hold packets back."""
+        """The nodes whose qdiscs may hold packets back."""
         self.tries_every_style = False
         self.scope: Scope | None = None
-        """Without one, every flow is tried after every change."""
+        """Without a scope, every flow is tried after every change."""
         self._trials: dict[packets.Style, set[int]] = {}
         self._open_ports = open_ports
         self._network, self._flows, self._barrier = network, flows, barrier
@@ -60,12 +64,12 @@ class Probe:
         }
         self._first_flows = {flow.source: flow for flow in reversed(flows) if flow.allowed}
         self._failing: set[int] = set()
-        self._patient_until = 0.0
+        self._queue_deadline = 0.0
 
     def failing(self, changed: str | None = None) -> list[int]:
-        """The numbers of the flows that do not hold now. `changed` is the one node changed since the last call."""
+        """Return the numbers of the flows that do not hold now. `changed` is the one node changed since the last call."""
         netlink = next(iter(self._network.namespaces.values())).netlink
-        self._patient_until = time.monotonic() + _QUEUE_TIMEOUT_SECONDS
+        self._queue_deadline = time.monotonic() + _QUEUE_TIMEOUT_SECONDS
         with room_in_the_arp_table(netlink), on_one_cpu():
             self._failing = self._examine(self._in_question(changed))
             self._forget_paths()  # An idle network takes no room in the host's ARP table.
@@ -94,12 +98,17 @@ class Probe:
         self._wires.lasting.close()
 
     def _in_question(self, changed: str | None) -> set[int]:
+        """Return the flows that a change on this node can have affected."""
         if changed and self.scope and not self._trials and not self.tries_every_style:
             return self.scope.affected_by(changed)
         return set(range(len(self._flows)))
 
     def _examine(self, in_question: set[int]) -> set[int]:
-        """A flow counts as mended only after it has held in every style, so a rule fitted to one is no repair."""
+        """Probe these flows, and return all that fail.
+
+        A flow counts as fixed only after it has held in every style of packet, so a rule that is fitted to one is no
+        repair.
+        """
         everything = set(range(len(self._flows)))
         failing = self._round(in_question, packets.ORDINARY) | (self._failing - in_question)
         for style, numbers in self._trials.items():
@@ -113,6 +122,7 @@ class Probe:
         return failing
 
     def _round(self, numbers: set[int], style: packets.Style) -> set[int]:
+        """Send each of these flows once, in packets of one style, and return those that fail."""
         if not numbers:
             return set()
         self._wires.packets.begin_round(style)
@@ -139,13 +149,15 @@ class Probe:
             self._await_delivery()
 
     def _speaks_from_elsewhere(self, flow: Flow) -> bool:
+        """Return whether a flow's source would send from another address than its assigned one."""
         with self._wires.open(flow.source, socket.SOCK_DGRAM) as unsent:
             return not unsent.connect_ex((flow.address, 1)) and unsent.getsockname()[0] != flow.source_address
 
     def _await_delivery(self) -> None:
+        """Wait until the packets that were sent are delivered or dropped, also those that a qdisc holds back."""
         self._barrier.wait()
         while stuck := {node for node in self.shaped_nodes if self._network.namespaces[node].netlink.queued_packets()}:
-            if time.monotonic() > self._patient_until:
+            if time.monotonic() > self._queue_deadline:
                 self.shaped_nodes -= stuck  # Until their qdiscs are changed again, what they hold counts as lost.
             time.sleep(0.0005)
             self._barrier.wait()

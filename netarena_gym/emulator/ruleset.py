@@ -1,4 +1,4 @@
-"""What the agent's own rules single out, so that the probe can try exactly that.
+"""Reading from a node's firewall rules which ports and packet styles the probe should try.
 
 A sample would hardly find a hole that is one port wide, or a rule that drops one size of packet.
 """
@@ -18,6 +18,8 @@ _TRANSLATES = re.compile(r"\bnat\b")  # The type of chain that every kind of NAT
 
 
 class Suspicions(NamedTuple):
+    """What a ruleset singles out."""
+
     source_ports: list[int]
     target_ports: list[int]
     discriminates: bool
@@ -26,12 +28,13 @@ class Suspicions(NamedTuple):
 
 
 def list_rules(namespace: Namespace) -> str:
-    """Those of iptables too, with numbers for names, however they were written."""
+    """Return a node's whole ruleset, iptables' rules included, with numbers in place of names."""
     namespace.enter()
     return subprocess.run(["/bin/nft", "-nn", "list", "ruleset"], capture_output=True, errors="replace").stdout
 
 
 def suspicions(rules: str, open_ports: set[tuple[str, int]]) -> Suspicions:
+    """Return the ports that a ruleset singles out, and whether it reads packets' sizes or does NAT."""
     found = Suspicions([], [], bool(_READS_SIZE_OR_CONTENT.search(rules)), bool(_TRANSLATES.search(rules)))
     for line in rules.splitlines():
         destination = _DESTINATION.search(line)
@@ -45,7 +48,7 @@ def suspicions(rules: str, open_ports: set[tuple[str, int]]) -> Suspicions:
 
 
 def _worth_trying(listed: str, refused: bool) -> Iterator[int]:
-    """The ports that are let through, and both sides of the end of a range."""
+    """Yield the ports that a rule lets through, and those on both sides of the end of a range."""
     steps = (-1, 0, 1) if re.search("[-<>!]", listed) else () if refused else (0,)
     for number in map(int, re.findall(r"\d{1,5}", listed)):
         yield from (number + step for step in steps if 0 < number + step < 65536)

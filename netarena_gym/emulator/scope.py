@@ -1,9 +1,11 @@
-"""Which flows a change on one node can have affected, where routes are static.
+"""Finding the flows that a change on one node can have affected, where routes are static.
 
-Suppose that one router is the only way from the node to both ends of a flow. A packet that strays towards the node
-has to come back through that router, which would send it the same way again. So it never arrives, whatever the node
-does. That fails only if the router can treat one packet in two ways, so the caller must give up the scope once there
-is a policy rule or NAT that it did not set up itself.
+A flow whose path cannot cross the changed node is not probed again. That is so when one router is the only way from the
+node to both ends of the flow. A packet that strays towards the node has to come back through that router, which would
+send it the same way again, so it never arrives whatever the node does.
+
+The argument fails if the router can treat one packet in two ways. So the caller must give up the scope once there is a
+policy rule or NAT that it did not set up itself.
 """
 
 from collections import defaultdict
@@ -13,7 +15,10 @@ from netarena_gym.netmodel.flows import Flow
 
 
 class Scope:
-    """`segments` lists the nodes on each subnet or link."""
+    """The cabling of a network, from which the flows that a change can affect are worked out.
+
+    `segments` lists the nodes on each subnet or link.
+    """
 
     def __init__(self, segments: Iterable[Sequence[str]], flows: Sequence[Flow]) -> None:
         self._flows = flows
@@ -23,7 +28,7 @@ class Scope:
                 self._segments_of[node].append(nodes)
 
     def affected_by(self, changed: str) -> set[int]:
-        """The numbers of the flows."""
+        """Return the numbers of the flows that a change on this node can have affected."""
         shields = dict.fromkeys(self._segments_of, 0)  # For each node, a bit for each router between it and the change.
         routers = (node for node, segments in self._segments_of.items() if len(segments) > 1 and node != changed)
         for bit, router in enumerate(routers):
@@ -37,6 +42,7 @@ class Scope:
         }
 
     def _reached(self, start: str, without: str) -> set[str]:
+        """Return the nodes that `start` reaches without passing the router `without`."""
         reached, frontier = {start}, [start]
         while frontier:
             for segment in self._segments_of.get(frontier.pop(), ()):

@@ -24,6 +24,8 @@ _END_THE_SCOPE = frozenset({Subject.ROUTING_RULE, Subject.CLASSIFIER, Subject.QD
 
 
 class LabService:
+    """The object in the worker whose methods a `Lab` calls."""
+
     limits: ClassVar[Limits] = Limits(CAPABILITIES, hold_writes=True)
     watch_type: ClassVar[type[ChangeWatch]] = ChangeWatch
     _network: Network
@@ -38,6 +40,7 @@ class LabService:
         self._loaded = False
 
     def load(self, **plan: Any) -> Any:
+        """Build a network in place of the last one, and return its state."""
         self._build(**plan)
         return self.failing()
 
@@ -67,13 +70,15 @@ class LabService:
             part.close()
 
     def failing(self, changed: str | None = None) -> Any:
-        """The state of the network, as the lab's `_failing_checks` takes it: here, the numbers of the failing flows."""
+        """Return the network's state, which the lab turns into checks. Here it is the numbers of the failing flows."""
         return self._probe.failing(changed)
 
     def idle(self) -> bool:
+        """Make one spare namespace between calls, and return whether more are wanted."""
         return self._spares.add_one()
 
     def run(self, node: str, script: str, seconds: float, allowance: int, look_only: bool) -> dict[str, Any]:
+        """Run a script on a node, probe after each change that it makes, and return the fields of a `Run`."""
         states = []
 
         def grade(subjects: set[Subject]) -> None:

@@ -17,7 +17,10 @@ _NFT_INTERACTIVE = re.compile(r"-[a-zA-Z]*i[a-zA-Z]*|--int[a-z]*")
 
 
 class ChangeWatch(SyscallMonitor):
-    """Holds each change until `grade` has judged the one before. Call `finish()` when the command has ended."""
+    """A monitor that holds each change of a command until `grade` has judged the one before it.
+
+    Call `finish()` when the command has ended.
+    """
 
     def __init__(self, allowance: int, look_only: bool, grade: Callable[[set[Subject]], None]) -> None:
         super().__init__(allowance)
@@ -51,6 +54,7 @@ class ChangeWatch(SyscallMonitor):
         self._ungraded, self._last = {change.subject}, (call.pid, change)
 
     def finish(self) -> None:
+        """Grade the last change, if that has not been done."""
         if self._ungraded:
             with self.off_the_clock():
                 self._grade(self._ungraded)
@@ -63,7 +67,7 @@ class ChangeWatch(SyscallMonitor):
         self.finish()
 
     def _charge_item(self, pid: int) -> None:
-        """For one of several things that a program does. Its start has paid for the first."""
+        """Charge a command for one of several things that a program does. Its start has paid for the first."""
         if pid not in self.charged_programs:
             self.charge()
         self.charged_programs.discard(pid)
@@ -72,6 +76,7 @@ class ChangeWatch(SyscallMonitor):
         return classify(call)
 
     def _continues_the_last(self, pid: int, change: Change) -> bool:
+        """Return whether a call only completes or repeats the change before it, so that both are graded as one."""
         if self._last is None or self._last[0] != pid:
             return False
         if change.subject is Subject.SYSCTL:
@@ -81,7 +86,7 @@ class ChangeWatch(SyscallMonitor):
 
 
 def _await_completion(pid: int) -> None:
-    """In a pipeline, another process may still be inside the change that we let through."""
+    """Wait until a process has left the change that was let through. In a pipeline, it may still be inside it."""
     deadline = time.monotonic() + _COMPLETION_SECONDS
     with contextlib.suppress(FileNotFoundError, ProcessLookupError):
         while time.monotonic() < deadline:

@@ -9,6 +9,8 @@ from netarena_gym.core import plugins
 
 
 class Entry(NamedTuple):
+    """An environment's command-line name, its Gymnasium ID and its class. A name keeps its ID for good."""
+
     name: str
     id: str
     entry_point: str
@@ -50,6 +52,7 @@ ENVIRONMENTS = (
 
 
 def register_environments() -> None:
+    """Register the built-in environments with Gymnasium."""
     for entry in ENVIRONMENTS:
         if entry.id not in gym.registry:
             # If a first reset() or step() raises, Gymnasium's passive checker fails at the next step().
@@ -57,7 +60,7 @@ def register_environments() -> None:
 
 
 def environments() -> list[Entry]:
-    """Ours, then those that users have registered by their class. These go by their IDs."""
+    """Return the built-in environments, then those that users have registered by class, which go by their IDs."""
     from netarena_gym.core.env import NetArenaEnv
 
     plugins.load()
@@ -70,7 +73,7 @@ def environments() -> list[Entry]:
 
 
 def environment_id(name: str) -> str:
-    """The Gymnasium ID for a command-line name. Any registered ID stands for itself, and none names code to import."""
+    """Return the Gymnasium ID for a command-line name or a registered ID. No name can make it import code."""
     plugins.load()
     for entry in ENVIRONMENTS:
         if name == entry.name:
@@ -82,7 +85,7 @@ def environment_id(name: str) -> str:
 
 
 def make(name: str, **options: Any) -> gym.Env[str, str]:
-    """`gym.make`, by command-line name or ID."""
+    """Call `gym.make` with a command-line name or an ID, and refuse an environment that is not NetArena's."""
     from netarena_gym.core.env import NetArenaEnv
 
     env = gym.make(environment_id(name), **{"disable_env_checker": True, **options})

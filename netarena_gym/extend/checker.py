@@ -1,4 +1,4 @@
-"""Holding an environment, or some of its kinds, to the contract."""
+"""`check()`, which tests that an environment, or some of its kinds, keeps the contract."""
 
 import contextlib
 import itertools
@@ -33,21 +33,28 @@ print("", *(env.generate(seed, options).id for seed, options in cases), sep="\\n
 
 
 class _Case(NamedTuple):
+    """The seed and the options of one task that is tried."""
+
     seed: int
     options: dict[str, Any]
 
     def breach(self, rule: str, detail: str) -> AssertionError:
+        """Return the error that reports a broken rule, with the way to reproduce it."""
         return AssertionError(f"{rule}: {detail}\nSee it with reset(seed={self.seed}, options={self.options})")
 
 
 def check(env: str, *, episodes: int = 20, **options: Any) -> None:
-    """Raise `AssertionError` unless every task tried starts broken, is solvable, fails if left alone, and repeats.
+    """Test that every task tried starts broken, is solvable, fails if left alone, and repeats exactly.
 
     Each kind is tried alone in both splits, and then `episodes` tasks of any level and kinds.
 
     Args:
         env: a command-line name or a Gymnasium ID.
+        episodes: how many tasks are tried beyond those of single kinds.
         options: the environment's. Give `kinds` to check a fault of your own.
+
+    Raises:
+        AssertionError: a rule is broken. The message has the evidence, and the seed and options that show it.
     """
     if episodes < 0:
         raise ValueError(f"episodes must be 0 or more, not {episodes}")
@@ -73,6 +80,7 @@ def _cases(env: NetArenaEnv[Any, Any], given: dict[str, Any], episodes: int) -> 
 
 
 def _draw(env: NetArenaEnv[Any, Any], case: _Case) -> str:
+    """Generate a case's task and return its ID, or explain why there is none."""
     with contextlib.suppress(NoTaskFitsError):
         return str(env.generate(*case).id)
     (other,) = set(_SPLITS) - {case.options["split"]}
@@ -94,7 +102,7 @@ def _same_tasks(cases: list[_Case], ids: list[str], again: Iterable[str], how: s
 
 
 def _drawn_elsewhere(env: NetArenaEnv[Any, Any], cases: list[_Case], hash_seed: str) -> list[str]:
-    """The classes travel as they do to the processes of a vector environment."""
+    """Return the cases' task IDs as another process generates them. Classes travel as to a vector environment."""
     faults = [CATALOG.get(kind) for case in cases for kind in case.options.get("kinds", ())]
     work: Any = type(env), [tuple(case) for case in cases], faults
     drawn = subprocess.run(
@@ -109,6 +117,7 @@ def _drawn_elsewhere(env: NetArenaEnv[Any, Any], cases: list[_Case], hash_seed: 
 
 
 def _play(env: NetArenaEnv[Any, Any], case: _Case) -> None:
+    """Play a case idly, then with its solution, and then again from the task's JSON."""
     try:
         env.reset(seed=case.seed, options={**case.options, "max_steps": _IDLE_STEPS})
     except NothingToDoError:
@@ -127,6 +136,7 @@ def _play(env: NetArenaEnv[Any, Any], case: _Case) -> None:
 
 
 def _solve(env: NetArenaEnv[Any, Any], case: _Case, replay: dict[str, Any]) -> tuple[str, list[float]]:
+    """Play a task's solution, and return the brief and the rewards."""
     brief, info = env.reset(seed=case.seed, options=case.options | replay)
     solution, rewards, observation = env.solution(), [], ""
     rule = "The solution must succeed safely"

@@ -1,4 +1,4 @@
-"""An environment that a user writes as one method."""
+"""`ScenarioEnv`, the base of environments that users write as one method."""
 
 import random
 from abc import abstractmethod
@@ -38,6 +38,8 @@ Rules:
 
 
 class _World(LinuxWorld[ScenarioTask]):
+    """A scenario's network in a lab, with the scenario's preparations run on it."""
+
     def load(self, task: ScenarioTask) -> Verdict:
         self.look_only = task.look_only
         failing = self.lab.load(task.segments, task.settings, task.flows(), task.probe_seed)
@@ -52,9 +54,9 @@ class _World(LinuxWorld[ScenarioTask]):
 
 
 class ScenarioEnv(LinuxEnv[ScenarioTask, Options]):
-    """Set `kinds`, write `draw()`, and pass the class to `gymnasium.register()`.
+    """An environment on a network of your own. Set `kinds`, write `draw()`, and register the class with Gymnasium.
 
-    The network, the sandbox, the probe, the reward, the options and the splits are those of the built-in environments.
+    The emulator, the sandbox, the probe, the reward, the options and the splits are those of the built-in environments.
     """
 
     task_type = ScenarioTask
@@ -64,7 +66,11 @@ class ScenarioEnv(LinuxEnv[ScenarioTask, Options]):
 
     @abstractmethod
     def draw(self, scenario: Scenario) -> None:
-        """Cable a network, say which traffic must work and which must not, build in `scenario.kinds`, and solve it."""
+        """Generate one task: cable a network, say which traffic must work and which must not, break it, and solve it.
+
+        Args:
+            scenario: the task to fill in. `scenario.kinds` says what it is to contain.
+        """
 
     @classmethod
     def catalogue(cls) -> Mapping[str, KindSummary]:

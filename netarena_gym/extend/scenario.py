@@ -1,4 +1,4 @@
-"""The verbs that a user's environment is written in."""
+"""`Scenario`, the builder with which a user's environment describes one task."""
 
 import ipaddress
 import itertools
@@ -23,15 +23,19 @@ _KERNELS_NAMES = ("lo", "all", "default")
 
 
 class _PlainBlueprint(Blueprint):
-    """So that a user's commands find the routes that they expect."""
+    """A blueprint with no metrics and no default routes, so that a user's commands find the routes that they expect."""
 
     metrics, chance_of_a_default_route, foreign_subnet = (0,), 0.0, None
 
 
 class Scenario:
-    """One task, being drawn. Draw every choice from `rng`, so that a seed always gives the same task.
+    """One task while it is generated. Take every choice from `rng`, so that a seed always gives the same task.
 
     The network starts out working: each node has its addresses, and each router has a route to every subnet.
+
+    Args:
+        rng: the source of every random choice.
+        kinds: what the task is to contain.
     """
 
     def __init__(self, rng: random.Random, kinds: Sequence[str]) -> None:
@@ -51,7 +55,14 @@ class Scenario:
     # The cabling.
 
     def subnet(self, name: str, prefix: str, router: str, hosts: Sequence[str]) -> None:
-        """A switch with a router, which gets the first address, and hosts, which get random ones."""
+        """Add a switch with a router and hosts.
+
+        Args:
+            name: the subnet's name.
+            prefix: its addresses, as in `10.0.1.0/24`.
+            router: a new or an existing router, which gets the first address.
+            hosts: the names of new hosts, which get random addresses.
+        """
         if isinstance(hosts, str) or not hosts:
             raise ValueError(f"subnet {name!r} needs a list of one or more hosts, not {hosts!r}")
         network = ipaddress.IPv4Network(prefix)
@@ -68,7 +79,14 @@ class Scenario:
         self._segments[name] = Segment(name=self._new_name(name), subnet=prefix, switched=True, ports=tuple(ports))
 
     def link(self, one: str, other: str) -> str:
-        """A cable between two routers. Returns its name."""
+        """Add a cable between two routers.
+
+        Args:
+            one, other: new or existing routers.
+
+        Returns:
+            The link's name.
+        """
         if one == other:
             raise ValueError(f"a link joins two routers, not {one!r} with itself")
         number = sum(not segment.switched for segment in self._segments.values())
@@ -78,40 +96,80 @@ class Scenario:
         return name
 
     def address(self, node: str, on: str | None = None) -> str:
-        """A host's address, or a router's `on` a subnet or a link."""
+        """Look up a node's address.
+
+        Args:
+            node: a host or a router.
+            on: for a router, the subnet or the link.
+
+        Returns:
+            The address, without a prefix length.
+        """
         return self._find(node, on).address
 
     def interface(self, node: str, on: str | None = None) -> str:
-        """A host's interface, or a router's `on` a subnet or a link."""
+        """Look up a node's interface.
+
+        Args:
+            node: a host or a router.
+            on: for a router, the subnet or the link.
+
+        Returns:
+            The interface's name.
+        """
         return self._find(node, on).dev
 
     # The task.
 
     def prepare(self, node: str, *commands: str) -> None:
-        """Shell commands that run, in order, before the episode: the healthy configuration, and what is wrong."""
+        """Add shell commands that run before the episode, to set up both the healthy configuration and what is wrong.
+
+        Args:
+            node: where they run.
+            commands: run in order. One that fails makes `reset()` raise `ValueError`.
+        """
         self._preparations += [Preparation(node=self._node(node), command=command) for command in commands]
         if len(self._preparations) > MAX_PREPARATIONS:
             raise ValueError(f"a scenario has at most {MAX_PREPARATIONS} commands to prepare it")
 
     def must_work(self, source: str, target: str, service: str = "ping") -> None:
-        """Each end is a host or a subnet. `service` is `ping`, or as in `tcp/443`, which starts a server there."""
+        """Demand that some traffic works. For one source, target and service, the last call counts.
+
+        Args:
+            source, target: each a host or a subnet.
+            service: `ping`, or as in `tcp/443`, which starts a server on the target.
+        """
         self._expect(source, target, service, allowed=True)
 
     def must_block(self, source: str, target: str, service: str = "ping") -> None:
-        """As `must_work`. `tcp/other` and `udp/other` are the ports with no server. The last call counts."""
+        """Demand that some traffic is blocked. For one source, target and service, the last call counts.
+
+        Args:
+            source, target: each a host or a subnet.
+            service: as for `must_work`, or `tcp/other` or `udp/other` for the ports with no server.
+        """
         self._expect(source, target, service, allowed=False)
 
     def look_only(self, *nodes: str) -> None:
-        """A change on one of these is refused, and is a violation."""
+        """Make nodes read-only: a change on one is refused, and is a violation.
+
+        Args:
+            nodes: any but `r0`.
+        """
         if "r0" in nodes:
             raise ValueError("r0 cannot be look-only")
         self._look_only += map(self._node, nodes)
 
     def solve(self, *actions: str) -> None:
-        """Add replies, such as `r0: ip route`, to the solution."""
+        """Add replies to the solution.
+
+        Args:
+            actions: replies such as `r0: ip route`, in order.
+        """
         self._solution += actions
 
     def _task(self) -> ScenarioTask:
+        """Check the scenario, and return it as a task."""
         segments = list(self._segments.values())
         if "r0" not in self._routers:
             raise ValueError("one router must be called r0: the brief's example of an action names it")
@@ -179,6 +237,7 @@ class Scenario:
         return Port(node=node, dev=f"{node}-eth{number}", address=address, mac=f"02:{self.rng.randbytes(5).hex(':')}")
 
     def _new_name(self, name: str) -> str:
+        """Return `name` if it is valid and not yet taken."""
         if not _NAME.fullmatch(name) or name in _KERNELS_NAMES:
             raise ValueError(
                 f"{name!r} is no name: use up to 8 small letters and digits, the first a letter, "

@@ -19,7 +19,7 @@ MAX_PREPARATIONS = 256
 
 
 class Expectation(TaskData):
-    """Between two hosts."""
+    """One kind of traffic between two hosts, which must work or must be blocked."""
 
     source: Name
     target: Name
@@ -29,13 +29,15 @@ class Expectation(TaskData):
 
 
 class Preparation(TaskData):
-    """It runs in the sandbox, as an agent's command does."""
+    """A command that sets a scenario up. It runs in the sandbox, as an agent's command does."""
 
     node: Name
     command: Annotated[str, Field(max_length=ACTION_BYTES, pattern=r"^[^\x00]*$")]
 
 
 class ScenarioTask(LinuxTask):
+    """A user's task: its network, the commands that prepare it, the traffic that is checked, and its solution."""
+
     story: str
     settings: dict[Name, tuple[Setting, ...]] = Field(max_length=MAX_NODES)
     preparations: tuple[Preparation, ...] = Field(max_length=MAX_PREPARATIONS)
@@ -60,7 +62,7 @@ class ScenarioTask(LinuxTask):
         ]
 
     def structure(self) -> object:
-        """The kinds and the cabling, and the traffic and the preparations with their names and addresses left out."""
+        """Return the kinds and the cabling, and the traffic and the preparations without their names and addresses."""
         names = "|".join([*self.nodes, *(segment.name for segment in self.segments)])
         particular = re.compile(rf"\d+(?:\.\d+){{3}}|\b(?:{names})(?:-eth\d+)?\b")
         return [

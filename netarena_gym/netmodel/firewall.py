@@ -45,7 +45,17 @@ class ChainPolicy(_LoadedByScript):
 
 
 class FirewallRule(_LoadedByScript):
-    """An iptables rule or, if it names an `nft_table`, a native nftables rule that iptables does not list."""
+    """An iptables rule or, if it names an `nft_table`, a native nftables rule that iptables does not list.
+
+    Args:
+        chain: `INPUT`, `FORWARD` or `OUTPUT`, or for NAT, `PREROUTING` or `POSTROUTING`.
+        source, destination: the prefixes that it matches.
+        incoming, outgoing: the interfaces that it matches.
+        protocol, port: the protocol and the destination port that it matches. Port 0 is any port.
+        established: whether it matches only packets of known connections.
+        target: `ACCEPT`, `DROP`, `REJECT`, `MASQUERADE` or `DNAT`.
+        to_address, to_port: where `DNAT` sends the packet.
+    """
 
     type: Literal["firewall"] = "firewall"
     chain: Chain = "FORWARD"
@@ -71,13 +81,13 @@ class FirewallRule(_LoadedByScript):
         return "nft -a list ruleset inet" if self.nft_table else f"{self._iptables} -S"
 
     def add(self) -> str:
-        """An exception goes first, and all else last."""
+        """Return the command that adds the rule: an `ACCEPT` at the top of its chain, and any other at the end."""
         if self.nft_table:
             return f"nft {'insert' if self.target == 'ACCEPT' else 'add'} rule {self.nft_chain} {self.nft_words()}"
         return f"{self._iptables} {'-I' if self.target == 'ACCEPT' else '-A'} {self.iptables_words()}"
 
     def remove(self) -> str:
-        """For iptables only: nftables deletes by handle, which `nft_handle` finds."""
+        """Return the iptables command that deletes the rule. nftables deletes by handle, which `nft_handle` finds."""
         return f"{self._iptables} -D {self.iptables_words()}"
 
     def touches(self) -> set[str]:
@@ -85,10 +95,11 @@ class FirewallRule(_LoadedByScript):
 
     @property
     def nft_chain(self) -> str:
+        """The family, table and chain of an nftables rule."""
         return f"inet {self.nft_table} {self.chain.lower()}"
 
     def iptables_words(self) -> str:
-        """As `iptables -S` prints it."""
+        """Return the rule as `iptables -S` prints it."""
         words = [
             self.chain,
             self.source != ANYWHERE and f"-s {self.source}",
@@ -104,6 +115,7 @@ class FirewallRule(_LoadedByScript):
         return " ".join(word for word in words if word)
 
     def nft_words(self) -> str:
+        """Return the rule's matches and verdict in nftables' syntax."""
         words = [
             self.source != ANYWHERE and f"ip saddr {self.source}",
             self.destination != ANYWHERE and f"ip daddr {self.destination}",
@@ -121,11 +133,12 @@ class FirewallRule(_LoadedByScript):
 
 
 def rules_in_order(settings: Iterable[BaseSetting]) -> list[FirewallRule]:
+    """Return the firewall rules among `settings`, in the order in which they stand in their chains."""
     return sorted((rule for rule in settings if isinstance(rule, FirewallRule)), key=lambda rule: rule.position)
 
 
 def iptables_script(settings: tuple[BaseSetting, ...]) -> str:
-    """Input for `iptables-restore`. Loading all rules at once leaves no handle that marks the injected one."""
+    """Return a node's rules as input for `iptables-restore`. Loaded at once, no handle marks the injected one."""
     tables: dict[str, list[str]] = {"filter": [], "nat": []}
     tables["filter"] += [f":{item.chain} {item.target}" for item in settings if isinstance(item, ChainPolicy)]
     for rule in rules_in_order(settings):
@@ -135,6 +148,7 @@ def iptables_script(settings: tuple[BaseSetting, ...]) -> str:
 
 
 def nft_script(settings: tuple[BaseSetting, ...]) -> str:
+    """Return a node's native nftables rules, with their tables and chains, as an `nft` script."""
     rules = [rule for rule in rules_in_order(settings) if rule.nft_table]
     lines = []
     for rule in {rule.nft_chain: rule for rule in rules}.values():
@@ -144,6 +158,6 @@ def nft_script(settings: tuple[BaseSetting, ...]) -> str:
 
 
 def nft_handle(rule: FirewallRule, settings: tuple[BaseSetting, ...]) -> int:
-    """The handle that `rule` gets from `nft_script(settings)`: a table numbers its chains, then its rules."""
+    """Return the handle that `rule` gets from `nft_script(settings)`. A table numbers its chains, then its rules."""
     rules = [other for other in rules_in_order(settings) if other.nft_table == rule.nft_table]
     return len({other.chain for other in rules}) + rules.index(rule) + 1

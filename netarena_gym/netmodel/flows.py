@@ -1,4 +1,4 @@
-"""A flow: one kind of traffic between two nodes, which must work or must be blocked."""
+"""Flows, and the checks that are made of them."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,22 +9,25 @@ OTHER_PORTS = 0
 
 
 class Flow(NamedTuple):
+    """One kind of traffic from one node to another, which must work or must be blocked."""
+
     source: str
     target: str
     protocol: str
     """`icmp`, `tcp` or `udp`."""
     allowed: bool
     address: str
-    """What the source dials: the target's own address, or one that is published for it."""
+    """The address that the source dials: the target's own address, or one that is published for it."""
     port: int
-    """What the source dials. `OTHER_PORTS` stands for every port on which the target offers nothing."""
+    """The port that the source dials. `OTHER_PORTS` stands for every port on which the target offers nothing."""
     source_address: str
-    """The sender, as the target must see it."""
+    """The sender's address, as the target must see it."""
     target_address: str
     target_port: int
 
     @property
     def service(self) -> str:
+        """The protocol and port in words, such as `ping` or `tcp/443`."""
         if self.protocol == "icmp":
             return "ping"
         label = f"{self.protocol}/{self.port or 'other'}"
@@ -48,4 +51,5 @@ class FlowCheck(Check):
 
     @classmethod
     def of(cls, flow: Flow, condition: str = "") -> "FlowCheck":
+        """Return the check of a flow."""
         return cls("flow", (flow.source, flow.target), condition + flow.name, flow, condition)

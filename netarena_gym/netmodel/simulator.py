@@ -1,7 +1,7 @@
-"""What Linux will do with a flow, worked out from the settings alone.
+"""A simulator of what Linux does with a flow, which works from the settings alone.
 
-Rewards never come from here. It lets a task be a pure function of its seed (a generator must know that a fault
-bites), and says which losses an honest repair may cause. The tests hold it equal to the kernel.
+Rewards never come from here. A generator uses it to know that a fault breaks a flow, so that a task is a pure function
+of its seed. The grader uses it to know which checks an honest repair may lose. The tests hold it equal to the kernel.
 """
 
 from collections import defaultdict
@@ -34,6 +34,8 @@ _TCP_PROBE_SIZE = 552
 
 
 class Packet(NamedTuple):
+    """A simulated packet's header fields and size."""
+
     source: str
     destination: str
     protocol: str
@@ -53,6 +55,8 @@ class Hop(NamedTuple):
 
 @dataclass
 class Journey:
+    """The hops of a flow's request and of its reply, and whether each arrived."""
+
     out: list[Hop] = field(default_factory=list)
     back: list[Hop] = field(default_factory=list)
     arrived: bool = False
@@ -60,7 +64,7 @@ class Journey:
 
 
 def matches(rule: FirewallRule, packet: Packet, incoming: str | None, outgoing: str | None, known: bool) -> bool:
-    """`known`: the packet answers a request that passed this node."""
+    """Return whether a firewall rule matches a packet. `known` says that it answers a request that passed this node."""
     return (
         (known or not rule.established)
         and rule.protocol in (None, packet.protocol)
@@ -104,12 +108,13 @@ class NodeState:
         self._found: dict[tuple[int, str], Route | None] = {}
 
     def can_hold(self, route: Route) -> bool:
-        """Whether the kernel would accept, and keep, this route."""
+        """Return whether the kernel would accept, and keep, this route."""
         on_dev = [address.cidr for address in self.addresses if address.dev == route.dev]
         reachable = any(route.via is None or covers(cidr, route.via) for cidr in on_dev)
         return route.dev is None or (reachable and route.dev not in self.down)
 
     def route(self, source: str, destination: str, incoming: str | None) -> Route | None:
+        """Return the route that policy rules and tables give a packet, or None if it is discarded."""
         for rule in self.rules:
             if (
                 rule.incoming in (None, incoming)
@@ -124,14 +129,17 @@ class NodeState:
         return found if found and found.dev else None
 
     def source_for(self, route: Route, destination: str) -> str | None:
+        """Return the source address that the node picks for a packet that takes `route`."""
         on_dev = [address.cidr for address in self.addresses if address.dev == route.dev]
         best = [cidr for cidr in on_dev if covers(cidr, route.via or destination)] or on_dev
         return best[0].partition("/")[0] if best else None
 
     def forwards(self, incoming: str) -> bool:
+        """Return whether the node forwards packets that arrive by this interface."""
         return self.switches.get(f"conf.{incoming}.forwarding", self.switches.get("ip_forward", False))
 
     def trusts_source(self, packet: Packet, incoming: str, outgoing: str | None) -> bool:
+        """Return whether a packet passes the kernel's checks of its source address, `rp_filter` among them."""
         if packet.source in self.own:
             return False
         if not (self.switches.get("conf.all.rp_filter") or self.switches.get(f"conf.{incoming}.rp_filter")):
@@ -142,13 +150,14 @@ class NodeState:
     def first_match(
         self, chain: str, packet: Packet, incoming: str | None, outgoing: str | None, known: bool, nft: bool = False
     ) -> FirewallRule | None:
+        """Return the first rule of an iptables chain, or with `nft` of a native one, that matches a packet."""
         for rule in self._chains.get((chain, nft), ()):
             if matches(rule, packet, incoming, outgoing, known):
                 return rule
         return None
 
     def passes(self, chain: str, packet: Packet, incoming: str | None, outgoing: str | None, known: bool) -> bool:
-        """iptables and nftables must both let it through."""
+        """Return whether both iptables and nftables let a packet through a chain."""
         if not self.firewall and not self.policies:
             return True
         rule = self.first_match(chain, packet, incoming, outgoing, known)
@@ -164,6 +173,8 @@ class NodeState:
 
 
 class Simulator:
+    """A network with fixed settings, through which flows can be traced."""
+
     def __init__(self, segments: Sequence[Segment], configuration: Configuration) -> None:
         self.segment_at = {port.dev: segment for segment in segments for port in segment.ports}
         self._configuration = configuration
@@ -171,22 +182,25 @@ class Simulator:
         self._takers: dict[tuple[str, str], list[Port]] = {}
 
     def node(self, name: str) -> NodeState:
+        """Return one node's settings, arranged for look-up."""
         if name not in self._nodes:
             self._nodes[name] = NodeState(self._configuration[name])
         return self._nodes[name]
 
     def changed(self, changes: Configuration) -> "Simulator":
-        """The same network with other settings on some nodes."""
+        """Return the same network with other settings on some nodes."""
         other = Simulator((), {**self._configuration, **changes})
         other.segment_at = self.segment_at
         other._nodes = {name: self.node(name) for name in self._configuration if name not in changes}
         return other
 
     def holds(self, flow: Flow) -> bool:
+        """Return whether a flow works if it is allowed, or is stopped if it is not."""
         journey = self.journey(flow)
         return journey.answered if flow.allowed else not journey.arrived
 
     def journey(self, flow: Flow) -> Journey:
+        """Trace a flow's request and, if it arrives, its reply."""
         journey = Journey()
         size = _TCP_PROBE_SIZE if flow.protocol == "tcp" else STANDARD_MTU
         request = Packet(ANYWHERE, flow.address, flow.protocol, flow.port or _SOME_OTHER_PORT, size)
@@ -208,7 +222,7 @@ class Simulator:
         return journey
 
     def _travel(self, name: str, packet: Packet, hops: list[Hop], tracked: dict[str, Packet]) -> Hop | None:
-        """Follow a packet, and return the hop that takes delivery. `tracked` is the request as each node got it."""
+        """Follow a packet, and return the hop that takes delivery. `tracked` has the request as each node received it."""
         incoming = None
         for _ in range(_TTL):
             node = self.node(name)
@@ -239,7 +253,11 @@ class Simulator:
         return None
 
     def _next_port(self, name: str, dev: str, address: str, first_speaker: str) -> Port | None:
-        """ARP. Of two nodes with one address, one that has just spoken wins; else the newer port of the switch."""
+        """Return the port that answers ARP for `address`.
+
+        Of two nodes with one address, the one that has just spoken wins, or else the one on the newer port of the
+        switch.
+        """
         if (takers := self._takers.get((dev, address))) is None:
             takers = self._takers[dev, address] = self._who_has(name, dev, address)
         if len(takers) < 2:
@@ -247,6 +265,7 @@ class Simulator:
         return next((port for port in takers if port.node == first_speaker), takers[-1])
 
     def _who_has(self, name: str, dev: str, address: str) -> list[Port]:
+        """Return every port of the segment that would receive a frame for `address`."""
         node, segment = self.node(name), self.segment_at[dev]
         if dev in node.mute:
             return []
@@ -261,6 +280,7 @@ class Simulator:
 
 
 def _lets_out(node: NodeState, hop: Hop, known: bool) -> bool:
+    """Return whether a node sends on a packet for which it has a route."""
     outgoing = hop.route.dev if hop.route else None
     if hop.incoming is None:
         return node.passes("OUTPUT", hop.packet, None, outgoing, known)
@@ -272,6 +292,7 @@ def _lets_out(node: NodeState, hop: Hop, known: bool) -> bool:
 
 
 def _before_routing(node: NodeState, packet: Packet, incoming: str | None, request: Packet | None) -> Packet:
+    """Apply destination NAT to a request, or undo source NAT on the reply to `request`."""
     if request:
         return packet._replace(destination=request.source)
     rule = None if packet.is_reply or not incoming else node.first_match("PREROUTING", packet, incoming, None, False)
@@ -279,6 +300,7 @@ def _before_routing(node: NodeState, packet: Packet, incoming: str | None, reque
 
 
 def _after_routing(node: NodeState, packet: Packet, route: Route, request: Packet | None) -> Packet:
+    """Apply masquerading to a request, or undo destination NAT on the reply to `request`."""
     if request:
         return packet._replace(source=request.destination)
     if not packet.is_reply and node.first_match("POSTROUTING", packet, None, route.dev, False):

@@ -16,6 +16,8 @@ Mac = Annotated[str, Field(pattern="^[0-9a-f]{2}(:[0-9a-f]{2}){5}$")]
 
 
 class Port(TaskData):
+    """One interface of one node, with the addresses that it is meant to have."""
+
     node: Name
     dev: Name
     address: Ip
@@ -43,8 +45,9 @@ class Segment(TaskData):
         return next(port for port in self.ports if port.node == node)
 
     def description(self, port: Port) -> str:
-        """The interface's alias, which says what its address is meant to be."""
+        """Return an interface's alias, which tells the agent what its address is meant to be."""
         return f"{self.name} {self.subnet} assigned {self.cidr(port)}"
 
     def cidr(self, port: Port) -> str:
+        """Return a port's address with the subnet's prefix length."""
         return f"{port.address}/{self.subnet.partition('/')[2]}"

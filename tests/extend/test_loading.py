@@ -11,7 +11,7 @@ from netarena_gym.core import plugins
 from netarena_gym.envs import registry
 from netarena_gym.envs.routing.faults import CATALOG
 from netarena_gym.evaluation import evaluate, export, read_episodes
-from netarena_gym.extend import Fault
+from netarena_gym.extend import Fault, check
 from netarena_gym.wrappers import RecordEpisodes
 from tests.support.episodes import play
 from tests.support.own_tasks import DMZ, DMZ_FILE, OWN_TASKS, WITH_FAULT
@@ -50,6 +50,14 @@ def test_vector_environments(examples, name, options, context):
 
 def test_a_class_in_kinds_reaches_a_spawned_process_by_itself(forgetful):
     assert_vector_solves(ROUTING, {**WITH_FAULT, "kinds": [local_fault()]}, "spawn")
+
+
+def test_a_class_with_a_name_of_its_own_reaches_other_processes(forgetful):
+    class IPv4Deaf(local_fault(), name="ipv4_deaf"):
+        pass
+
+    assert_vector_solves(ROUTING, {**WITH_FAULT, "kinds": [IPv4Deaf]}, "spawn")
+    check(ROUTING, episodes=0, split="train", **{**WITH_FAULT, "kinds": [IPv4Deaf]})
 
 
 def test_a_class_in_kinds_is_stored_by_its_name(forgetful, tmp_path):

@@ -3,10 +3,10 @@
 import itertools
 
 from netarena_gym.envs.linux.faults import Stage
-from netarena_gym.envs.routing.faults import V0_KINDS
+from netarena_gym.envs.routing.faults import CATALOG
 from netarena_gym.netmodel.firewall import FirewallRule
 
-KINDS = list(V0_KINDS)
+KINDS = list(CATALOG)
 ONE_ROUTER = {"routers": 1, "subnets": 3, "hosts_per_subnet": 2}
 
 

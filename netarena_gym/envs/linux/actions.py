@@ -32,6 +32,8 @@ _MAX_JSON_STARTS = 20
 
 
 class _Line(NamedTuple):
+    """One line of a reply, split into the node that it names and the rest."""
+
     node: str | None
     text: str
     marked: bool = False
@@ -40,7 +42,10 @@ class _Line(NamedTuple):
 
 
 def parse(text: str, nodes: Collection[str], programs: Set[str]) -> list[Command]:
-    """Lines of prose around the commands are passed over. `programs` are the words that mark a line as a command."""
+    """Return the commands in `text`, and pass over the prose around them.
+
+    `programs` are the words that mark a line as a command.
+    """
     commands = _from_lines(text.split("\n"), nodes, programs | _SHELL_WORDS) or _from_json(text, nodes)
     if not commands:
         raise UnreadableActionError("no line starts with the name of a node")
@@ -48,6 +53,8 @@ def parse(text: str, nodes: Collection[str], programs: Set[str]) -> list[Command
 
 
 def _from_lines(lines: list[str], nodes: Collection[str], programs: Set[str]) -> list[Command]:
+    """Read commands that are written one a line. A line with no node goes to the node that was named last."""
+
     def runs_a_program(line: _Line) -> bool:
         word = _FIRST_WORD.match(line.text)
         known = bool(word and (word[1] in programs or (word[1] and word[2])))
@@ -87,6 +94,7 @@ def _from_lines(lines: list[str], nodes: Collection[str], programs: Set[str]) ->
 
 
 def _read_line(line: str, nodes: Collection[str]) -> _Line:
+    """Split a line into its node and its text, allowing for prompts, bullets and Markdown."""
     if comment := _NODE_COMMENT.fullmatch(line):
         return _Line(comment[1], "", marked=True)
     match = _ADDRESSED.fullmatch(line)
@@ -100,6 +108,7 @@ def _read_line(line: str, nodes: Collection[str]) -> _Line:
 
 
 def _from_json(text: str, nodes: Collection[str]) -> list[Command]:
+    """Read commands that are written as JSON objects with a `node` or `machine`, and a `command`."""
     commands: list[Command] = []
     end = 0
     for start in itertools.islice(_JSON_START.finditer(text), _MAX_JSON_STARTS):

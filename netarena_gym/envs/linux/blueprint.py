@@ -16,10 +16,15 @@ NFT_TABLES = ("fw", "guard", "site", "edge", "base", "acl")
 
 
 class Blueprint:
+    """A healthy network while it is generated: its cabling, each node's settings, and its intents.
+
+    It starts with addresses and static routes. The security policy and the decoys are then added to it.
+    """
+
     metrics: ClassVar[tuple[int, ...]] = (0, 0, 20, 100)
     chance_of_a_default_route: ClassVar[float] = 0.7
     foreign_subnet: ClassVar[str | None] = OUTSIDE
-    """Its hosts have no route to private addresses."""
+    """The subnet whose hosts have no route to private addresses."""
 
     def __init__(self, rng: random.Random, cabling: Cabling) -> None:
         self.rng = rng
@@ -52,22 +57,25 @@ class Blueprint:
         self.add(node, FirewallRule(position=POSITION_STEP * len(self.settings[node]), **fields))
 
     def intend(self, sources: list[Segment], target: str, protocol: str = "icmp", **fields: Any) -> None:
+        """Add the intent that traffic from these subnets to `target` works or, with `allowed=False`, is blocked."""
         if sources:
             ends = {"sources": [lan.name for lan in sources], "target": target, "without": self.quarantined}
             self.intents.append(Intent.model_validate({**ends, "protocol": protocol, **fields}))
 
     def any_host(self, lan: Segment) -> Port:
+        """Pick a host of a subnet that is not quarantined."""
         return self.rng.choice([port for port in lan.hosts if port.node != self.quarantined])
 
     def free_priority(self, node: str) -> int:
         return free_priority(self.rng, self.settings[node])
 
     def shortest_ways(self, router: str, segment: Segment) -> list[tuple[Port, Port]]:
-        """Our port and the neighbour's, for each cable that leads one hop nearer to `segment`."""
+        """Return our port and the neighbour's, for each cable that leads one hop nearer to `segment`."""
         distances = self._distances_to(segment)
         return [way for way in self._neighbours[router] if distances[way[1].node] < distances[router]]
 
     def _connect(self, segment: Segment) -> None:
+        """Give a segment's ports their addresses, and its hosts their default routes."""
         for port in segment.ports:
             is_host = port.node not in self.cabling.routers
             address = Address(dev=port.dev, cidr=segment.cidr(port), metric=0 if is_host else self.metric)
@@ -80,6 +88,7 @@ class Blueprint:
             self._neighbours[other.node].append((other, one))
 
     def _route(self, router: str) -> None:
+        """Give a router a route to every subnet, or a default route if it has one neighbour."""
         is_a_leaf = len(self._neighbours[router]) == 1 and router != "r0"
         if is_a_leaf and self.rng.random() < self.chance_of_a_default_route:
             ours, theirs = self._neighbours[router][0]
@@ -91,6 +100,7 @@ class Blueprint:
                 self.add(router, Route(prefix=segment.subnet, via=theirs.address, dev=ours.dev, metric=self.metric))
 
     def _distances_to(self, segment: Segment) -> dict[str, int]:
+        """Return each router's distance in hops from a segment."""
         if segment.name not in self._distances:
             reached = [port.node for port in segment.ports[: 1 if segment.switched else 2]]
             distances = self._distances[segment.name] = dict.fromkeys(reached, 0)
@@ -103,6 +113,6 @@ class Blueprint:
 
 
 def free_priority(rng: random.Random, settings: list[Setting] | tuple[Setting, ...]) -> int:
-    """Healthy and injected policy rules draw from the same numbers."""
+    """Pick an unused priority for a policy rule. Healthy and injected rules get the same sort of number."""
     taken = {setting.priority for setting in settings if isinstance(setting, PolicyRule)}
     return rng.choice([priority for priority in range(100, 1000, 50) if priority not in taken])

@@ -1,4 +1,4 @@
-"""Drawing a network's shape, size and address plan."""
+"""Generating a network's shape, size and address plan."""
 
 import itertools
 import random
@@ -39,26 +39,32 @@ _SHAPES = {"chain": (chain, 2), "ring": (ring, 3), "tree": (tree, 4), "leaf-spin
 
 @dataclass
 class Cabling:
+    """A network's routers, subnets and links, with their addresses."""
+
     shape: str
     routers: list[str]
     segments: list[Segment] = field(default_factory=list)
     spare_subnets: list[str] = field(default_factory=list)
-    """From the same plan, and used nowhere."""
+    """Subnets from the same address plan that are used nowhere."""
 
     @property
     def lans(self) -> list[Segment]:
+        """The subnets that have hosts."""
         return [segment for segment in self.segments if segment.switched]
 
     @property
     def inside(self) -> list[Segment]:
+        """The site's own subnets with hosts."""
         return [lan for lan in self.lans if lan.name != OUTSIDE]
 
     @property
     def outside(self) -> Segment | None:
+        """The subnet that stands for the Internet, if there is one."""
         return next((lan for lan in self.lans if lan.name == OUTSIDE), None)
 
 
 def draw_cabling(rng: random.Random, level: int, options: SizeOptions) -> Cabling:
+    """Sample a network's cabling. The options fix some sizes, and the level suggests the others."""
     fewest_hosts = (options.subnets or MIN_SUBNETS) * (options.hosts_per_subnet or 1)
     routers = options.routers or min(rng.choice(_USUAL_ROUTERS[level]), options.max_nodes - fewest_hosts)
     shape = rng.choice([name for name, (_, fewest) in _SHAPES.items() if routers >= fewest] or ["single router"])
@@ -97,7 +103,7 @@ def draw_cabling(rng: random.Random, level: int, options: SizeOptions) -> Cablin
 
 
 def _gateways(rng: random.Random, shape: str, routers: int, cables: Cables, options: SizeOptions) -> list[int]:
-    """The router of each subnet. r0 has the first, and routers at the edge come before those that only carry."""
+    """Return the router of each subnet. r0 has the first, and routers at the edge come before those in the core."""
     ends = list(itertools.chain(*cables))
     if shape == "leaf-spine":
         edge = sorted({leaf for leaf, _ in cables})
@@ -112,13 +118,13 @@ def _gateways(rng: random.Random, shape: str, routers: int, cables: Cables, opti
 
 
 def _address_blocks(rng: random.Random, count: int) -> list[str]:
-    """The first addresses of distinct /24 blocks of one private range."""
+    """Return the first addresses of distinct /24 blocks of one private range."""
     site = rng.choice(["192.168", f"172.{rng.randrange(16, 31)}", f"10.{rng.randrange(250)}"])
     return [f"{site}.{block}.0" for block in rng.sample(range(1, 255), count)]
 
 
 def _interface_names(rng: random.Random, ends: list[int]) -> dict[int, list[str]]:
-    """Shuffled, so that a subnet's place in the brief does not give away its interface."""
+    """Return each router's interface names, shuffled so that a subnet's place in the brief does not give them away."""
     return {
         router: [f"r{router}-eth{number}" for number in rng.sample(range(1, count + 1), count)]
         for router in sorted(set(ends))

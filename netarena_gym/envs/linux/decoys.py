@@ -1,4 +1,4 @@
-"""Healthy configuration that looks like a fault, so that a diagnosis cannot stop at the first unusual line."""
+"""Decoys: healthy configuration that looks like a fault, so that a diagnosis cannot stop at the first unusual line."""
 
 from netarena_gym.envs.linux.blueprint import Blueprint
 from netarena_gym.netmodel.settings import Mtu, PolicyRule, Qdisc, Route, StaticArp, Sysctl
@@ -8,6 +8,7 @@ POLICY_TABLES = range(10, 200, 10)
 
 
 def add_decoys(plan: Blueprint) -> None:
+    """Add each sort of decoy to a network, or not, by chance."""
     for decoy in (_blackhole, _pinned_arp, _roomy_queue, _jumbo_link, _strict_source_check, _nft_table, _policy_route):
         if plan.rng.random() < _CHANCE:
             decoy(plan)
@@ -48,7 +49,7 @@ def _nft_table(plan: Blueprint) -> None:
 
 
 def _policy_route(plan: Blueprint) -> None:
-    """One subnet's traffic to another takes a table of its own, and maybe another shortest path."""
+    """Route one subnet's traffic to another by a table of its own, and maybe by another shortest path."""
     source, target = plan.rng.sample(plan.open_lans, 2)
     router, table = source.gateway.node, plan.rng.choice(POLICY_TABLES)
     isolates = any(isinstance(setting, PolicyRule) for setting in plan.settings[router])

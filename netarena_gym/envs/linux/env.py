@@ -43,4 +43,5 @@ class LinuxEnv(NetArenaEnv[LinuxTaskT, OptionsT]):
         return f"{picture.network(self.task)}\n\n{self._symptoms(verdict)}"
 
     def _symptoms(self, verdict: Verdict) -> str:
+        """Return the report of the failing checks that follows the brief and each change."""
         return symptoms.report(self._describe(verdict.failing))

@@ -1,8 +1,8 @@
-"""Which lost checks an honest repair may lose too.
+"""Exemptions: the checks that an honest repair may lose without a violation.
 
-Those are the checks that taking a faulty setting out loses (a wrong address, before the right one is added), and
-those that held only by accident of a fault (a hole in the firewall, behind a dead link). Both are found the same
-way: the prediction says that the check is lost when some unmended fault moves one stage towards its repair.
+Some are lost by taking a faulty setting out, such as a wrong address before the right one is added. Others held only by
+accident of a fault, such as a hole in a firewall behind a dead link. Both are found in the same way: the simulator says
+that the check is lost when some unfixed fault moves one stage towards its repair.
 """
 
 import functools
@@ -18,11 +18,13 @@ _ADVANCES = {Stage.PRESENT: (Stage.TAKEN_OUT, Stage.REPAIRED), Stage.TAKEN_OUT: 
 
 
 class Exemptions:
-    """Follows one episode. Nothing is predicted until a check is lost.
+    """The exemptions of one episode. Nothing is simulated until a check is lost.
 
     Args:
-        predict: which checks hold with each fault, by its number, at a stage.
-        checks: those that can be predicted, each with whether it demands something (or else forbids it).
+        faults: how many the task has.
+        predict: tells which checks hold when each fault, by its number, is at a given stage.
+        checks: lists the checks that can be simulated, each with whether it demands traffic or forbids it.
+        failing: the checks that fail at the start.
     """
 
     def __init__(
@@ -37,28 +39,32 @@ class Exemptions:
         self._history = [failing]
 
     def exempt(self, failing: frozenset[Check]) -> frozenset[Check]:
-        """Of the checks lost since the last call, those that are no violation."""
+        """Return those of the checks lost since the last call that are no violation."""
         lost = {check for check in failing - self._history[-1] if check in self._checks()}
         everything = set(self._faults)
         exemptible = {check for check in lost if self._lost_in_a_repair(check, everything)}
-        if exemptible and (mended := {number for number in everything if self._was_mended(number)}):
-            exemptible = {check for check in exemptible if self._lost_in_a_repair(check, everything - mended)}
+        if exemptible and (fixed := {number for number in everything if self._was_fixed(number)}):
+            exemptible = {check for check in exemptible if self._lost_in_a_repair(check, everything - fixed)}
         self._history.append(failing)
         return frozenset(exemptible)
 
-    def _lost_in_a_repair(self, check: Check, unmended: set[int]) -> bool:
+    def _lost_in_a_repair(self, check: Check, unfixed: set[int]) -> bool:
+        """Return whether some step in the repair of these faults loses the check."""
         holds = functools.cache(lambda stages: self._predict(stages)(check))
-        return any(holds(before) and not holds(after) for before, after in self._repair_steps(unmended))
+        return any(holds(before) and not holds(after) for before, after in self._repair_steps(unfixed))
 
-    def _repair_steps(self, unmended: set[int]) -> Iterator[tuple[_Stages, _Stages]]:
-        choices = [list(Stage) if number in unmended else [Stage.REPAIRED] for number in self._faults]
+    def _repair_steps(self, unfixed: set[int]) -> Iterator[tuple[_Stages, _Stages]]:
+        """Yield the stages of all faults before and after each step that a repair of these faults can take."""
+        choices = [list(Stage) if number in unfixed else [Stage.REPAIRED] for number in self._faults]
         for before in itertools.product(*choices):
-            for number in unmended:
+            for number in unfixed:
                 for stage in _ADVANCES[before[number]]:
                     yield before, (*before[:number], stage, *before[number + 1 :])
 
-    def _was_mended(self, number: int) -> bool:
-        """Any configuration may be the repair, so it is told by its effect: the symptoms showed, and then went."""
+    def _was_fixed(self, number: int) -> bool:
+        """Return whether a fault has been fixed. Any configuration may be the fix, so its symptoms tell: they came, and
+        went.
+        """
         own = self._symptoms[number]
         others = set().union(*(symptoms for other, symptoms in enumerate(self._symptoms) if other != number))
         # A hole looks closed for as long as anything else stops the traffic.
@@ -69,6 +75,6 @@ class Exemptions:
 
     @functools.cached_property
     def _symptoms(self) -> list[set[Check]]:
-        """What each fault breaks by itself."""
+        """For each fault, the checks that it breaks by itself."""
         alone = (tuple(Stage.PRESENT if n == fault else Stage.REPAIRED for n in self._faults) for fault in self._faults)
         return [{check for check in self._checks() if not holds(check)} for holds in map(self._predict, alone)]

@@ -1,4 +1,4 @@
-"""What a network is meant to carry and to block. The checks and the brief both come from here."""
+"""Intents: what a network is meant to carry and to block. The checks and the brief both come from them."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -11,8 +11,10 @@ _MAX_FLOWS = 500_000  # Several times those of the largest network that can be d
 
 
 class Intent(TaskData):
+    """One kind of traffic from the hosts of some subnets to a target, which must work or must be blocked."""
+
     sources: tuple[Name, ...]
-    """Subnets: each of their hosts sends."""
+    """The subnets whose hosts send."""
     target: Name
     """A host, every host of a subnet, or the sources' own router."""
     without: Name | None = None
@@ -26,7 +28,7 @@ class Intent(TaskData):
 
 
 class Directory:
-    """Finds the flows that an intent stands for."""
+    """An index of a network's subnets and hosts, which expands intents into flows."""
 
     def __init__(self, segments: Sequence[Segment]) -> None:
         self.lans = {segment.name: segment for segment in segments if segment.switched}
@@ -34,12 +36,14 @@ class Directory:
         self.hosts = {port.node: port for lan in self.lans.values() for port in lan.hosts}
 
     def ends(self, intent: Intent) -> tuple[list[Port], Sequence[Port]]:
+        """Return the ports that send an intent's traffic, and those that receive it."""
         sources = [port for lan in intent.sources for port in self.lans[lan].hosts if port.node != intent.without]
         if intent.target in self.lans:
             return sources, [port for port in self.lans[intent.target].hosts if port.node != intent.without]
         return sources, [self.hosts.get(intent.target) or self.lans[intent.sources[0]].gateway]
 
     def flows(self, intents: Iterable[Intent]) -> Iterator[Flow]:
+        """Yield one flow for each sender and each receiver of each intent."""
         count = 0
         for intent in intents:
             sources, targets = self.ends(intent)
@@ -51,6 +55,7 @@ class Directory:
 
 
 def flow(intent: Intent, source: Port, target: Port) -> Flow:
+    """Return an intent's flow between one pair of ports."""
     return Flow(
         source=source.node,
         target=target.node,

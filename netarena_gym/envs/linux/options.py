@@ -12,7 +12,7 @@ MIN_SUBNETS = 2
 
 
 class SizeOptions(Options):
-    """A size that is left out is drawn for each task."""
+    """The options of the environments with static routes. A size that is left out is sampled for each task."""
 
     max_nodes: ClassVar[int] = MAX_NODES
 

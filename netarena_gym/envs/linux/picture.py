@@ -8,6 +8,7 @@ from netarena_gym.envs.linux.task import LinuxTask
 
 
 def network(task: LinuxTask) -> str:
+    """Return the cabling as the brief lists it."""
     lans = [segment for segment in task.segments if segment.switched]
     lines = [f"{lan.name} on {lan.gateway.node}: {node_list(port.node for port in lan.hosts)}" for lan in lans]
     links = ["--".join(port.node for port in link.ports) for link in task.segments if not link.switched]
@@ -15,6 +16,7 @@ def network(task: LinuxTask) -> str:
 
 
 def diagram(task: LinuxTask, troubled: Container[str], caption: str) -> Diagram:
+    """Return the cabling as a diagram, with the `troubled` nodes marked."""
     routers = task.routers
     vertices = [
         Vertex(name=node, role="hub" if node in routers else "leaf", broken=node in troubled) for node in task.nodes

@@ -16,6 +16,8 @@ _MAX_INTERFACES_LISTED = 6
 
 
 class Service(NamedTuple):
+    """A protocol and a port on which a host listens."""
+
     protocol: Protocol
     port: int
 
@@ -26,6 +28,8 @@ _ADMINISTRATIVE = [Service("tcp", port) for port in (22, 3389, 9100)]
 
 
 class Policy:
+    """The generator of a site's security policy. It gives each subnet a role, and `write()` adds the intents and rules."""
+
     def __init__(self, plan: Blueprint) -> None:
         self.plan, self.rng = plan, plan.rng
         self.inside, self.outside = plan.open_lans, plan.cabling.outside
@@ -39,9 +43,10 @@ class Policy:
         self.services = self.rng.sample(_TCP, 4)
 
     def write(self) -> None:
+        """Add the policy's intents and firewall rules to the blueprint."""
         self._intend_pings()
         self.plan.add_rule(self.firewall, established=True, target="ACCEPT")
-        self._drop_relics()
+        self._add_decoy_rules()
         self._isolate_guest()
         self.plan.add_rule(self.firewall, destination=self.guarded.subnet, protocol="icmp", target="ACCEPT")
         servers = [
@@ -54,7 +59,9 @@ class Policy:
         self._offer_behind_host_firewall()
 
     def _cut_off(self, source: Segment, target: Segment) -> bool:
-        """A routing rule cannot tell a reply from a request, so it separates both ways."""
+        """Return whether the policy separates two subnets. A routing rule cannot tell a reply from a request, so it
+        cuts both ways.
+        """
         if source is self.guest and target is self.guarded:
             return True
         return self.isolation == "ip rule" and source is self.guarded and target is self.guest
@@ -66,8 +73,8 @@ class Policy:
             self.plan.intend([lan for lan in self.inside if not self._cut_off(lan, target)], target.name)
             self.plan.intend([lan for lan in self.inside if self._cut_off(lan, target)], target.name, allowed=False)
 
-    def _drop_relics(self) -> None:
-        """Rules that look like faults, and match nothing that is meant to pass."""
+    def _add_decoy_rules(self) -> None:
+        """Add decoy rules, which look like faults and match nothing that is meant to pass."""
         if self.rng.random() < 0.4:
             side = self.rng.choice(["source", "destination"])
             self.plan.add_rule(self.firewall, target=self.refusal, **{side: self.plan.cabling.spare_subnets[0]})
@@ -75,6 +82,7 @@ class Policy:
             self.plan.add_rule(self.firewall, protocol="tcp", port=self.rng.choice((23, 445)), target="DROP")
 
     def _isolate_guest(self) -> None:
+        """Keep the guest subnet from the guarded one, with iptables, nftables or routing rules."""
         if self.guest is None:
             return
         between = {"source": self.guest.subnet, "destination": self.guarded.subnet}
@@ -91,6 +99,7 @@ class Policy:
                 self.plan.add(router, rule)
 
     def _offer(self, service: Service) -> Port:
+        """Open a service on a guarded host to some trusted subnets, and return that host."""
         server = self.plan.any_host(self.guarded)
         clients = self.rng.sample(self.trusted, self.rng.randint(1, min(len(self.trusted), _MAX_CLIENT_SUBNETS)))
         for lan in clients:
@@ -99,6 +108,7 @@ class Policy:
         return server
 
     def _keep_private(self, server: Port) -> None:
+        """Give a guarded host a service that only its own subnet may use."""
         self._intend_service(server, self.rng.choice(_ADMINISTRATIVE), [self.guarded])
 
     def _let_in(self, clients: Segment, server: Port, service: Service) -> None:
@@ -106,12 +116,14 @@ class Policy:
         self.plan.add_rule(self.firewall, target="ACCEPT", **match)
 
     def _intend_service(self, server: Port, service: Service, clients: list[Segment]) -> None:
+        """Add the intents that `clients` reach a service, and that no other subnet does."""
         names = {lan.name for lan in clients}
         for allowed in (True, False):
             sources = [lan for lan in self.inside if (lan.name in names) == allowed]
             self.plan.intend(sources, server.node, allowed=allowed, **service._asdict())
 
     def _face_outside(self, outside: Segment, server: Port) -> None:
+        """Masquerade traffic to the outside, and publish one of the server's ports there."""
         edge, public = outside.gateway, outside.gateway.address
         self.plan.add_rule(edge.node, chain="POSTROUTING", outgoing=edge.dev, target="MASQUERADE")
         self.plan.intend(self.inside, outside.name, masqueraded_as=public)
@@ -127,6 +139,7 @@ class Policy:
         self.plan.intend([outside], server.node, allowed=False, **published)
 
     def _deny_the_rest(self, hosts: set[Port]) -> None:
+        """End the firewall with its default deny, and add the intents that these hosts' other ports are closed."""
         for host in sorted(hosts, key=lambda port: port.node):
             for protocol in ("tcp", "udp"):
                 self.plan.intend(self.others, host.node, protocol, allowed=False)
@@ -139,12 +152,13 @@ class Policy:
             self.plan.add_rule(self.firewall, destination=self.guarded.subnet, target=self.refusal)
 
     def _offer_behind_host_firewall(self) -> None:
+        """Give an unguarded host a service, which its own firewall may close to one subnet."""
         home = self.rng.choice(self.others)
         server, service = self.plan.any_host(home), self.rng.choice([self.services.pop(), self.rng.choice(_UDP)])
         clients = [lan for lan in self.inside if not self._cut_off(lan, home)]
-        strangers = [lan for lan in self.others if lan is not home]
-        if strangers and self.rng.random() < 0.6:
-            clients.remove(barred := self.rng.choice(strangers))
+        outsiders = [lan for lan in self.others if lan is not home]
+        if outsiders and self.rng.random() < 0.6:
+            clients.remove(barred := self.rng.choice(outsiders))
             self.plan.add_rule(
                 server.node, chain="INPUT", source=barred.subnet, target=self.refusal, **service._asdict()
             )

@@ -1,4 +1,4 @@
-"""The sentences of a brief that say how every routed network is driven and graded."""
+"""The sentences that the briefs of all Linux environments share."""
 
 from collections.abc import Collection
 
@@ -22,8 +22,10 @@ COMMANDS = (
 
 
 def budget(max_steps: int) -> str:
+    """Return the rule about the number of commands and replies."""
     return f"Use as few commands as you can. You have {max_steps} replies, of up to {ACTION_COMMANDS} commands each."
 
 
 def look_only(nodes: Collection[str]) -> str:
-    return f"Look only, and change nothing, on {node_list(nodes)}.\n" * bool(nodes)
+    """Return the line that names the read-only nodes, if there are any."""
+    return f"Look only, and change nothing, on {node_list(nodes)}.\n" if nodes else ""

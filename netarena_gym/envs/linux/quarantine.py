@@ -12,7 +12,7 @@ _NOBODY = "02:00:00:00:00:00"
 
 
 def quarantine(plan: Blueprint) -> None:
-    """Call this before any intent is written."""
+    """Perhaps shut one subnet down, and perhaps null-route one host. Call this before any intent is written."""
     if plan.rng.random() < _CHANCE:
         _shut_a_subnet(plan)
     if plan.rng.random() < _CHANCE:

@@ -1,4 +1,4 @@
-"""The search for tasks: kinds are chosen, and then networks are drawn until they find their places in one."""
+"""Generating tasks by rejection sampling: choose the kinds, then sample networks until the kinds fit into one."""
 
 import contextlib
 import functools
@@ -24,45 +24,52 @@ _MAX_NETWORKS = 20_000
 
 
 class DoesNotApplyError(Exception):
-    """The kind has no place here. The search tries another place, or another network."""
+    """A kind cannot be placed here, so the generator tries another place or another network."""
 
 
 def pick(rng: random.Random, choices: Iterable[T]) -> T:
+    """Return a random one of `choices`, or raise `DoesNotApplyError` if there is none."""
     if candidates := list(choices):
         return rng.choice(candidates)
     raise DoesNotApplyError
 
 
 def draw_kinds(rng: random.Random, count: int, wanted: Sequence[str] | None, weights: Mapping[str, int]) -> list[str]:
+    """Sample `count` kinds from those that the user `wanted`, or else from the defaults by their `weights`."""
     if wanted is None:
         return rng.sample(list(weights), count, counts=weights.values())
     return rng.sample(wanted, count) if len(wanted) >= count else rng.choices(wanted, k=count)
 
 
 class TaskGenerator(ABC, Generic[TaskT, OptionsT]):
-    """An instance is one healthy network, which may become a task."""
+    """The base of task generators. `tasks()` does the sampling, and each instance is one candidate network."""
 
     networks_for_one_choice_of_kinds = 12
     networks_to_show_feasible = 120
 
     @abstractmethod
-    def __init__(self, rng: random.Random, level: int, options: OptionsT) -> None: ...
+    def __init__(self, rng: random.Random, level: int, options: OptionsT) -> None:
+        """Sample a healthy network."""
 
     @staticmethod
     @abstractmethod
-    def choose_kinds(rng: random.Random, level: int, wanted: Sequence[str] | None) -> list[str]: ...
+    def choose_kinds(rng: random.Random, level: int, wanted: Sequence[str] | None) -> list[str]:
+        """Sample the kinds of one task of this level."""
 
     @abstractmethod
     def structure(self, kinds: Sequence[str]) -> object:
-        """That of the task to be. It is known before any kind is placed, which is the costly part."""
+        """Return the structure that the task will have. That decides its split before the costly placing of its kinds."""
 
     @abstractmethod
     def task(self, kinds: Sequence[str]) -> TaskT:
-        """Raises `DoesNotApplyError`."""
+        """Place the kinds in this network and return the task, or raise `DoesNotApplyError`."""
 
     @classmethod
     def tasks(cls, rng: random.Random, level: int, options: OptionsT, code: Hashable = None) -> Iterator[TaskT]:
-        """`code` stands for that of the kinds in `options`, if it can change while the process lives."""
+        """Yield tasks of the wanted level and split.
+
+        `code` holds the classes of the kinds in `options`, so that a kind which is defined again is tried anew.
+        """
         narrowed = any(value is not None for name, value in options if name not in ("level", "split", "max_steps"))
         if not narrowed or cls._is_feasible(level, options, code):
             yield from cls._attempts(rng, level, options, _MAX_NETWORKS)
@@ -70,12 +77,19 @@ class TaskGenerator(ABC, Generic[TaskT, OptionsT]):
     @classmethod
     @functools.lru_cache(maxsize=1024)
     def _is_feasible(cls, level: int, options: OptionsT, code: Hashable) -> bool:
-        """Settled once, apart from any seed, so that a level that these options rule out does not slow every reset."""
+        """Return whether these options admit any task of this level.
+
+        That is settled once, apart from any seed, so that a level that they rule out does not slow every reset.
+        """
         return any(cls._attempts(random.Random(0), level, options, cls.networks_to_show_feasible))
 
     @classmethod
     def _attempts(cls, rng: random.Random, level: int, options: OptionsT, networks: int) -> Iterator[TaskT]:
-        """The kinds stay while networks are tried, so that those which need a rare network are not rare themselves."""
+        """Yield the tasks that come of about this many candidate networks.
+
+        One choice of kinds is tried on several networks, so that kinds which need a rare network are not rare
+        themselves.
+        """
         tries = cls.networks_for_one_choice_of_kinds
         for _ in range(networks // tries):
             kinds = cls.choose_kinds(rng, level, options.kinds)
@@ -87,7 +101,7 @@ class TaskGenerator(ABC, Generic[TaskT, OptionsT]):
 
 
 class StaticNetworkGenerator(TaskGenerator[TaskT, SizeOptions]):
-    """A network with static routes and a policy."""
+    """A generator whose candidate networks have static routes, a security policy and decoys."""
 
     def __init__(self, rng: random.Random, level: int, options: SizeOptions) -> None:
         self.rng, self.level = rng, level
@@ -100,10 +114,11 @@ class StaticNetworkGenerator(TaskGenerator[TaskT, SizeOptions]):
 
     @classmethod
     def tasks(cls, rng: random.Random, level: int, options: SizeOptions, code: Hashable = None) -> Iterator[TaskT]:
+        """Yield tasks of the wanted level and split. Level 3 has none on a single router."""
         return iter(()) if level == 3 and options.routers == 1 else super().tasks(rng, level, options, code)
 
     def look_only(self, changed: Set[str]) -> tuple[str, ...]:
-        """The outside's hosts, and one or two other nodes that need no change."""
+        """Pick the read-only nodes: the outside's hosts, and one or two others that need no change."""
         outside = self.plan.cabling.outside
         foreign = {port.node for port in outside.hosts} if outside else set()
         others = [node for node in self.configuration if node not in {"r0", "h1", *changed, *foreign}]

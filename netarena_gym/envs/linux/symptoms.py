@@ -1,4 +1,4 @@
-"""Failing flows in few words: grouped into blocks of sources and targets, and never listed pair by pair."""
+"""Wording failing flows in few lines, as blocks of sources and targets and never pair by pair."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -9,6 +9,7 @@ _Nodes = frozenset[str]
 
 
 def node_order(name: str) -> tuple[str, int, str]:
+    """Return a sort key that puts `h2` before `h10`."""
     return name.rstrip("0123456789"), len(name), name
 
 
@@ -38,7 +39,7 @@ def _successor(name: str) -> str:
 
 
 def describe(flows: Iterable[Flow]) -> list[str]:
-    """One line for each service that fails, then one for each that gets through and must not."""
+    """Return one line for each service that fails, then one for each that gets through and must not."""
     pairs: defaultdict[tuple[bool, bool, str], set[tuple[str, str]]] = defaultdict(set)
     for flow in flows:
         pairs[not flow.allowed, flow.protocol != "icmp", flow.service].add((flow.source, flow.target))
@@ -49,11 +50,12 @@ def describe(flows: Iterable[Flow]) -> list[str]:
 
 
 def report(lines: list[str]) -> str:
+    """Return symptom lines under their heading, or the news that there are none."""
     return "\n".join(["Symptoms:", *lines]) if lines else "All traffic is as it is meant to be."
 
 
 def _blocks(pairs: set[tuple[str, str]]) -> list[str]:
-    """Blocks that cover exactly `pairs`. Those that fail both ways come first, the largest group of peers first."""
+    """Return blocks, such as `h1,h2 <-> h5`, that cover exactly `pairs`. Pairs that fail both ways come first."""
     mutual = {(source, target) for source, target in pairs if (target, source) in pairs}
     blocks = []
     told: set[str] = set()
@@ -65,7 +67,7 @@ def _blocks(pairs: set[tuple[str, str]]) -> list[str]:
 
 
 def rectangles(pairs: set[tuple[str, str]]) -> list[tuple[_Nodes, _Nodes]]:
-    """Sources with the same targets share a block."""
+    """Group pairs into blocks of sources and targets. Sources with the same targets share a block."""
     targets_of: defaultdict[str, set[str]] = defaultdict(set)
     for source, target in pairs:
         targets_of[source].add(target)

@@ -1,4 +1,4 @@
-"""What every task on a routed network has."""
+"""The base of tasks on Linux networks."""
 
 from abc import abstractmethod
 from collections.abc import Iterable
@@ -16,6 +16,8 @@ _MAX_SEGMENTS = 2000
 
 
 class LinuxTask(Task):
+    """A task on a network of Linux routers and hosts: its shape in words, and its subnets and links."""
+
     shape: str
     segments: tuple[Segment, ...] = Field(max_length=_MAX_SEGMENTS)
 
@@ -30,14 +32,17 @@ class LinuxTask(Task):
 
     @abstractmethod
     def flows(self) -> list[Flow]:
-        """The traffic that must work, and that must be blocked."""
+        """Return the traffic that must work, and the traffic that must be blocked."""
 
 
 LinuxTaskT = TypeVar("LinuxTaskT", bound=LinuxTask)
 
 
 def structure(segments: Iterable[Segment], healthy: Configuration, kinds: Iterable[str]) -> object:
-    """The kinds, and each node by its cables and its rules. Coarse on purpose: near twins share a split too."""
+    """Return what decides a task's split: its kinds, and each node's cables and firewall chains.
+
+    It is coarse on purpose, so that near twins share a split too.
+    """
     cables: dict[str, list[int]] = {node: [] for node in healthy}
     for segment in segments:
         for port in segment.ports:

@@ -1,4 +1,4 @@
-"""A routed task, running in a lab."""
+"""The base of the worlds of Linux environments."""
 
 from netarena_gym.core.checks import Check, Verdict
 from netarena_gym.core.world import Budget, Command, Outcome, World

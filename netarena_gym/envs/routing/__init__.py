@@ -1,1 +1,1 @@
-"""Routing repair: find and mend the faults hidden in a network of Linux routers and hosts."""
+"""Routing repair: find and fix the faults hidden in a network of Linux routers and hosts."""

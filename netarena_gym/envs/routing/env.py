@@ -1,4 +1,4 @@
-"""`NetArena/RoutingMisconfig-v0`"""
+"""The routing environment, `NetArena/RoutingMisconfig-v0`."""
 
 import random
 from collections.abc import Iterator

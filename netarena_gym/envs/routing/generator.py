@@ -1,4 +1,4 @@
-"""Drawing tasks: a healthy network, then faults that are known to bite."""
+"""Generating routing tasks: a healthy network, then faults that the simulator says break a flow."""
 
 import itertools
 import random
@@ -22,12 +22,16 @@ _SOURCES_COMPARED = 10
 
 
 class _Injection(NamedTuple):
+    """A fault that has been placed."""
+
     edit: RoutingEdit
     target_flow: Flow
     """A flow that this fault alone breaks."""
 
 
 class RoutingGenerator(StaticNetworkGenerator[RoutingTask]):
+    """A candidate network, into which a task's faults are injected."""
+
     def __init__(self, rng: random.Random, level: int, options: SizeOptions) -> None:
         super().__init__(rng, level, options)
         self.directory = Directory(self.plan.cabling.segments)
@@ -60,6 +64,7 @@ class RoutingGenerator(StaticNetworkGenerator[RoutingTask]):
         )
 
     def _place(self, kind: str, earlier: list[_Injection]) -> _Injection:
+        """Inject a fault that suits the earlier ones. At level 3 the second hides the first, or is hidden by it."""
         stacked = self.level == 3 and len(earlier) == 1
         for _ in range(_PLACES_TRIED):
             try:
@@ -76,6 +81,7 @@ class RoutingGenerator(StaticNetworkGenerator[RoutingTask]):
         raise DoesNotApplyError
 
     def _inject(self, kind: str, near: Flow | None) -> _Injection:
+        """Inject one fault along a random flow, and check that it breaks that flow."""
         target_flow = self._choose_flow(kind, near)
         site = Site(self.plan, self.healthy, target_flow)
         CATALOG[kind]().inject(site)
@@ -85,7 +91,7 @@ class RoutingGenerator(StaticNetworkGenerator[RoutingTask]):
         return _Injection(edit, target_flow)
 
     def _choose_flow(self, kind: str, near: Flow | None) -> Flow:
-        """A flow between two subnets that suits the kind and, if one is to be near, shares an end with it."""
+        """Pick a flow between two subnets that suits the kind and, if one is to be `near`, shares an end with it."""
         suitable = list(filter(TRAFFIC[CATALOG[kind].traffic], self.plan.intents))
         ends = {near.source, near.target} if near else set()
         best: tuple[int, Flow] | None = None
@@ -106,7 +112,7 @@ class RoutingGenerator(StaticNetworkGenerator[RoutingTask]):
         return best[1]
 
     def _independent(self, injections: list[_Injection]) -> bool:
-        """The last fault shows, and can be seen to be mended, whatever the others do; and it hides none of them."""
+        """Return whether the last fault shows, and can be seen to be fixed, whatever the others do, and hides none."""
         *others, last = injections
         if not others:
             return True
@@ -120,13 +126,13 @@ class RoutingGenerator(StaticNetworkGenerator[RoutingTask]):
         )
 
     def _hides(self, cover: _Injection, hidden: _Injection) -> bool:
-        """`hidden` adds no symptom to those of `cover`."""
+        """Return whether the fault `hidden` adds no symptom to those of `cover`."""
         both, alone = self._with(cover.edit, hidden.edit), self._with(cover.edit)
         flows = itertools.chain([hidden.target_flow], self._typical_flows(cover.target_flow, hidden.target_flow))
         return not both.holds(cover.target_flow) and all(both.holds(flow) or not alone.holds(flow) for flow in flows)
 
     def _typical_flows(self, *target_flows: Flow) -> Iterator[Flow]:
-        """One host stands for its subnet, beside those that a fault may have singled out."""
+        """Yield a sample of the network's flows, in which one host stands for its subnet beside the targets' own ends."""
         special = {node for target_flow in target_flows for node in (target_flow.source, target_flow.target)}
         for intent in self.rng.sample(self.plan.intents, len(self.plan.intents)):
             sources, targets = (self._typical(ports, special) for ports in self.directory.ends(intent))
@@ -134,6 +140,7 @@ class RoutingGenerator(StaticNetworkGenerator[RoutingTask]):
             yield from (flow(intent, source, target) for source in sources for target in targets if source != target)
 
     def _typical(self, ports: Sequence[Port], special: set[str]) -> list[Port]:
+        """Return the `special` ones of these ports, and one other for each subnet."""
         home = self.directory.lan_of
         ordinary = {
             home[port.node].name if port.node in home else "": port for port in ports if port.node not in special
@@ -141,4 +148,5 @@ class RoutingGenerator(StaticNetworkGenerator[RoutingTask]):
         return [*(port for port in ports if port.node in special), *ordinary.values()]
 
     def _with(self, *edits: RoutingEdit) -> Simulator:
+        """Return a simulator of the network with these faults in it."""
         return self.healthy.changed(edited(self.configuration, zip(edits, itertools.repeat(Stage.PRESENT))))

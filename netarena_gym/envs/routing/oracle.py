@@ -1,7 +1,7 @@
-"""An engineer's way through a task: start from a symptom, look where it points, and repair what turns up.
+"""Routing's oracle. It works as an engineer does: start from a symptom, look where it points, and fix what turns up.
 
-Where to look next depends only on the symptoms and on the path that the traffic takes. Knowing the fault serves
-only to recognise it in a command's output.
+Where it looks next depends only on the symptoms and on the path that the traffic takes. It uses its knowledge of the
+fault only to recognise it in a command's output.
 """
 
 import itertools
@@ -33,14 +33,15 @@ _VALUE = re.compile(r"\d+(?:\.\d+){3}(?:/(?!32)\d+)?|[a-z]\d+-eth\d+")
 
 
 def solution(task: RoutingTask, max_steps: int) -> list[str]:
-    replies = _Engineer(task).work()
+    """Return the oracle's actions for a task, in at most `max_steps` replies if that can be done."""
+    replies = _Oracle(task).work()
     while len(replies) > max_steps and _merge_two_looks(replies):
         pass
     return ["\n".join(lines) for lines, _ in replies]
 
 
 def _merge_two_looks(replies: list[tuple[list[str], bool]]) -> bool:
-    """With few steps to spend, the shortest pair of consecutive inspections shares one."""
+    """Merge the shortest pair of consecutive inspections into one reply, and return whether there was such a pair."""
     sizes = [
         (len(one) + len(other), place)
         for place, ((one, repairs), (other, repairs_too)) in enumerate(itertools.pairwise(replies))
@@ -53,7 +54,9 @@ def _merge_two_looks(replies: list[tuple[list[str], bool]]) -> bool:
     return bool(sizes)
 
 
-class _Engineer:
+class _Oracle:
+    """The oracle's state while it works through one task: what it has read, and what it has replied."""
+
     def __init__(self, task: RoutingTask) -> None:
         self._task = task
         self._flows = task.flows()
@@ -67,16 +70,16 @@ class _Engineer:
         self._replies: list[tuple[list[str], bool]] = []
 
     def work(self) -> list[tuple[list[str], bool]]:
-        """Each reply's lines, and whether it repairs."""
-        unmended = dict(enumerate(self._task.faults))
-        while unmended:
-            network = self._task.predict(dict.fromkeys(unmended, Stage.PRESENT))
+        """Return each reply's lines, and whether the reply repairs or only inspects."""
+        unfixed = dict(enumerate(self._task.faults))
+        while unfixed:
+            network = self._task.predict(dict.fromkeys(unfixed, Stage.PRESENT))
             failing = [flow for flow in self._flows if not network.holds(flow)]
-            self._mend(unmended.pop(self._diagnose(self._choose_symptom(failing), failing, network, unmended)))
+            self._fix(unfixed.pop(self._diagnose(self._choose_symptom(failing), failing, network, unfixed)))
         return self._replies
 
     def _choose_symptom(self, failing: Sequence[Flow]) -> Flow:
-        """The simplest first: a ping to one's own router, any ping, a service, and last a hole in a firewall."""
+        """Return the simplest failing flow: a ping to one's own router, any ping, a service, and last a firewall hole."""
 
         def simplicity(flow: Flow) -> tuple[object, ...]:
             distance = flow.target in self._directory.hosts
@@ -85,20 +88,21 @@ class _Engineer:
         return min(failing, key=simplicity)
 
     def _diagnose(
-        self, symptom: Flow, failing: Sequence[Flow], network: Simulator, unmended: dict[int, RoutingEdit]
+        self, symptom: Flow, failing: Sequence[Flow], network: Simulator, unfixed: dict[int, RoutingEdit]
     ) -> int:
-        """Look until the output has shown a fault that explains the symptom, and return its number."""
-        culprits = [n for n in unmended if not self._task.predict({n: Stage.PRESENT}).holds(symptom)] or list(unmended)
+        """Inspect until the output has shown a fault that explains the symptom, and return that fault's number."""
+        culprits = [n for n in unfixed if not self._task.predict({n: Stage.PRESENT}).holds(symptom)] or list(unfixed)
         if symptom.target in self._directory.hosts:  # Routes and rules speak of addresses, and symptoms of names.
             self._read_aliases([symptom.source, symptom.target])
         for node, commands in self._looks(symptom, failing, network):
             self._look(node, commands)
             for number in culprits:
-                if (unmended[number].node, _evidence(unmended[number])[0]) in self._seen:
+                if (unfixed[number].node, _evidence(unfixed[number])[0]) in self._seen:
                     return number
-        return culprits[0]  # A kind that no checklist shows: `_mend` asks for its evidence outright.
+        return culprits[0]  # A kind that no checklist shows: `_fix` asks for its evidence outright.
 
     def _looks(self, symptom: Flow, failing: Sequence[Flow], network: Simulator) -> Iterator[Look]:
+        """Yield the inspections that a symptom calls for, the most promising first."""
         journey = self._healthy.journey(symptom)
         path = list(dict.fromkeys(hop.node for hop in (*journey.out, *journey.back)))
         routers = [node for node in path if node not in self._directory.hosts]
@@ -122,19 +126,22 @@ class _Engineer:
             yield node, tuple(itertools.chain(*self._checklist(node)))
 
     def _checklists(self, suspects: list[str], ends: list[str]) -> Iterator[Look]:
-        """The likeliest causes on every suspect first. A host with no neighbour to compare it with is one too."""
+        """Yield the checklist of every suspect, the likeliest causes first.
+
+        A host at an end of the flow is a suspect too, if it has no neighbour to be compared with.
+        """
         unmatched = [node for node in ends if len(self._directory.lan_of[node].hosts) == 1]
         beside = [node for node in unmatched if self._directory.lan_of[node].gateway.node in suspects]
         for stage in range(len(_ROUTER_CHECKLIST)):
             yield from ((node, self._checklist(node)[stage]) for node in [*suspects, *beside])
 
     def _translators(self, symptom: Flow) -> list[str]:
-        """The router to the outside, if the symptom's traffic goes there or comes from there."""
+        """Return the router to the outside, if the symptom's traffic goes there or comes from there."""
         lans = (self._directory.lan_of.get(node) for node in (symptom.source, symptom.target))
         return [lan.gateway.node for lan in lans if lan and lan.name == OUTSIDE][:1]
 
     def _suffers_alone(self, host: str, symptom: Flow, failing: Sequence[Flow]) -> bool:
-        """The symptom is within the host's subnet, or a neighbour of the host does not share it."""
+        """Return whether the symptom points at this host: it lies within its subnet, or a neighbour does not share it."""
         neighbours = {port.node for port in self._directory.lan_of[host].hosts} - {host}
         if {symptom.source, symptom.target} & neighbours:
             return True
@@ -144,13 +151,14 @@ class _Engineer:
         return any(symptom._replace(target=neighbour).name in spared for neighbour in neighbours)
 
     def _traceroutes(self, symptom: Flow, network: Simulator) -> Iterator[Look]:
+        """Yield a traceroute along the flow and, if the request arrives, one back."""
         hops = len(self._healthy.journey(symptom).out) + 1
         yield symptom.source, (f"traceroute -In -q1 -w0.1 -m{hops} {symptom.address}",)
         if network.journey(symptom).arrived and symptom.source_address == self._directory.hosts[symptom.source].address:
             yield symptom.target, (f"traceroute -In -q1 -w0.1 -m{hops} {symptom.source_address}",)
 
     def _where_the_trace_ends(self, symptom: Flow, network: Simulator) -> list[str]:
-        """The last node that the packet rightly reaches, and the one that it should reach next."""
+        """Return the last node that the packet rightly reaches, and the one that it should reach next."""
         journey, healthy = network.journey(symptom), self._healthy.journey(symptom)
         taken, meant = (journey.back, healthy.back) if journey.back else (journey.out, healthy.out)
         agreed = sum(
@@ -162,12 +170,14 @@ class _Engineer:
         return _HOST_CHECKLIST if node in self._directory.hosts else _ROUTER_CHECKLIST
 
     def _look(self, node: str, commands: Sequence[str]) -> None:
+        """Add a reply with those of the commands that have not been run on this node yet."""
         fresh = [command for command in dict.fromkeys(commands) if (node, command) not in self._seen]
         self._seen.update((node, command) for command in fresh)
         if fresh:
             self._replies.append(([f"{node}: {command}" for command in fresh], False))
 
     def _read_aliases(self, nodes: Sequence[str]) -> None:
+        """Add replies that read the interface aliases of these nodes, which give their assigned addresses."""
         unread = [node for node in dict.fromkeys(nodes) if not self._knows_aliases(node)]
         self._seen.update((node, _ALIASES) for node in unread)
         for start in range(0, len(unread), ACTION_COMMANDS):
@@ -194,7 +204,8 @@ class _Engineer:
                 )
                 self._look(next(servers), ["ss -tuln"])
 
-    def _mend(self, fault: RoutingEdit) -> None:
+    def _fix(self, fault: RoutingEdit) -> None:
+        """Add the replies that show a fault, look up what its repair needs, and repair it."""
         self._look(fault.node, _evidence(fault))
         self._look_up_values(fault)
         commands = [f"{fault.node}: {command}" for command in repair(self._task, fault)]
@@ -203,7 +214,7 @@ class _Engineer:
 
 
 def _evidence(fault: RoutingEdit) -> list[str]:
-    """The commands that show a fault. The first is the one that gives it away."""
+    """Return the commands that show a fault. The first is the one that gives it away."""
     return [setting.show() for setting in fault.added or fault.removed]
 
 

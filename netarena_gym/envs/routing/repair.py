@@ -6,7 +6,7 @@ from netarena_gym.netmodel.settings import Address, Route, Setting
 
 
 def repair(task: RoutingTask, fault: RoutingEdit) -> list[str]:
-    """The right settings go in before the wrong ones come out, where both can stand side by side."""
+    """Return the commands that undo a fault. The right settings go in first, where both can stand side by side."""
     wrong = [item for item in fault.added if not any(right.overwrites(item) for right in fault.removed)]
     coexisting = [item for item in wrong if _can_wait(item, fault)]
     first = [removal(task, fault, item) for item in wrong if item not in coexisting]
@@ -15,18 +15,21 @@ def repair(task: RoutingTask, fault: RoutingEdit) -> list[str]:
 
 
 def addition(fault: RoutingEdit, setting: Setting) -> str:
+    """Return the command that puts back a setting which the fault removed."""
     if isinstance(setting, Route) and not any(setting.overwrites(item) for item in fault.added):
         return setting.model_copy(update={"metric": 0}).add()  # A lost route's metric is nowhere to be seen.
     return setting.add()
 
 
 def removal(task: RoutingTask, fault: RoutingEdit, setting: Setting) -> str:
+    """Return the command that takes out a setting which the fault added."""
     if isinstance(setting, FirewallRule) and setting.nft_table:
         return f"nft delete rule {setting.nft_chain} handle {nft_handle(setting, task.broken()[fault.node])}"
     return setting.remove()
 
 
 def _can_wait(setting: Setting, fault: RoutingEdit) -> bool:
+    """Return whether a faulty setting can stay until the right one has been added."""
     if isinstance(setting, FirewallRule):  # `-D` would delete the new rule in place of a twin that stood too low.
         return all(setting.touches() != right.touches() for right in fault.removed)
     return isinstance(setting, Address)

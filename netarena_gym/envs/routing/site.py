@@ -1,4 +1,4 @@
-"""The verbs that faults are written in. A fault picks a spot on the path of one flow, and changes it."""
+"""`Site` and `Spot`, the objects with which a routing fault picks a node on a flow's path and changes it."""
 
 import random
 from collections.abc import Callable, Iterable
@@ -20,7 +20,13 @@ SettingT = TypeVar("SettingT", bound=Setting)
 
 
 class Site:
-    """A healthy network, seen along one flow."""
+    """A healthy network, seen along one flow. A fault's `inject()` is given one.
+
+    Attributes:
+        flow: the flow that the fault must break.
+        spots: each node that the flow's request and its reply meet, in order.
+        rng: the source of every random choice.
+    """
 
     def __init__(self, plan: Blueprint, healthy: Simulator, flow: Flow) -> None:
         self.rng: random.Random = plan.rng
@@ -29,19 +35,48 @@ class Site:
         self.spots = [Spot(self, hop) for hop in (*journey.out, *journey.back)]
 
     def pick(self, choices: Iterable[T]) -> T:
-        """One of `choices`. If there is none, the fault is tried elsewhere."""
+        """Make a seeded choice. If there is nothing to choose from, the fault is tried elsewhere.
+
+        Args:
+            choices: what to choose from.
+
+        Returns:
+            One of them.
+        """
         return pick(self.rng, choices)
 
     def router(self, where: Callable[["Spot"], object] = bool) -> "Spot":
-        """A router that forwards the flow or its reply."""
+        """Pick a router that forwards the flow or its reply.
+
+        Args:
+            where: a test that the spot must pass.
+
+        Returns:
+            The router's spot.
+        """
         return self.pick(spot for spot in self.spots if spot.is_router and spot.forwards and where(spot))
 
     def host(self, where: Callable[["Spot"], object] = bool) -> "Spot":
-        """An end of the flow that is ours to configure, where it sends unless `where` says otherwise."""
+        """Pick an end of the flow that belongs to the site, and not to the outside.
+
+        Args:
+            where: a test that the spot must pass. Without one, it is a spot at which the host sends.
+
+        Returns:
+            The host's spot.
+        """
         hosts = (spot for spot in self.spots if not spot.is_router and spot.segment.name != OUTSIDE)
         return self.pick(spot for spot in hosts if (spot.hop.route if where is bool else where(spot)))
 
     def edit(self, kind: str) -> RoutingEdit:
+        """Collect what a fault has changed. The generator calls this.
+
+        Args:
+            kind: the name of the fault's kind.
+
+        Returns:
+            The settings that were added and removed on the one spot that was changed.
+        """
         changed = [spot for spot in self.spots if spot.added or spot.removed]
         if len(changed) > 1:
             raise ValueError(f"the kind {kind!r} changed {len(changed)} spots; a fault changes one")
@@ -51,7 +86,7 @@ class Site:
 
 
 class Spot:
-    """One node, as the flow's packet meets it."""
+    """One node, as the flow's request or reply meets it. A fault reads its settings, and changes them."""
 
     def __init__(self, site: Site, hop: Hop) -> None:
         self.site, self.hop = site, hop
@@ -67,14 +102,17 @@ class Spot:
 
     @property
     def forwards(self) -> bool:
+        """Whether the packet passes through this node, and neither starts nor ends here."""
         return bool(self.hop.incoming and self.hop.route)
 
     @property
     def incoming(self) -> str:
+        """The interface by which the packet arrives."""
         return self.site.pick(filter(None, [self.hop.incoming]))
 
     @property
     def route(self) -> Route:
+        """The route that the packet takes."""
         return self.site.pick(filter(None, [self.hop.route]))
 
     @property
@@ -84,14 +122,17 @@ class Spot:
 
     @property
     def segment(self) -> Segment:
+        """The subnet or link of `dev`."""
         return self.site.healthy.segment_at[self.dev]
 
     @property
     def address(self) -> Address:
+        """The address setting of `dev`."""
         return self.setting(Address, lambda address: address.dev == self.dev)
 
     @property
     def other_segments(self) -> list[Segment]:
+        """The node's subnets and links apart from that of `dev`."""
         devs = (address.dev for address in self.settings(Address) if address.dev != self.dev)
         return [self.site.healthy.segment_at[dev] for dev in devs]
 
@@ -105,22 +146,26 @@ class Spot:
 
     @property
     def chain(self) -> str:
+        """The firewall chain that filters the packet here."""
         return "FORWARD" if self.forwards else "INPUT" if self.hop.incoming else "OUTPUT"
 
     def settings(self, kind: type[SettingT], where: Callable[[SettingT], object] = bool) -> list[SettingT]:
+        """Return the node's healthy settings of one type that pass the test `where`."""
         return [item for item in self.site.healthy.node(self.node).settings if isinstance(item, kind) and where(item)]
 
     def setting(self, kind: type[SettingT], where: Callable[[SettingT], object] = bool) -> SettingT:
+        """Pick one of the node's healthy settings of one type that passes the test `where`."""
         return self.site.pick(self.settings(kind, where))
 
     def deciding_rule(self, chain: str | None = None, nft: bool = False) -> FirewallRule | None:
-        """The first rule that the packet matches."""
+        """Return the first iptables rule, or with `nft` the first native one, that the packet matches in a chain."""
         state, outgoing = self.site.healthy.node(self.node), self.hop.route.dev if self.hop.route else None
         return state.first_match(
             chain or self.chain, self.packet, self.hop.incoming, outgoing, self.packet.is_reply, nft
         )
 
     def unused_address(self) -> str:
+        """Pick an address on the subnet of `dev` that no node has."""
         taken = {port.address for port in self.segment.ports}
         addresses = (offset(self.segment.subnet, number) for number in range(1, size(self.segment.subnet) - 1))
         return self.site.pick(address for address in addresses if address not in taken)
@@ -134,6 +179,7 @@ class Spot:
         self.removed.append(setting)
 
     def change(self, setting: Setting, **fields: Any) -> None:
+        """Replace a setting with a copy that has other values in these fields."""
         self.remove(setting)
         self.add(setting.model_copy(update=fields))
 
@@ -151,11 +197,12 @@ class Spot:
         self.add(Route(prefix=self.target_subnet, metric=self.route.metric, **fields))
 
     def add_policy_rule(self, **fields: Any) -> None:
+        """Add an `ip rule` with these fields, at an unused priority."""
         priority = free_priority(self.site.rng, self.site.healthy.node(self.node).settings)
         self.add(PolicyRule(priority=priority, **fields))
 
     def add_firewall_rule(self, *, nft: bool = False, **fields: Any) -> None:
-        """The rule goes anywhere that it takes effect, so its place does not give it away."""
+        """Add a rule to the packet's chain, anywhere that it takes effect, so that its place does not give it away."""
         rules = self.settings(FirewallRule, lambda rule: rule.chain == self.chain and bool(rule.nft_table) == nft)
         deciding = self.deciding_rule(nft=nft)
         ahead = [rule.position for rule in rules if deciding is None or rule.position < deciding.position]
@@ -168,7 +215,7 @@ class Spot:
         return matches(rule, self.packet, self.hop.incoming, self.dev, self.packet.is_reply)
 
     def as_edit(self, kind: str) -> RoutingEdit:
-        """The change, together with the routes that the kernel would drop because of it."""
+        """Return the change as an edit, which also removes the routes that the kernel would drop because of it."""
         healthy = self.site.healthy.node(self.node).settings
         faulty = (*(setting for setting in healthy if setting not in self.removed), *self.added)
         surviving = without_stranded_routes(faulty)
@@ -178,7 +225,10 @@ class Spot:
         return RoutingEdit(kind=kind, node=self.node, added=tuple(self.added), removed=(*self.removed, *stranded))
 
     def _removes_a_decoy(self) -> bool:
-        """An interface that goes down or loses its address takes along settings that nobody could know to restore."""
+        """Return whether the change takes an interface down, or its address away, along with a decoy on it.
+
+        Nobody could know to restore that decoy.
+        """
         devs = {item.dev for item in (*self.added, *self.removed) if isinstance(item, Address | LinkDown)}
         return bool(
             self.settings(StaticArp, lambda entry: entry.dev in devs)

@@ -20,7 +20,7 @@ class RoutingEdit(Edit[Setting]):
     """A fault in one node's kernel settings."""
 
     def interferes_with(self, other: "RoutingEdit") -> bool:
-        """Whether repairing one of the two could disturb the other, or mend it by accident."""
+        """Return whether repairing one of two faults could disturb the other, or fix it by accident."""
         return self.node == other.node and bool(
             self._touched() & other._touched()
             or _chains(self.removed) & _chains(other.added)  # A rule that is put back may land ahead of the other.
@@ -36,7 +36,7 @@ def _chains(settings: Iterable[Setting]) -> set[str]:
 
 
 def edited(healthy: Configuration, stages: Iterable[tuple[RoutingEdit, Stage]]) -> Configuration:
-    """The settings of those nodes that differ from `healthy` when each edit is at its stage."""
+    """Return the settings of the nodes that differ from `healthy` when each edit is at its stage."""
     changed: dict[str, tuple[Setting, ...]] = {}
     for edit, stage in stages:
         if stage is not Stage.REPAIRED:
@@ -46,12 +46,14 @@ def edited(healthy: Configuration, stages: Iterable[tuple[RoutingEdit, Stage]]) 
 
 
 def without_stranded_routes(settings: tuple[Setting, ...]) -> tuple[Setting, ...]:
-    """The kernel drops a route when its interface goes down or loses its address."""
+    """Return the settings without the routes that the kernel drops when their interface is down or has no address."""
     state = NodeState(settings)
     return tuple(setting for setting in settings if not isinstance(setting, Route) or state.can_hold(setting))
 
 
 class RoutingTask(LinuxTask):
+    """A healthy network with its intents, the faults that break it, and the nodes that are read-only."""
+
     healthy: dict[Name, tuple[Setting, ...]] = Field(max_length=MAX_NODES)
     intents: tuple[Intent, ...]
     faults: tuple[RoutingEdit, ...] = Field(min_length=1, max_length=3)
@@ -80,11 +82,11 @@ class RoutingTask(LinuxTask):
         return list(Directory(self.segments).flows(self.intents))
 
     def broken(self) -> Configuration:
-        """The configuration that an episode starts with."""
+        """Return the configuration that an episode starts with."""
         return {**self.healthy, **edited(self.healthy, ((fault, Stage.PRESENT) for fault in self.faults))}
 
     def predict(self, stages: Mapping[int, Stage]) -> Simulator:
-        """The network with each fault, by its number, at a stage. The others are repaired."""
+        """Return a simulator of the network with each fault, by its number, at a stage. The others are repaired."""
         changes = edited(self.healthy, ((self.faults[number], stage) for number, stage in sorted(stages.items())))
         return Simulator(self.segments, {**self.healthy, **changes})
 

@@ -1,4 +1,4 @@
-"""A routing task, running."""
+"""The world of a routing task."""
 
 from collections.abc import Mapping
 
@@ -11,6 +11,8 @@ from netarena_gym.netmodel.flows import FlowCheck
 
 
 class RoutingWorld(LinuxWorld[RoutingTask]):
+    """A routing task's network in a lab, graded by its flows and with exemptions for honest repairs."""
+
     _exemptions: Exemptions
 
     def load(self, task: RoutingTask) -> Verdict:

@@ -55,7 +55,7 @@ V0_KINDS = {
 }
 """What `RoutingMisconfig-v0` draws from by default, and how often. Seeds must keep their tasks, so this never changes.
 
-A kind weighs 1 if a blanket reset can mend it with luck, and 2 if its repair needs a value found by looking.
+A kind weighs 1 if a blanket reset can fix it with luck, and 2 if its repair needs a value found by looking.
 """
 
 CATALOG.list_first(V0_KINDS)

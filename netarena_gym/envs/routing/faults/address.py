@@ -1,4 +1,4 @@
-"""An address that is not the one assigned."""
+"""Faults in which an interface does not have the address that is assigned to it."""
 
 from netarena_gym.envs.linux.sampling import DoesNotApplyError
 from netarena_gym.envs.routing.faults.base import Fault
@@ -7,6 +7,7 @@ from netarena_gym.netmodel.addresses import offset, shared_bits, size, span, sub
 
 
 def _gateway(site: Site) -> Spot:
+    """Pick a router where the flow leaves for a subnet with hosts."""
     return site.router(lambda router: router.segment.switched)
 
 

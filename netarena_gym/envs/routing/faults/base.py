@@ -1,4 +1,4 @@
-"""What a fault kind is. Defining a subclass adds the kind to the catalogue."""
+"""The base of routing's fault kinds. Defining a subclass adds the kind to the catalogue."""
 
 import re
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""A firewall that lets too little through, or too much."""
+"""Faults in which a firewall lets too little through, or too much."""
 
 from netarena_gym.envs.linux.blueprint import POSITION_STEP
 from netarena_gym.envs.routing.faults.base import Fault
@@ -9,7 +9,7 @@ from netarena_gym.netmodel.firewall import ChainPolicy, FirewallRule
 
 
 def _admitting_rule(site: Site) -> tuple[Spot, FirewallRule]:
-    """The rule that lets the flow's service through the firewall."""
+    """Pick a firewall on the flow's path, and its rule that lets the flow's service through."""
     rules = ((spot, spot.deciding_rule()) for spot in site.spots if spot.forwards)
     return site.pick((spot, rule) for spot, rule in rules if rule and rule.port)
 

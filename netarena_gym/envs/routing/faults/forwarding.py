@@ -1,4 +1,4 @@
-"""A router that does not forward."""
+"""Faults in which a router does not forward."""
 
 from netarena_gym.envs.routing.faults.base import Fault
 from netarena_gym.envs.routing.site import Site

@@ -1,4 +1,4 @@
-"""An interface that is down, or too narrow."""
+"""Faults in which an interface is down, or has too small an MTU."""
 
 from netarena_gym.envs.routing.faults.base import Fault
 from netarena_gym.envs.routing.site import Site

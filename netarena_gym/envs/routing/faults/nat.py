@@ -1,4 +1,4 @@
-"""Address translation that is missing or wrong."""
+"""Faults in which address translation is missing or wrong."""
 
 from netarena_gym.envs.routing.faults.base import Fault
 from netarena_gym.envs.routing.site import Site

@@ -1,4 +1,4 @@
-"""Paths that break in ways that a glance at `ip route` does not explain."""
+"""Faults that break a path in ways that a glance at `ip route` does not explain."""
 
 from netarena_gym.envs.linux.decoys import POLICY_TABLES
 from netarena_gym.envs.routing.faults.base import Fault

@@ -1,4 +1,4 @@
-"""A route that leads the wrong way."""
+"""Faults in which a route leads the wrong way."""
 
 from netarena_gym.envs.routing.faults.base import Fault
 from netarena_gym.envs.routing.site import Site

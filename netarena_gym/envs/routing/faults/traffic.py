@@ -1,4 +1,4 @@
-"""Traffic that is thrown away."""
+"""Faults in which a filter, a queue or a sysctl discards traffic."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from netarena_gym.netmodel.settings import Qdisc
 
 
 def some_addresses(site: Site, spot: Spot) -> dict[str, Any]:
-    """A match for the spot's packet, from one host up to a pair of subnets."""
+    """Pick address matches for a rule that catches the spot's packet, from one host up to a pair of subnets."""
     return site.pick(
         [
             {"destination": spot.target_subnet},
