@@ -90,7 +90,7 @@ def _is_readable(block: str, parse: Callable[[str], list[Command]]) -> bool:
 
 
 def _fenced_blocks(text: str) -> list[str]:
-    """Return the contents of Markdown code fences. An unclosed one counts: stop sequences often eat the closing fence."""
+    """Return the contents of code fences. An unclosed one counts: stop sequences often eat the closing fence."""
     blocks: list[list[str]] = []
     inside = False
     for line in text.split("\n"):

@@ -113,9 +113,7 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
 
     @abstractmethod
     def _parse(self, text: str) -> list[Command]:
-        """Return the commands in `text`, which is already free of fences and thoughts, or raise
-        `UnreadableActionError`.
-        """
+        """Return the commands in `text`, which has no fences or thoughts left, or raise `UnreadableActionError`."""
 
     @abstractmethod
     def _brief(self, verdict: Verdict) -> str:

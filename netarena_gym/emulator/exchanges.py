@@ -64,7 +64,7 @@ class _Watched:
         return [self._sockets[descriptor] for descriptor, _ in self._events.poll(0)]
 
     def raw_packets(self) -> Iterator[tuple[str, bytes, bytes]]:
-        """Yield the node, the sender's address and the start of the IP payload of all that raw sockets have received."""
+        """Yield the node, the sender's address and the start of the IP payload of each packet that was captured."""
         for node, raw in self.ready():
             try:
                 while packet := raw.recv(_HEADERS_AND_TOKEN):

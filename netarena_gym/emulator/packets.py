@@ -73,9 +73,7 @@ class Packets:
         return port
 
     def other_port(self) -> int:
-        """Return a destination port that no service or rule names. Such a port would make a check flicker with no
-        cause.
-        """
+        """Return a destination port that no service or rule names, since that would make a check flicker."""
         if len(self._style.other_ports) == 1:
             return self._style.other_ports[0]
         while (port := self._rng.choice(self._style.other_ports)) in self._named_ports:

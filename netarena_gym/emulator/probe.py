@@ -67,7 +67,7 @@ class Probe:
         self._queue_deadline = 0.0
 
     def failing(self, changed: str | None = None) -> list[int]:
-        """Return the numbers of the flows that do not hold now. `changed` is the one node changed since the last call."""
+        """Return the numbers of the flows that fail now. `changed` is the one node changed since the last call."""
         netlink = next(iter(self._network.namespaces.values())).netlink
         self._queue_deadline = time.monotonic() + _QUEUE_TIMEOUT_SECONDS
         with room_in_the_arp_table(netlink), on_one_cpu():

@@ -222,7 +222,7 @@ class Simulator:
         return journey
 
     def _travel(self, name: str, packet: Packet, hops: list[Hop], tracked: dict[str, Packet]) -> Hop | None:
-        """Follow a packet, and return the hop that takes delivery. `tracked` has the request as each node received it."""
+        """Follow a packet, and return the hop that takes delivery. `tracked` has the request as each node got it."""
         incoming = None
         for _ in range(_TTL):
             node = self.node(name)

@@ -20,6 +20,7 @@ class BuildoutEnv(LinuxEnv[BuildoutTask, BuildoutOptions]):
 
     task_type = BuildoutTask
     options_type = BuildoutOptions
+    catalog = CATALOG
     unchanged = "What is not yet met is unchanged."
 
     @classmethod

@@ -62,9 +62,7 @@ class Exemptions:
                     yield before, (*before[:number], stage, *before[number + 1 :])
 
     def _was_fixed(self, number: int) -> bool:
-        """Return whether a fault has been fixed. Any configuration may be the fix, so its symptoms tell: they came, and
-        went.
-        """
+        """Return whether a fault's symptoms have shown and then gone. Any configuration may have been the fix."""
         own = self._symptoms[number]
         others = set().union(*(symptoms for other, symptoms in enumerate(self._symptoms) if other != number))
         # A hole looks closed for as long as anything else stops the traffic.

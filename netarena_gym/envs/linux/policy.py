@@ -28,7 +28,7 @@ _ADMINISTRATIVE = [Service("tcp", port) for port in (22, 3389, 9100)]
 
 
 class Policy:
-    """The generator of a site's security policy. It gives each subnet a role, and `write()` adds the intents and rules."""
+    """The generator of a security policy. It gives each subnet a role, and `write()` adds intents and rules."""
 
     def __init__(self, plan: Blueprint) -> None:
         self.plan, self.rng = plan, plan.rng
@@ -59,9 +59,7 @@ class Policy:
         self._offer_behind_host_firewall()
 
     def _cut_off(self, source: Segment, target: Segment) -> bool:
-        """Return whether the policy separates two subnets. A routing rule cannot tell a reply from a request, so it
-        cuts both ways.
-        """
+        """Return whether the policy separates two subnets. A routing rule is stateless, so it cuts both ways."""
         if source is self.guest and target is self.guarded:
             return True
         return self.isolation == "ip rule" and source is self.guarded and target is self.guest

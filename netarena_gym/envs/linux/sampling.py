@@ -58,7 +58,7 @@ class TaskGenerator(ABC, Generic[TaskT, OptionsT]):
 
     @abstractmethod
     def structure(self, kinds: Sequence[str]) -> object:
-        """Return the structure that the task will have. That decides its split before the costly placing of its kinds."""
+        """Return the structure that the task will have, which tells its split before any kind is placed."""
 
     @abstractmethod
     def task(self, kinds: Sequence[str]) -> TaskT:

@@ -132,7 +132,7 @@ class RoutingGenerator(StaticNetworkGenerator[RoutingTask]):
         return not both.holds(cover.target_flow) and all(both.holds(flow) or not alone.holds(flow) for flow in flows)
 
     def _typical_flows(self, *target_flows: Flow) -> Iterator[Flow]:
-        """Yield a sample of the network's flows, in which one host stands for its subnet beside the targets' own ends."""
+        """Yield a sample of the flows: those of the targets' own ends, and of one other host in each subnet."""
         special = {node for target_flow in target_flows for node in (target_flow.source, target_flow.target)}
         for intent in self.rng.sample(self.plan.intents, len(self.plan.intents)):
             sources, targets = (self._typical(ports, special) for ports in self.directory.ends(intent))

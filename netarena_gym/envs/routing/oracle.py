@@ -79,7 +79,7 @@ class _Oracle:
         return self._replies
 
     def _choose_symptom(self, failing: Sequence[Flow]) -> Flow:
-        """Return the simplest failing flow: a ping to one's own router, any ping, a service, and last a firewall hole."""
+        """Return the simplest failing flow: a ping to the gateway, any ping, a service, and last a firewall hole."""
 
         def simplicity(flow: Flow) -> tuple[object, ...]:
             distance = flow.target in self._directory.hosts
@@ -141,7 +141,7 @@ class _Oracle:
         return [lan.gateway.node for lan in lans if lan and lan.name == OUTSIDE][:1]
 
     def _suffers_alone(self, host: str, symptom: Flow, failing: Sequence[Flow]) -> bool:
-        """Return whether the symptom points at this host: it lies within its subnet, or a neighbour does not share it."""
+        """Return whether the symptom lies within this host's subnet, or a neighbour of the host does not share it."""
         neighbours = {port.node for port in self._directory.lan_of[host].hosts} - {host}
         if {symptom.source, symptom.target} & neighbours:
             return True
