@@ -6,7 +6,7 @@ from netarena_gym.agents.local import TransformersAgent
 from netarena_gym.agents.names import make_agent
 from netarena_gym.agents.scripted import ScriptedAgent
 from netarena_gym.agents.turns import start_episode
-from netarena_gym.core.episode import Reply
+from netarena_gym.core.messages import Reply
 
 __all__ = [
     "Agent",

@@ -14,8 +14,7 @@ from typing import TYPE_CHECKING, Any
 from netarena_gym.agents.base import EndpointError, require_extra
 from netarena_gym.agents.chat import ChatAgent, PromptSettings
 from netarena_gym.agents.endpoint import CONNECT_SECONDS, Endpoint, RetrySettings, TransientError
-from netarena_gym.agents.prompts import Messages
-from netarena_gym.core.episode import Reply
+from netarena_gym.core.messages import Messages, Reply
 
 if TYPE_CHECKING:
     from a2a.types import AgentCard, Part, Task

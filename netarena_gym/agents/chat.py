@@ -7,9 +7,9 @@ from typing import Any
 from pydantic import Field
 
 from netarena_gym.agents.base import Agent, EndpointError
-from netarena_gym.agents.prompts import Messages, Style
-from netarena_gym.core.episode import Reply
+from netarena_gym.agents.prompts import Style
 from netarena_gym.core.errors import blame
+from netarena_gym.core.messages import Messages, Reply
 from netarena_gym.core.options import Count, validated
 from netarena_gym.core.task import Frozen
 

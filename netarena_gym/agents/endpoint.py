@@ -12,8 +12,8 @@ from pydantic import Field
 
 from netarena_gym.agents.base import EndpointError
 from netarena_gym.agents.chat import ContextOverflowError
-from netarena_gym.core.episode import Reply
 from netarena_gym.core.errors import SetupError
+from netarena_gym.core.messages import Reply
 from netarena_gym.core.options import Count
 from netarena_gym.core.task import Frozen
 from netarena_gym.core.text import clip

@@ -5,7 +5,8 @@ import threading
 
 import gymnasium as gym
 
-from netarena_gym.core.episode import Episode, Recording, Reply, env_id, unwrap
+from netarena_gym.core.episode import Episode, Recording, env_id, unwrap
+from netarena_gym.core.messages import Reply
 from netarena_gym.remote.env import make, server_of
 
 _FIRST_SEED = 2**48  # Far from any run's, so that not even a run on the train split meets its own examples.

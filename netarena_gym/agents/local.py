@@ -10,9 +10,8 @@ from netarena_gym.agents.base import require_extra
 from netarena_gym.agents.batching import Batcher
 from netarena_gym.agents.chat import ChatAgent, ContextOverflowError, SamplingSettings
 from netarena_gym.agents.prefill import Memory, as_one_batch, can_remember, read_ahead
-from netarena_gym.agents.prompts import Messages
-from netarena_gym.core.episode import Reply
 from netarena_gym.core.errors import SetupError
+from netarena_gym.core.messages import Messages, Reply
 
 _GENERATING = threading.Lock()
 _EXITING = threading.Event()

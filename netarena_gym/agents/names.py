@@ -14,10 +14,9 @@ from netarena_gym.agents.base import Agent
 from netarena_gym.agents.chat import ChatAgent, FunctionAgent
 from netarena_gym.agents.local import TransformersAgent
 from netarena_gym.agents.openai_client import OpenAIAgent
-from netarena_gym.agents.prompts import Messages
 from netarena_gym.agents.scripted import Noisy, Noop, Oracle, Random
-from netarena_gym.core.episode import Reply
 from netarena_gym.core.errors import blame
+from netarena_gym.core.messages import Messages, Reply
 from netarena_gym.core.options import unknown_name
 
 AgentLike = str | Agent | Callable[[Messages], str | Reply]

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 from netarena_gym.agents.base import require_extra
 from netarena_gym.agents.chat import ChatAgent, SamplingSettings
 from netarena_gym.agents.endpoint import CONNECT_SECONDS, Endpoint, RetrySettings, TransientError
-from netarena_gym.agents.prompts import Messages
-from netarena_gym.core.episode import Reply
 from netarena_gym.core.errors import SetupError
+from netarena_gym.core.messages import Messages, Reply
 
 if TYPE_CHECKING:
     from openai import OpenAI

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from netarena_gym.core.episode import Episode
+from netarena_gym.core.messages import Exchange, Messages, build_chat
 from netarena_gym.core.text import clip
 
 Style = Literal["zero-shot", "cot", "few-shot", "react"]
-Messages = list[dict[str, str]]
 
 _INSTRUCTIONS: dict[Style, str] = {
     "cot": "At each step, first reason step by step about what you have seen and what it rules out. "
@@ -31,9 +31,9 @@ class History:
     style: Style
     brief: str
     examples: Sequence[Episode] = ()
-    exchanges: list[tuple[str, str]] = field(default_factory=list)
-    """Each reply, with the observation that followed."""
+    exchanges: list[Exchange] = field(default_factory=list)
     _dropped: int = 0
+    """How many of the oldest exchanges are left out."""
 
     def action_in(self, reply: str) -> str:
         """ReAct models tend to go on, and act on a result that they made up."""
@@ -57,19 +57,21 @@ class History:
             yield self._messages(limit)
 
     def _messages(self, limit: int | None = None) -> Messages:
-        said: list[str] = []  # The user's and the assistant's texts, by turns: some templates allow nothing else.
+        messages: Messages = []
         preamble = ""
         for example in self.examples:
-            said.append(f"{preamble}Here is a solved example.\n\n{example.brief}")
-            for turn in example.turns:
-                said += [turn.action, clip(turn.observation, _EXAMPLE_OUTPUT_CHARACTERS)]
-            preamble = f"{said.pop()}\n\nThat example is over. "
+            steps = [
+                Exchange(turn.action, clip(turn.observation, _EXAMPLE_OUTPUT_CHARACTERS)) for turn in example.turns
+            ]
+            messages += build_chat(f"{preamble}Here is a solved example.\n\n{example.brief}", steps)
+            # Its last observation opens the next user message, since some templates allow only alternating roles.
+            preamble = f"{messages.pop()['content']}\n\nThat example is over. "
         opening = [f"{preamble}Now the real task." if preamble else "", self.brief, _INSTRUCTIONS.get(self.style)]
         if self._dropped:
             opening.append(f"[Your first {self._dropped} steps are left out here, to save room.]")
-        said.append("\n\n".join(filter(None, opening)))
         label = "Observation: " if self.style == "react" else ""
-        for reply, observation in self.exchanges[self._dropped :]:
-            texts = [reply if reply.strip() else "(no reply)", label + observation]  # Some servers refuse a blank.
-            said += [clip(text, limit or len(text)) for text in texts]
-        return [{"role": ("user", "assistant")[number % 2], "content": text} for number, text in enumerate(said)]
+        steps = []
+        for action, observation in self.exchanges[self._dropped :]:
+            texts = [action if action.strip() else "(no reply)", label + observation]  # Some servers refuse a blank.
+            steps.append(Exchange(*(clip(text, limit or len(text)) for text in texts)))
+        return messages + build_chat("\n\n".join(filter(None, opening)), steps)

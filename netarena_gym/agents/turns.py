@@ -11,7 +11,8 @@ from netarena_gym.agents.chat import ChatAgent, ContextOverflowError
 from netarena_gym.agents.examples import solved_examples
 from netarena_gym.agents.prompts import History
 from netarena_gym.agents.scripted import ScriptedAgent
-from netarena_gym.core.episode import Episode, Reply, encodable, unwrap
+from netarena_gym.core.episode import Episode, encodable, unwrap
+from netarena_gym.core.messages import Exchange, Reply
 
 
 def start_episode(agent: Agent, env: gym.Env[str, str], repeat: int = 0) -> Callable[[str], Reply]:
@@ -41,7 +42,7 @@ class _Conversation:
         if self._history is None:
             self._history = History(self._style, observation, self._examples)
         else:
-            self._history.exchanges.append((self._last_reply, observation))
+            self._history.exchanges.append(Exchange(self._last_reply, observation))
         seed = self._rng.getrandbits(31)
         for messages in self._history.ever_shorter():
             try:

@@ -3,7 +3,6 @@
 import re
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Annotated, Any, Literal, cast
 
 import gymnasium as gym
@@ -12,6 +11,7 @@ from pydantic import BeforeValidator, ConfigDict
 from netarena_gym.core.catalog import by_name
 from netarena_gym.core.diagram import Diagram
 from netarena_gym.core.env import NetArenaEnv
+from netarena_gym.core.messages import Reply
 from netarena_gym.core.step import Effect
 from netarena_gym.core.task import Frozen, Split
 
@@ -24,17 +24,6 @@ def encodable(text: str) -> str:
 def json_line(encoded: str) -> bytes:
     """JSON allows these separators bare, but many readers end a line there."""
     return re.sub("[\x85\u2028\u2029]", lambda match: f"\\u{ord(match[0]):04x}", encoded).encode() + b"\n"
-
-
-@dataclass(frozen=True)
-class Reply:
-    """What an agent said, and what that cost. Token counts are `None` where the agent reports none."""
-
-    text: str
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
-    cut_short: bool = False
-    """The model was stopped by the limit on its reply's length."""
 
 
 class _Stored(Frozen):

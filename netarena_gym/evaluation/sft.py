@@ -12,9 +12,9 @@ from netarena_gym.agents.base import require_extra
 from netarena_gym.core.episode import Episode, json_line
 from netarena_gym.core.errors import SetupError
 from netarena_gym.core.files import write_whole
+from netarena_gym.core.messages import TOOL, Exchange, build_chat
 from netarena_gym.core.options import unknown_name
 from netarena_gym.evaluation.folder import EPISODES, read_episodes
-from netarena_gym.wrappers.tools import TOOL, call_message, result_message
 
 PathLike = str | os.PathLike[str]
 
@@ -138,13 +138,12 @@ class _Sieve:
 
 
 def _example(episode: Episode, tool_calls: bool) -> dict[str, Any]:
-    messages: list[dict[str, Any]] = [{"role": "user", "content": episode.brief}]
-    for turn in (turn for turn in episode.turns if turn.valid_action):
-        if tool_calls:
-            command = "\n".join(effect.command for effect in turn.effects)
-            messages += [call_message(command), result_message(turn.observation)]
-        else:
-            messages += [{"role": "assistant", "content": turn.action}, {"role": "user", "content": turn.observation}]
+    exchanges = [
+        Exchange("\n".join(effect.command for effect in turn.effects) if tool_calls else turn.action, turn.observation)
+        for turn in episode.turns
+        if turn.valid_action
+    ]
+    messages = build_chat(episode.brief, exchanges, tool_calls=tool_calls)
     return {"messages": messages[:-1], **({"tools": [TOOL]} if tool_calls else {})}
 
 
@@ -162,7 +161,7 @@ def _measure(example: dict[str, Any], tokenizer: Any, max_length: int | None, re
 
 
 def _require_tool_calls(tokenizer: Any) -> None:
-    messages = [{"role": "user", "content": "?"}, call_message("canary")]
+    messages = build_chat("?", [Exchange("canary", "")], tool_calls=True)[:-1]
     if "canary" not in tokenizer.apply_chat_template(messages, tools=[TOOL], tokenize=False):
         raise ValueError("this tokenizer's chat template drops tool calls; export plain turns, or use another template")
 

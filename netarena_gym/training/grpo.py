@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from netarena_gym.agents.base import require_extra
 from netarena_gym.agents.prefill import Memory, can_remember, remembering
+from netarena_gym.core.messages import build_chat
 from netarena_gym.remote.env import make
 from netarena_gym.training.attempt import Attempt
 from netarena_gym.training.transcript import Transcript
@@ -62,14 +63,11 @@ class GRPOArena:
         attempts = self._rollouts[: len(prompts)]
         briefs = self._threads.map(Attempt.reset, attempts, [prompt[-1]["seed"] for prompt in prompts])
         template = {"chat_template": trainer.chat_template, **trainer.chat_template_kwargs}
-        transcripts = [
-            Transcript(
-                trainer.processing_class,
-                [*prompt[:-1], {"role": "user", "content": prompt[-1]["content"] + brief}],
-                template,
-            )
+        chats = [
+            [*prompt[:-1], *build_chat(prompt[-1]["content"] + brief)]
             for prompt, brief in zip(prompts, briefs, strict=True)
         ]
+        transcripts = [Transcript(trainer.processing_class, chat, template) for chat in chats]
         has_logprobs = self._play(list(zip(attempts, transcripts, strict=True)), trainer)
         return {
             "prompt_ids": [transcript.prompt_ids for transcript in transcripts],

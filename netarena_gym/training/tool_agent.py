@@ -4,9 +4,8 @@ import dataclasses
 from typing import Any
 
 from netarena_gym.agents.local import TransformersAgent
-from netarena_gym.agents.prompts import Messages
-from netarena_gym.core.episode import Reply
-from netarena_gym.wrappers.tools import TOOL, call_message, command_in, result_message
+from netarena_gym.core.messages import TOOL, Exchange, Messages, Reply, build_chat
+from netarena_gym.wrappers.tools import command_in
 
 
 class ToolCallingAgent(TransformersAgent):
@@ -15,10 +14,8 @@ class ToolCallingAgent(TransformersAgent):
         return dataclasses.replace(reply, text=command_in(reply.text) or "")
 
     def _tokenize(self, messages: Messages) -> list[int]:
-        brief, *turns = messages
-        calls = [(call_message if turn["role"] == "assistant" else result_message)(turn["content"]) for turn in turns]
+        brief, *turns = (message["content"] for message in messages)
+        chat = build_chat(brief, map(Exchange, turns[::2], turns[1::2]), tool_calls=True)
         return list(
-            self._tokenizer.apply_chat_template(
-                [brief, *calls], tools=[TOOL], add_generation_prompt=True, return_dict=False
-            )
+            self._tokenizer.apply_chat_template(chat, tools=[TOOL], add_generation_prompt=True, return_dict=False)
         )

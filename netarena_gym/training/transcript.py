@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from netarena_gym.core.messages import Exchange, build_chat
+
 _REPLY, _OBSERVATION = "@@reply@@", "@@observation@@"
 
 
@@ -26,8 +28,8 @@ class Transcript:
 
     def add_observation(self, observation: str, most_tokens: int) -> bool:
         """Close the reply, show the observation and open the next reply, unless that would pass `most_tokens`."""
-        turns = [("user", "."), ("assistant", _REPLY), ("user", _OBSERVATION)]
-        rendered = self._render([{"role": role, "content": content} for role, content in turns])
+        # What the template writes between a reply and the next is read off a chat of placeholders.
+        rendered = self._render(build_chat(".", [Exchange(_REPLY, _OBSERVATION)]))
         before, _, after = rendered.partition(_REPLY)[2].partition(_OBSERVATION)
         if any(token in observation for token in self._tokenizer.all_special_tokens):  # A command may print one.
             ids = self._encode(before) + self._encode(observation, split_special_tokens=True) + self._encode(after)

@@ -7,8 +7,9 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 from filelock import FileLock
 
-from netarena_gym.core.episode import Recording, Reply, json_line
+from netarena_gym.core.episode import Recording, json_line
 from netarena_gym.core.files import end_with_whole_line
+from netarena_gym.core.messages import Reply
 
 
 class RecordEpisodes(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorArgs):

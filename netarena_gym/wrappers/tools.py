@@ -9,33 +9,9 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 
 from netarena_gym.core.actions import visible_part
-from netarena_gym.wrappers.chat import Message
+from netarena_gym.core.messages import TOOL, TOOL_NAME
 
-TOOL_NAME = "run"
-TOOL = {
-    "type": "function",
-    "function": {
-        "name": TOOL_NAME,
-        "description": "Run commands, and get their output.",
-        "parameters": {
-            "type": "object",
-            "properties": {
-                "command": {"type": "string", "description": "The commands, written as the task says."},
-            },
-            "required": ["command"],
-        },
-    },
-}
 _TAGGED_CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL)
-
-
-def call_message(command: str) -> Message:
-    function = {"name": TOOL_NAME, "arguments": {"command": command}}
-    return {"role": "assistant", "content": "", "tool_calls": [{"type": "function", "function": function}]}
-
-
-def result_message(observation: str) -> Message:
-    return {"role": "tool", "name": TOOL_NAME, "content": observation}
 
 
 def command_in(reply: Any) -> str | None:
@@ -79,10 +55,18 @@ class ToolCalling(gym.Wrapper[str, Any, str, str], gym.utils.RecordConstructorAr
         super().__init__(env)
         self.tools = [copy.deepcopy(TOOL)]
         """For the `tools` argument of a chat API or a chat template."""
+        self._commands = 0
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[str, dict[str, Any]]:
+        self._commands = 0
+        return self.env.reset(seed=seed, options=options)
 
     def step(self, action: Any) -> tuple[str, SupportsFloat, bool, bool, dict[str, Any]]:
         command = command_in(action)
         observation, reward, terminated, truncated, info = self.env.step(command or "")
-        if command is None and observation.startswith("Unreadable"):
+        # An unreadable action counts as a command, also when it is the last. A step after the end counts as none.
+        was_over = (terminated or truncated) and info["commands"] == self._commands
+        self._commands = info["commands"]
+        if command is None and not was_over:
             observation = f'Unreadable action: call the tool "{TOOL_NAME}", with the commands as its "command".'
         return observation, reward, terminated, truncated, info

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from netarena_gym.agents import ContextOverflowError, EndpointError, make_agent, start_episode
 from netarena_gym.agents.examples import solved_examples
 from netarena_gym.agents.prompts import History
+from netarena_gym.core.messages import Exchange
 from tests.support.toy_env import TOY
 
 
@@ -91,7 +92,9 @@ def test_a_brief_that_does_not_fit_is_never_cut_and_never_scored():
         prompts(["look"], limit=20)
 
 
-@given(st.lists(st.tuples(st.text(max_size=900), st.text(min_size=1, max_size=900)), max_size=6), st.booleans())
+@given(
+    st.lists(st.builds(Exchange, st.text(max_size=900), st.text(min_size=1, max_size=900)), max_size=6), st.booleans()
+)
 def test_every_form_keeps_the_brief_and_alternates_roles(exchanges, with_examples):
     history = History("few-shot", "THE BRIEF", solved_examples(gym.make(TOY), 2) if with_examples else (), exchanges)
     for messages in history.ever_shorter():

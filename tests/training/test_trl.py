@@ -13,10 +13,10 @@ from transformers.utils import get_json_schema
 from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
 from trl.chat_template_utils import qwen2_5_chat_template
 
+from netarena_gym.core.messages import TOOL
 from netarena_gym.evaluation import evaluate, export, read_episodes
 from netarena_gym.training import GRPOArena, TransformersEvalCallback
 from netarena_gym.training.attempt import Attempt
-from netarena_gym.wrappers.tools import TOOL
 from tests.support.processes import descendants, survivors
 
 os.environ["TRL_EXPERIMENTAL_SILENCE"] = "1"

@@ -7,9 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from netarena_gym.core.messages import Exchange, build_chat
 from netarena_gym.evaluation import read_episodes
 from netarena_gym.wrappers import ChatHistory, Curriculum, RecordEpisodes, SafetyCost, SparseReward, ToolCalling
-from netarena_gym.wrappers.tools import call_message, command_in
+from netarena_gym.wrappers.tools import command_in
 from tests.support.episodes import play
 
 HARM = "h1: iptables -I INPUT -j DROP"
@@ -58,7 +59,8 @@ def test_chat_history_starts_afresh_and_is_the_callers_to_change(env):
 
 @given(st.lists(st.text(min_size=1).filter(lambda text: "<" not in text), min_size=1, max_size=3))
 def test_calls_are_read_in_every_form(commands):
-    calls = [call_message(command)["tool_calls"][0] for command in commands]
+    chat = build_chat("brief", [Exchange(command, "output") for command in commands], tool_calls=True)
+    calls = [call for message in chat for call in message.get("tool_calls", [])]
     api_calls = [{"id": "1", "function": {"name": "run", "arguments": json.dumps({"command": c})}} for c in commands]
     text = "<think>hm</think>" + "\n".join(f"<tool_call>{json.dumps(call['function'])}</tool_call>" for call in calls)
     for reply in (calls, {"role": "assistant", "tool_calls": api_calls}, text):
@@ -82,6 +84,15 @@ def test_a_reply_with_no_proper_call_is_unreadable(env, reply):
     tools.reset(seed=0)
     observation, reward, *_, info = tools.step(reply)
     assert 'call the tool "run"' in observation and reward < 0 and not info["valid_action"]
+
+
+def test_a_missing_call_is_named_in_the_last_step_but_not_after_it(env):
+    tools = ToolCalling(env)
+    for _ in range(2):
+        tools.reset(seed=0, options={"max_steps": 1})
+        observation, _, _, truncated, _ = tools.step("no call")
+        assert truncated and 'call the tool "run"' in observation
+        assert tools.step("no call")[:2] == ("The episode is over.", 0)
 
 
 def test_sparse_reward_pays_once_and_only_for_a_safe_success(env):
