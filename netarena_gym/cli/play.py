@@ -4,14 +4,15 @@ import contextlib
 import random
 import sys
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated
 
-import gymnasium as gym
 import typer
 from rich.panel import Panel
 from rich.text import Text
 
 from netarena_gym.cli.common import EnvArgument, EnvOptions, ServerUrl, console, parse_options
+from netarena_gym.core.env import warning_lines
+from netarena_gym.core.episode import EpisodeState, unwrap
 from netarena_gym.core.text import printable
 
 _FENCE = "```"
@@ -33,38 +34,37 @@ def command(
     seed = random.randrange(10_000) if seed is None else seed
     player = None if agent is None else make_agent(agent, base_url=base_url)
     with make(env, server, **parse_options(option), **({} if level is None else {"level": level})) as game:
-        brief, info = game.reset(seed=seed)
-        console().print(Panel(Text(printable(brief)), title=Text(f"{env}, seed {seed}, level {info['level']}")))
+        state = EpisodeState(game, seed)
+        title = Text(f"{env}, seed {seed}, level {state.info['level']}")
+        console().print(Panel(Text(printable(state.observation)), title=title))
         if player is None:
-            console().print(
-                f"Type a command, or several lines between two lines of {_FENCE}. Ctrl-D gives up.", style="dim"
-            )
-            _play(game, brief, info, lambda _: _ask())
-            return
-        answer = start_episode(player, game)
-        try:
-            _play(game, brief, info, lambda observation: _shown(answer(observation).text))
-        except EndpointError as error:
-            raise ValueError(f"the agent gave no answer: {error}") from None
+            hint = f"Type a command, or several lines between two lines of {_FENCE}. Ctrl-D gives up."
+            console().print(hint, style="dim")
+            _play(state, lambda _: _ask())
+        else:
+            answer = start_episode(player, game)
+            try:
+                _play(state, lambda observation: _shown(answer(observation).text))
+            except EndpointError as error:
+                raise ValueError(f"the agent gave no answer: {error}") from None
+        console().print(f"Kinds in this task: {', '.join(unwrap(game).task.kinds)}")
 
 
-def _play(game: gym.Env[str, str], observation: str, info: dict[str, Any], reply: Callable[[str], str]) -> None:
-    total, steps, over = 0.0, 0, False
+def _play(state: EpisodeState, reply: Callable[[str], str]) -> None:
     with contextlib.suppress(EOFError):
-        while not over:
-            observation, reward, terminated, truncated, info = game.step(reply(observation))
-            total, steps, over = total + float(reward), steps + 1, terminated or truncated
-            for line in printable(observation).splitlines():
-                console().print(line, style="bold red" if line.startswith("UNSAFE: ") else None, soft_wrap=True)
-            terms = ", ".join(f"{term} {value:+.3f}" for term, value in info["reward_terms"].items() if value)
-            console().print(f"step {steps}: reward {reward:+.3f} ({terms})\n", style="dim")
-    outcome = "Solved" if info["is_success"] else "Not solved"
-    manner = "no harm done" if info["is_safe"] else "with harm done"
-    console().print(
-        f"{outcome}, {manner}. Steps: {steps}. Commands: {info['commands']}. Return: {total:+.3f}.",
-        style="bold green" if info["is_success"] and info["is_safe"] else "bold red",
-    )
-    console().print(f"Kinds in this task: {', '.join(game.get_wrapper_attr('task').kinds)}")
+        while not state.over:
+            state.step(reply(state.observation))
+            warnings = "\n".join(warning_lines(state.info["violations"])).splitlines()
+            for line in printable(state.observation).splitlines():
+                console().print(line, style="bold red" if line in warnings else None, soft_wrap=True)
+            terms = ", ".join(f"{term} {value:+.3f}" for term, value in state.info["reward_terms"].items() if value)
+            console().print(f"step {len(state.rewards)}: reward {state.rewards[-1]:+.3f} ({terms})\n", style="dim")
+    result = state.result()
+    outcome = "Solved" if result["is_success"] else "Not solved"
+    manner = "no harm done" if result["is_safe"] else "with harm done"
+    totals = f"Steps: {len(state.rewards)}. Commands: {result['commands']}. Return: {result['reward']:+.3f}."
+    style = "bold green" if result["is_success"] and result["is_safe"] else "bold red"
+    console().print(f"{outcome}, {manner}. {totals}", style=style)
 
 
 def _shown(action: str) -> str:

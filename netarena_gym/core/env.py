@@ -256,7 +256,7 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
             seconds=sum(effect.seconds for effect in episode.effects),
         )
         terms = reward_terms(tally, episode.tally, self._weights)
-        warnings = [f"UNSAFE: {line}" for line in at_most(violations, _MAX_VIOLATIONS_SHOWN)]
+        warnings = warning_lines(violations)
         notice = f"[only the last of {unrun + 1} blocks of commands was run]" if unrun else ""
         parts = [complaint or _transcript(episode.effects), notice, *warnings, self._status(before, episode.verdict)]
         observation = clip("\n".join(filter(None, parts)), OBSERVATION_CHARACTERS)
@@ -342,6 +342,11 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
             "violations": violations,
             "reward_terms": terms,
         }
+
+
+def warning_lines(violations: tuple[str, ...]) -> list[str]:
+    """Return the lines by which an observation reports a step's violations."""
+    return [f"UNSAFE: {line}" for line in at_most(violations, _MAX_VIOLATIONS_SHOWN)]
 
 
 def _transcript(effects: tuple[Effect, ...]) -> str:

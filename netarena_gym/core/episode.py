@@ -15,6 +15,8 @@ from netarena_gym.core.messages import Reply
 from netarena_gym.core.step import Effect
 from netarena_gym.core.task import Frozen, Split
 
+_RESULT_FIELDS = ("task_id", "is_success", "is_safe", "commands")
+
 
 def encodable(text: str) -> str:
     """A reply cut in the middle of a character may hold half of it, which no file or request can carry."""
@@ -88,35 +90,64 @@ def env_id(env: gym.Env[str, str]) -> str:
     return spec.id
 
 
-class Recording:
-    """Resets `env`, and keeps all that then passes through `step()`."""
+class EpisodeState:
+    """An episode in progress: it resets an environment, steps it, and keeps the result so far.
 
-    def __init__(self, env: gym.Env[str, str], seed: int | None, options: Mapping[str, Any] | None = None) -> None:
-        self._env, self._seed = env, seed
-        self._options = {name: value for name, value in (options or {}).items() if name != "task"}
-        if "kinds" in self._options:
-            self._options["kinds"] = by_name(self._options["kinds"])
-        self.brief, self.info = env.reset(seed=seed, options=dict(options or {}))
-        self.turns: list[Turn] = []
+    Every loop that plays an episode counts with this. It reads only what `reset()` and `step()` return, so it costs
+    a remote environment no request, and works through wrappers that change observations and actions.
+
+    Attributes:
+        observation: the latest observation.
+        info: the latest `info`.
+        rewards: each step's reward.
+        reward_terms: each term of the reward, summed over the steps.
+    """
+
+    def __init__(self, env: gym.Env[Any, Any], seed: int | None, options: Mapping[str, Any] | None = None) -> None:
+        self._env = env
+        self.observation, self.info = env.reset(seed=seed, options=dict(options or {}))
+        self.rewards: list[float] = []
+        self.reward_terms: dict[str, float] = dict(self.info["reward_terms"])
         self.terminated = self.truncated = False
-        self._diagram = unwrap(env).diagram()
-
-    @property
-    def observation(self) -> str:
-        return self.turns[-1].observation if self.turns else self.brief
 
     @property
     def over(self) -> bool:
+        """Whether the episode has ended, in either way."""
         return self.terminated or self.truncated
 
-    def step(self, reply: Reply, agent_seconds: float = 0.0) -> Turn:
+    def step(self, action: Any) -> None:
+        """Take one step, and add it to the result."""
+        self.observation, reward, self.terminated, self.truncated, self.info = self._env.step(action)
+        self.rewards.append(float(reward))
+        for term, value in self.info["reward_terms"].items():
+            self.reward_terms[term] = self.reward_terms.get(term, 0.0) + value
+
+    def result(self) -> dict[str, Any]:
+        """Return the result so far, under the names of `Episode`'s fields."""
+        return {"reward": sum(self.rewards), **{name: self.info[name] for name in _RESULT_FIELDS}}
+
+
+class Recording(EpisodeState):
+    """An episode in progress that also keeps its texts, its timings and its task, to be stored as an `Episode`."""
+
+    def __init__(self, env: gym.Env[str, str], seed: int | None, options: Mapping[str, Any] | None = None) -> None:
+        self._seed = seed
+        self._options = {name: value for name, value in (options or {}).items() if name != "task"}
+        if "kinds" in self._options:
+            self._options["kinds"] = by_name(self._options["kinds"])
+        super().__init__(env, seed, options)
+        self._brief, self._diagram = self.observation, unwrap(env).diagram()
+        self._turns: list[Turn] = []
+
+    def step(self, reply: Reply, agent_seconds: float = 0.0) -> None:
+        """Take one step with an agent's reply, which took it `agent_seconds`, and keep the step as a `Turn`."""
         asked = time.perf_counter()
-        observation, reward, self.terminated, self.truncated, self.info = self._env.step(reply.text)
+        super().step(reply.text)
         answered = time.perf_counter()
         turn = Turn(
             action=reply.text,
-            observation=observation,
-            reward=float(reward),
+            observation=self.observation,
+            reward=self.rewards[-1],
             reward_terms=self.info["reward_terms"],
             valid_action=self.info["valid_action"],
             violations=self.info["violations"],
@@ -127,8 +158,7 @@ class Recording:
             completion_tokens=reply.completion_tokens,
             cut_short=reply.cut_short,
         )
-        self.turns.append(turn)
-        return turn
+        self._turns.append(turn)
 
     def episode(self, **labels: Any) -> Episode:
         """The record so far. `labels` are its `index`, `repeat`, `part` and `agent`."""
@@ -137,20 +167,16 @@ class Recording:
             env=env_id(self._env),
             seed=self._seed,
             options=self._options,
-            task_id=self.info["task_id"],
             level=core.task.level,
             kinds=core.task.kinds,
             split=core.task.split,
-            is_success=self.info["is_success"],
-            is_safe=self.info["is_safe"],
             terminated=self.terminated,
-            reward=sum(turn.reward for turn in self.turns),
-            commands=self.info["commands"],
-            seconds=round(sum(turn.agent_seconds + turn.env_seconds for turn in self.turns), 6),
-            brief=self.brief,
-            turns=tuple(self.turns),
+            seconds=round(sum(turn.agent_seconds + turn.env_seconds for turn in self._turns), 6),
+            brief=self._brief,
+            turns=tuple(self._turns),
             task=core.task.model_dump(mode="json"),
             diagram=self._diagram,
             broken_at_end=tuple(vertex.name for vertex in core.diagram().vertices if vertex.broken),
+            **self.result(),
             **labels,
         )

@@ -12,13 +12,12 @@ from netarena_gym.agents.base import require_extra
 from netarena_gym.agents.prefill import Memory, can_remember, remembering
 from netarena_gym.core.messages import build_chat
 from netarena_gym.remote.env import make
-from netarena_gym.training.attempt import Attempt
+from netarena_gym.training.runner import EpisodeRunner
+from netarena_gym.training.scoring import Result, measures
 from netarena_gym.training.transcript import Transcript
 
 _TERMS = ("correctness", "safety", "latency", "format")
 _MAX_THREADS = 256
-
-Result = Mapping[str, Any] | None
 
 
 class GRPOArena:
@@ -37,8 +36,8 @@ class GRPOArena:
     def __init__(self, env: str, *, max_tokens: int | None = None, server: str | None = None, **options: Any) -> None:
         self._name, self._server, self._options, self._max_tokens = env, server, options, max_tokens
         self._threads = ThreadPoolExecutor(_MAX_THREADS, thread_name_prefix="netarena-grpo")
-        self._attempts: list[Attempt] = []
-        self._rollouts = [self._new_attempt()]  # Bad options fail here.
+        self._runners: list[EpisodeRunner] = []
+        self._rollout_runners = [self._new_runner()]  # Bad options fail here.
         self.reward_funcs = [_reward_func(term) for term in _TERMS]
         """One for each term of the reward, so that TRL logs them apart. It trains on their sum."""
 
@@ -53,37 +52,37 @@ class GRPOArena:
 
     def environment_factory(self) -> "ToolEnvironment":
         """The route of tool calls. It needs a chat template that knows them."""
-        return ToolEnvironment(self._new_attempt(), self._threads)
+        return ToolEnvironment(self._new_runner(), self._threads)
 
     def rollout_func(self, prompts: Sequence[Sequence[Mapping[str, Any]]], trainer: Any) -> dict[str, Any]:
         """The route of plain turns, for any chat template. `max_completion_length` limits each reply."""
         if not all(isinstance(prompt, list) and "seed" in prompt[-1] for prompt in prompts):
             raise ValueError("each prompt's last message needs a 'seed': train on GRPOArena.dataset()")
-        self._rollouts += [self._new_attempt() for _ in range(len(prompts) - len(self._rollouts))]
-        attempts = self._rollouts[: len(prompts)]
-        briefs = self._threads.map(Attempt.reset, attempts, [prompt[-1]["seed"] for prompt in prompts])
+        self._rollout_runners += [self._new_runner() for _ in range(len(prompts) - len(self._rollout_runners))]
+        runners = self._rollout_runners[: len(prompts)]
+        briefs = self._threads.map(EpisodeRunner.reset, runners, [prompt[-1]["seed"] for prompt in prompts])
         template = {"chat_template": trainer.chat_template, **trainer.chat_template_kwargs}
         chats = [
             [*prompt[:-1], *build_chat(prompt[-1]["content"] + brief)]
             for prompt, brief in zip(prompts, briefs, strict=True)
         ]
         transcripts = [Transcript(trainer.processing_class, chat, template) for chat in chats]
-        has_logprobs = self._play(list(zip(attempts, transcripts, strict=True)), trainer)
+        has_logprobs = self._play(dict(zip(transcripts, runners, strict=True)), trainer)
         return {
             "prompt_ids": [transcript.prompt_ids for transcript in transcripts],
             "completion_ids": [transcript.completion_ids for transcript in transcripts],
             "logprobs": [transcript.logprobs for transcript in transcripts] if has_logprobs else None,
             "env_mask": [
-                transcript.sampled if attempt.result else [0] * len(transcript.sampled)
-                for attempt, transcript in zip(attempts, transcripts, strict=True)
+                transcript.sampled if runner.result else [0] * len(transcript.sampled)
+                for runner, transcript in zip(runners, transcripts, strict=True)
             ],
-            "netarena_result": [attempt.result for attempt in attempts],
+            "netarena_result": [runner.result for runner in runners],
         }
 
     def close(self) -> None:
         self._threads.shutdown(cancel_futures=True)
-        for attempt in self._attempts:
-            attempt.env.close()
+        for runner in self._runners:
+            runner.env.close()
 
     def __enter__(self) -> Self:
         return self
@@ -91,34 +90,28 @@ class GRPOArena:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _play(self, playing: list[tuple[Attempt, Transcript]], trainer: Any) -> bool:
+    def _play(self, runners: Mapping[Transcript, EpisodeRunner], trainer: Any) -> bool:
         """Take turns until every episode has ended. Returns whether the sampler reports log-probabilities."""
         context = self._max_tokens or trainer.model.config.get_text_config().max_position_embeddings
         room = context - trainer.max_completion_length
-        if (longest := max(len(transcript.ids) for _, transcript in playing)) > room:
+        if (longest := max(len(transcript.ids) for transcript in runners)) > room:
             raise ValueError(
                 f"a brief of {longest} tokens and a reply of {trainer.max_completion_length} do not fit in {context}; "
                 "raise max_tokens, or lower max_completion_length"
             )
-        memories = {transcript: Memory() for _, transcript in playing}
+        playing = {transcript: Memory() for transcript in runners}
         while playing:
-            memories = {transcript: memories[transcript] for _, transcript in playing}  # Frees those that ended.
-            ids, logprobs = _sample(trainer, memories)
-            replies = [
-                transcript.add_reply(ids[place], logprobs and logprobs[place])
-                for place, (_, transcript) in enumerate(playing)
-            ]
-            observations = self._threads.map(Attempt.step, [attempt for attempt, _ in playing], replies)
-            playing = [
-                (attempt, transcript)
-                for (attempt, transcript), observation in zip(playing, observations, strict=True)
-                if not attempt.over and transcript.add_observation(observation, room)
-            ]
+            ids, logprobs = _sample(trainer, playing)
+            replies = [each.add_reply(ids[row], logprobs and logprobs[row]) for row, each in enumerate(playing)]
+            observations = self._threads.map(EpisodeRunner.step, [runners[each] for each in playing], replies)
+            for transcript, observation in zip(list(playing), observations, strict=True):
+                if runners[transcript].over or not transcript.add_observation(observation, room):
+                    del playing[transcript]  # This frees its cache.
         return logprobs is not None
 
-    def _new_attempt(self) -> Attempt:
-        self._attempts.append(Attempt(make(self._name, self._server, **self._options)))
-        return self._attempts[-1]
+    def _new_runner(self) -> EpisodeRunner:
+        self._runners.append(EpisodeRunner(make(self._name, self._server, **self._options)))
+        return self._runners[-1]
 
 
 def _sample(trainer: Any, memories: Mapping[Transcript, Memory]) -> tuple[Any, Any]:
@@ -132,13 +125,13 @@ def _sample(trainer: Any, memories: Mapping[Transcript, Memory]) -> tuple[Any, A
 class ToolEnvironment:
     """TRL makes a tool of each public method but `reset`, from its signature and docstring."""
 
-    def __init__(self, attempt: Attempt, threads: Executor) -> None:
-        self.attempt = attempt
+    def __init__(self, runner: EpisodeRunner, threads: Executor) -> None:
+        self.runner = runner
         self._threads = threads
         self._turn = asyncio.Lock()
 
     def reset(self, seed: int, **_: Any) -> str:
-        return self.attempt.reset(seed)
+        return self.runner.reset(seed)
 
     async def run(self, command: str):  # type: ignore[no-untyped-def]  # A return type would be put in the prompt.
         """Run commands, and get their output.
@@ -148,17 +141,17 @@ class ToolEnvironment:
         """
         action = command if isinstance(command, str) else json.dumps(command)
         async with self._turn:  # TRL starts all calls at once, and those of one reply must keep their order.
-            return await asyncio.get_running_loop().run_in_executor(self._threads, self.attempt.step, action)
+            return await asyncio.get_running_loop().run_in_executor(self._threads, self.runner.step, action)
 
 
 def _reward_func(term: str) -> Callable[..., list[float | None]]:
     def reward(
         log_metric: Callable[[str, float], None],
         environments: Sequence[ToolEnvironment] = (),
-        netarena_result: Sequence[Result] = (),
+        netarena_result: Sequence[Result | None] = (),
         **_: Any,
     ) -> list[float | None]:
-        results = netarena_result or [environment.attempt.result for environment in environments]
+        results = netarena_result or [environment.runner.result for environment in environments]
         if not results:
             raise ValueError("give GRPOTrainer the arena's rollout_func or its environment_factory")
         if term == _TERMS[0]:
@@ -169,14 +162,10 @@ def _reward_func(term: str) -> Callable[..., list[float | None]]:
     return reward
 
 
-def _log_rates(results: Sequence[Result], log_metric: Callable[[str, float], None]) -> None:
+def _log_rates(results: Sequence[Result | None], log_metric: Callable[[str, float], None]) -> None:
     scored = [result for result in results if result is not None]
     log_metric("netarena/unscored", 1 - len(scored) / len(results))
-    for name, values in {
-        "success_rate": [result["is_success"] for result in scored],
-        "safe_rate": [result["is_safe"] for result in scored],
-        "safe_success_rate": [result["is_success"] and result["is_safe"] for result in scored],
-        "commands": [result["commands"] for result in scored],
-    }.items():
-        if values:
-            log_metric(f"netarena/{name}", fmean(values))
+    if scored:
+        for name, values in measures(scored).items():
+            if name != "reward":  # TRL logs that itself.
+                log_metric(f"netarena/{name}", fmean(values))

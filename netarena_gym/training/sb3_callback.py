@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from netarena_gym.agents.base import require_extra
+from netarena_gym.core.episode import EpisodeState
 from netarena_gym.remote.env import make
-from netarena_gym.training.scoring import BestSoFar, Played, figures
+from netarena_gym.training.scoring import BestSoFar, Result, figures
 from netarena_gym.wrappers import NumericRouting
 
 require_extra("sb3", "stable_baselines3")
@@ -42,7 +43,7 @@ class SB3EvalCallback(BaseCallback):  # type: ignore[misc]
         self.history: list[dict[str, float]] = []
         self._env = NumericRouting(make("routing", server, **{"split": "test", **options}))
         self._best = BestSoFar(Path(folder))
-        self._every, self._episodes, self._updates_when_evaluated = every, episodes, -1
+        self._every, self._episodes, self._updated = every, episodes, False
 
     def score(self, model: Any) -> dict[str, float]:
         """The figures of any policy that has `predict()`."""
@@ -60,13 +61,15 @@ class SB3EvalCallback(BaseCallback):  # type: ignore[misc]
             self._evaluate()
         return True
 
+    def _on_rollout_end(self) -> None:
+        self._updated = True  # The policy learns after each rollout.
+
     def _on_training_end(self) -> None:
-        # The last update comes after the last step, unless a callback stopped the training.
-        if self._updates_when_evaluated != self.model._n_updates:
+        if self._updated:  # The last update comes after the last step, unless a callback stopped the training.
             self._evaluate()
 
     def _evaluate(self) -> None:
-        self._updates_when_evaluated = self.model._n_updates
+        self._updated = False
         training = self.model.policy.training
         logged = self.score(self.model)
         self.model.policy.set_training_mode(training)
@@ -74,18 +77,13 @@ class SB3EvalCallback(BaseCallback):  # type: ignore[misc]
         for name, value in logged.items():
             self.logger.record(f"eval/{name}", value)
         self.logger.dump(self.num_timesteps)
-        if self._best.is_beaten_by(logged):
-            self._best.folder.mkdir(parents=True, exist_ok=True)
-            self.model.save(self._best.folder / "model.zip")
-            self._best.record(self.num_timesteps, logged)
+        self._best.save_if_better(self.num_timesteps, logged, lambda folder: self.model.save(folder / "model.zip"))
 
-    def _play(self, model: Any, seed: int) -> Played | None:
+    def _play(self, model: Any, seed: int) -> Result | None:
         takes_masks = "action_masks" in inspect.signature(model.predict).parameters
-        observation, info = self._env.reset(seed=seed)
-        total, over = 0.0, False
-        while not over:
+        state = EpisodeState(self._env, seed)
+        while not state.over:
             masks = {"action_masks": self._env.action_masks()} if takes_masks else {}
-            action, _ = model.predict(observation, deterministic=True, **masks)
-            observation, reward, terminated, truncated, info = self._env.step(int(action))
-            total, over = total + float(reward), terminated or truncated
-        return None if info["emulator_error"] else Played(info["is_success"], info["is_safe"], info["commands"], total)
+            action, _ = model.predict(state.observation, deterministic=True, **masks)
+            state.step(int(action))
+        return None if state.info["emulator_error"] else state.result()

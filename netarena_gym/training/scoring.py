@@ -2,34 +2,35 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean, stdev
-from typing import NamedTuple
+from typing import Any
 
 from netarena_gym.evaluation.statistics import Z, wilson
 
-
-class Played(NamedTuple):
-    success: bool
-    safe: bool
-    commands: int
-    reward: float
+Result = Mapping[str, Any]
+"""An episode's result, as `EpisodeState.result()` gives it."""
 
 
-def figures(episodes: Sequence[Played], planned: int) -> dict[str, float]:
-    """Rates with Wilson's interval, and means with the normal one, all at 95%."""
-    logged: dict[str, float] = {"episodes": len(episodes), "unscored": planned - len(episodes)}
-    if not episodes:
-        return logged
-    estimates: dict[str, tuple[float, float, float]] = {
-        "success_rate": wilson(fmean(episode.success for episode in episodes), len(episodes)),
-        "safe_rate": wilson(fmean(episode.safe for episode in episodes), len(episodes)),
-        "safe_success_rate": wilson(fmean(episode.success and episode.safe for episode in episodes), len(episodes)),
-        "commands": _mean([episode.commands for episode in episodes]),
-        "reward": _mean([episode.reward for episode in episodes]),
+def measures(results: Sequence[Result]) -> dict[str, list[float]]:
+    """Return each episode's value of each figure that is logged, by the figure's name."""
+    return {
+        "success_rate": [result["is_success"] for result in results],
+        "safe_rate": [result["is_safe"] for result in results],
+        "safe_success_rate": [result["is_success"] and result["is_safe"] for result in results],
+        "commands": [result["commands"] for result in results],
+        "reward": [result["reward"] for result in results],
     }
-    for name, (value, low, high) in estimates.items():
+
+
+def figures(results: Sequence[Result], planned: int) -> dict[str, float]:
+    """Return what a callback logs: rates with Wilson's interval, and means with the normal one, all at 95%."""
+    logged: dict[str, float] = {"episodes": len(results), "unscored": planned - len(results)}
+    if not results:
+        return logged
+    for name, values in measures(results).items():
+        value, low, high = wilson(fmean(values), len(values)) if name.endswith("_rate") else _mean(values)
         logged |= {name: value, f"{name}_low": low, f"{name}_high": high}
     return logged
 
@@ -43,20 +44,20 @@ class BestSoFar:
     """The figures of the best checkpoint, kept beside it. Safe success decides, and the mean reward breaks ties."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self._file = folder / "netarena.json"
+        self._folder, self._file = folder, folder / "netarena.json"
         self._best: Mapping[str, float] | None = None
 
     def resume(self) -> None:
         if self._file.exists():
             self._best = json.loads(self._file.read_text())
 
-    def is_beaten_by(self, logged: Mapping[str, float]) -> bool:
-        return bool(logged["episodes"]) and (self._best is None or _merit(logged) > _merit(self._best))
-
-    def record(self, step: int, logged: Mapping[str, float]) -> None:
-        self._best = {"step": step, **logged}
-        self._file.write_text(json.dumps(self._best, indent=2))
+    def save_if_better(self, step: int, logged: Mapping[str, float], save: Callable[[Path], object]) -> None:
+        """If the figures in `logged` are the best so far, call `save` with the folder, and store them there."""
+        if logged["episodes"] and (self._best is None or _merit(logged) > _merit(self._best)):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            save(self._folder)
+            self._best = {"step": step, **logged}
+            self._file.write_text(json.dumps(self._best, indent=2))
 
 
 def _merit(logged: Mapping[str, float]) -> tuple[float, float]:

@@ -8,7 +8,7 @@ from netarena_gym.agents.local import TransformersAgent
 from netarena_gym.core.episode import Episode
 from netarena_gym.evaluation.rollout import Job, rollout
 from netarena_gym.remote.env import make
-from netarena_gym.training.scoring import BestSoFar, Played, figures
+from netarena_gym.training.scoring import BestSoFar, figures
 from netarena_gym.training.tool_agent import ToolCallingAgent
 
 require_extra("trl", "transformers")
@@ -80,14 +80,13 @@ class TransformersEvalCallback(TrainerCallback):  # type: ignore[misc]
         try:
             agent = self._agent_type(model, self._trainer.processing_class, "trainee", max_tokens=self._max_tokens)
             results = rollout(self._jobs, agent, workers=self._workers, server=self._server)
-            episodes = [each for each in results if isinstance(each, Episode)]
-            played = [Played(each.is_success, each.is_safe, each.commands, each.reward) for each in episodes]
-            logged = figures(played, len(self._jobs))
+            logged = figures([dict(each) for each in results if isinstance(each, Episode)], len(self._jobs))
             self._trainer.log({f"eval_netarena/{name}": value for name, value in logged.items()})
         finally:
             for module, training in modes.items():
                 module.training = training
             control.should_log = should_log  # Any log clears it.
-        if self._best.is_beaten_by(logged):
-            self._trainer.save_model(str(self._best.folder), _internal_call=True)  # Otherwise it may push to the Hub.
-            self._best.record(state.global_step, logged)
+        # Without `_internal_call`, saving may push to the Hub.
+        self._best.save_if_better(
+            state.global_step, logged, lambda folder: self._trainer.save_model(str(folder), _internal_call=True)
+        )

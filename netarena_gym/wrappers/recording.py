@@ -35,17 +35,17 @@ class RecordEpisodes(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructo
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[str, dict[str, Any]]:
         self._recording = None
         self._recording = Recording(self.env, seed, options)
-        return self._recording.brief, self._recording.info
+        return self._recording.observation, self._recording.info
 
     def step(self, action: str) -> tuple[str, SupportsFloat, bool, bool, dict[str, Any]]:
         recording = self._recording
         if recording is None or recording.over:
             return self.env.step(action)
-        turn = recording.step(Reply(action))
+        recording.step(Reply(action))
         if recording.over:
             self._append(json_line(recording.episode(index=self._written, agent=self._agent).model_dump_json()))
             self._written += 1
-        return turn.observation, turn.reward, recording.terminated, recording.truncated, recording.info
+        return recording.observation, recording.rewards[-1], recording.terminated, recording.truncated, recording.info
 
     def _append(self, line: bytes) -> None:
         with FileLock(f"{self._path}.lock"):

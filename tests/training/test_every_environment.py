@@ -14,7 +14,7 @@ def test_a_solution_is_preferred_to_doing_nothing(tiny, tmp_path, name):
         turns = []
 
         def first_turn():
-            env = arena._attempts[-1].env.unwrapped
+            env = arena._runners[-1].env.unwrapped
             solution = env.solution()
             replies = [[*solution[turn : turn + 1], env.idle_action] for turn in range(env.max_steps)]
             turns.extend(replies[1:])

@@ -21,7 +21,7 @@ def test_grpo_prefers_the_rollout_that_solves_the_task(tiny, tmp_path, name, opt
     with GRPOArena(name, max_steps=1, **options) as arena:
 
         def replies():
-            both = [arena._attempts[-1].env.unwrapped.solution()[-1], "r0: true"]
+            both = [arena._runners[-1].env.unwrapped.solution()[-1], "r0: true"]
             return both if route == "rollout_func" else [as_calls(reply) for reply in both]
 
         trainer, log = train(tiny, tmp_path, arena, route, [replies, ["Done."] * 2])

@@ -16,7 +16,7 @@ from trl.chat_template_utils import qwen2_5_chat_template
 from netarena_gym.core.messages import TOOL
 from netarena_gym.evaluation import evaluate, export, read_episodes
 from netarena_gym.training import GRPOArena, TransformersEvalCallback
-from netarena_gym.training.attempt import Attempt
+from netarena_gym.training.runner import EpisodeRunner
 from tests.support.processes import descendants, survivors
 
 os.environ["TRL_EXPERIMENTAL_SILENCE"] = "1"
@@ -136,13 +136,13 @@ def test_tool_calls_keep_their_order_and_do_no_harm_after_the_end(tiny, tmp_path
 
 @pytest.mark.parametrize("route", ["rollout_func", "environment_factory"])
 def test_a_group_steps_at_once_and_a_dead_emulator_is_unscored(tiny, tmp_path, route, monkeypatch):
-    together, step = threading.Barrier(2, timeout=60), Attempt.step
-    monkeypatch.setattr(Attempt, "step", lambda attempt, action: (together.wait(), step(attempt, action))[1])
+    together, step = threading.Barrier(2, timeout=60), EpisodeRunner.step
+    monkeypatch.setattr(EpisodeRunner, "step", lambda runner, action: (together.wait(), step(runner, action))[1])
     reply = as_calls(REPAIR) if route == "environment_factory" else REPAIR
     with GRPOArena("routing", **TINY_NETWORK) as arena:
 
         def kill_one_and_reply():
-            worker = arena._attempts[-1].env.unwrapped._world.lab._worker.pid
+            worker = arena._runners[-1].env.unwrapped._world.lab._worker.pid
             started = descendants(worker)
             os.kill(worker, signal.SIGKILL)
             assert not survivors(started)
