@@ -3,8 +3,8 @@
 from netarena_gym.core.episode import Episode, Turn
 from netarena_gym.evaluation.comparison import compare
 from netarena_gym.evaluation.folder import read_episodes
-from netarena_gym.evaluation.rollout import Failure, Job, rollout
-from netarena_gym.evaluation.run import evaluate
+from netarena_gym.evaluation.pool import Failure, Job
+from netarena_gym.evaluation.run import evaluate, rollout
 from netarena_gym.evaluation.sft import export
 from netarena_gym.evaluation.summary import summarize
 from netarena_gym.evaluation.weakspots import find_weakspots

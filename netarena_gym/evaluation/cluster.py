@@ -18,7 +18,7 @@ from netarena_gym.core import plugins
 from netarena_gym.core.episode import Episode
 from netarena_gym.core.errors import SetupError
 from netarena_gym.core.text import clip
-from netarena_gym.evaluation.rollout import Environments, Failure, Job, Pool, play
+from netarena_gym.evaluation.pool import Environments, Failure, Job, Pool, play
 
 require_extra("ray", "ray")
 

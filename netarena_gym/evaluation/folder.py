@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from netarena_gym.core.episode import Episode, json_line
 from netarena_gym.core.files import write_whole
-from netarena_gym.evaluation.rollout import Failure
+from netarena_gym.evaluation.pool import Failure
 
 RecordT = TypeVar("RecordT", bound=BaseModel)
 

@@ -2,15 +2,16 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from typing import Any
 
+from netarena_gym.agents.base import Agent
 from netarena_gym.agents.names import AgentLike, make_agent
 from netarena_gym.core.episode import Episode, unwrap
 from netarena_gym.core.errors import EmulatorError, SetupError
 from netarena_gym.evaluation.folder import EPISODES, REPORT, SUMMARY, RunFolder, read_episodes
-from netarena_gym.evaluation.report import render_report
-from netarena_gym.evaluation.rollout import Environments, Failure, make_pool
+from netarena_gym.evaluation.pool import Environments, Failure, Job, Pool
+from netarena_gym.evaluation.report.page import render_report
 from netarena_gym.evaluation.suite import Suite, load_suite
 from netarena_gym.evaluation.summary import Score, summary_of
 
@@ -48,7 +49,7 @@ def evaluate(
     """
     suite = load_suite(target, options, server).changed(episodes=episodes, repeats=repeats, seed=seed)
     player = make_agent(agent)
-    with contextlib.closing(make_pool(player, workers, server, ray)) as pool, RunFolder(out) as folder:
+    with contextlib.closing(_make_pool(player, workers, server, ray)) as pool, RunFolder(out) as folder:
         configuration = {
             "agent": player.identity(),
             **suite.model_dump(include={"episodes", "repeats", "seed", "parts"}),
@@ -84,6 +85,31 @@ def evaluate(
             raise
         folder.put_in_order()
         return _publish(folder, suite, configuration["agent"], scores.values())
+
+
+def _make_pool(agent: Agent, workers: int | None, server: str | None, ray: str | None) -> Pool:
+    if ray is None:
+        return Pool(agent, workers, server)
+    from netarena_gym.evaluation.cluster import RayPool
+
+    return RayPool(agent, ray, workers, server)
+
+
+def rollout(
+    jobs: Iterable[Job],
+    agent: AgentLike,
+    *,
+    workers: int | None = None,
+    server: str | None = None,
+    ray: str | None = None,
+) -> Generator[Episode | Failure]:
+    """Play `jobs`, and yield each episode as it ends. Nothing is written to disk.
+
+    When the emulator or the endpoint fails, a `Failure` is yielded and the job is tried once more. Any other error,
+    such as a refused key, is raised at once. The other arguments are those of `evaluate()`.
+    """
+    with contextlib.closing(_make_pool(make_agent(agent), workers, server, ray)) as pool:
+        yield from pool.play(jobs)
 
 
 def same_tasks(folder: RunFolder, server: str | None = None) -> Iterator[Episode]:

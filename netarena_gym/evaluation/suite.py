@@ -17,7 +17,7 @@ from netarena_gym.core.files import decode_text, line_of
 from netarena_gym.core.options import Count, ModelT, Options, unknown_name, validated
 from netarena_gym.core.task import Frozen
 from netarena_gym.envs import registry
-from netarena_gym.evaluation.rollout import Environments, Job
+from netarena_gym.evaluation.pool import Environments, Job
 from netarena_gym.wrappers import RemoteEnv
 
 MAX_EPISODES = 1_000_000

@@ -10,7 +10,7 @@ import numpy as np
 
 from netarena_gym.core.episode import Episode
 from netarena_gym.envs.registry import ENVIRONMENTS
-from netarena_gym.evaluation.rollout import Failure
+from netarena_gym.evaluation.pool import Failure
 from netarena_gym.evaluation.statistics import pass_all, pass_at, rate_over_tasks
 
 METRICS = ("success", "safe", "safe_success")

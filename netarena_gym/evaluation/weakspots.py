@@ -14,7 +14,7 @@ import tomli_w
 from netarena_gym.agents.names import AgentLike, make_agent
 from netarena_gym.core.episode import Episode, unwrap
 from netarena_gym.evaluation.folder import RunFolder
-from netarena_gym.evaluation.rollout import Environments, Job, Pool
+from netarena_gym.evaluation.pool import Environments, Job, Pool
 from netarena_gym.evaluation.run import Progress, Scribe, same_tasks
 from netarena_gym.evaluation.search.space import Probe, Region, Space
 from netarena_gym.evaluation.search.steering import OUTCOMES, Search

@@ -5,8 +5,7 @@ from typing import Any
 
 from netarena_gym.agents.base import require_extra
 from netarena_gym.agents.local import TransformersAgent
-from netarena_gym.core.episode import Episode
-from netarena_gym.evaluation.rollout import Job, rollout
+from netarena_gym.evaluation import Episode, Job, rollout
 from netarena_gym.remote.env import make
 from netarena_gym.training.scoring import BestSoFar, figures
 from netarena_gym.training.tool_agent import ToolCallingAgent

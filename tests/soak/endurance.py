@@ -21,7 +21,7 @@ from pathlib import Path
 from netarena_gym.agents.scripted import Noisy
 from netarena_gym.envs.registry import ENVIRONMENTS
 from netarena_gym.evaluation import Episode, Job
-from netarena_gym.evaluation.rollout import Pool
+from netarena_gym.evaluation.pool import Pool
 from tests.soak.census import holdings
 from tests.support.processes import command_line, descendants, living, survivors
 

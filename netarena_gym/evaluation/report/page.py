@@ -18,8 +18,8 @@ import jinja2
 
 from netarena_gym.core.episode import Episode, Turn
 from netarena_gym.core.text import clip, printable
+from netarena_gym.evaluation.pool import Failure
 from netarena_gym.evaluation.report import charts
-from netarena_gym.evaluation.rollout import Failure
 from netarena_gym.evaluation.suite import Suite
 from netarena_gym.evaluation.summary import FAILURE_MODES, Score, duration, kind_names, percent
 

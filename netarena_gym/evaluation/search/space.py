@@ -8,7 +8,7 @@ from typing import Any
 
 from netarena_gym.core.env import NetArenaEnv
 from netarena_gym.core.options import Options, unknown_name, validated
-from netarena_gym.evaluation.rollout import Job
+from netarena_gym.evaluation.pool import Job
 from netarena_gym.evaluation.suite import Part
 
 _ROUND_NUMBERS = (1, 2, 3, 5, 10, 20, 50, 100, 200, 500, 1000)

@@ -16,7 +16,6 @@ from typing import Any, Literal
 import gymnasium as gym
 
 from netarena_gym.agents.base import Agent, EndpointError
-from netarena_gym.agents.names import AgentLike, make_agent
 from netarena_gym.agents.turns import start_episode
 from netarena_gym.core.env import NetArenaEnv
 from netarena_gym.core.episode import Episode, Recording, encodable, unwrap
@@ -167,28 +166,3 @@ class Pool:
                     self._results.put((job, play(job, self._agent, environments, self._stop)))
                 except BaseException as error:
                     self._results.put((job, error))
-
-
-def make_pool(agent: Agent, workers: int | None, server: str | None, ray: str | None) -> Pool:
-    if ray is None:
-        return Pool(agent, workers, server)
-    from netarena_gym.evaluation.cluster import RayPool
-
-    return RayPool(agent, ray, workers, server)
-
-
-def rollout(
-    jobs: Iterable[Job],
-    agent: AgentLike,
-    *,
-    workers: int | None = None,
-    server: str | None = None,
-    ray: str | None = None,
-) -> Generator[Episode | Failure]:
-    """Play `jobs`, and yield each episode as it ends. Nothing is written to disk.
-
-    When the emulator or the endpoint fails, a `Failure` is yielded and the job is tried once more. Any other error,
-    such as a refused key, is raised at once. The other arguments are those of `evaluate()`.
-    """
-    with contextlib.closing(make_pool(make_agent(agent), workers, server, ray)) as pool:
-        yield from pool.play(jobs)
