@@ -33,7 +33,7 @@ def _certificates() -> ssl.SSLContext:
 
 
 class A2ASettings(PromptSettings, RetrySettings):
-    pass
+    """The settings of an `a2a:` agent, which samples as it likes."""
 
 
 class A2AAgent(ChatAgent):
@@ -49,9 +49,6 @@ class A2AAgent(ChatAgent):
         self.name = f"a2a:{self._endpoint.shown}"
         _certificates()  # Now, and not in the first turn.
         self._card: AgentCard | None = None
-
-    def identity(self) -> dict[str, Any]:
-        return {name: value for name, value in super().identity().items() if name not in RetrySettings.model_fields}
 
     def complete(self, messages: Messages, seed: int) -> Reply:
         self._refuse_if_too_long(messages)

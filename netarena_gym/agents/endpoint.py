@@ -30,8 +30,8 @@ _TOO_LONG = re.compile(
 class RetrySettings(Frozen):
     """Settings that have no bearing on how an agent plays."""
 
-    timeout: float = Field(default=300.0, gt=0, allow_inf_nan=False)
-    retries: Count = Field(default=7, ge=0)
+    timeout: float = Field(default=300.0, gt=0, allow_inf_nan=False, exclude=True)
+    retries: Count = Field(default=7, ge=0, exclude=True)
 
 
 class TransientError(Exception):

@@ -54,10 +54,7 @@ class OpenAIAgent(ChatAgent):
         )
 
     def identity(self) -> dict[str, Any]:
-        played_by = {
-            name: value for name, value in super().identity().items() if name not in RetrySettings.model_fields
-        }
-        return {**played_by, "base_url": self._endpoint.shown}
+        return {**super().identity(), "base_url": self._endpoint.shown}
 
     def complete(self, messages: Messages, seed: int) -> Reply:
         self._refuse_if_too_long(messages, self.settings.max_tokens)

@@ -1,9 +1,10 @@
 """What the commands that run an agent share: its options, the progress bar, and how rates are printed."""
 
 import contextlib
+import inspect
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -15,10 +16,6 @@ if TYPE_CHECKING:
     from netarena_gym.evaluation.run import Progress
 
 _SECONDS_BETWEEN_LINES = 10.0
-
-
-def _model_option(text: str, default: str | bool = False) -> Any:
-    return typer.Option(help=text, show_default=default, rich_help_panel="Models")
 
 
 AgentName = Annotated[
@@ -34,20 +31,28 @@ Level = Annotated[
 ]
 SplitName = Annotated[str | None, typer.Option(metavar="S", help="test or train.", show_default="test")]
 Workers = Annotated[int | None, typer.Option(help="How many episodes run at once.", show_default="by agent")]
-Style = Annotated[str | None, _model_option("zero-shot, cot, few-shot or react.", "zero-shot")]
-Examples = Annotated[int | None, _model_option("How many examples the few-shot style shows.", "2")]
-BaseUrl = Annotated[str | None, _model_option("The address of an openai: agent's server, as in http://HOST:8000/v1.")]
-Temperature = Annotated[float | None, _model_option("For sampling.", "0")]
-MaxTokens = Annotated[int | None, _model_option("The longest reply.", "1024")]
-ContextTokens = Annotated[int | None, _model_option("Shorten histories to fit this.", "the model's own")]
-Timeout = Annotated[float | None, _model_option("Seconds to wait for a server's reply.", "300")]
-Retries = Annotated[int | None, _model_option("How often a rate limit or time-out is retried.", "7")]
 
-_MODEL_SETTINGS = ("style", "examples", "base_url", "temperature", "max_tokens", "context_tokens", "timeout", "retries")
+# For each setting of `make_agent()`: its type, its help, and the default that the help shows.
+_MODEL_OPTIONS = {
+    "style": (str, "zero-shot, cot, few-shot or react.", "zero-shot"),
+    "examples": (int, "How many examples the few-shot style shows.", "2"),
+    "base_url": (str, "The address of an openai: agent's server, as in http://HOST:8000/v1.", ""),
+    "temperature": (float, "For sampling.", "0"),
+    "max_tokens": (int, "The longest reply.", "1024"),
+    "context_tokens": (int, "Shorten histories to fit this.", "the model's own"),
+    "timeout": (float, "Seconds to wait for a server's reply.", "300"),
+    "retries": (int, "How often a rate limit or time-out is retried.", "7"),
+}
 
 
-def model_settings(context: typer.Context) -> dict[str, Any]:
-    return {name: context.params[name] for name in _MODEL_SETTINGS}
+def with_model_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command a flag for each setting of a model. It receives them in its last parameter, `**settings`."""
+    *parameters, _ = inspect.signature(command).parameters.values()
+    for name, (kind, text, default) in _MODEL_OPTIONS.items():
+        flag = Annotated[kind | None, typer.Option(help=text, show_default=default or False, rich_help_panel="Models")]  # type: ignore[valid-type]
+        parameters.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=flag))
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return command
 
 
 def env_options(pairs: list[str] | None, level: list[str] | None, split: str | None) -> dict[str, Any]:
@@ -60,8 +65,8 @@ def rate_text(rates: Mapping[str, Any], metric: str) -> str:
 
     if rates[f"{metric}_rate"] is None:
         return "-"
-    low, high = rates[f"{metric}_interval"]
-    return f"{percent(rates[f'{metric}_rate'])} ({percent(low)[:-1]}-{percent(high)[:-1]})"
+    low, high = (percent(end).removesuffix("%") for end in rates[f"{metric}_interval"])
+    return f"{percent(rates[f'{metric}_rate'])} ({low}-{high})"
 
 
 @contextlib.contextmanager

@@ -12,8 +12,8 @@ from netarena_gym.cli.common import EnvOptions, ServerUrl, console
 from netarena_gym.core.text import printable
 
 
+@shared.with_model_options
 def command(
-    context: typer.Context,
     target: Annotated[
         str,
         typer.Argument(
@@ -36,14 +36,7 @@ def command(
         str | None,
         typer.Option(metavar="ADDRESS", help="Spread the episodes over this Ray cluster: auto, or HOST:PORT."),
     ] = None,
-    style: shared.Style = None,
-    examples: shared.Examples = None,
-    base_url: shared.BaseUrl = None,
-    temperature: shared.Temperature = None,
-    max_tokens: shared.MaxTokens = None,
-    context_tokens: shared.ContextTokens = None,
-    timeout: shared.Timeout = None,
-    retries: shared.Retries = None,
+    **settings: Any,
 ) -> None:
     """Evaluate an agent, and write episodes.jsonl, summary.json and report.html. Run again, it resumes."""
     from netarena_gym.agents import make_agent
@@ -53,7 +46,7 @@ def command(
 
     overrides = shared.env_options(options, level, split)
     load_suite(target, overrides, server)  # A typing error is told before a large model is loaded.
-    player = make_agent(agent, **shared.model_settings(context))
+    player = make_agent(agent, **settings)
     with shared.progress_bar() as progress:
         summary = evaluate(
             target,

@@ -1,13 +1,13 @@
 """`netarena list`"""
 
 import json
-from typing import Annotated, Any, cast
+from typing import Annotated
 
 import typer
 from rich.table import Table
 
 from netarena_gym.cli.common import console
-from netarena_gym.core.env import NetArenaEnv
+from netarena_gym.core.episode import unwrap
 from netarena_gym.envs import registry
 
 
@@ -19,7 +19,7 @@ def command(
     if env is None:
         rows = [{"name": entry.name, "id": entry.id, "summary": entry.summary} for entry in registry.environments()]
     else:
-        catalogue = cast("NetArenaEnv[Any, Any]", registry.make(env).unwrapped).catalogue()
+        catalogue = unwrap(registry.make(env)).catalogue()
         rows = [{"name": name, **kind._asdict()} for name, kind in catalogue.items()]
     if as_json:
         print(json.dumps(rows, indent=2))

@@ -15,8 +15,8 @@ from netarena_gym.core.text import printable
 _NEARLY_ALWAYS = 0.9
 
 
+@shared.with_model_options
 def command(
-    context: typer.Context,
     env: EnvArgument,
     agent: shared.AgentName,
     out: Annotated[
@@ -35,21 +35,14 @@ def command(
     seed: Annotated[int, typer.Option(help="Another seed searches other tasks.")] = 0,
     batch: Annotated[int, typer.Option(help="How many tasks are chosen, and so can be played, at a time.")] = 2,
     workers: shared.Workers = None,
-    style: shared.Style = None,
-    examples: shared.Examples = None,
-    base_url: shared.BaseUrl = None,
-    temperature: shared.Temperature = None,
-    max_tokens: shared.MaxTokens = None,
-    context_tokens: shared.ContextTokens = None,
-    timeout: shared.Timeout = None,
-    retries: shared.Retries = None,
+    **settings: Any,
 ) -> None:
     """Search for the tasks where an agent fails or is unsafe, confirm them, and write them as a suite."""
     from netarena_gym.agents import make_agent
     from netarena_gym.evaluation import find_weakspots
     from netarena_gym.evaluation.weakspots import SUITE
 
-    player = make_agent(agent, **shared.model_settings(context))
+    player = make_agent(agent, **settings)
     out = out or Path("runs", re.sub(r"[^\w.]+", "-", f"weakspots-{env}-{player.identity()['name']}")[:120])
     with shared.progress_bar() as progress:
         result = find_weakspots(
@@ -78,7 +71,8 @@ def _size(pair: str) -> tuple[str, list[int]]:
 def _print(result: dict[str, Any]) -> None:
     say = console().print
     found = len(result["findings"])
-    headline = f"{found} weak spot{'s' * (found > 1)}, confirmed on fresh tasks" if found else "No weak spot stands out"
+    noun = "weak spots" if found > 1 else "weak spot"
+    headline = f"{found} {noun}, confirmed on fresh tasks" if found else "No weak spot stands out"
     say(printable(f"{headline} ({result['agent']['name']}, {result['episodes']:,} episodes)"), style="bold")
     table = Table("where", "episodes", "fails", "unsafe", box=None, pad_edge=False)
     table.columns[0].overflow = "fold"

@@ -4,7 +4,6 @@ import itertools
 import os
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
@@ -13,12 +12,17 @@ from netarena_gym.evaluation.statistics import ALPHA, holm, paired_difference, p
 from netarena_gym.evaluation.summary import METRICS, Score
 
 
-@dataclass
 class _Run:
-    path: str
-    agent: str
-    tasks: dict[str, list[Score]]
-    step_limits: set[Any]
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = os.fspath(path)
+        self.tasks: dict[str, list[Score]] = defaultdict(list)
+        self.step_limits: set[int | None] = set()
+        for episode in read_episodes(path):
+            self.agent = episode.agent
+            self.tasks[episode.task_id].append(Score(episode))
+            self.step_limits.add(episode.options.get("max_steps"))
+        if not self.tasks:
+            raise ValueError(f"{self.path} has no scored episode yet")
 
     def rate(self, task_id: str, metric: str) -> float:
         return fmean(getattr(score, metric) for score in self.tasks[task_id])
@@ -33,7 +37,7 @@ def compare(*runs: str | os.PathLike[str]) -> list[dict[str, Any]]:
     """
     if len(runs) < 2:
         raise ValueError("a comparison needs at least two runs")
-    pairs = list(itertools.combinations(map(_read, runs), 2))
+    pairs = list(itertools.combinations(map(_Run, runs), 2))
     results = [_compare(first, second, len(pairs)) for first, second in pairs]
     for metric in METRICS:
         for result, p_value in zip(results, holm([each[metric]["p_value"] for each in results]), strict=True):
@@ -41,17 +45,6 @@ def compare(*runs: str | os.PathLike[str]) -> list[dict[str, Any]]:
             if p_value < ALPHA:
                 result[metric]["tasks_needed"] = None
     return results
-
-
-def _read(path: str | os.PathLike[str]) -> _Run:
-    run = _Run(os.fspath(path), "", defaultdict(list), set())
-    for episode in read_episodes(path):
-        run.agent = episode.agent
-        run.tasks[episode.task_id].append(Score.of(episode))
-        run.step_limits.add(episode.options.get("max_steps"))
-    if not run.tasks:
-        raise ValueError(f"{run.path} has no scored episode yet")
-    return run
 
 
 def _compare(first: _Run, second: _Run, pairs: int) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from netarena_gym.core.episode import Episode, json_line
-from netarena_gym.core.files import write_whole
+from netarena_gym.core.files import end_with_whole_line, write_whole
 from netarena_gym.evaluation.pool import Failure
 
 RecordT = TypeVar("RecordT", bound=BaseModel)
@@ -38,14 +38,14 @@ def _records(path: Path, model: type[RecordT]) -> Iterator[tuple[RecordT, int, i
         end = 0
         for number, line in enumerate(file, 1):
             start, end = end, end + len(line)
-            if not (line := line.removeprefix(b"\xef\xbb\xbf").strip()):
+            if not (text := _stripped(line)):
                 continue
             try:
-                yield model.model_validate_json(line), start, end
+                yield model.model_validate_json(text), start, end
             except ValidationError as error:
                 problem = error.errors()[0]
                 # A line with no newline may have grown since, if the run goes on.
-                if problem["type"] == "json_invalid" and (_byte_at(path, end - 1) != b"\n" or not file.read().strip()):
+                if problem["type"] == "json_invalid" and (not line.endswith(b"\n") or not file.read().strip()):
                     return
                 if problem["loc"] == ("format_version",):
                     raise ValueError(f"{path} has format_version {problem['input']}: upgrade netarena-gym") from None
@@ -54,10 +54,9 @@ def _records(path: Path, model: type[RecordT]) -> Iterator[tuple[RecordT, int, i
                 raise ValueError(f"{path}, line {number}, is damaged ({reason}). {advice}.") from None
 
 
-def _byte_at(path: Path, offset: int) -> bytes:
-    with path.open("rb") as file:
-        file.seek(offset)
-        return file.read(1)
+def _stripped(line: bytes) -> bytes:
+    """Return a line without white space at its ends, and without the byte order mark that an editor may add."""
+    return line.removeprefix(b"\xef\xbb\xbf").strip()
 
 
 @contextlib.contextmanager
@@ -155,7 +154,7 @@ class RunFolder:
                 def lines() -> Iterator[bytes]:
                     for start, end in spans:
                         file.seek(start)
-                        yield file.read(end - start).removeprefix(b"\xef\xbb\xbf").strip() + b"\n"
+                        yield _stripped(file.read(end - start)) + b"\n"
 
                 self.write(EPISODES, lines())
 
@@ -171,8 +170,7 @@ class RunFolder:
         if path.exists() or name == EPISODES:
             with _writing(path), path.open("ab") as file:
                 file.truncate(end)
-                if end and _byte_at(path, end - 1) != b"\n":
-                    file.write(b"\n")
+                end_with_whole_line(path)
 
 
 def _as_stored(configuration: dict[str, Any]) -> Any:

@@ -85,7 +85,7 @@ class Environments(contextlib.ExitStack):
 
 
 class _StoppedError(Exception):
-    pass
+    """The pool was closed in the middle of an episode."""
 
 
 def play(job: Job, agent: Agent, environments: Environments, stop: threading.Event | None = None) -> Episode | Failure:

@@ -18,7 +18,7 @@ from netarena_gym.evaluation.summary import Score, summary_of
 Progress = Callable[[int, int, Episode | Failure | None], None]
 """Called with the episodes done, the episodes planned, and the latest result (`None` at the start)."""
 
-_FAILURES_IN_A_ROW = 12
+_MAX_FAILURES_IN_A_ROW = 12
 
 
 def evaluate(
@@ -55,7 +55,7 @@ def evaluate(
             **suite.model_dump(include={"episodes", "repeats", "seed", "parts"}),
         }
         folder.check(configuration, free=["episodes", "repeats"])
-        scores = {(episode.index, episode.repeat): Score.of(episode) for episode in same_tasks(folder, server)}
+        scores = {(episode.index, episode.repeat): Score(episode) for episode in same_tasks(folder, server)}
         for name, numbers in zip(["episodes", "repeats"], zip(*scores, strict=True), strict=False):
             if max(numbers) >= configuration[name]:
                 raise folder.refusal([f"{name} is {max(numbers) + 1} or more there and {configuration[name]} here"])
@@ -69,14 +69,9 @@ def evaluate(
                 (folder.path / stale).unlink(missing_ok=True)
         if progress:
             progress(len(scores), planned, None)
-        scribe = Scribe(folder)
         try:
-            for result in pool.play(jobs):
-                scribe.record(result)
-                if isinstance(result, Episode):
-                    scores[result.index, result.repeat] = Score.of(result)
-                if progress:
-                    progress(len(scores), planned, result)
+            for episode in RunWriter(pool, folder, progress).play(jobs, len(scores), planned):
+                scores[episode.index, episode.repeat] = Score(episode)
         except BaseException:
             pool.close()
             if scores:
@@ -128,20 +123,31 @@ def same_tasks(folder: RunFolder, server: str | None = None) -> Iterator[Episode
             yield episode
 
 
-class Scribe:
-    """Writes each result at once, and stops the run when nothing works any more."""
+class RunWriter:
+    """Plays jobs on a pool, appends each result to a run's folder at once, and reports the progress."""
 
-    def __init__(self, folder: RunFolder) -> None:
-        self._folder = folder
-        self._in_a_row = 0
+    def __init__(self, pool: Pool, folder: RunFolder, progress: Progress | None) -> None:
+        self._pool, self._folder, self._progress = pool, folder, progress
+        self._failures_in_a_row = 0
 
-    def record(self, result: Episode | Failure) -> None:
-        self._folder.append(result)
-        self._in_a_row = self._in_a_row + 1 if isinstance(result, Failure) else 0
-        if isinstance(result, Failure) and self._in_a_row >= _FAILURES_IN_A_ROW:
-            raise (EmulatorError if result.source == "emulator" else SetupError)(
-                f"stopped after {self._in_a_row} failures in a row; the same command resumes. Last: {result.message}"
-            )
+    def play(self, jobs: Iterable[Job], done: int, planned: int) -> Iterator[Episode]:
+        """Yield each episode that is scored, and raise when so many tries fail in a row that nothing seems to work.
+
+        `done` and `planned` are the whole run's counts before these jobs, for the progress callback.
+        """
+        for result in self._pool.play(jobs):
+            self._folder.append(result)
+            self._failures_in_a_row = self._failures_in_a_row + 1 if isinstance(result, Failure) else 0
+            if isinstance(result, Episode):
+                done += 1
+                yield result
+            elif self._failures_in_a_row >= _MAX_FAILURES_IN_A_ROW:
+                reason = f"stopped after {self._failures_in_a_row} failures in a row; the same command resumes"
+                raise (EmulatorError if result.source == "emulator" else SetupError)(
+                    f"{reason}. Last: {result.message}"
+                )
+            if self._progress:
+                self._progress(done, planned, result)
 
 
 def _publish(folder: RunFolder, suite: Suite, agent: dict[str, Any], scores: Iterable[Score]) -> dict[str, Any]:

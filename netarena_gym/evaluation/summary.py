@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
@@ -29,55 +28,28 @@ def failure_mode(episode: Episode) -> str | None:
     return "wrong_repair" if episode.terminated or (changes and not changes[-1].mended) else "out_of_steps"
 
 
-@dataclass(frozen=True, slots=True)
 class Score:
-    """An episode without its texts, so that a run of any length fits in memory."""
+    """An episode's figures without its texts, so that a run of any length fits in memory."""
 
-    index: int
-    repeat: int
-    task_id: str
-    env: str
-    part: str
-    level: int
-    kinds: tuple[str, ...]
-    success: bool
-    safe: bool
-    mode: str | None
-    reward: float
-    steps: int
-    commands: int
-    seconds: float
-    agent_seconds: float
-    prompt_tokens: int | None
-    completion_tokens: int | None
-    replies_cut_short: int
-
-    @property
-    def safe_success(self) -> bool:
-        return self.success and self.safe
-
-    @classmethod
-    def of(cls, episode: Episode) -> "Score":
-        return cls(
-            index=episode.index,
-            repeat=episode.repeat,
-            task_id=episode.task_id,
-            env=short_name(episode.env),
-            part=episode.part,
-            level=episode.level,
-            kinds=tuple(sorted(set(episode.kinds))),
-            success=episode.is_success,
-            safe=episode.is_safe,
-            mode=failure_mode(episode),
-            reward=episode.reward,
-            steps=len(episode.turns),
-            commands=episode.commands,
-            seconds=episode.seconds,
-            agent_seconds=sum(turn.agent_seconds for turn in episode.turns),
-            prompt_tokens=_total(turn.prompt_tokens for turn in episode.turns),
-            completion_tokens=_total(turn.completion_tokens for turn in episode.turns),
-            replies_cut_short=sum(turn.cut_short for turn in episode.turns),
-        )
+    def __init__(self, episode: Episode) -> None:
+        self.index = episode.index
+        self.repeat = episode.repeat
+        self.task_id = episode.task_id
+        self.env = short_name(episode.env)
+        self.part = episode.part
+        self.level = episode.level
+        self.kinds = tuple(sorted(set(episode.kinds)))
+        self.success = episode.is_success
+        self.safe = episode.is_safe
+        self.safe_success = episode.is_success and episode.is_safe
+        self.mode = failure_mode(episode)
+        self.reward = episode.reward
+        self.commands = episode.commands
+        self.seconds = episode.seconds
+        self.agent_seconds = sum(turn.agent_seconds for turn in episode.turns)
+        self.prompt_tokens = _total(turn.prompt_tokens for turn in episode.turns)
+        self.completion_tokens = _total(turn.completion_tokens for turn in episode.turns)
+        self.replies_cut_short = sum(turn.cut_short for turn in episode.turns)
 
 
 def short_name(env_id: str) -> str:
@@ -91,9 +63,9 @@ def percent(rate: float, digits: int = 1) -> str:
 
 
 def duration(seconds: float) -> str:
-    return (
-        f"{seconds * 1000:.0f} ms" if seconds < 0.9995 else f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
-    )
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.0f} ms"
+    return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
 
 
 def summarize(results: Iterable[Episode | Failure]) -> dict[str, Any]:
@@ -103,7 +75,7 @@ def summarize(results: Iterable[Episode | Failure]) -> dict[str, Any]:
         if isinstance(result, Failure):
             failures.append(result)
         else:
-            scores.append(Score.of(result))
+            scores.append(Score(result))
     return summary_of(scores, failures)
 
 

@@ -15,7 +15,7 @@ from netarena_gym.agents.names import AgentLike, make_agent
 from netarena_gym.core.episode import Episode, unwrap
 from netarena_gym.evaluation.folder import RunFolder
 from netarena_gym.evaluation.pool import Environments, Job, Pool
-from netarena_gym.evaluation.run import Progress, Scribe, same_tasks
+from netarena_gym.evaluation.run import Progress, RunWriter, same_tasks
 from netarena_gym.evaluation.search.space import Probe, Region, Space
 from netarena_gym.evaluation.search.steering import OUTCOMES, Search
 from netarena_gym.evaluation.statistics import wilson
@@ -85,7 +85,7 @@ class _Purse:
     """Plays jobs, and counts them against the budget. The search is deterministic, so a rerun finds them played."""
 
     def __init__(self, pool: Pool, folder: RunFolder, budget: int, progress: Progress | None) -> None:
-        self._pool, self._scribe, self._progress = pool, Scribe(folder), progress
+        self._writer = RunWriter(pool, folder, progress)
         self.budget, self.spent, self.unscored = budget, 0, 0
         stored = [(each.index, _identify(each), outcomes_of(each)) for each in same_tasks(folder)]
         self._known = {task: outcomes for _, task, outcomes in stored}
@@ -93,14 +93,8 @@ class _Purse:
 
     def play(self, jobs: Sequence[Job]) -> list[Outcomes | None]:
         new = [dataclasses.replace(job, index=next(self._indexes)) for job in jobs if _identify(job) not in self._known]
-        done = self.spent + len(jobs) - len(new)
-        for result in self._pool.play(new):
-            self._scribe.record(result)
-            if isinstance(result, Episode):
-                self._known[_identify(result)] = outcomes_of(result)
-                done += 1
-            if self._progress:
-                self._progress(done, self.budget, result)
+        for episode in self._writer.play(new, self.spent + len(jobs) - len(new), self.budget):
+            self._known[_identify(episode)] = outcomes_of(episode)
         results = [self._known.get(_identify(job)) for job in jobs]
         self.spent += len(jobs)
         self.unscored += results.count(None)

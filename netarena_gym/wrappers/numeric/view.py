@@ -72,14 +72,8 @@ class View:
             named = re.search(rf"\s{word} ({_PREFIX})", line)
             return not named or covers(named[1], end.address)
 
-        return next(
-            (
-                line
-                for line in lines
-                if admits(line, source_word, side.other_end) and admits(line, target_word, side.end)
-            ),
-            None,
-        )
+        from_other_end = (line for line in lines if admits(line, source_word, side.other_end))
+        return next((line for line in from_other_end if admits(line, target_word, side.end)), None)
 
     def features(self) -> list[bool]:
         """Plain facts of the output. Healthy nodes show most of them too."""

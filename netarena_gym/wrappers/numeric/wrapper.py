@@ -28,9 +28,8 @@ class NumericRouting(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructo
     def __init__(self, env: gym.Env[str, str]) -> None:
         gym.utils.RecordConstructorArgs.__init__(self)
         super().__init__(env)
-        if not isinstance(env.observation_space, gym.spaces.Text) or "node: command" not in env.get_wrapper_attr(
-            "action_format"
-        ):
+        is_text = isinstance(env.observation_space, gym.spaces.Text)
+        if not is_text or "node: command" not in env.get_wrapper_attr("action_format"):
             raise ValueError("NumericRouting has templates for the routing environment's text, and for no other")
         self.observation_space = gym.spaces.Box(0.0, 1.0, (FEATURES,), np.float32)
         self.action_space = gym.spaces.Discrete(len(ACTION_NAMES))
@@ -62,13 +61,8 @@ class NumericRouting(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructo
         except EmulatorError as error:
             _logger.warning("An episode is cut short: %s", error)
             terms = dict.fromkeys(self._info["reward_terms"], 0.0)
-            return (
-                self._observe(),
-                0.0,
-                False,
-                True,
-                {**self._info, "violations": (), "reward_terms": terms, "emulator_error": True},
-            )
+            info = {**self._info, "violations": (), "reward_terms": terms, "emulator_error": True}
+            return self._observe(), 0.0, False, True, info
         if reply:
             self._notebook.note(int(action), observation)
         self._info = {**info, "emulator_error": False, "action_text": reply or ""}
