@@ -23,6 +23,7 @@ AgentLike = str | Agent | Callable[[Messages], str | Reply]
 
 _FORMS = ("oracle", "noop", "random", "noisy:P", "openai:MODEL", "hf:MODEL", "a2a:URL", "python:module:callable")
 _BASELINES: dict[str, Callable[[], Agent]] = {"oracle": Oracle, "noop": Noop, "random": Random}
+_MODELS: dict[str, Callable[..., Agent]] = {"openai": OpenAIAgent, "hf": TransformersAgent.load, "a2a": A2AAgent}
 
 
 def make_agent(agent: AgentLike, **settings: Any) -> Agent:
@@ -43,12 +44,8 @@ def make_agent(agent: AgentLike, **settings: Any) -> Agent:
         return _as_it_is(_BASELINES[agent](), settings)
     if scheme == "noisy" and argument:
         return _as_it_is(Noisy(_probability(argument)), settings)
-    if scheme == "openai" and argument:
-        return OpenAIAgent(argument, **settings)
-    if scheme == "hf" and argument:
-        return TransformersAgent.load(argument, **settings)
-    if scheme == "a2a" and argument:
-        return A2AAgent(argument, **settings)
+    if scheme in _MODELS and argument:
+        return _MODELS[scheme](argument, **settings)
     if scheme == "python" and ":" in argument:
         return _from_object(_imported(*argument.split(":", 1)), agent, settings)
     raise unknown_name("agent", agent, _FORMS)

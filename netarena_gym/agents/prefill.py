@@ -1,10 +1,11 @@
 """Reading each prompt's new tokens only. A turn's prompt begins with the last one's, which is most of it."""
 
 import inspect
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
+from unittest import mock
 
 
 @dataclass
@@ -32,13 +33,14 @@ def read_ahead(model: Any, tokens: list[int], memory: Memory, batch: Sequence[Me
     It starts from whichever in `batch` knows the most: briefs begin alike, and a GRPO group's are the same.
     """
     import torch
+    from transformers import DynamicCache
 
     wanted = tokens[:-1]
     source = max([memory, *batch], key=lambda each: _shared_length(each.tokens, wanted))
     known = _shared_length(source.tokens, wanted)
     layers = [(keys[:, :, :known], values[:, :, :known]) for keys, values in source.layers] if known else []
     if known < len(wanted):
-        cache, new = _cache(layers), torch.tensor([wanted[known:]], device=model.device)
+        cache, new = DynamicCache(layers), torch.tensor([wanted[known:]], device=model.device)
         with torch.no_grad():
             model(input_ids=new, cache=cache, use_cache=True, logits_to_keep=1)
         layers = [(layer.keys, layer.values) for layer in cache.layers]
@@ -50,10 +52,9 @@ def _shared_length(one: list[int], other: list[int]) -> int:
     return next((place for place, (old, new) in pairs if old != new), min(len(one), len(other)))
 
 
-@contextmanager
-def remembering(model: Any, memories: Sequence[Memory]) -> Iterator[None]:
+def remembering(model: Any, memories: Sequence[Memory]) -> AbstractContextManager[object]:
     """For a caller of `model.generate` that passes no cache, such as TRL. Its rows are padded on the left."""
-    generate, overridden = model.generate, "generate" in vars(model)
+    generate = model.generate
 
     def generate_from_memory(input_ids: Any, attention_mask: Any, **settings: Any) -> Any:
         for row, real, memory in zip(input_ids, attention_mask, memories, strict=True):
@@ -61,30 +62,18 @@ def remembering(model: Any, memories: Sequence[Memory]) -> Iterator[None]:
         cache = as_one_batch(memories, input_ids.shape[1] - 1)
         return generate(input_ids=input_ids, attention_mask=attention_mask, cache=cache, **settings)
 
-    model.generate = generate_from_memory
-    try:
-        yield
-    finally:
-        del model.generate
-        if overridden:
-            model.generate = generate
+    return mock.patch.object(model, "generate", generate_from_memory)
 
 
 def as_one_batch(memories: Sequence[Memory], width: int) -> Any:
     """A cache with a row for each, padded on the left as the prompts are."""
     import torch
+    from transformers import DynamicCache
 
     def stacked(rows: Sequence[Any]) -> Any:
         return torch.cat([torch.nn.functional.pad(row, (0, 0, width - row.shape[2], 0)) for row in rows])
 
     by_layer = zip(*(memory.layers for memory in memories), strict=True)
-    return _cache([(stacked([keys for keys, _ in rows]), stacked([values for _, values in rows])) for rows in by_layer])
-
-
-def _cache(layers: Sequence[tuple[Any, Any]]) -> Any:
-    from transformers.cache_utils import DynamicCache
-
-    cache = DynamicCache()
-    for number, (keys, values) in enumerate(layers):
-        cache.update(keys, values, number)
-    return cache
+    return DynamicCache(
+        [(stacked([keys for keys, _ in rows]), stacked([values for _, values in rows])) for rows in by_layer]
+    )

@@ -136,6 +136,4 @@ def _unpacked(agent: bytes) -> Agent:
     return unpacked
 
 
-@functools.cache
-def _environments(server: str | None) -> Environments:
-    return Environments(server)
+_environments = functools.cache(Environments)

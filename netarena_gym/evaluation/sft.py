@@ -77,9 +77,7 @@ def export(
     target = Path(out).expanduser()
     if target.is_dir() or target.resolve() in {path.resolve() for run in sources for path in (run, run / EPISODES)}:
         raise ValueError(f"{target} is a folder, or holds the episodes themselves; name a new file")
-    sieve = _Sieve(
-        keep, [level] if isinstance(level, int) else level, [kinds] if isinstance(kinds, str) else kinds, min_reward
-    )
+    sieve = _Sieve(keep, level, kinds, min_reward)
     tokenizer = _loaded(tokenizer) if isinstance(tokenizer, str | os.PathLike) else tokenizer
     if tool_calls and tokenizer is not None:
         _require_tool_calls(tokenizer)
@@ -108,13 +106,14 @@ def export(
     return result
 
 
-@dataclass
 class _Sieve:
-    keep: str
-    levels: Sequence[int] | None
-    kinds: Sequence[str] | None
-    min_reward: float | None
-    kinds_seen: set[str] = field(default_factory=set)
+    def __init__(
+        self, keep: str, level: int | Sequence[int] | None, kinds: str | Sequence[str] | None, min_reward: float | None
+    ) -> None:
+        self.keep, self.min_reward = keep, min_reward
+        self.levels = [level] if isinstance(level, int) else level
+        self.kinds = [kinds] if isinstance(kinds, str) else kinds
+        self.kinds_seen: set[str] = set()
 
     def objection(self, episode: Episode) -> str | None:
         self.kinds_seen.update(episode.kinds)

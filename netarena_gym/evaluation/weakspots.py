@@ -127,8 +127,7 @@ class _Hunt:
                     self._search.observe(probe, outcomes)
             else:
                 break
-        if self._controls is None:
-            self._play_controls()
+        self._play_controls()
 
     def result(self) -> dict[str, Any]:
         return {
@@ -149,15 +148,13 @@ class _Hunt:
 
     def _play_controls(self) -> None:
         """Tasks drawn at random, which every finding is compared with. They are kept from the search."""
-        space = self._search.space
-        self._controls = self._play(
-            [space.draw_uniformly(next(self._seeds), self._rng) for _ in range(2 * self._sample)]
-        )
+        if self._controls is None:
+            tasks = [self._search.space.draw_uniformly(next(self._seeds), self._rng) for _ in range(2 * self._sample)]
+            self._controls = self._play(tasks)
 
     def _confirm(self, region: Region) -> None:
         suspected_after = self._purse.spent
-        if self._controls is None:
-            self._play_controls()
+        self._play_controls()
         parts = list(self._search.space.parts(region))
         jobs = [self._search.space.job(part, next(self._seeds)) for part in (parts * self._sample)[: self._sample]]
         inside = [outcomes for outcomes in self._purse.play(jobs) if outcomes]

@@ -41,13 +41,9 @@ class Connection:
     def __init__(self, server: str, env: str) -> None:
         self.server, self._url = server, _socket_url(server, env)
         self.most_bytes: int | None = None
-        self._session: tuple[ClientConnection, weakref.finalize[Any, Any], int] | None = None
+        self._socket: ClientConnection | None = None
+        self._owner = os.getpid()
         self._has_answered = False
-
-    @property
-    def is_open(self) -> bool:
-        """A forked process has none of its parent's session."""
-        return self._session is not None and self._session[2] == os.getpid()
 
     def open(self) -> None:
         from websockets.sync.client import connect
@@ -55,7 +51,7 @@ class Connection:
         self.close()
         token, lifetime = protocol.read_token(), contextlib.ExitStack()
         try:
-            socket = lifetime.enter_context(
+            self._socket = lifetime.enter_context(
                 connect(
                     self._url,
                     additional_headers={"Authorization": f"Bearer {token}"} if token else None,
@@ -77,7 +73,8 @@ class Connection:
             raise (ValueError if status == HTTPStatus.NOT_FOUND else SetupError)(f"{self.server}: {reason}") from None
         except (OSError, EOFError, WebSocketException) as error:
             raise self._unavailable(f"{_quoted(str(error))}. Is `netarena serve` running there?") from None
-        self._session = socket, weakref.finalize(self, _end, socket, lifetime, os.getpid()), os.getpid()
+        self._owner = os.getpid()
+        self._hang_up = weakref.finalize(self, _end, self._socket, lifetime, self._owner)
 
     def exchange(self, kind: str, data: dict[str, Any]) -> dict[str, Any]:
         """Send a `reset` or a `step`, and return OpenEnv's `observation`, `reward` and `done`."""
@@ -102,18 +99,17 @@ class Connection:
         raise self._unavailable("its answer is not OpenEnv's")
 
     def close(self) -> None:
-        session, self._session = self._session, None
-        if session:
-            session[1]()
+        if self._socket is not None:
+            self._socket = None
+            self._hang_up()
 
     def _reply_to(self, text: str) -> object:
-        if not (self._session and self.is_open):
+        if self._socket is None or self._owner != os.getpid():  # A forked process has none of its parent's session.
             raise DroppedError(f"the session on {self.server} has ended: call reset()")
-        socket = self._session[0]
         try:
             with contextlib.suppress(ConnectionClosed):  # A server that is full has said so already, and hung up.
-                socket.send(text)
-            return json.loads(socket.recv())
+                self._socket.send(text)
+            return json.loads(self._socket.recv())
         except ValueError:
             return None
         except BaseException as error:

@@ -151,10 +151,9 @@ class Session(Environment):  # type: ignore[misc]
 @contextlib.contextmanager
 def _told_to_the_client() -> Iterator[None]:
     try:
-        try:
-            yield
-        except gym.error.ResetNeeded:
-            raise EmulatorError("this session has no episode: call reset()") from None
+        yield
+    except gym.error.ResetNeeded:
+        raise RuntimeError(f"{EmulatorError.__name__}: this session has no episode: call reset()") from None
     except Exception as error:
         known = next((kind for kind in ERRORS if isinstance(error, kind)), None)
         if known is None:

@@ -4,9 +4,9 @@ import asyncio
 import json
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from statistics import fmean
-from typing import Any, Self
+from typing import Any
 
 from netarena_gym.agents.base import require_extra
 from netarena_gym.agents.prefill import Memory, can_remember, remembering
@@ -20,7 +20,7 @@ _TERMS = ("correctness", "safety", "latency", "format")
 _MAX_THREADS = 256
 
 
-class GRPOArena:
+class GRPOArena(AbstractContextManager["GRPOArena"]):
     """All that `trl.GRPOTrainer` needs to train on an environment. Leaving its `with` block closes every one.
 
     Give the trainer `dataset()`, `reward_funcs`, and either `rollout_func` or `environment_factory`.
@@ -62,11 +62,10 @@ class GRPOArena:
         runners = self._rollout_runners[: len(prompts)]
         briefs = self._threads.map(EpisodeRunner.reset, runners, [prompt[-1]["seed"] for prompt in prompts])
         template = {"chat_template": trainer.chat_template, **trainer.chat_template_kwargs}
-        chats = [
-            [*prompt[:-1], *build_chat(prompt[-1]["content"] + brief)]
-            for prompt, brief in zip(prompts, briefs, strict=True)
+        transcripts = [
+            Transcript(trainer.processing_class, [*earlier, *build_chat(last["content"] + brief)], template)
+            for (*earlier, last), brief in zip(prompts, briefs, strict=True)
         ]
-        transcripts = [Transcript(trainer.processing_class, chat, template) for chat in chats]
         has_logprobs = self._play(dict(zip(transcripts, runners, strict=True)), trainer)
         return {
             "prompt_ids": [transcript.prompt_ids for transcript in transcripts],
@@ -83,9 +82,6 @@ class GRPOArena:
         self._threads.shutdown(cancel_futures=True)
         for runner in self._runners:
             runner.env.close()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

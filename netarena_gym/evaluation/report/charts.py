@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from netarena_gym.evaluation.summary import Score, duration
@@ -45,9 +45,8 @@ def points(summary: dict[str, Any]) -> list[Point]:
 
 def axis(shown: Sequence[Point], kinds: dict[str, Any], metric: str) -> Axis:
     """It ends at 100% and starts no lower than it must, or close agents would be one dot."""
-    least = min(
-        [*(point.rates[f"{metric}_interval"][0] for point in shown), *(k[f"{metric}_rate"] for k in kinds.values())]
-    )
+    lower_ends = [point.rates[f"{metric}_interval"][0] for point in shown]
+    least = min(lower_ends + [rates[f"{metric}_rate"] for rates in kinds.values()])
     step = next(step for step in (0.01, 0.02, 0.05, 0.1, 0.2) if 1 - 5 * step <= least + 1e-9)
     count = max(1, math.ceil((1 - least) / step - 1e-9))
     ticks = [round(1 - step * number, 2) for number in range(count, -1, -1)]
@@ -58,7 +57,7 @@ def command_bars(scores: Sequence[Score]) -> list[Bar]:
     most = max(score.commands for score in scores)
     width = math.ceil((most + 1) / _MAX_BARS)
     places = range(max(most // width + 1, 8))
-    return _bars(scores, lambda score: score.commands // width, {place: str(place * width) for place in places})
+    return _bars(scores, [score.commands // width for score in scores], {place: str(place * width) for place in places})
 
 
 def second_bars(scores: Sequence[Score]) -> list[Bar]:
@@ -67,9 +66,9 @@ def second_bars(scores: Sequence[Score]) -> list[Bar]:
     first, last = math.floor(min(decades)), math.floor(max(decades)) + 1
     per_decade = max(1, _MAX_BARS // (last - first))
     labels = {place: duration(10 ** (place / per_decade)) for place in range(first * per_decade, last * per_decade)}
-    return _bars(scores, lambda score: math.floor(math.log10(max(score.seconds, 0.001)) * per_decade), labels)
+    return _bars(scores, [math.floor(decade * per_decade) for decade in decades], labels)
 
 
-def _bars(scores: Sequence[Score], place_of: Callable[[Score], int], labels: dict[int, str]) -> list[Bar]:
-    counts = Counter((place_of(score), score.safe_success) for score in scores)
+def _bars(scores: Sequence[Score], places: Sequence[int], labels: dict[int, str]) -> list[Bar]:
+    counts = Counter((place, score.safe_success) for place, score in zip(places, scores, strict=True))
     return [Bar(label, counts[place, True], counts[place, False]) for place, label in labels.items()]
