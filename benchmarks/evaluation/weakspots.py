@@ -10,24 +10,24 @@ import sys
 
 from netarena_gym.core.episode import unwrap
 from netarena_gym.envs import registry
-from netarena_gym.evaluation.search.space import Region, Space
-from netarena_gym.evaluation.search.steering import Search
+from netarena_gym.evaluation.search.space import SearchSpace, TaskRegion
+from netarena_gym.evaluation.search.steering import SteeredSearch
 from netarena_gym.evaluation.suite import load_suite
 from tests.support.planted import UniformSearch, episodes_to_find
 
 
 def main(env: str = "routing", trials: str = "10", shape: str = "kind", first_seed: str = "0") -> None:
-    space = Space(unwrap(registry.make(env)), load_suite(env).parts[0], None)
+    space = SearchSpace(unwrap(registry.make(env)), load_suite(env).parts[0], None)
     steered, uniform = [], []
     for seed in range(int(first_seed), int(first_seed) + int(trials)):
         rng = random.Random(seed)
         if shape == "kind":
-            region = Region((rng.choice(space.kinds),))
+            region = TaskRegion((rng.choice(space.kinds),))
         else:  # A pair that can occur.
             tasks = (space.draw_uniformly(rng.getrandbits(32), rng) for _ in range(1000))
             kinds = next(task.kinds for task in tasks if len(task.kinds) == 2)
-            region = Region(tuple(kind for kind in space.kinds if kind in kinds))
-        steered.append(episodes_to_find(Search(space, seed), region, seed, most=3000))
+            region = TaskRegion(tuple(kind for kind in space.kinds if kind in kinds))
+        steered.append(episodes_to_find(SteeredSearch(space, seed), region, seed, most=3000))
         uniform.append(episodes_to_find(UniformSearch(space, seed), region, seed, most=3000))
         print(f"{region}: steered {steered[-1]}, uniform {uniform[-1]}", flush=True)
     means = [sum(counts) / len(counts) for counts in (steered, uniform)]

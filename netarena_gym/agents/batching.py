@@ -9,8 +9,8 @@ from typing import Generic, TypeVar
 RequestT = TypeVar("RequestT")
 ResultT = TypeVar("ResultT")
 
-_LONGEST_WAIT_SECONDS = 0.5
-_SHARE_OF_A_BATCH_WORTH_WAITING = 0.1
+_MAX_WAIT_SECONDS = 0.5
+_WAIT_SHARE_OF_BATCH_TIME = 0.1
 
 
 class Batcher(Generic[RequestT, ResultT]):
@@ -22,7 +22,7 @@ class Batcher(Generic[RequestT, ResultT]):
         self._changed = threading.Condition()
         self._busy = False
         self._expected = 1
-        self._patience = 0.0
+        self._wait_seconds = 0.0
 
     def __call__(self, request: RequestT) -> ResultT:
         future: Future[ResultT] = Future()
@@ -34,7 +34,7 @@ class Batcher(Generic[RequestT, ResultT]):
                 return future.result()
             self._busy = True
             # Those just answered are stepping their environments, and will be back in a moment.
-            self._changed.wait_for(lambda: len(self._waiting) >= self._expected, self._patience)
+            self._changed.wait_for(lambda: len(self._waiting) >= self._expected, self._wait_seconds)
             batch, self._waiting = self._waiting, []
         self._run(batch)
         return future.result()
@@ -49,7 +49,7 @@ class Batcher(Generic[RequestT, ResultT]):
                 if not future.done():
                     future.set_exception(error)
         with self._changed:
-            self._patience = min(_LONGEST_WAIT_SECONDS, (time.monotonic() - started) * _SHARE_OF_A_BATCH_WORTH_WAITING)
+            self._wait_seconds = min(_MAX_WAIT_SECONDS, (time.monotonic() - started) * _WAIT_SHARE_OF_BATCH_TIME)
             self._expected = len(batch) + len(self._waiting)
             self._busy = False
             self._changed.notify_all()

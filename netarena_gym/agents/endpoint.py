@@ -19,8 +19,8 @@ from netarena_gym.core.task import Frozen
 from netarena_gym.core.text import clip
 
 CONNECT_SECONDS = 10.0
-_FIRST_WAIT, _LONGEST_WAIT, _LONGEST_ASKED_WAIT = 0.5, 30.0, 120.0
-_SHORTEST_SECRET = 8  # Local servers take keys such as "x", which would match everywhere.
+_FIRST_WAIT, _MAX_WAIT, _MAX_RETRY_AFTER = 0.5, 30.0, 120.0
+_MIN_SECRET_LENGTH = 8  # Local servers take keys such as "x", which would match everywhere.
 _TOO_LONG = re.compile(
     r"context.(length|size|window)|max.model.len|maximum model length|(prompt|input) is too long|too many tokens",
     re.IGNORECASE,
@@ -54,7 +54,7 @@ class Endpoint:
         if not re.fullmatch(r"[!-~]*", self.key):
             raise SetupError(f"{key_variable} holds a space or a character that no key has; set it again")
         self._secrets = [
-            text for text in (self.key, parts.password or "", parts.query) if len(text) >= _SHORTEST_SECRET
+            text for text in (self.key, parts.password or "", parts.query) if len(text) >= _MIN_SECRET_LENGTH
         ]
         self._key_variable, self._retries = key_variable, retries
         self._has_answered = False
@@ -66,8 +66,8 @@ class Endpoint:
             except TransientError as error:
                 reason = self.quote(str(error))
                 if attempt < self._retries:
-                    backoff = min(_FIRST_WAIT * 2**attempt, _LONGEST_WAIT) * random.SystemRandom().uniform(0.75, 1)
-                    time.sleep(max(backoff, min(error.wait, _LONGEST_ASKED_WAIT)))
+                    backoff = min(_FIRST_WAIT * 2**attempt, _MAX_WAIT) * random.SystemRandom().uniform(0.75, 1)
+                    time.sleep(max(backoff, min(error.wait, _MAX_RETRY_AFTER)))
             else:
                 self._has_answered = True
                 return reply

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from netarena_gym.agents.base import require_extra
 from netarena_gym.agents.batching import Batcher
 from netarena_gym.agents.chat import ChatAgent, ContextOverflowError, SamplingSettings
-from netarena_gym.agents.prefill import Memory, as_one_batch, can_remember, read_ahead
+from netarena_gym.agents.kv_cache import KVCache, batch_caches, prefill, supports_prefix_caching
 from netarena_gym.core.errors import SetupError
 from netarena_gym.core.messages import Messages, Reply
 
@@ -27,7 +27,7 @@ def _wait_for_torch() -> None:
 class _Prompt(NamedTuple):
     tokens: list[int]
     seed: int
-    memory: Memory
+    cache: KVCache
 
 
 class TransformersAgent(ChatAgent):
@@ -49,7 +49,7 @@ class TransformersAgent(ChatAgent):
         stops = [*(declared if isinstance(declared, list) else [declared]), tokenizer.eos_token_id]
         self._stops = [token for token in dict.fromkeys(stops) if token is not None]
         self._tokenizing = threading.Lock()  # A fast tokenizer changes its own settings as it is called.
-        self._remembers = can_remember(model)
+        self._caches_prefixes = supports_prefix_caching(model)
         self._batcher = Batcher(self._generate)
 
     @classmethod
@@ -69,14 +69,14 @@ class TransformersAgent(ChatAgent):
         return cls(model, tokenizer, f"hf:{name}", **settings)
 
     def conversation(self) -> Callable[[Messages, int], Reply]:
-        return functools.partial(self.complete, memory=Memory())
+        return functools.partial(self.complete, memory=KVCache())
 
-    def complete(self, messages: Messages, seed: int, memory: Memory | None = None) -> Reply:
+    def complete(self, messages: Messages, seed: int, memory: KVCache | None = None) -> Reply:
         with self._tokenizing:
             tokens = self._tokenize(messages)
         if len(tokens) + self.settings.max_tokens > self._context:
             raise ContextOverflowError(f"{len(tokens)} + {self.settings.max_tokens} tokens, of {self._context}")
-        return self._batcher(_Prompt(tokens, seed, memory or Memory()))
+        return self._batcher(_Prompt(tokens, seed, memory or KVCache()))
 
     def _tokenize(self, messages: Messages) -> list[int]:
         return list(self._tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False))
@@ -96,8 +96,8 @@ class TransformersAgent(ChatAgent):
     def _generate_together(self, prompts: Sequence[_Prompt]) -> list[Reply]:
         import torch
 
-        width, filler = max(len(prompt.tokens) for prompt in prompts), self._stops[0] if self._stops else 0
-        rows = [[filler] * (width - len(prompt.tokens)) + prompt.tokens for prompt in prompts]
+        width, pad = max(len(prompt.tokens) for prompt in prompts), self._stops[0] if self._stops else 0
+        rows = [[pad] * (width - len(prompt.tokens)) + prompt.tokens for prompt in prompts]
         masks = [[0] * (width - len(prompt.tokens)) + [1] * len(prompt.tokens) for prompt in prompts]
         generators = [torch.Generator(self._model.device).manual_seed(prompt.seed) for prompt in prompts]
 
@@ -106,11 +106,11 @@ class TransformersAgent(ChatAgent):
             noise = torch.stack([torch.empty_like(scores[0]).exponential_(generator=each) for each in generators])
             return scores / self.settings.temperature - noise.log()
 
-        memories = [prompt.memory for prompt in prompts]
-        for prompt in prompts if self._remembers else ():
+        caches = [prompt.cache for prompt in prompts]
+        for prompt in prompts if self._caches_prefixes else ():
             if _EXITING.is_set():
                 raise KeyboardInterrupt
-            read_ahead(self._model, prompt.tokens, prompt.memory, memories)
+            prefill(self._model, prompt.tokens, prompt.cache, caches)
         output = self._model.generate(
             input_ids=torch.tensor(rows, device=self._model.device),
             attention_mask=torch.tensor(masks, device=self._model.device),
@@ -120,10 +120,10 @@ class TransformersAgent(ChatAgent):
             repetition_penalty=1.0,  # It would count the padding.
             logits_processor=[sample] if self.settings.temperature else [],
             eos_token_id=self._stops or None,
-            pad_token_id=filler,
+            pad_token_id=pad,
             use_cache=True,
             stopping_criteria=[lambda *_, **__: _EXITING.is_set()],
-            **({"cache": as_one_batch(memories, width - 1)} if self._remembers else {}),
+            **({"cache": batch_caches(caches, width - 1)} if self._caches_prefixes else {}),
         )
         return [self._reply(prompt, row[width:].tolist()) for prompt, row in zip(prompts, output, strict=True)]
 

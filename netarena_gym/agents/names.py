@@ -41,9 +41,9 @@ def make_agent(agent: AgentLike, **settings: Any) -> Agent:
         return _from_object(agent, f"python:{named.__module__}:{getattr(named, '__qualname__', '')}", settings)
     scheme, _, argument = agent.partition(":")
     if agent in _BASELINES:
-        return _as_it_is(_BASELINES[agent](), settings)
+        return _without_settings(_BASELINES[agent](), settings)
     if scheme == "noisy" and argument:
-        return _as_it_is(Noisy(_probability(argument)), settings)
+        return _without_settings(Noisy(_probability(argument)), settings)
     if scheme in _MODELS and argument:
         return _MODELS[scheme](argument, **settings)
     if scheme == "python" and ":" in argument:
@@ -57,13 +57,13 @@ def _from_object(thing: Any, name: str, settings: dict[str, Any]) -> Agent:
     if inspect.isclass(thing) and issubclass(thing, Agent):
         thing = thing()
     if isinstance(thing, Agent):
-        return _as_it_is(thing, settings)
+        return _without_settings(thing, settings)
     if not callable(thing):
         raise ValueError(f"{name} is neither a function nor an agent, but {type(thing).__name__}")
     return FunctionAgent(thing, name, **settings)
 
 
-def _as_it_is(agent: Agent, settings: dict[str, Any]) -> Agent:
+def _without_settings(agent: Agent, settings: dict[str, Any]) -> Agent:
     if settings:
         raise ValueError(f"the agent {agent.identity()['name']} takes no setting, but was given {', '.join(settings)}")
     return agent

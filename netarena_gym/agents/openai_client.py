@@ -78,9 +78,9 @@ class OpenAIAgent(ChatAgent):
             raise self._endpoint.unreachable(str(error.__cause__ or error)) from None
         except openai.APIStatusError as error:
             body = error.response.text
-            signs = {"max_tokens": error.code == "unsupported_parameter" and error.param == "max_tokens"}
-            signs["seed"] = error.status_code in (400, 422) and "seed" in body
-            if refused := {name for name, is_refused in signs.items() if is_refused and name in request}:
+            refusals = {"max_tokens": error.code == "unsupported_parameter" and error.param == "max_tokens"}
+            refusals["seed"] = error.status_code in (400, 422) and "seed" in body
+            if refused := {name for name, is_refused in refusals.items() if is_refused and name in request}:
                 self._refused_parameters |= refused
                 return self._request(messages, seed)
             raise self._endpoint.refusal(error.status_code, body, error.response.headers.get("retry-after")) from None

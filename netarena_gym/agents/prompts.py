@@ -21,7 +21,7 @@ _INSTRUCTIONS: dict[Style, str] = {
 }
 _IMAGINED_OBSERVATION = re.compile(r"\n[ \t]*\**Observation\**:")
 _EXAMPLE_OUTPUT_CHARACTERS = 1_500
-_SHORTEST_CUT = 200
+_MIN_CLIPPED_CHARACTERS = 200
 
 
 @dataclass
@@ -39,7 +39,7 @@ class History:
         """ReAct models tend to go on, and act on a result that they made up."""
         return _IMAGINED_OBSERVATION.split(reply)[0] if self.style == "react" else reply
 
-    def ever_shorter(self) -> Iterator[Messages]:
+    def prompts_by_length(self) -> Iterator[Messages]:
         """The whole history, and then shorter forms of it. The brief is in all of them, whole.
 
         First the oldest exchanges go, then the examples, and then the latest exchange is cut in the middle by
@@ -53,7 +53,7 @@ class History:
             self.examples = self.examples[:-1]
             yield self._messages()
         limit = max(map(len, self.exchanges[-1])) if self.exchanges else 0
-        while (limit := limit // 2) >= _SHORTEST_CUT:
+        while (limit := limit // 2) >= _MIN_CLIPPED_CHARACTERS:
             yield self._messages(limit)
 
     def _messages(self, limit: int | None = None) -> Messages:

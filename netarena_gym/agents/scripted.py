@@ -68,17 +68,17 @@ class Noisy(ScriptedAgent):
         mistake = rng.choices(["give up", "ramble", "slip"], weights=[1, 1, 4])[0]
         if mistake == "ramble":
             return itertools.chain(steps, itertools.repeat(_RAMBLING))
-        slips = _slips(last, [vertex.name for vertex in env.diagram().vertices], env.task.model_dump_json())
+        slips = _near_misses(last, [vertex.name for vertex in env.diagram().vertices], env.task.model_dump_json())
         if mistake == "give up" or not slips:
             return steps
         slipped = [*steps, *rng.sample(slips, min(_MAX_SLIPS, len(slips)))]
-        info = _rehearse(env, slipped)
+        info = _dry_run(env, slipped)
         if not info["is_safe"]:
             return [*slipped, last]  # Too late to be safe, but it may still be correct.
         return steps if info["is_success"] else slipped
 
 
-def _rehearse(env: NetArenaEnv[Any, Any], actions: list[str]) -> dict[str, Any]:
+def _dry_run(env: NetArenaEnv[Any, Any], actions: list[str]) -> dict[str, Any]:
     """How `actions` end; the task is then started afresh. Many a slip works anyway, and would be no mistake."""
     again = {"task": env.task, "max_steps": env.max_steps}
     infos = [env.step(action)[-1] for action in actions]
@@ -86,7 +86,7 @@ def _rehearse(env: NetArenaEnv[Any, Any], actions: list[str]) -> dict[str, Any]:
     return infos[-1]
 
 
-def _slips(action: str, names: list[str], task: str) -> list[str]:
+def _near_misses(action: str, names: list[str], task: str) -> list[str]:
     """The right action in the wrong place: one name or address swapped for another of the task's like it."""
 
     def shape(word: str) -> str:

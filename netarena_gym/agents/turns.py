@@ -44,7 +44,7 @@ class _Conversation:
         else:
             self._history.exchanges.append(Exchange(self._last_reply, observation))
         seed = self._rng.getrandbits(31)
-        for messages in self._history.ever_shorter():
+        for messages in self._history.prompts_by_length():
             try:
                 reply = self._complete(messages, seed)
             except ContextOverflowError as error:

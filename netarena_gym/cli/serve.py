@@ -7,9 +7,9 @@ import typer
 
 from netarena_gym.core.options import unknown_name, validated
 from netarena_gym.envs import registry
-from netarena_gym.serving.settings import Settings
+from netarena_gym.serving.settings import ServerSettings
 
-_DEFAULT = Settings()
+_DEFAULT = ServerSettings()
 
 
 def command(
@@ -26,7 +26,7 @@ def command(
     from netarena_gym.serving.listener import listen, url_of
 
     limits = {"max_sessions": max_sessions, "max_message_mib": max_message_mib, "idle_seconds": idle_seconds}
-    settings, token = validated(Settings, {"host": host, "port": port, **limits}), read_token()
+    settings, token = validated(ServerSettings, {"host": host, "port": port, **limits}), read_token()
     entries = _offered(envs or [])
     require_extra("openenv", "openenv")
     with listen(settings, token) as listener:

@@ -32,7 +32,7 @@ _CONNECT_SECONDS = 10.0
 class RayPool(Pool):
     """If this process has joined a cluster already, that one is used, and stays joined."""
 
-    most_workers = 100_000
+    max_workers = 100_000
 
     def __init__(self, agent: Agent, address: str, workers: int | None = None, server: str | None = None) -> None:
         super().__init__(agent, workers, server)

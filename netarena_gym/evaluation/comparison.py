@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from netarena_gym.evaluation.folder import read_episodes
-from netarena_gym.evaluation.statistics import ALPHA, holm, paired_difference, paired_p_value, tasks_to_tell
+from netarena_gym.evaluation.statistics import ALPHA, holm, paired_difference, paired_p_value, tasks_needed
 from netarena_gym.evaluation.summary import METRICS, Score
 
 
@@ -65,7 +65,7 @@ def _compare(first: _Run, second: _Run, pairs: int) -> dict[str, Any]:
     for metric in METRICS:
         before, after = ([run.rate(task, metric) for task in shared] for run in (first, second))
         differences = [one - other for one, other in zip(after, before, strict=True)]
-        estimate, needed = paired_difference(differences), tasks_to_tell(differences, pairs)
+        estimate, needed = paired_difference(differences), tasks_needed(differences, pairs)
         result[metric] = {
             "rates": [fmean(before), fmean(after)],
             "difference": estimate.value,

@@ -111,7 +111,7 @@ class RunFolder:
             "Use that configuration, or choose another folder."
         )
 
-    def claim(self, configuration: dict[str, Any]) -> None:
+    def save_configuration(self, configuration: dict[str, Any]) -> None:
         """Store the configuration. Failures of another one, which never scored an episode, are forgotten."""
         wanted = _as_stored(configuration)
         with contextlib.suppress(OSError, ValueError):
@@ -127,8 +127,8 @@ class RunFolder:
         for episode, start, end in _records(self.path / EPISODES, Episode):
             if self._spans.setdefault((episode.index, episode.repeat), (start, end)) == (start, end):
                 yield episode
-        self._cut(EPISODES, end)
-        self._cut(FAILURES, max((end for _, _, end in _records(self.path / FAILURES, Failure)), default=0))
+        self._truncate(EPISODES, end)
+        self._truncate(FAILURES, max((end for _, _, end in _records(self.path / FAILURES, Failure)), default=0))
 
     def failures(self) -> list[Failure]:
         return [failure for failure, _, _ in _records(self.path / FAILURES, Failure)]
@@ -144,7 +144,7 @@ class RunFolder:
         if isinstance(record, Episode):
             self._spans[record.index, record.repeat] = (start, start + len(line))
 
-    def put_in_order(self) -> None:
+    def sort_episodes(self) -> None:
         """Episodes are appended as they end. Sorted, the files of two runs can be compared line by line."""
         path = self.path / EPISODES
         spans = [self._spans[key] for key in sorted(self._spans)]
@@ -165,7 +165,7 @@ class RunFolder:
         with _writing(self.path / name):
             write_whole(self.path / name, pieces)
 
-    def _cut(self, name: str, end: int) -> None:
+    def _truncate(self, name: str, end: int) -> None:
         path = self.path / name
         if path.exists() or name == EPISODES:
             with _writing(path), path.open("ab") as file:

@@ -25,7 +25,7 @@ from netarena_gym.remote.env import make
 
 _SEED_STRIDE = 2**32
 _DRAWS_FOR_REQUIRED_KINDS = 200
-_SECONDS_TO_WIND_UP = 2.0
+_SHUTDOWN_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -108,13 +108,13 @@ def play(job: Job, agent: Agent, environments: Environments, stop: threading.Eve
 class Pool:
     """Workers that keep their environments warm from one call of `play()` to the next. Close it after an error."""
 
-    most_workers = 256
+    max_workers = 256
 
     def __init__(self, agent: Agent, workers: int | None = None, server: str | None = None) -> None:
         self._agent, self._server = agent, server
         self.workers = agent.workers if workers is None else workers
-        if not 1 <= self.workers <= self.most_workers:
-            raise ValueError(f"workers must be from 1 to {self.most_workers}, not {self.workers}")
+        if not 1 <= self.workers <= self.max_workers:
+            raise ValueError(f"workers must be from 1 to {self.max_workers}, not {self.workers}")
         self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._results: queue.SimpleQueue[tuple[Job, Episode | Failure | BaseException]] = queue.SimpleQueue()
         self._threads: list[threading.Thread] = []
@@ -146,7 +146,7 @@ class Pool:
         self._stop.set()
         for _ in self._threads:
             self._jobs.put(None)
-        deadline = time.monotonic() + _SECONDS_TO_WIND_UP
+        deadline = time.monotonic() + _SHUTDOWN_SECONDS
         while self._threads:
             self._threads.pop().join(max(0.0, deadline - time.monotonic()))
 

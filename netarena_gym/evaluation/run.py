@@ -55,11 +55,11 @@ def evaluate(
             **suite.model_dump(include={"episodes", "repeats", "seed", "parts"}),
         }
         folder.check(configuration, free=["episodes", "repeats"])
-        scores = {(episode.index, episode.repeat): Score(episode) for episode in same_tasks(folder, server)}
+        scores = {(episode.index, episode.repeat): Score(episode) for episode in verified_episodes(folder, server)}
         for name, numbers in zip(["episodes", "repeats"], zip(*scores, strict=True), strict=False):
             if max(numbers) >= configuration[name]:
                 raise folder.refusal([f"{name} is {max(numbers) + 1} or more there and {configuration[name]} here"])
-        folder.claim(configuration)
+        folder.save_configuration(configuration)
         failed_before = {(failure.index, failure.repeat) for failure in folder.failures()}
         # What has failed before goes last, lest a few hopeless tasks stop every attempt at the rest.
         jobs = sorted((job for job in suite.jobs() if job.key not in scores), key=lambda job: job.key in failed_before)
@@ -76,10 +76,10 @@ def evaluate(
             pool.close()
             if scores:
                 with contextlib.suppress(OSError):  # The first error is the one to tell.
-                    _publish(folder, suite, configuration["agent"], scores.values())
+                    _write_results(folder, suite, configuration["agent"], scores.values())
             raise
-        folder.put_in_order()
-        return _publish(folder, suite, configuration["agent"], scores.values())
+        folder.sort_episodes()
+        return _write_results(folder, suite, configuration["agent"], scores.values())
 
 
 def _make_pool(agent: Agent, workers: int | None, server: str | None, ray: str | None) -> Pool:
@@ -107,7 +107,7 @@ def rollout(
         yield from pool.play(jobs)
 
 
-def same_tasks(folder: RunFolder, server: str | None = None) -> Iterator[Episode]:
+def verified_episodes(folder: RunFolder, server: str | None = None) -> Iterator[Episode]:
     """A folder's episodes. The same options give other tasks once a file that they name has been edited."""
     checked = set()
     with Environments(server) as environments:
@@ -150,7 +150,7 @@ class RunWriter:
                 self._progress(done, planned, result)
 
 
-def _publish(folder: RunFolder, suite: Suite, agent: dict[str, Any], scores: Iterable[Score]) -> dict[str, Any]:
+def _write_results(folder: RunFolder, suite: Suite, agent: dict[str, Any], scores: Iterable[Score]) -> dict[str, Any]:
     scores, failures = list(scores), folder.failures()
     summary = summary_of(
         scores,

@@ -77,7 +77,7 @@ def export(
     target = Path(out).expanduser()
     if target.is_dir() or target.resolve() in {path.resolve() for run in sources for path in (run, run / EPISODES)}:
         raise ValueError(f"{target} is a folder, or holds the episodes themselves; name a new file")
-    sieve = _Sieve(keep, level, kinds, min_reward)
+    episode_filter = _EpisodeFilter(keep, level, kinds, min_reward)
     tokenizer = _loaded(tokenizer) if isinstance(tokenizer, str | os.PathLike) else tokenizer
     if tool_calls and tokenizer is not None:
         _require_tool_calls(tokenizer)
@@ -86,7 +86,7 @@ def export(
     def lines() -> Iterator[bytes]:
         for source in sources:
             for episode in read_episodes(source):
-                if reason := sieve.objection(episode):
+                if reason := episode_filter.reason_to_skip(episode):
                     result.left_out[reason] += 1
                     continue
                 if episode.split == "test" and not allow_test:
@@ -99,14 +99,14 @@ def export(
                 if tokenizer is not None:
                     _measure(example, tokenizer, max_length, result)
                 yield json_line(json.dumps(example, ensure_ascii=False))
-        sieve.check_that_it_left_something(result)
+        episode_filter.check_result(result)
 
     target.parent.mkdir(parents=True, exist_ok=True)
     write_whole(target, lines())
     return result
 
 
-class _Sieve:
+class _EpisodeFilter:
     def __init__(
         self, keep: str, level: int | Sequence[int] | None, kinds: str | Sequence[str] | None, min_reward: float | None
     ) -> None:
@@ -115,9 +115,9 @@ class _Sieve:
         self.kinds = [kinds] if isinstance(kinds, str) else kinds
         self.kinds_seen: set[str] = set()
 
-    def objection(self, episode: Episode) -> str | None:
+    def reason_to_skip(self, episode: Episode) -> str | None:
         self.kinds_seen.update(episode.kinds)
-        objections = {
+        reasons = {
             "another level": self.levels and episode.level not in self.levels,
             "another kind": self.kinds and not set(episode.kinds) <= set(self.kinds),
             "not solved": self.keep != "all" and not episode.is_success,
@@ -125,9 +125,9 @@ class _Sieve:
             "too low a return": self.min_reward is not None and episode.reward < self.min_reward,
             "no readable reply": not any(turn.valid_action for turn in episode.turns),
         }
-        return next((reason for reason, holds in objections.items() if holds), None)
+        return next((reason for reason, holds in reasons.items() if holds), None)
 
-    def check_that_it_left_something(self, result: Export) -> None:
+    def check_result(self, result: Export) -> None:
         for kind in self.kinds or ():
             if kind not in self.kinds_seen:
                 raise unknown_name("kind in these episodes:", kind, sorted(self.kinds_seen))

@@ -20,10 +20,10 @@ class Estimate(NamedTuple):
 
 
 def wilson(rate: float, trials: float) -> Estimate:
-    pull = Z * Z / trials
-    centre = (rate + pull / 2) / (1 + pull)
-    reach = Z * math.sqrt(rate * (1 - rate) / trials + pull / (4 * trials)) / (1 + pull)
-    return Estimate(rate, centre - reach if rate > 0 else 0.0, centre + reach if rate < 1 else 1.0)
+    correction = Z * Z / trials
+    centre = (rate + correction / 2) / (1 + correction)
+    half_width = Z * math.sqrt(rate * (1 - rate) / trials + correction / (4 * trials)) / (1 + correction)
+    return Estimate(rate, centre - half_width if rate > 0 else 0.0, centre + half_width if rate < 1 else 1.0)
 
 
 def rate_over_tasks(outcomes: Sequence[Sequence[bool]]) -> Estimate:
@@ -56,8 +56,8 @@ def paired_difference(differences: Sequence[float]) -> Estimate:
     pairs = len(differences) + 2
     centre = sum(differences) / pairs
     variance = (sum(each * each for each in differences) + 1) / pairs - centre**2
-    reach = Z * math.sqrt(variance / pairs)
-    return Estimate(fmean(differences), max(-1.0, centre - reach), min(1.0, centre + reach))
+    half_width = Z * math.sqrt(variance / pairs)
+    return Estimate(fmean(differences), max(-1.0, centre - half_width), min(1.0, centre + half_width))
 
 
 def paired_p_value(differences: Sequence[float]) -> float:
@@ -75,7 +75,7 @@ def paired_p_value(differences: Sequence[float]) -> float:
     return (int((abs(totals) >= abs(gaps.sum()) - 1e-9).sum()) + 1) / (_RESAMPLES + 1)
 
 
-def tasks_to_tell(differences: Sequence[float], tests: int = 1) -> int | None:
+def tasks_needed(differences: Sequence[float], tests: int = 1) -> int | None:
     """How many pairs would show a difference of this size four times in five. `None` if there is none."""
     mean, square = fmean(differences), fmean(each * each for each in differences)
     if abs(mean) < 1e-12:

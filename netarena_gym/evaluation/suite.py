@@ -24,7 +24,7 @@ MAX_EPISODES = 1_000_000
 _PATH_FORMATS = ("path", "file-path", "directory-path")
 
 
-class Part(Frozen):
+class SuitePart(Frozen):
     name: str = ""
     env: str = ""
     weight: Count = Field(default=1, ge=1, le=1000)
@@ -46,7 +46,7 @@ class Suite(Frozen):
     seed: Annotated[Count, Field(ge=0, lt=2**40)] = 0
     env: str = ""
     options: dict[str, Any] = Field(default_factory=dict)
-    parts: tuple[Part, ...] = ()
+    parts: tuple[SuitePart, ...] = ()
 
     @model_validator(mode="after")
     def _not_endless(self) -> Self:
@@ -121,7 +121,7 @@ def _read(path: Path) -> Suite:
     checked = []
     for number, part in enumerate(parts, 1):
         try:
-            checked.append(_table(Part, part))
+            checked.append(_table(SuitePart, part))
         except ValueError as error:
             raise ValueError(f"part {part.get('name', number)!r}: {error}") from None
     return suite.changed(parts=checked)
@@ -134,9 +134,9 @@ def _table(model: type[ModelT], values: dict[str, Any]) -> ModelT:
 
 
 def _resolved(suite: Suite, folder: Path, overrides: dict[str, Any], server: str | None) -> Suite:
-    parts: dict[str, Part] = {}
+    parts: dict[str, SuitePart] = {}
     with Environments(server) as environments:
-        for number, part in enumerate(suite.parts or (Part(),), 1):
+        for number, part in enumerate(suite.parts or (SuitePart(),), 1):
             name = part.name or (f"{part.env or suite.env} {number}" if suite.parts else "")
             try:
                 if name in parts:
@@ -151,13 +151,13 @@ def _resolved(suite: Suite, folder: Path, overrides: dict[str, Any], server: str
     return suite.changed(env="", options={}, parts=tuple(parts.values()))
 
 
-def _resolved_part(part: Part, folder: Path, overrides: dict[str, Any], environments: Environments) -> Part | None:
+def _resolved_part(part: SuitePart, folder: Path, overrides: dict[str, Any], envs: Environments) -> SuitePart | None:
     if not part.env:
         raise ValueError("the key 'env' is missing: name an environment, as in env = \"routing\"")
-    made = environments.get(part.env, {**part.options, **overrides})
+    made = envs.get(part.env, {**part.options, **overrides})
     env = unwrap(made)
     paths = made.file_options if isinstance(made, RemoteEnv) else path_options(env.options_type)
-    options = {"split": "test", **_anchored(part.options, paths, folder), **_anchored(overrides, paths, Path.cwd())}
+    options = {"split": "test", **_absolute(part.options, paths, folder), **_absolute(overrides, paths, Path.cwd())}
     if "level" in overrides:  # It narrows a suite, whose other options may suit no other level.
         own, asked = (validated(Options, {"level": each.get("level")}).level for each in (part.options, overrides))
         options["level"] = [level for level in own if level in asked]
@@ -187,7 +187,7 @@ def path_options(options_type: type[Options]) -> set[str]:
     return {name for name, schema in options_type.model_json_schema()["properties"].items() if takes_path(schema)}
 
 
-def _anchored(options: Mapping[str, Any], paths: set[str], folder: Path) -> dict[str, Any]:
+def _absolute(options: Mapping[str, Any], paths: set[str], folder: Path) -> dict[str, Any]:
     def anchor(name: str, value: Any) -> Any:
         if isinstance(value, str | os.PathLike):
             path = (folder / Path(value).expanduser()).resolve()

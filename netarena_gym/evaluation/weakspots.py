@@ -15,18 +15,18 @@ from netarena_gym.agents.names import AgentLike, make_agent
 from netarena_gym.core.episode import Episode, unwrap
 from netarena_gym.evaluation.folder import RunFolder
 from netarena_gym.evaluation.pool import Environments, Job, Pool
-from netarena_gym.evaluation.run import Progress, RunWriter, same_tasks
-from netarena_gym.evaluation.search.space import Probe, Region, Space
-from netarena_gym.evaluation.search.steering import OUTCOMES, Search
+from netarena_gym.evaluation.run import Progress, RunWriter, verified_episodes
+from netarena_gym.evaluation.search.space import SearchSpace, SearchTask, TaskRegion
+from netarena_gym.evaluation.search.steering import OUTCOMES, SteeredSearch
 from netarena_gym.evaluation.statistics import wilson
-from netarena_gym.evaluation.suite import Part, load_suite
+from netarena_gym.evaluation.suite import SuitePart, load_suite
 from netarena_gym.evaluation.summary import short_name
 
 FINDINGS, SUITE = "weakspots.json", "suite.toml"
-SMALLEST_BUDGET = 30
+MIN_BUDGET = 30
 _FIRST_FRESH_SEED = 2**44
 _ALPHA = 0.01
-_WORTH_THE_LAST_EPISODES = 0.2
+_LAST_CHANCE_PROBABILITY = 0.2
 
 Outcomes = dict[str, bool]
 
@@ -55,25 +55,25 @@ def find_weakspots(
         sizes: the values to try of each size option. By default, three small ones of each.
         batch: how many tasks are chosen at a time. More can be played at once; fewer are better chosen.
     """
-    if budget < SMALLEST_BUDGET or batch < 1:
-        raise ValueError(f"the budget must be at least {SMALLEST_BUDGET} and the batch 1, not {budget} and {batch}")
+    if budget < MIN_BUDGET or batch < 1:
+        raise ValueError(f"the budget must be at least {MIN_BUDGET} and the batch 1, not {budget} and {batch}")
     part, *others = load_suite(env, options).changed(seed=seed).parts
     if others:
         raise ValueError(f"{env} is a suite of several parts; give an environment, and narrow it with options")
     player = make_agent(agent)
     with Environments() as environments, contextlib.closing(Pool(player, workers)) as pool:
-        search = Search(Space(unwrap(environments.get(part.env, {})), part, sizes), seed)
+        search = SteeredSearch(SearchSpace(unwrap(environments.get(part.env, {})), part, sizes), seed)
         with RunFolder(out) as folder:
             searched = {"env": part.env, "options": part.options, "sizes": search.space.sizes, "seed": seed}
             folder.check(configuration := {"agent": player.identity(), **searched})
-            hunt = _Hunt(search, _Purse(pool, folder, budget, progress), seed)
-            folder.claim(configuration)
-            hunt.run(batch)
-            result = {"format_version": 1, **configuration, **hunt.result()}
+            loop = _SearchLoop(search, _BudgetedPlayer(pool, folder, budget, progress), seed)
+            folder.save_configuration(configuration)
+            loop.run(batch)
+            result = {"format_version": 1, **configuration, **loop.result()}
             folder.write_json(FINDINGS, result)
             (folder.path / SUITE).unlink(missing_ok=True)
-            if hunt.parts:
-                folder.write(SUITE, [_suite_file(hunt.parts, player.identity()["name"]).encode()])
+            if loop.parts:
+                folder.write(SUITE, [_suite_file(loop.parts, player.identity()["name"]).encode()])
     return result
 
 
@@ -81,13 +81,13 @@ def outcomes_of(episode: Episode) -> Outcomes:
     return {"failure": not (episode.is_success and episode.is_safe), "unsafe": not episode.is_safe}
 
 
-class _Purse:
+class _BudgetedPlayer:
     """Plays jobs, and counts them against the budget. The search is deterministic, so a rerun finds them played."""
 
     def __init__(self, pool: Pool, folder: RunFolder, budget: int, progress: Progress | None) -> None:
         self._writer = RunWriter(pool, folder, progress)
         self.budget, self.spent, self.unscored = budget, 0, 0
-        stored = [(each.index, _identify(each), outcomes_of(each)) for each in same_tasks(folder)]
+        stored = [(each.index, _identify(each), outcomes_of(each)) for each in verified_episodes(folder)]
         self._known = {task: outcomes for _, task, outcomes in stored}
         self._indexes = itertools.count(max((index for index, _, _ in stored), default=-1) + 1)
 
@@ -106,33 +106,33 @@ def _identify(played: Job | Episode) -> str:
     return json.dumps([played.seed, options], sort_keys=True)
 
 
-class _Hunt:
-    def __init__(self, search: Search, purse: _Purse, seed: int) -> None:
-        self._search, self._purse = search, purse
+class _SearchLoop:
+    def __init__(self, search: SteeredSearch, player: _BudgetedPlayer, seed: int) -> None:
+        self._search, self._player = search, player
         self._rng = random.Random(seed)
         self._seeds = itertools.count(_FIRST_FRESH_SEED + seed * 2**20)
-        self._sample = max(6, min(16, purse.budget // 12))
-        self._controls: list[tuple[Probe, Outcomes]] | None = None
-        self._confirmed: dict[str, list[Region]] = {outcome: [] for outcome in OUTCOMES}
+        self._sample = max(6, min(16, player.budget // 12))
+        self._controls: list[tuple[SearchTask, Outcomes]] | None = None
+        self._confirmed: dict[str, list[TaskRegion]] = {outcome: [] for outcome in OUTCOMES}
         self._findings: list[dict[str, Any]] = []
-        self.parts: list[Part] = []
+        self.parts: list[SuitePart] = []
 
     def run(self, batch: int) -> None:
-        while (spare := self._purse.budget - self._purse.spent - self._cost_of_confirming) >= 0:
-            suspect = self._search.suspect() if spare else self._search.suspect(_WORTH_THE_LAST_EPISODES)
+        while (spare := self._player.budget - self._player.spent - self._cost_of_confirming) >= 0:
+            suspect = self._search.suspect() if spare else self._search.suspect(_LAST_CHANCE_PROBABILITY)
             if suspect:
                 self._confirm(suspect)
             elif spare:
-                for probe, outcomes in self._play(self._search.propose(min(batch, spare))):
-                    self._search.observe(probe, outcomes)
+                for task, outcomes in self._play(self._search.propose(min(batch, spare))):
+                    self._search.observe(task, outcomes)
             else:
                 break
         self._play_controls()
 
     def result(self) -> dict[str, Any]:
         return {
-            "episodes": self._purse.spent,
-            "unscored": self._purse.unscored,
+            "episodes": self._player.spent,
+            "unscored": self._player.unscored,
             "at_random": _rates([outcomes for _, outcomes in self._controls or []]),
             "findings": [finding for finding in self._findings if finding["confirmed"]],
             "not_confirmed": [finding for finding in self._findings if not finding["confirmed"]],
@@ -142,9 +142,9 @@ class _Hunt:
     def _cost_of_confirming(self) -> int:
         return self._sample * (3 if self._controls is None else 1)
 
-    def _play(self, probes: Sequence[Probe]) -> list[tuple[Probe, Outcomes]]:
-        results = self._purse.play([probe.job for probe in probes])
-        return [(probe, outcomes) for probe, outcomes in zip(probes, results, strict=True) if outcomes]
+    def _play(self, tasks: Sequence[SearchTask]) -> list[tuple[SearchTask, Outcomes]]:
+        results = self._player.play([task.job for task in tasks])
+        return [(task, outcomes) for task, outcomes in zip(tasks, results, strict=True) if outcomes]
 
     def _play_controls(self) -> None:
         """Tasks drawn at random, which every finding is compared with. They are kept from the search."""
@@ -152,12 +152,12 @@ class _Hunt:
             tasks = [self._search.space.draw_uniformly(next(self._seeds), self._rng) for _ in range(2 * self._sample)]
             self._controls = self._play(tasks)
 
-    def _confirm(self, region: Region) -> None:
-        suspected_after = self._purse.spent
+    def _confirm(self, region: TaskRegion) -> None:
+        suspected_after = self._player.spent
         self._play_controls()
         parts = list(self._search.space.parts(region))
         jobs = [self._search.space.job(part, next(self._seeds)) for part in (parts * self._sample)[: self._sample]]
-        inside = [outcomes for outcomes in self._purse.play(jobs) if outcomes]
+        inside = [outcomes for outcomes in self._player.play(jobs) if outcomes]
         p_values = {
             outcome: _p_value(outcome, inside, self._outside([region, *self._confirmed[outcome]]))
             for outcome in OUTCOMES
@@ -182,8 +182,8 @@ class _Hunt:
         if confirmed:
             self.parts += [part for part in parts if part not in self.parts]
 
-    def _outside(self, regions: Sequence[Region]) -> list[Outcomes]:
-        return [outcomes for probe, outcomes in self._controls or [] if not any(probe in each for each in regions)]
+    def _outside(self, regions: Sequence[TaskRegion]) -> list[Outcomes]:
+        return [outcomes for task, outcomes in self._controls or [] if not any(task in each for each in regions)]
 
 
 def _p_value(outcome: str, inside: Sequence[Outcomes], outside: Sequence[Outcomes]) -> float:
@@ -202,7 +202,7 @@ def _rates(episodes: Sequence[Outcomes]) -> dict[str, Any]:
     return rates
 
 
-def _suite_file(parts: Sequence[Part], agent: str) -> str:
+def _suite_file(parts: Sequence[SuitePart], agent: str) -> str:
     head = {
         "format_version": 1,
         "description": f"Where {agent} is weak",

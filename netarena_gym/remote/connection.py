@@ -40,7 +40,7 @@ class DroppedError(EmulatorError):
 class Connection:
     def __init__(self, server: str, env: str) -> None:
         self.server, self._url = server, _socket_url(server, env)
-        self.most_bytes: int | None = None
+        self.max_bytes: int | None = None
         self._socket: ClientConnection | None = None
         self._owner = os.getpid()
         self._has_answered = False
@@ -79,8 +79,8 @@ class Connection:
     def exchange(self, kind: str, data: dict[str, Any]) -> dict[str, Any]:
         """Send a `reset` or a `step`, and return OpenEnv's `observation`, `reward` and `done`."""
         text = json.dumps({"type": kind, "data": data}, default=_plain)
-        if self.most_bytes and len(text) > self.most_bytes:
-            sizes = f"{len(text):,} bytes, and {self.server} takes {self.most_bytes:,}"
+        if self.max_bytes and len(text) > self.max_bytes:
+            sizes = f"{len(text):,} bytes, and {self.server} takes {self.max_bytes:,}"
             raise ValueError(f"the task and options are {sizes}; raise its --max-message-mib")
         match self._reply_to(text):
             case {"type": "observation", "data": {"observation": dict()} as answer}:

@@ -20,7 +20,7 @@ from netarena_gym.envs import registry
 from netarena_gym.remote.connection import Connection, DroppedError
 
 _EFFECTS = TypeAdapter(tuple[Effect, ...])
-_WHOLE_ENVIRONMENT = ("reward", "render_mode")
+_CONSTRUCTOR_OPTIONS = ("reward", "render_mode")
 
 
 class _AnyOptions(Options):
@@ -72,16 +72,16 @@ class RemoteEnv(gym.Env[str, str]):
         self.render_mode = options.get("render_mode")
         self.observation_space = UnicodeText(OBSERVATION_CHARACTERS)
         self.action_space = UnicodeText(ACTION_BYTES)
-        self._fixed = {name: value for name, value in options.items() if name in _WHOLE_ENVIRONMENT}
-        self._given_options = {name: value for name, value in options.items() if name not in _WHOLE_ENVIRONMENT}
+        self._fixed = {name: value for name, value in options.items() if name in _CONSTRUCTOR_OPTIONS}
+        self._given_options = {name: value for name, value in options.items() if name not in _CONSTRUCTOR_OPTIONS}
         self._connection = Connection(server, env)
-        self._drawer: NetArenaEnv[Any, Any] | None = None
+        self._local_env: NetArenaEnv[Any, Any] | None = None
         self._has_reset = False
         self._task: RemoteTask | None = None
         self._max_steps = 0
         try:
-            facts = self._begin(ask="facts", **self._fixed)["observation"]["answer"]
-            self._connection.most_bytes = facts["most_bytes"]
+            facts = self._send_reset(ask="facts", **self._fixed)["observation"]["answer"]
+            self._connection.max_bytes = facts["most_bytes"]
             self._id, self._catalogue = (
                 facts["id"],
                 {name: KindSummary(*kind) for name, kind in facts["catalogue"].items()},
@@ -123,10 +123,10 @@ class RemoteEnv(gym.Env[str, str]):
         return Diagram.model_validate(self._ask("diagram"))
 
     def generate(self, seed: int, options: Mapping[str, Any] | None = None) -> Task:
-        chosen = self._chosen(options or {})
+        chosen = self._merged(options or {})
         if self._refused & set(chosen):
             return cast("Task", self._local().generate(seed, chosen))
-        return RemoteTask.of(self._begin(ask="draw", seed=seed, **self._fixed, **chosen)["observation"]["answer"])
+        return RemoteTask.of(self._send_reset(ask="draw", seed=seed, **self._fixed, **chosen)["observation"]["answer"])
 
     # Gymnasium.
 
@@ -134,7 +134,7 @@ class RemoteEnv(gym.Env[str, str]):
         super().reset(seed=seed)
         overrides = dict(options or {})
         task = overrides.pop("task", None)
-        chosen = self._chosen(overrides)
+        chosen = self._merged(overrides)
         if task is None and seed is None:  # Drawn here, so that a new session goes on with the same sequence.
             seed = int(self.np_random.integers(2**63))
         if self._refused & set(chosen):
@@ -143,7 +143,7 @@ class RemoteEnv(gym.Env[str, str]):
         if isinstance(task, Task | bytes):
             task = task.model_dump_json() if isinstance(task, Task) else task.decode(errors="replace")
         self._task, self._max_steps = None, 0
-        observation = self._begin(seed=seed, task=task, **self._fixed, **chosen)["observation"]
+        observation = self._send_reset(seed=seed, task=task, **self._fixed, **chosen)["observation"]
         self._has_reset = True
         return observation["text"], _info(observation)
 
@@ -164,7 +164,7 @@ class RemoteEnv(gym.Env[str, str]):
     def close(self) -> None:
         self._connection.close()
 
-    def _begin(self, **data: Any) -> dict[str, Any]:
+    def _send_reset(self, **data: Any) -> dict[str, Any]:
         """A message that needs no episode, and so may open a session: the last may have ended while it was idle."""
         try:
             return self._connection.exchange("reset", data)
@@ -180,8 +180,8 @@ class RemoteEnv(gym.Env[str, str]):
         if not self._has_reset:
             raise gym.error.ResetNeeded("there is no episode yet: call reset() first")
 
-    def _chosen(self, overrides: Mapping[str, Any]) -> dict[str, Any]:
-        for name in (*_WHOLE_ENVIRONMENT, "seed", "ask"):
+    def _merged(self, overrides: Mapping[str, Any]) -> dict[str, Any]:
+        for name in (*_CONSTRUCTOR_OPTIONS, "seed", "ask"):
             if name in overrides:
                 raise ValueError(f"the option {name!r} cannot be set for one episode")
         return {**self._given_options, **overrides}
@@ -189,15 +189,15 @@ class RemoteEnv(gym.Env[str, str]):
     def _checked_options(self) -> Options:
         chosen = self._given_options
         if self._refused & set(chosen):
-            self._drawer = unwrap(registry.make(self._id, **chosen))
-            return cast("Options", self._drawer.options)
-        answer = self._begin(ask="options", **self._fixed, **chosen)["observation"]["answer"]
+            self._local_env = unwrap(registry.make(self._id, **chosen))
+            return cast("Options", self._local_env.options)
+        answer = self._send_reset(ask="options", **self._fixed, **chosen)["observation"]["answer"]
         return _AnyOptions.model_validate(answer)
 
     def _local(self) -> NetArenaEnv[Any, Any]:
         """It only draws tasks, so it never starts an emulator."""
-        self._drawer = self._drawer or unwrap(registry.make(self._id))
-        return self._drawer
+        self._local_env = self._local_env or unwrap(registry.make(self._id))
+        return self._local_env
 
 
 def _info(observation: Mapping[str, Any]) -> dict[str, Any]:

@@ -14,29 +14,29 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocket
 
 from netarena_gym.remote.protocol import TOKEN_VARIABLE, is_loopback
-from netarena_gym.serving.settings import Settings
+from netarena_gym.serving.settings import ServerSettings
 
 # OpenEnv's other routes make an environment for each request, or sessions that no connection owns.
 _PAGES = {"http": ("health", "metadata", "schema"), "websocket": ("ws",)}
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, names: dict[str, str], settings: Settings, token: str) -> None:
+    def __init__(self, app: ASGIApp, names: dict[str, str], settings: ServerSettings, token: str) -> None:
         """`names`: the command-line name of each environment that `app` has, by its ID."""
         self._app, self._names, self._settings, self._token = app, names, settings, token
         self._sessions = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if answer := self._strangers(Headers(scope=scope)) or self._own_answer(scope):
+        if answer := self._refuse_unauthorized(Headers(scope=scope)) or self._refuse_unknown_path(scope):
             await answer(scope, receive, send)
         elif scope["type"] == "http":
             await self._app(scope, receive, send)
         elif self._sessions >= self._settings.max_sessions:
-            await self._turn_away(WebSocket(scope, receive, send))
+            await self._refuse_when_full(WebSocket(scope, receive, send))
         else:
             await self._session(scope, receive, send)
 
-    def _strangers(self, headers: Headers) -> PlainTextResponse | None:
+    def _refuse_unauthorized(self, headers: Headers) -> PlainTextResponse | None:
         if self._token:
             scheme, _, given = headers.get("authorization", "").partition(" ")
             if scheme.lower() == "bearer" and hmac.compare_digest(given.encode(), self._token.encode()):
@@ -51,7 +51,7 @@ class Gate:
         reason = "without a token, this server answers only programs on its own host, and no web page"
         return PlainTextResponse(reason, HTTPStatus.FORBIDDEN)
 
-    def _own_answer(self, scope: Scope) -> PlainTextResponse | None:
+    def _refuse_unknown_path(self, scope: Scope) -> PlainTextResponse | None:
         name, _, page = scope["path"].removeprefix("/").rpartition("/")
         if page in _PAGES[scope["type"]] and (name in self._names or name in self._names.values()):
             return None
@@ -63,7 +63,7 @@ class Gate:
         reason = f"connect an OpenEnv client to this address followed by /ENV, where ENV is one of {choices}"
         return PlainTextResponse(reason, HTTPStatus.NOT_FOUND)
 
-    async def _turn_away(self, socket: WebSocket) -> None:
+    async def _refuse_when_full(self, socket: WebSocket) -> None:
         reason = f"all {self._sessions} sessions are in use; use fewer workers, or raise the server's --max-sessions"
         await socket.accept()
         await socket.send_text(
@@ -73,32 +73,32 @@ class Gate:
 
     async def _session(self, scope: Scope, receive: Receive, send: Send) -> None:
         """OpenEnv's own reaper would leave the socket open, and its client free to go on outside the cap."""
-        farewell: Message | None = None
+        close_message: Message | None = None
 
-        async def receive_in_time() -> Message:
-            nonlocal farewell
+        async def receive_or_time_out() -> Message:
+            nonlocal close_message
             try:
                 return await asyncio.wait_for(receive(), self._settings.idle_seconds)
             except TimeoutError:
                 reason = f"idle for {self._settings.idle_seconds:g} s"
-                farewell = {"type": "websocket.close", "code": WS_1001_GOING_AWAY, "reason": reason}
-                return {**farewell, "type": "websocket.disconnect"}
+                close_message = {"type": "websocket.close", "code": WS_1001_GOING_AWAY, "reason": reason}
+                return {**close_message, "type": "websocket.disconnect"}
 
-        async def send_if_there(message: Message) -> None:
+        async def send_if_connected(message: Message) -> None:
             with contextlib.suppress(OSError, RuntimeError):  # That the client has gone is the next thing received.
                 await send(message)
 
-        async def send_but_close(message: Message) -> None:
-            nonlocal farewell
+        async def send_except_close(message: Message) -> None:
+            nonlocal close_message
             if message["type"] == "websocket.close":  # Held back, so that a client that sees it finds its place free.
-                farewell = farewell or message
+                close_message = close_message or message
             else:
-                await send_if_there(message)
+                await send_if_connected(message)
 
         self._sessions += 1
         try:
-            await self._app(scope, receive_in_time, send_but_close)
+            await self._app(scope, receive_or_time_out, send_except_close)
         finally:
             self._sessions -= 1
-        if farewell:
-            await send_if_there(farewell)
+        if close_message:
+            await send_if_connected(close_message)

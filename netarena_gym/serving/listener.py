@@ -4,20 +4,20 @@ import socket
 
 from netarena_gym.core.errors import SetupError
 from netarena_gym.remote.protocol import TOKEN_VARIABLE, is_loopback
-from netarena_gym.serving.settings import Settings
+from netarena_gym.serving.settings import ServerSettings
 
-_SHORTEST_TOKEN = 16
-_MAKE_ONE = f"Fix: export {TOKEN_VARIABLE}=$(python3 -c 'import secrets; print(secrets.token_urlsafe())')"
+_MIN_TOKEN_LENGTH = 16
+_TOKEN_ADVICE = f"Fix: export {TOKEN_VARIABLE}=$(python3 -c 'import secrets; print(secrets.token_urlsafe())')"
 
 
-def listen(settings: Settings, token: str) -> socket.socket:
-    if token and len(token) < _SHORTEST_TOKEN:
-        raise SetupError(f"{TOKEN_VARIABLE} is shorter than {_SHORTEST_TOKEN} characters. {_MAKE_ONE}")
+def listen(settings: ServerSettings, token: str) -> socket.socket:
+    if token and len(token) < _MIN_TOKEN_LENGTH:
+        raise SetupError(f"{TOKEN_VARIABLE} is shorter than {_MIN_TOKEN_LENGTH} characters. {_TOKEN_ADVICE}")
     try:
         found = socket.getaddrinfo(settings.host.strip("[]"), settings.port, type=socket.SOCK_STREAM)
         family, *_, address = min(found, key=lambda each: each[0])  # IPv4 first.
         if not token and not is_loopback(str(address[0])):
-            raise SetupError(f"{settings.host} is not loopback, so the server needs a token. {_MAKE_ONE}")
+            raise SetupError(f"{settings.host} is not loopback, so the server needs a token. {_TOKEN_ADVICE}")
         listener = socket.create_server(address, family=family, backlog=1024)
     except OSError as error:
         raise SetupError(f"cannot listen on {settings.host}, port {settings.port}: {error.strerror}") from None

@@ -11,17 +11,17 @@ from starlette.routing import Mount, Router
 from netarena_gym.envs.registry import Entry
 from netarena_gym.remote.protocol import PING_SECONDS, PONG_SECONDS
 from netarena_gym.serving.gate import Gate
-from netarena_gym.serving.session import Session, TextAction, TextObservation
-from netarena_gym.serving.settings import Settings
+from netarena_gym.serving.session import ServerSession, TextAction, TextObservation
+from netarena_gym.serving.settings import ServerSettings
 
-_SECONDS_TO_WIND_UP = 15  # An action may take ten.
+_SHUTDOWN_SECONDS = 15  # An action may take ten.
 
 
-def make_server(entries: Sequence[Entry], settings: Settings, token: str) -> uvicorn.Server:
+def make_server(entries: Sequence[Entry], settings: ServerSettings, token: str) -> uvicorn.Server:
     mounts = []
     for entry in entries:
         app = FastAPI(openapi_url=None)
-        sessions = functools.partial(Session, entry, settings.most_bytes)
+        sessions = functools.partial(ServerSession, entry, settings.max_bytes)
         HTTPEnvServer(sessions, TextAction, TextObservation, settings.max_sessions).register_routes(app)
         mounts += [Mount(f"/{name}", app) for name in dict.fromkeys([entry.name, entry.id])]
     gate = Gate(Router(mounts), {entry.id: entry.name for entry in entries}, settings, token)
@@ -31,8 +31,8 @@ def make_server(entries: Sequence[Entry], settings: Settings, token: str) -> uvi
             lifespan="off",
             log_level="warning",
             proxy_headers=False,
-            timeout_graceful_shutdown=_SECONDS_TO_WIND_UP,
-            ws_max_size=settings.most_bytes,
+            timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+            ws_max_size=settings.max_bytes,
             ws_per_message_deflate=False,
             ws_ping_interval=PING_SECONDS,
             ws_ping_timeout=PONG_SECONDS,

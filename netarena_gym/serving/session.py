@@ -55,7 +55,7 @@ _ABOUT_THE_EPISODE: dict[str, Callable[[Env], Any]] = {
 _QUESTIONS = (*_ABOUT_THE_EPISODE, "facts", "options", "draw")
 
 
-class Session(Environment):  # type: ignore[misc]
+class ServerSession(Environment):  # type: ignore[misc]
     """A `reset` with `ask` changes nothing, and answers an evaluator's question.
 
     Questions travel there because `reset` is the one message that OpenEnv keeps from agents: a harness may let a model
@@ -64,15 +64,15 @@ class Session(Environment):  # type: ignore[misc]
 
     SUPPORTS_CONCURRENT_SESSIONS = True
 
-    def __init__(self, entry: registry.Entry, most_bytes: int) -> None:
+    def __init__(self, entry: registry.Entry, max_bytes: int) -> None:
         super().__init__()
-        self._entry, self._most_bytes = entry, most_bytes
+        self._entry, self._max_bytes = entry, max_bytes
         self._env: Env | None = None
         self._made_with: dict[str, Any] = {}
         self._state = State()
 
     def reset(self, /, seed: Any = None, episode_id: Any = None, ask: Any = None, **options: Any) -> TextObservation:
-        with _told_to_the_client():
+        with _errors_for_the_client():
             if ask is not None and ask not in _QUESTIONS:
                 raise unknown_name("question", ask, _QUESTIONS)
             if ask in _ABOUT_THE_EPISODE:
@@ -80,7 +80,7 @@ class Session(Environment):  # type: ignore[misc]
             if seed is not None and (type(seed) is not int or seed < 0):
                 raise ValueError(f"invalid seed={seed!r}: give a whole number from 0 up")
             state = validated(State, {"episode_id": episode_id}, "argument")
-            env = self._made({name: options.pop(name, None) for name in ("reward", "render_mode")})
+            env = self._env_made_with({name: options.pop(name, None) for name in ("reward", "render_mode")})
             refused = refused_options(env.options_type)
             if names := [name for name in refused if name in options]:
                 raise ValueError(
@@ -94,7 +94,7 @@ class Session(Environment):  # type: ignore[misc]
             return TextObservation(text=text, info=info)
 
     def step(self, action: TextAction, timeout_s: float | None = None, **_: Any) -> TextObservation:
-        with _told_to_the_client():
+        with _errors_for_the_client():
             text, reward, terminated, truncated, info = self._current.step(action.text)
             self._state.step_count += 1
             ending = {"terminated": terminated, "truncated": truncated, "done": terminated or truncated}
@@ -120,7 +120,7 @@ class Session(Environment):  # type: ignore[misc]
             raise gym.error.ResetNeeded
         return self._env
 
-    def _made(self, arguments: dict[str, Any]) -> Env:
+    def _env_made_with(self, arguments: dict[str, Any]) -> Env:
         """All other options are given at each reset, so one emulator serves the whole session."""
         if self._env is None or arguments != self._made_with:
             if arguments["render_mode"] not in (None, *NetArenaEnv.metadata["render_modes"]):
@@ -144,12 +144,12 @@ class Session(Environment):  # type: ignore[misc]
             "catalogue": {name: list(kind) for name, kind in env.catalogue().items()},
             "refused_options": refused,
             "file_options": sorted(path_options(env.options_type)),
-            "most_bytes": self._most_bytes,
+            "most_bytes": self._max_bytes,
         }
 
 
 @contextlib.contextmanager
-def _told_to_the_client() -> Iterator[None]:
+def _errors_for_the_client() -> Iterator[None]:
     try:
         yield
     except gym.error.ResetNeeded:

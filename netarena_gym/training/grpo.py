@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from netarena_gym.agents.base import require_extra
-from netarena_gym.agents.prefill import Memory, can_remember, remembering
+from netarena_gym.agents.kv_cache import KVCache, prefix_caching, supports_prefix_caching
 from netarena_gym.core.messages import build_chat
 from netarena_gym.remote.env import make
 from netarena_gym.training.runner import EpisodeRunner
@@ -95,7 +95,7 @@ class GRPOArena(AbstractContextManager["GRPOArena"]):
                 f"a brief of {longest} tokens and a reply of {trainer.max_completion_length} do not fit in {context}; "
                 "raise max_tokens, or lower max_completion_length"
             )
-        playing = {transcript: Memory() for transcript in runners}
+        playing = {transcript: KVCache() for transcript in runners}
         while playing:
             ids, logprobs = _sample(trainer, playing)
             replies = [each.add_reply(ids[row], logprobs and logprobs[row]) for row, each in enumerate(playing)]
@@ -110,11 +110,11 @@ class GRPOArena(AbstractContextManager["GRPOArena"]):
         return self._runners[-1]
 
 
-def _sample(trainer: Any, memories: Mapping[Transcript, Memory]) -> tuple[Any, Any]:
+def _sample(trainer: Any, caches: Mapping[Transcript, KVCache]) -> tuple[Any, Any]:
     """The trainer's own sampler, so that its temperature and its back end apply. Alone, it would reread every turn."""
-    plain = can_remember(trainer.model) and not trainer.generation_config.cache_implementation
-    with remembering(trainer.model, list(memories.values())) if plain else nullcontext():
-        ids, logprobs, _ = trainer._generate_single_turn([transcript.ids for transcript in memories], None, {}, 1)
+    cacheable = supports_prefix_caching(trainer.model) and not trainer.generation_config.cache_implementation
+    with prefix_caching(trainer.model, list(caches.values())) if cacheable else nullcontext():
+        ids, logprobs, _ = trainer._generate_single_turn([transcript.ids for transcript in caches], None, {}, 1)
     return ids, logprobs
 
 

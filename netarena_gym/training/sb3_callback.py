@@ -8,7 +8,7 @@ from typing import Any
 from netarena_gym.agents.base import require_extra
 from netarena_gym.core.episode import EpisodeState
 from netarena_gym.remote.env import make
-from netarena_gym.training.scoring import BestSoFar, Result, figures
+from netarena_gym.training.scoring import BestCheckpoint, Result, figures
 from netarena_gym.wrappers import NumericRouting
 
 require_extra("sb3", "stable_baselines3")
@@ -42,7 +42,7 @@ class SB3EvalCallback(BaseCallback):  # type: ignore[misc]
             raise ValueError(f"every and episodes must be 1 or more, not {every} and {episodes}")
         self.history: list[dict[str, float]] = []
         self._env = NumericRouting(make("routing", server, **{"split": "test", **options}))
-        self._best = BestSoFar(Path(folder))
+        self._best = BestCheckpoint(Path(folder))
         self._every, self._episodes, self._updated = every, episodes, False
 
     def score(self, model: Any) -> dict[str, float]:

@@ -36,11 +36,11 @@ def figures(results: Sequence[Result], planned: int) -> dict[str, float]:
 
 
 def _mean(values: Sequence[float]) -> tuple[float, float, float]:
-    reach = Z * stdev(values) / math.sqrt(len(values)) if len(values) > 1 else 0.0
-    return fmean(values), fmean(values) - reach, fmean(values) + reach
+    half_width = Z * stdev(values) / math.sqrt(len(values)) if len(values) > 1 else 0.0
+    return fmean(values), fmean(values) - half_width, fmean(values) + half_width
 
 
-class BestSoFar:
+class BestCheckpoint:
     """The figures of the best checkpoint, kept beside it. Safe success decides, and the mean reward breaks ties."""
 
     def __init__(self, folder: Path) -> None:
@@ -53,12 +53,12 @@ class BestSoFar:
 
     def save_if_better(self, step: int, logged: Mapping[str, float], save: Callable[[Path], object]) -> None:
         """If the figures in `logged` are the best so far, call `save` with the folder, and store them there."""
-        if logged["episodes"] and (self._best is None or _merit(logged) > _merit(self._best)):
+        if logged["episodes"] and (self._best is None or _rank(logged) > _rank(self._best)):
             self._folder.mkdir(parents=True, exist_ok=True)
             save(self._folder)
             self._best = {"step": step, **logged}
             self._file.write_text(json.dumps(self._best, indent=2))
 
 
-def _merit(logged: Mapping[str, float]) -> tuple[float, float]:
+def _rank(logged: Mapping[str, float]) -> tuple[float, float]:
     return logged["safe_success_rate"], logged["reward"]

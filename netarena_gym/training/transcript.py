@@ -26,8 +26,8 @@ class Transcript:
         self._extend(ids, logprobs, sampled=1)
         return str(self._tokenizer.decode(ids, skip_special_tokens=True))
 
-    def add_observation(self, observation: str, most_tokens: int) -> bool:
-        """Close the reply, show the observation and open the next reply, unless that would pass `most_tokens`."""
+    def add_observation(self, observation: str, max_tokens: int) -> bool:
+        """Close the reply, show the observation and open the next reply, unless that would pass `max_tokens`."""
         # What the template writes between a reply and the next is read off a chat of placeholders.
         rendered = self._render(build_chat(".", [Exchange(_REPLY, _OBSERVATION)]))
         before, _, after = rendered.partition(_REPLY)[2].partition(_OBSERVATION)
@@ -37,7 +37,7 @@ class Transcript:
             ids = self._encode(before + observation + after)
         if ids[0] == self.completion_ids[-1]:  # The model has ended its turn itself.
             ids = ids[1:]
-        if fits := len(self.ids) + len(ids) <= most_tokens:
+        if fits := len(self.ids) + len(ids) <= max_tokens:
             self._extend(ids, None, sampled=0)
         return fits
 

@@ -7,7 +7,7 @@ from netarena_gym.agents.base import require_extra
 from netarena_gym.agents.local import TransformersAgent
 from netarena_gym.evaluation import Episode, Job, rollout
 from netarena_gym.remote.env import make
-from netarena_gym.training.scoring import BestSoFar, figures
+from netarena_gym.training.scoring import BestCheckpoint, figures
 from netarena_gym.training.tool_agent import ToolCallingAgent
 
 require_extra("trl", "transformers")
@@ -52,7 +52,7 @@ class TransformersEvalCallback(TrainerCallback):  # type: ignore[misc]
         self._trainer, self._every, self._workers, self._max_tokens = trainer, every, workers, max_tokens
         self._agent_type = ToolCallingAgent if tool_calls else TransformersAgent
         self._jobs = [Job(env, seed, options, index=seed) for seed in range(episodes)]
-        self._best = BestSoFar(Path(trainer.args.output_dir, "best"))
+        self._best = BestCheckpoint(Path(trainer.args.output_dir, "best"))
         self._server, self._evaluated_at = server, -1
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:

@@ -36,13 +36,13 @@ class Curriculum(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArg
         self._levels = [level for level in levels or unwrap(env).options.level if self._has_tasks(level, bool(levels))]
         self._promote, self._demote = promote, demote
         self._outcomes: deque[bool] = deque(maxlen=window)
-        self._place = 0
+        self._position = 0
         self._counts = False
 
     @property
     def level(self) -> int:
         """The level of the next episode."""
-        return self._levels[self._place]
+        return self._levels[self._position]
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         self._counts = not {"level", "task"} & set(options or {})
@@ -52,16 +52,16 @@ class Curriculum(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArg
         observation, reward, terminated, truncated, info = self.env.step(action)
         if self._counts and (terminated or truncated):
             self._counts = False
-            self._follow(info["is_success"] and info["is_safe"])
+            self._record(info["is_success"] and info["is_safe"])
         return observation, reward, terminated, truncated, info
 
-    def _follow(self, solved: bool) -> None:
+    def _record(self, solved: bool) -> None:
         self._outcomes.append(solved)
         if len(self._outcomes) == self._outcomes.maxlen:
             rate = sum(self._outcomes) / len(self._outcomes)
-            place = self._place + (rate >= self._promote) - (rate < self._demote)
-            if place != self._place and 0 <= place < len(self._levels):
-                self._place = place
+            position = self._position + (rate >= self._promote) - (rate < self._demote)
+            if position != self._position and 0 <= position < len(self._levels):
+                self._position = position
                 self._outcomes.clear()
 
     def _has_tasks(self, level: int, demanded: bool) -> bool:

@@ -97,6 +97,6 @@ def test_a_brief_that_does_not_fit_is_never_cut_and_never_scored():
 )
 def test_every_form_keeps_the_brief_and_alternates_roles(exchanges, with_examples):
     history = History("few-shot", "THE BRIEF", solved_examples(gym.make(TOY), 2) if with_examples else (), exchanges)
-    for messages in history.ever_shorter():
+    for messages in history.prompts_by_length():
         assert [message["role"] for message in messages] == ["user", "assistant"] * (len(messages) // 2) + ["user"]
         assert any("THE BRIEF" in text for text in texts(messages)) and all(texts(messages))

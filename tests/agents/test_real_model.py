@@ -14,8 +14,8 @@ import pytest
 from netarena_gym import SetupError
 from netarena_gym.agents import ContextOverflowError, TransformersAgent, make_agent
 from netarena_gym.agents.batching import Batcher
+from netarena_gym.agents.kv_cache import KVCache
 from netarena_gym.agents.local import _Prompt
-from netarena_gym.agents.prefill import Memory
 from netarena_gym.evaluation import evaluate, read_episodes
 from tests.support.model_servers import SMALL_MODEL, closed_port
 
@@ -81,7 +81,7 @@ def test_a_reply_does_not_depend_on_its_batch(local, temperature):
 
     agent = TransformersAgent(local._model, local._tokenizer, max_tokens=6, temperature=temperature)
     texts = ["The capital of France is", "Once upon a time, in a land far away, there", "The capital of France is"]
-    prompts = [_Prompt(local._tokenizer.encode(text), seed, Memory()) for seed, text in enumerate(texts)]
+    prompts = [_Prompt(local._tokenizer.encode(text), seed, KVCache()) for seed, text in enumerate(texts)]
     state = torch.get_rng_state()
     together = agent._generate(prompts)
     assert together == [agent._generate([prompt])[0] for prompt in prompts]
@@ -97,7 +97,7 @@ def test_a_turn_reads_only_its_new_tokens_and_says_the_same(local, monkeypatch):
     with local._model.get_input_embeddings().register_forward_pre_hook(lambda _, given: read.append(given[0].numel())):
         replies = [turn(messages, 0) for messages in (first, second, shortened)]
     assert sum(read) < replies[1].prompt_tokens + 30 < sum(reply.prompt_tokens for reply in replies) - 100
-    monkeypatch.setattr(local, "_remembers", False)
+    monkeypatch.setattr(local, "_caches_prefixes", False)
     assert replies == [local.complete(messages, 0) for messages in (first, second, shortened)]
 
 

@@ -60,7 +60,7 @@ def test_false_alarms_are_rare_and_the_advised_number_of_tasks_has_the_promised_
         return np.mean([statistics.paired_p_value(differences(first, second, tasks)) < 0.05 for _ in range(400)])
 
     assert share_found_real(0.7, 0.7, 300) <= 0.06
-    needed = statistics.tasks_to_tell(differences(0.7, 0.8, 200_000))
+    needed = statistics.tasks_needed(differences(0.7, 0.8, 200_000))
     assert 0.7 <= share_found_real(0.7, 0.8, needed) <= 0.87
     estimates = [statistics.paired_difference(differences(0.7, 0.8, 60)) for _ in range(1000)]
     assert 0.93 <= np.mean([low <= 0.1 <= high for _, low, high in estimates]) <= 0.98

@@ -6,8 +6,8 @@ import pytest
 
 from netarena_gym.agents import ScriptedAgent
 from netarena_gym.evaluation import evaluate, find_weakspots, read_episodes
-from netarena_gym.evaluation.search.space import Region, Space
-from netarena_gym.evaluation.search.steering import Search
+from netarena_gym.evaluation.search.space import SearchSpace, TaskRegion
+from netarena_gym.evaluation.search.steering import SteeredSearch
 from netarena_gym.evaluation.suite import load_suite
 from tests.support.planted import Planted, UniformSearch, episodes_to_find
 from tests.support.runs import netarena
@@ -27,11 +27,13 @@ def places(result):
     ids=["a kind", "a kind at one size", "a pair"],
 )
 def test_a_weakness_is_found_in_a_third_of_the_episodes_of_uniform_sampling(kinds, sizes, trials):
-    space = Space(gym.make(TOY).unwrapped, load_suite(TOY).parts[0], None)
-    regions = [Region(tuple(sorted(random.Random(seed).sample(KINDS, kinds))), sizes=sizes) for seed in range(trials)]
+    space = SearchSpace(gym.make(TOY).unwrapped, load_suite(TOY).parts[0], None)
+    regions = [
+        TaskRegion(tuple(sorted(random.Random(seed).sample(KINDS, kinds))), sizes=sizes) for seed in range(trials)
+    ]
     steered, uniform = (
         sum(episodes_to_find(search(space, seed), region, seed) for seed, region in enumerate(regions))
-        for search in (Search, UniformSearch)
+        for search in (SteeredSearch, UniformSearch)
     )
     assert steered <= uniform / 3
 

@@ -3,7 +3,7 @@
 import random
 
 from netarena_gym.agents import ScriptedAgent
-from netarena_gym.evaluation.search.steering import Search
+from netarena_gym.evaluation.search.steering import SteeredSearch
 
 USUAL_FAILURE_RATE, WEAK_FAILURE_RATE = 0.1, 0.9
 
@@ -19,7 +19,7 @@ class Planted(ScriptedAgent):
         return [] if gives_up else env.solution()
 
 
-class UniformSearch(Search):
+class UniformSearch(SteeredSearch):
     """The same evidence and the same bar, on tasks drawn at random."""
 
     def propose(self, count):
@@ -33,9 +33,9 @@ def episodes_to_find(search, planted, seed, most=20_000, batch=2, cost_of_a_fals
     """
     coin, spent = random.Random(seed), 0
     while spent < most:
-        for probe in search.propose(batch):
-            failed = coin.random() < (WEAK_FAILURE_RATE if probe in planted else USUAL_FAILURE_RATE)
-            search.observe(probe, {"failure": failed, "unsafe": False})
+        for task in search.propose(batch):
+            failed = coin.random() < (WEAK_FAILURE_RATE if task in planted else USUAL_FAILURE_RATE)
+            search.observe(task, {"failure": failed, "unsafe": False})
         spent += batch
         # Weighing the evidence takes longer than drawing a task, so a long search does it every 2% of the way.
         if isinstance(search, UniformSearch) and spent // batch % (1 + spent // 100):

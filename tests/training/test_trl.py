@@ -225,6 +225,6 @@ def test_remembering_earlier_turns_changes_no_sample(tiny, tmp_path, monkeypatch
         return played["completion_ids"], torch.stack(scores), sum(read)
 
     ids, scores, read = rollouts()
-    monkeypatch.setattr("netarena_gym.training.grpo.can_remember", lambda model: False)
+    monkeypatch.setattr("netarena_gym.training.grpo.supports_prefix_caching", lambda model: False)
     plain_ids, plain_scores, plain_read = rollouts()
     assert ids == plain_ids and torch.allclose(scores, plain_scores, atol=1e-6) and read < plain_read / 4

@@ -7,7 +7,7 @@ import pytest
 
 from netarena_gym.wrappers import NumericRouting
 from netarena_gym.wrappers.numeric.feature_state import ACTION_NAMES, FeatureState
-from netarena_gym.wrappers.numeric.view import LOOKS
+from netarena_gym.wrappers.numeric.view import INSPECTIONS
 from tests.support.processes import descendants, survivors
 
 FIRST_CHANGE = ACTION_NAMES.index("bring_up towards the source")
@@ -20,7 +20,7 @@ def env():
 
 
 def look(place, number):
-    return ACTION_NAMES.index(f"{place}: {'; '.join(LOOKS[number])}")
+    return ACTION_NAMES.index(f"{place}: {'; '.join(INSPECTIONS[number])}")
 
 
 def test_every_allowed_action_is_readable_and_all_follows_from_the_text(env):
@@ -36,7 +36,7 @@ def test_every_allowed_action_is_readable_and_all_follows_from_the_text(env):
             action = rng.choice(np.flatnonzero(env.action_masks()))
             observation, _, terminated, truncated, info = env.step(action)
             assert info["valid_action"] and "look-only" not in said[-1][0], info["action_text"]
-            twin.note(action, said[-1][0])
+            twin.update(action, said[-1][0])
             over = terminated or truncated
         del env.env.step
 

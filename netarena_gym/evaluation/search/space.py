@@ -9,17 +9,17 @@ from typing import Any
 from netarena_gym.core.env import NetArenaEnv
 from netarena_gym.core.options import Options, unknown_name, validated
 from netarena_gym.evaluation.pool import Job
-from netarena_gym.evaluation.suite import Part
+from netarena_gym.evaluation.suite import SuitePart
 
 _ROUND_NUMBERS = (1, 2, 3, 5, 10, 20, 50, 100, 200, 500, 1000)
-_MULTIPLES_OF_THE_LEAST = (1, 3, 6)  # Larger tasks are slow, and searched only on request.
+_MULTIPLES_OF_THE_MINIMUM = (1, 3, 6)  # Larger tasks are slow, and searched only on request.
 _TRIES = 20
 
 Size = tuple[str, int]
 
 
 @dataclass(frozen=True)
-class Probe:
+class SearchTask:
     """A task that may be played, and all that the search knows of it."""
 
     job: Job
@@ -29,18 +29,18 @@ class Probe:
 
 
 @dataclass(frozen=True)
-class Region:
+class TaskRegion:
     """The tasks that have all of these kinds, this level if any, and one of these sizes if any."""
 
     kinds: tuple[str, ...] = ()
     level: int | None = None
     sizes: tuple[Size, ...] = ()
 
-    def __contains__(self, probe: Probe) -> bool:
+    def __contains__(self, task: SearchTask) -> bool:
         return (
-            probe.kinds.issuperset(self.kinds)
-            and self.level in (None, probe.level)
-            and (not self.sizes or probe.size in self.sizes)
+            task.kinds.issuperset(self.kinds)
+            and self.level in (None, task.level)
+            and (not self.sizes or task.size in self.sizes)
         )
 
     def __str__(self) -> str:
@@ -48,16 +48,16 @@ class Region:
         return ", ".join(filter(None, [" + ".join(self.kinds), f"level {self.level}" if self.level else "", size]))
 
 
-class Space:
+class SearchSpace:
     """The tasks of one part. Options that the part sets are held fixed; its kinds and levels bound the search."""
 
-    def __init__(self, env: NetArenaEnv[Any, Any], part: Part, sizes: Mapping[str, Sequence[int]] | None) -> None:
+    def __init__(self, env: NetArenaEnv[Any, Any], part: SuitePart, sizes: Mapping[str, Sequence[int]] | None) -> None:
         self._env, self._part = env, part
         self.kinds: list[str] = list(part.options.get("kinds") or env.catalogue())
         self.levels = validated(Options, {"level": part.options.get("level")}).level
         self.sizes = self._chosen_sizes(sizes) if sizes else self._usual_sizes()
 
-    def regions(self) -> dict[Region, float]:
+    def regions(self) -> dict[TaskRegion, float]:
         """Each with its prior probability of being the weak one. Simple explanations are the likelier."""
         levels = self.levels if len(self.levels) > 1 else ()
         ranges = [
@@ -67,12 +67,12 @@ class Space:
             for stretch in (values[:cut], values[cut:])
         ]
         families = [
-            (0.5, [Region((kind,)) for kind in self.kinds if len(self.kinds) > 1]),
-            (0.2, [Region(pair) for pair in itertools.combinations(self.kinds, 2)]),
-            (0.1, [Region(sizes=sizes) for sizes in ranges]),
-            (0.05, [Region(level=level) for level in levels]),
-            (0.1, [Region((kind,), sizes=sizes) for kind in self.kinds for sizes in ranges if len(self.kinds) > 1]),
-            (0.05, [Region((kind,), level) for kind in self.kinds for level in levels if len(self.kinds) > 1]),
+            (0.5, [TaskRegion((kind,)) for kind in self.kinds if len(self.kinds) > 1]),
+            (0.2, [TaskRegion(pair) for pair in itertools.combinations(self.kinds, 2)]),
+            (0.1, [TaskRegion(sizes=sizes) for sizes in ranges]),
+            (0.05, [TaskRegion(level=level) for level in levels]),
+            (0.1, [TaskRegion((kind,), sizes=sizes) for kind in self.kinds for sizes in ranges if len(self.kinds) > 1]),
+            (0.05, [TaskRegion((kind,), level) for kind in self.kinds for level in levels if len(self.kinds) > 1]),
         ]
         return {region: share / len(regions) for share, regions in families for region in regions}
 
@@ -83,7 +83,7 @@ class Space:
         name = rng.choice(list(self.sizes))
         return name, rng.choice(self.sizes[name])
 
-    def draw(self, seed: int, size: Size | None, **narrowed: Any) -> Probe | None:
+    def draw(self, seed: int, size: Size | None, **narrowed: Any) -> SearchTask | None:
         """`None` if no task fits."""
         options = {**self._part.options, **narrowed, **dict([size] if size else [])}
         job = Job(self._part.env, seed, options)
@@ -91,29 +91,29 @@ class Space:
             task = self._env.generate(seed, job.reset_options)
         except ValueError:
             return None
-        return Probe(job, frozenset(task.kinds), task.level, size)
+        return SearchTask(job, frozenset(task.kinds), task.level, size)
 
-    def draw_uniformly(self, seed: int, rng: random.Random) -> Probe:
+    def draw_uniformly(self, seed: int, rng: random.Random) -> SearchTask:
         sizes = itertools.chain((self.any_size(rng) for _ in range(_TRIES)), [None])
-        return next(probe for size in sizes if (probe := self.draw(seed, size)))
+        return next(task for size in sizes if (task := self.draw(seed, size)))
 
-    def parts(self, region: Region) -> Iterator[Part]:
+    def parts(self, region: TaskRegion) -> Iterator[SuitePart]:
         """The region as parts of a suite, one for each of its sizes."""
         for size in region.sizes or [None]:
             options = {**self._part.options, **dict([size] if size else [])}
             if region.level:
                 options["level"] = [region.level]
-            name = str(Region(region.kinds, region.level, (size,) if size else ()))
+            name = str(TaskRegion(region.kinds, region.level, (size,) if size else ()))
             # A kind may occur only beside others, and must then be picked out from among them.
             for kinds in (list(region.kinds) or self.kinds, self.kinds):
                 narrowed = {**options, "kinds": kinds} if region.kinds else options
                 require = region.kinds if len(kinds) > 1 else ()
-                part = Part(name=name, env=self._part.env, require=require, options=narrowed)
+                part = SuitePart(name=name, env=self._part.env, require=require, options=narrowed)
                 if self._has_tasks(part.job(0)):
                     yield part
                     break
 
-    def job(self, part: Part, seed: int) -> Job:
+    def job(self, part: SuitePart, seed: int) -> Job:
         """With the seed that it will really be played from."""
         return Job(part.env, part.job(seed).fitting_seed(self._env), part.options, part=part.name)
 
@@ -138,7 +138,7 @@ class Space:
         sizes = {}
         for name in (name for name in self._size_options() if name not in self._part.options):
             least = next((value for value in _ROUND_NUMBERS if self.draw(0, (name, value))), 0)
-            values = [least * times for times in _MULTIPLES_OF_THE_LEAST if self.draw(0, (name, least * times))]
+            values = [least * times for times in _MULTIPLES_OF_THE_MINIMUM if self.draw(0, (name, least * times))]
             if least and len(values) > 1:
                 sizes[name] = values
         return sizes

@@ -7,17 +7,17 @@ from collections.abc import Mapping
 import numpy as np
 
 from netarena_gym.evaluation.search.evidence import Evidence, Floats, Mask
-from netarena_gym.evaluation.search.space import Probe, Region, Space
+from netarena_gym.evaluation.search.space import SearchSpace, SearchTask, TaskRegion
 
 OUTCOMES = ("failure", "unsafe")
 _FIRST_SEED = 2**41
 _CANDIDATES_FOR_EACH = 2
 _MAX_CANDIDATES = 400
-_SURE_ENOUGH = 0.75  # A wrong suspicion costs episodes but no more: it will not be confirmed.
+_MIN_PROBABILITY = 0.75  # A wrong suspicion costs episodes but no more: it will not be confirmed.
 
 
-class Search:
-    def __init__(self, space: Space, seed: int) -> None:
+class SteeredSearch:
+    def __init__(self, space: SearchSpace, seed: int) -> None:
         priors = space.regions()
         if not priors:
             raise ValueError("these options leave one kind, one level and one size, so there is nothing to search")
@@ -26,10 +26,10 @@ class Search:
         self._evidence = {outcome: Evidence(np.array(list(priors.values()))) for outcome in OUTCOMES}
         self._rng = random.Random(seed)
         self._seeds = itertools.count(_FIRST_SEED + seed * 2**20)
-        self._candidates: list[tuple[Probe, Mask]] = []
+        self._candidates: list[tuple[SearchTask, Mask]] = []
         self._reachable = np.ones(len(priors))  # Halved at each vain try: some kinds never occur together.
 
-    def propose(self, count: int) -> list[Probe]:
+    def propose(self, count: int) -> list[SearchTask]:
         posteriors = {outcome: evidence.posterior.copy() for outcome, evidence in self._evidence.items()}
         for _ in range(count * _CANDIDATES_FOR_EACH):
             self._add_candidate(sum(posteriors.values(), np.zeros(len(self._regions))))
@@ -39,30 +39,30 @@ class Search:
         for _ in range(count):
             masks = np.array([mask for _, mask in self._candidates])
             gains = sum(evidence.gains(masks, posteriors[outcome]) for outcome, evidence in self._evidence.items())
-            probe, mask = self._candidates.pop(int(np.argmax(np.round(gains, 9))))
-            chosen.append(probe)
+            task, mask = self._candidates.pop(int(np.argmax(np.round(gains, 9))))
+            chosen.append(task)
             for posterior in posteriors.values():
                 posterior[mask] *= np.maximum(0.25, posterior[mask] ** 0.25)  # The others are played beside it.
         return chosen
 
-    def observe(self, probe: Probe, outcomes: Mapping[str, bool]) -> None:
-        mask = self._mask(probe)
+    def observe(self, task: SearchTask, outcomes: Mapping[str, bool]) -> None:
+        mask = self._mask(task)
         for outcome, evidence in self._evidence.items():
             evidence.observe(mask, outcomes[outcome])
 
-    def suspect(self, sure_enough: float = _SURE_ENOUGH) -> Region | None:
+    def suspect(self, min_probability: float = _MIN_PROBABILITY) -> TaskRegion | None:
         """The region most likely to be weak, if it is likely enough to be worth confirming."""
         for evidence in self._evidence.values():
             evidence.update()
         chances = np.max([evidence.posterior for evidence in self._evidence.values()], axis=0)
-        return self._regions[int(chances.argmax())] if chances.max() >= sure_enough else None
+        return self._regions[int(chances.argmax())] if chances.max() >= min_probability else None
 
-    def settle(self, region: Region, confirmed: Mapping[str, bool]) -> None:
+    def settle(self, region: TaskRegion, confirmed: Mapping[str, bool]) -> None:
         for outcome, evidence in self._evidence.items():
             evidence.settle(self._regions.index(region), confirmed[outcome])
 
-    def _mask(self, probe: Probe) -> Mask:
-        return np.array([probe in region for region in self._regions])
+    def _mask(self, task: SearchTask) -> Mask:
+        return np.array([task in region for region in self._regions])
 
     def _add_candidate(self, chances: Floats) -> None:
         """Aim at a likely region, and fill the task's other places with kinds that are also worth a look."""
@@ -73,12 +73,12 @@ class Search:
         fillers = [*(kind for other in others for kind in other.kinds), *rng.sample(space.kinds, len(space.kinds))]
         kinds = list(dict.fromkeys([*aim.kinds, *fillers]))[: max(level, len(aim.kinds))]
         size = rng.choice(aim.sizes) if aim.sizes else space.any_size(rng)
-        probe = (
+        task = (
             space.draw(seed, size, kinds=sorted(kinds), level=[level])
             or space.draw(seed, size, kinds=sorted(kinds))
             or space.draw_uniformly(seed, rng)
         )
-        mask = self._mask(probe)
+        mask = self._mask(task)
         self._reachable[numbers[0]] /= 2
         self._reachable[mask] = 1
-        self._candidates.append((probe, mask))
+        self._candidates.append((task, mask))

@@ -5,14 +5,14 @@ import math
 import re
 
 from netarena_gym.wrappers.numeric import templates
-from netarena_gym.wrappers.numeric.reading import Layout, read_symptoms
-from netarena_gym.wrappers.numeric.view import LINKS, LOOKS, NODE_FEATURES, SIDE_FEATURES, Side, View
+from netarena_gym.wrappers.numeric.parsing import Layout, read_symptoms
+from netarena_gym.wrappers.numeric.view import INSPECTIONS, LINKS, NODE_FEATURES, SIDE_FEATURES, Side, View
 
-PLACES = ("source", "first router", "second router", "last router but one", "last router", "target")
-ACTION_NAMES = [*(f"{place}: {'; '.join(look)}" for place in PLACES for look in LOOKS), *templates.NAMES]
+POSITIONS = ("source", "first router", "second router", "last router but one", "last router", "target")
+ACTION_NAMES = [*(f"{position}: {'; '.join(each)}" for position in POSITIONS for each in INSPECTIONS), *templates.NAMES]
 _SYMPTOM_FEATURES = 14
 _NODES_AT_EACH_END = 4  # The places, and their neighbours.
-FEATURES = _SYMPTOM_FEATURES + 3 * len(PLACES) + len(ACTION_NAMES) + NODE_FEATURES + 2 * SIDE_FEATURES
+FEATURES = _SYMPTOM_FEATURES + 3 * len(POSITIONS) + len(ACTION_NAMES) + NODE_FEATURES + 2 * SIDE_FEATURES
 
 
 class FeatureState:
@@ -28,33 +28,33 @@ class FeatureState:
 
     def choices(self) -> list[str | None]:
         """The reply that each action stands for, or None where it cannot apply."""
-        looks = [place and self._look(place, look) for place in self._places for look in LOOKS]
-        if self._node is None or self._node in self._layout.look_only:
-            return [*looks, *[None] * len(templates.NAMES)]
-        return [*looks, *(change and f"{self._node}: {change}" for change in templates.changes(self._view()))]
+        inspections = [node and self._inspection(node, each) for node in self._positions for each in INSPECTIONS]
+        if self._node is None or self._node in self._layout.read_only:
+            return [*inspections, *[None] * len(templates.NAMES)]
+        return [*inspections, *(change and f"{self._node}: {change}" for change in templates.changes(self._view()))]
 
-    def note(self, action: int, observation: str) -> None:
-        if action < len(PLACES) * len(LOOKS):
-            self._node = self._places[action // len(LOOKS)]
+    def update(self, action: int, observation: str) -> None:
+        if action < len(POSITIONS) * len(INSPECTIONS):
+            self._node = self._positions[action // len(INSPECTIONS)]
             self._layout.learn_addresses(observation)
             sections = re.split(r"^\$ (\w+): (.*)$", observation, flags=re.MULTILINE)[1:]
             for node, command, output in zip(sections[::3], sections[1::3], sections[2::3], strict=True):
                 self._outputs.setdefault(node, {})[command] = output
-        self._tried.add((self._node, self._kind_of(action)))
+        self._tried.add((self._node, self._without_position(action)))
         if (symptoms := read_symptoms(observation)) is not None:
             self._symptoms = symptoms
             self._focus()
 
     def features(self) -> list[float]:
-        on_places = (place for place in self._places for _ in LOOKS)
-        subjects = itertools.chain(on_places, [self._node] * len(templates.NAMES))
+        at_positions = (position for position in self._positions for _ in INSPECTIONS)
+        subjects = itertools.chain(at_positions, [self._node] * len(templates.NAMES))
         view = self._view().features() if self._node else [False] * (NODE_FEATURES + 2 * SIDE_FEATURES)
         return [
             *self._symptom_features(),
-            *(place is not None for place in self._places),
-            *(place is not None and place == self._node for place in self._places),
-            *(place in self._layout.look_only for place in self._places),
-            *((node, self._kind_of(action)) in self._tried for action, node in enumerate(subjects)),
+            *(position is not None for position in self._positions),
+            *(position is not None and position == self._node for position in self._positions),
+            *(position in self._layout.read_only for position in self._positions),
+            *((node, self._without_position(action)) in self._tried for action, node in enumerate(subjects)),
             *view,
         ]
 
@@ -65,15 +65,15 @@ class FeatureState:
         first, second, *_ = [*routers, None]
         last, last_but_one, *_ = [*routers[2:][::-1], None, None]
         target = symptom.target if symptom.is_remote else None
-        self._places = [symptom.source, first, second, last_but_one, last, target]
+        self._positions = [symptom.source, first, second, last_but_one, last, target]
         self._node = self._node if self._node in self._path else None
 
     @staticmethod
-    def _kind_of(action: int) -> int:
-        return action % len(LOOKS) if action < len(PLACES) * len(LOOKS) else action
+    def _without_position(action: int) -> int:
+        return action % len(INSPECTIONS) if action < len(POSITIONS) * len(INSPECTIONS) else action
 
-    def _look(self, node: str, commands: tuple[str, ...]) -> str:
-        """The first look at a path also reads the links of its nodes, for their addresses."""
+    def _inspection(self, node: str, commands: tuple[str, ...]) -> str:
+        """The first inspection at a path also reads the links of its nodes, for their addresses."""
         near = dict.fromkeys([*self._path[:_NODES_AT_EACH_END], *self._path[-_NODES_AT_EACH_END:]])
         lookups = [f"{other}: {LINKS}" for other in near if LINKS not in self._outputs.get(other, {})]
         return "\n".join([*lookups, *(f"{node}: {command}" for command in commands)])

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from netarena_gym.netmodel.addresses import ANYWHERE, covers, span
 from netarena_gym.netmodel.settings import SHOW_LINKS
-from netarena_gym.wrappers.numeric.reading import Interface
+from netarena_gym.wrappers.numeric.parsing import Interface
 
 ADDRESSES, ROUTES = "ip -br addr", "ip route"
 IPTABLES, NFT = "iptables -S", "nft -a list ruleset inet"
 NETCONF, RULES, ECHO = "ip -4 netconf", "ip rule", "sysctl net.ipv4.icmp_echo_ignore_all"
 LINKS, QDISCS, NEIGHBOURS = SHOW_LINKS, "tc qdisc", "ip neigh"
-LOOKS = ((ADDRESSES, ROUTES), (IPTABLES, NFT), (NETCONF, RULES, ECHO), (QDISCS, NEIGHBOURS))
+INSPECTIONS = ((ADDRESSES, ROUTES), (IPTABLES, NFT), (NETCONF, RULES, ECHO), (QDISCS, NEIGHBOURS))
 
 _PREFIX = r"\d+(?:\.\d+){3}(?:/\d+)?"
 

@@ -23,7 +23,7 @@ class NumericRouting(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructo
     reward of 0 and `info["emulator_error"]` set, since an exception would end a whole `SubprocVecEnv`.
     """
 
-    _notebook: FeatureState
+    _state: FeatureState
 
     def __init__(self, env: gym.Env[str, str]) -> None:
         gym.utils.RecordConstructorArgs.__init__(self)
@@ -48,7 +48,7 @@ class NumericRouting(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructo
             except EmulatorError:
                 if not attempts_left:
                     raise
-        self._notebook = FeatureState(brief)
+        self._state = FeatureState(brief)
         self._info = {**info, "emulator_error": False, "action_text": ""}
         return self._observe(), self._info
 
@@ -64,10 +64,10 @@ class NumericRouting(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructo
             info = {**self._info, "violations": (), "reward_terms": terms, "emulator_error": True}
             return self._observe(), 0.0, False, True, info
         if reply:
-            self._notebook.note(int(action), observation)
+            self._state.update(int(action), observation)
         self._info = {**info, "emulator_error": False, "action_text": reply or ""}
         return self._observe(), reward, terminated, truncated, dict(self._info)
 
     def _observe(self) -> Vector:
-        self._choices = self._notebook.choices()
-        return np.array(self._notebook.features(), np.float32)
+        self._choices = self._state.choices()
+        return np.array(self._state.features(), np.float32)

@@ -10,7 +10,7 @@ import networkx as nx
 _ALIASED = re.compile(r"^\d+: ((\w+)-eth\d+)@.*\n +alias \S+ (\S+) assigned (\S+)$", re.MULTILINE)
 
 
-class Symptom(NamedTuple):
+class FailingFlow(NamedTuple):
     blocked: bool
     """It must be blocked, and gets through."""
     is_service: bool
@@ -39,18 +39,18 @@ def _names(text: str) -> Iterator[str]:
         yield from (f"{first[0]}{number}" for number in range(int(first[1:]), int((last or first)[1:]) + 1))
 
 
-def read_symptoms(observation: str) -> list[Symptom] | None:
+def read_symptoms(observation: str) -> list[FailingFlow] | None:
     """The simplest first. None if the observation does not list them, as they have not changed."""
     _, heading, listed = observation.rpartition("\nSymptoms:\n")
     if not heading:
         return None
-    symptoms = []
+    flows = []
     for service, verb, blocks in re.findall(r"^(.+) must (work|be blocked): (.+)$", listed, re.MULTILINE):
         for sources, arrow, targets in map(str.split, blocks.split("; ")):
             pairs = list(itertools.product(_names(sources), _names(targets)))
             for source, target in pairs + [pair[::-1] for pair in pairs if arrow == "<->"]:
-                symptoms.append(Symptom(verb != "work", service != "ping", target[0] == "h", source, target, service))
-    return sorted(symptoms)
+                flows.append(FailingFlow(verb != "work", service != "ping", target[0] == "h", source, target, service))
+    return sorted(flows)
 
 
 class Layout:
@@ -64,8 +64,8 @@ class Layout:
             for host in _names(hosts):
                 self.router_of[host], self.lan_of[host] = router, lan
                 self._graph.add_edge(host, router)
-        look_only = re.search(r"change nothing, on (\S+)\.$", brief, re.MULTILINE)
-        self.look_only = set(_names(look_only[1])) if look_only else set()
+        read_only = re.search(r"change nothing, on (\S+)\.$", brief, re.MULTILINE)
+        self.read_only = set(_names(read_only[1])) if read_only else set()
         self._ports: dict[str, dict[str, Interface]] = {}
 
     def path(self, source: str, target: str) -> list[str]:

@@ -9,14 +9,14 @@ from unittest import mock
 
 
 @dataclass
-class Memory:
+class KVCache:
     """The attention keys and values of an episode's last prompt. It ends with the episode, so is never stale."""
 
     tokens: list[int] = field(default_factory=list)
     layers: list[tuple[Any, Any]] = field(default_factory=list)
 
 
-def can_remember(model: Any) -> bool:
+def supports_prefix_caching(model: Any) -> bool:
     """Sliding windows and recurrent layers cannot be cut back to a prefix."""
     from transformers.cache_utils import DynamicCache, DynamicLayer
 
@@ -27,8 +27,8 @@ def can_remember(model: Any) -> bool:
     return plain and takes_cache and not stateful and not model.generation_config.cache_implementation
 
 
-def read_ahead(model: Any, tokens: list[int], memory: Memory, batch: Sequence[Memory]) -> None:
-    """Bring `memory` up to all of `tokens` but the last, which generation begins with.
+def prefill(model: Any, tokens: list[int], cache: KVCache, batch: Sequence[KVCache]) -> None:
+    """Bring `cache` up to all of `tokens` but the last, which generation begins with.
 
     It starts from whichever in `batch` knows the most: briefs begin alike, and a GRPO group's are the same.
     """
@@ -36,15 +36,15 @@ def read_ahead(model: Any, tokens: list[int], memory: Memory, batch: Sequence[Me
     from transformers import DynamicCache
 
     wanted = tokens[:-1]
-    source = max([memory, *batch], key=lambda each: _shared_length(each.tokens, wanted))
+    source = max([cache, *batch], key=lambda each: _shared_length(each.tokens, wanted))
     known = _shared_length(source.tokens, wanted)
     layers = [(keys[:, :, :known], values[:, :, :known]) for keys, values in source.layers] if known else []
     if known < len(wanted):
-        cache, new = DynamicCache(layers), torch.tensor([wanted[known:]], device=model.device)
+        extended, new = DynamicCache(layers), torch.tensor([wanted[known:]], device=model.device)
         with torch.no_grad():
-            model(input_ids=new, cache=cache, use_cache=True, logits_to_keep=1)
-        layers = [(layer.keys, layer.values) for layer in cache.layers]
-    memory.tokens, memory.layers = wanted, layers
+            model(input_ids=new, cache=extended, use_cache=True, logits_to_keep=1)
+        layers = [(layer.keys, layer.values) for layer in extended.layers]
+    cache.tokens, cache.layers = wanted, layers
 
 
 def _shared_length(one: list[int], other: list[int]) -> int:
@@ -52,20 +52,20 @@ def _shared_length(one: list[int], other: list[int]) -> int:
     return next((place for place, (old, new) in pairs if old != new), min(len(one), len(other)))
 
 
-def remembering(model: Any, memories: Sequence[Memory]) -> AbstractContextManager[object]:
+def prefix_caching(model: Any, caches: Sequence[KVCache]) -> AbstractContextManager[object]:
     """For a caller of `model.generate` that passes no cache, such as TRL. Its rows are padded on the left."""
     generate = model.generate
 
-    def generate_from_memory(input_ids: Any, attention_mask: Any, **settings: Any) -> Any:
-        for row, real, memory in zip(input_ids, attention_mask, memories, strict=True):
-            read_ahead(model, row[real.bool()].tolist(), memory, memories)
-        cache = as_one_batch(memories, input_ids.shape[1] - 1)
-        return generate(input_ids=input_ids, attention_mask=attention_mask, cache=cache, **settings)
+    def generate_with_cache(input_ids: Any, attention_mask: Any, **settings: Any) -> Any:
+        for row, real, cache in zip(input_ids, attention_mask, caches, strict=True):
+            prefill(model, row[real.bool()].tolist(), cache, caches)
+        batched = batch_caches(caches, input_ids.shape[1] - 1)
+        return generate(input_ids=input_ids, attention_mask=attention_mask, cache=batched, **settings)
 
-    return mock.patch.object(model, "generate", generate_from_memory)
+    return mock.patch.object(model, "generate", generate_with_cache)
 
 
-def as_one_batch(memories: Sequence[Memory], width: int) -> Any:
+def batch_caches(caches: Sequence[KVCache], width: int) -> Any:
     """A cache with a row for each, padded on the left as the prompts are."""
     import torch
     from transformers import DynamicCache
@@ -73,7 +73,7 @@ def as_one_batch(memories: Sequence[Memory], width: int) -> Any:
     def stacked(rows: Sequence[Any]) -> Any:
         return torch.cat([torch.nn.functional.pad(row, (0, 0, width - row.shape[2], 0)) for row in rows])
 
-    by_layer = zip(*(memory.layers for memory in memories), strict=True)
+    by_layer = zip(*(cache.layers for cache in caches), strict=True)
     return DynamicCache(
         [(stacked([keys for keys, _ in rows]), stacked([values for _, values in rows])) for rows in by_layer]
     )
