@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 
 def evaluations(run):
-    """What the evaluation callback logged, with the names that both callbacks share."""
+    """Return what a run's evaluation callback logged, under the names that both callbacks share."""
     if (run / "curve.json").exists():
         return json.loads((run / "curve.json").read_text())["curve"]
     if not (run / "trainer_state.json").exists():
@@ -20,6 +20,7 @@ def evaluations(run):
 
 
 def main(runs: list[Path], out: Path = Path("curves.png")):
+    """Draw each run's rate of safe success, with its interval, into one picture."""
     figure = Figure(figsize=(3.2 * len(runs), 2.8), layout="constrained")
     for axes, run in zip(figure.subplots(1, len(runs), sharey=True, squeeze=False)[0], runs, strict=True):
         points = evaluations(run)

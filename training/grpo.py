@@ -29,6 +29,7 @@ def main(
     reply_tokens: int = 72,
     episode_tokens: Annotated[int, typer.Option(help="A sampled episode ends at this length.")] = 1500,
 ):
+    """Train a LoRA adapter with GRPO on live episodes, and evaluate it as it learns."""
     settings = json.loads(options)
     config = GRPOConfig(
         output_dir=str(out),

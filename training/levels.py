@@ -21,6 +21,8 @@ SFT_SIZES = {1: {}, 2: {"subnets": 3}, 3: {"routers": 2, "max_steps": 10}}
 
 
 class Row(StrEnum):
+    """A row of the result: the levels that a model is trained on."""
+
     NONE = "none"  # The model as it is given.
     ONE, TWO, THREE = "1", "2", "3"
     ALL = "all"
@@ -92,6 +94,7 @@ def sft(
 
 
 def experiment(out, rows, learn, test, settings):
+    """Train a policy for each row with `learn`, score it on every level with `test`, and draw the results."""
     claim(out, settings)
     for row in rows:
         folder = out / f"train-{row}"
@@ -108,7 +111,7 @@ def experiment(out, rows, learn, test, settings):
 
 
 def claim(out, settings):
-    """Rows are comparable only if they had the same budget."""
+    """Store the settings in `out`, or refuse if it holds others: rows compare only under the same budget."""
     file = out / "settings.json"
     if file.exists() and json.loads(file.read_text()) != settings:
         raise typer.BadParameter(f"{out} was begun with {file.read_text()}; give those again, or another --out")
@@ -117,6 +120,7 @@ def claim(out, settings):
 
 
 def heat_map(results):
+    """Return a figure of the rates of correctness and safety, by the level trained on and the level tested on."""
     figure = Figure(figsize=(7, 1.2 + 0.5 * len(results)), layout="constrained")
     for axes, title, key in zip(figure.subplots(1, 2), ["Correct", "Safe"], ["success_rate", "safe_rate"], strict=True):
         rates = [[cell[key] for cell in cells] for cells in results.values()]

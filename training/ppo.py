@@ -36,6 +36,8 @@ class MaskedRandom:
 
 
 class Deadline(BaseCallback):
+    """A callback that stops the training after some minutes."""
+
     def __init__(self, minutes):
         super().__init__()
         self.end = time.monotonic() + 60 * minutes
@@ -45,7 +47,10 @@ class Deadline(BaseCallback):
 
 
 class RepeatPenalty(gym.Wrapper):
-    """For training only: a lost policy tends to repeat its likeliest action, which the reward barely discourages."""
+    """A wrapper for training only, which takes 0.1 from the reward of a command that was sent before.
+
+    A policy that is lost tends to repeat its likeliest action, which the environment's reward barely discourages.
+    """
 
     def reset(self, **options):
         self.sent = set()
@@ -53,7 +58,7 @@ class RepeatPenalty(gym.Wrapper):
 
     def step(self, action):
         observation, reward, terminated, truncated, info = super().step(action)
-        command = info["action_text"].rpartition("\n")[-1]  # A first look has address lookups before it.
+        command = info["action_text"].rpartition("\n")[-1]  # A first inspection begins with address lookups.
         penalty = 0.1 if command in self.sent and not info["emulator_error"] else 0
         self.sent.add(command)
         return observation, reward - penalty, terminated, truncated, info
@@ -64,6 +69,7 @@ def make_env(options):
 
 
 def train(options, *, steps, envs, seed, callbacks=()):
+    """Train MaskablePPO on `envs` environments, each in its own process, and return the model."""
     torch.set_num_threads(1)  # The emulators need the cores more than this small network does.
     vector = SubprocVecEnv([functools.partial(make_env, options)] * envs)
     try:
@@ -96,6 +102,7 @@ def main(
     eval_episodes: int = 100,
     seed: int = 0,
 ):
+    """Train a policy, evaluate it as it learns, and compare it with the masked random one."""
     options = {"level": level, "kinds": KINDS}
     evaluation = SB3EvalCallback(out / "best", every=eval_every, episodes=eval_episodes, **options)
     model = train(options, steps=steps, envs=envs, seed=seed, callbacks=[evaluation, Deadline(minutes)])

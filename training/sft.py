@@ -44,11 +44,15 @@ if not ON_GPU:
 
 
 def load(model):
+    """Load a causal language model, in half precision on a GPU and in full precision on a CPU."""
     return AutoModelForCausalLM.from_pretrained(model, dtype=torch.bfloat16 if ON_GPU else torch.float32)
 
 
 def lora(model, top_layers, rank):
-    """Layers below the adapted ones need no backward pass, which is most of the cost."""
+    """Return the LoRA configuration that adapts a model's top layers.
+
+    Layers below the adapted ones need no backward pass, which is most of the cost.
+    """
     layers = range(AutoConfig.from_pretrained(model).num_hidden_layers)
     return LoraConfig(
         r=rank,
@@ -59,11 +63,13 @@ def lora(model, top_layers, rank):
 
 
 def demonstrate(out, env, options, episodes):
+    """Play the oracle on training tasks into the run folder `out`, and return that folder."""
     evaluate(env, "oracle", out=out, episodes=episodes, options={**options, "split": "train"})
     return out
 
 
 def make_trainer(out, model, runs, *, top_layers=12, batch_size=1, learning_rate=5e-4):
+    """Export the episodes of `runs`, and return a trainer that fine-tunes `model` on them for one epoch."""
     tokenizer = AutoTokenizer.from_pretrained(model)
     exported = export(runs, out / "data.jsonl", tokenizer=tokenizer)
     return SFTTrainer(
@@ -87,6 +93,7 @@ def make_trainer(out, model, runs, *, top_layers=12, batch_size=1, learning_rate
 
 
 def train_and_save(trainer, out):
+    """Train, and save the model with its adapter merged in as `out/model`."""
     trainer.train()
     trainer.save_state()
     trainer.model.merge_and_unload().save_pretrained(out / "model")
@@ -106,6 +113,7 @@ def main(
     eval_episodes: int = 60,
     reply_tokens: int = 72,
 ):
+    """Make demonstrations, fine-tune a model on them, and evaluate it as it learns."""
     settings = json.loads(options)
     runs = [demonstrate(out / "oracle", env, settings, demonstrations)]
     trainer = make_trainer(out, model, runs, top_layers=top_layers, batch_size=batch_size, learning_rate=learning_rate)

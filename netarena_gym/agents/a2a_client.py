@@ -1,4 +1,4 @@
-"""`a2a:URL`: an agent behind the Agent2Agent protocol, version 1 or 0.3.
+"""The agent `a2a:URL`: a client of the Agent2Agent protocol, version 1 or 0.3.
 
 Each turn is a new context that holds the whole episode so far. So an agent with no memory can play, and a request
 that is sent twice leaves no trace in one that has.
@@ -25,7 +25,10 @@ _HEADINGS = {"assistant": "[You replied]", "user": "[The environment answered]"}
 
 @functools.cache
 def _certificates() -> ssl.SSLContext:
-    """Slow to load, like the client's modules. Kept out of the agent, which may be sent to another process."""
+    """Load the TLS certificates and the client's modules, once for each process, since both are slow to load.
+
+    The result is kept out of the agent, which may be pickled and sent to another process.
+    """
     import a2a.client  # noqa: F401
     import httpx
 
@@ -37,6 +40,8 @@ class A2ASettings(PromptSettings, RetrySettings):
 
 
 class A2AAgent(ChatAgent):
+    """An agent on an Agent2Agent server, which is sent the chat as one text with headings."""
+
     settings_type = A2ASettings
     settings: A2ASettings
     workers = 4
@@ -47,7 +52,7 @@ class A2AAgent(ChatAgent):
         self._url = url.removesuffix("/.well-known/agent-card.json")
         self._endpoint = Endpoint(self._url, "A2A_API_KEY", self.settings.retries)
         self.name = f"a2a:{self._endpoint.shown}"
-        _certificates()  # Now, and not in the first turn.
+        _certificates()  # Loaded here, so that the first turn's time does not include it.
         self._card: AgentCard | None = None
 
     def complete(self, messages: Messages, seed: int) -> Reply:
@@ -57,6 +62,7 @@ class A2AAgent(ChatAgent):
         return self._endpoint.call(lambda: self._request(text))
 
     def _request(self, text: str) -> Reply:
+        """Ask the server once, and translate its client's errors into those that `Endpoint.call` acts on."""
         import httpx
         from a2a.utils.errors import A2AError, InternalError
 
@@ -81,6 +87,7 @@ class A2AAgent(ChatAgent):
             raise self._endpoint.unusable(str(error)) from None
 
     async def _ask(self, text: str) -> str:
+        """Send `text` as a new message and return the answer, polling for it if the server starts a task."""
         import httpx
         from a2a.client import A2ACardResolver, ClientConfig, create_client
         from a2a.helpers import new_text_message
@@ -105,6 +112,7 @@ class A2AAgent(ChatAgent):
             return self._result(task)
 
     def _result(self, task: "Task") -> str:
+        """Return the text of an A2A task that has stopped, or raise `EndpointError` if it failed."""
         from a2a.types import TaskState
 
         remark = _text(list(task.status.message.parts))
@@ -115,6 +123,7 @@ class A2AAgent(ChatAgent):
 
 
 def _text(parts: "list[Part]") -> str:
+    """Join the parts of an A2A message into one text, with structured data as JSON."""
     from google.protobuf.json_format import MessageToDict
 
     texts = (json.dumps(MessageToDict(part.data)) if part.HasField("data") else part.text for part in parts)
@@ -122,6 +131,7 @@ def _text(parts: "list[Part]") -> str:
 
 
 def _inside_event_loop() -> bool:
+    """Return whether this thread is already running an asyncio event loop."""
     try:
         return bool(asyncio.get_running_loop())
     except RuntimeError:

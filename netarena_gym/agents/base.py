@@ -1,4 +1,4 @@
-"""What all agents have."""
+"""The base class of all agents, and the check for an optional dependency."""
 
 import importlib.util
 from typing import Any
@@ -7,25 +7,34 @@ from netarena_gym.core.errors import SetupError
 
 
 class EndpointError(RuntimeError):
-    """The model gave no answer, so the episode has no score. Another try may work."""
+    """The error for a model that gave no answer. The episode has no score, and another try may work."""
 
 
 class Agent:
-    """Subclass `ChatAgent`, which sees text alone, or `ScriptedAgent`, which may see the answer.
+    """The base class of everything that plays episodes.
 
-    One agent plays many episodes, several at once from different threads.
+    Subclass `ChatAgent`, which sees text alone, or `ScriptedAgent`, which may see the answer. One agent plays many
+    episodes, several at once from different threads.
+
+    Attributes:
+        name: what runs and reports call it. It also seeds the agent's random choices.
+        workers: how many episodes it plays at once, unless the user says otherwise.
     """
 
     name: str = ""
     workers: int = 1
-    """How many episodes it plays at once, unless the user says otherwise."""
 
     def identity(self) -> dict[str, Any]:
-        """All that decides how it plays, as JSON data. It is written to disk, so it holds no secret."""
+        """Describe all that decides how the agent plays. A run is resumed only by an agent with the same identity.
+
+        Returns:
+            JSON data, with at least `name`. It is written to disk, so it must hold no secret.
+        """
         return {"name": self.name or type(self).__name__}
 
 
 def require_extra(extra: str, *modules: str) -> None:
+    """Raise a `SetupError` that names the package's `extra` to install, if any of `modules` is missing."""
     for module in modules:
         if importlib.util.find_spec(module) is None:
             raise SetupError(

@@ -14,7 +14,11 @@ _WAIT_SHARE_OF_BATCH_TIME = 0.1
 
 
 class Batcher(Generic[RequestT, ResultT]):
-    """Whichever caller gets there first runs `work` for all who wait, so there is no thread to stop."""
+    """A callable that gathers requests from many threads, and passes them to `work` in batches.
+
+    Each call blocks until its own result is there. Whichever caller comes first runs `work` for all who wait, so there
+    is no background thread to stop.
+    """
 
     def __init__(self, work: Callable[[Sequence[RequestT]], Sequence[ResultT]]) -> None:
         self._work = work
@@ -33,13 +37,14 @@ class Batcher(Generic[RequestT, ResultT]):
             if future.done():
                 return future.result()
             self._busy = True
-            # Those just answered are stepping their environments, and will be back in a moment.
+            # Wait briefly for the last batch's callers, who are stepping their environments and will soon ask again.
             self._changed.wait_for(lambda: len(self._waiting) >= self._expected, self._wait_seconds)
             batch, self._waiting = self._waiting, []
         self._run(batch)
         return future.result()
 
     def _run(self, batch: list[tuple[RequestT, Future[ResultT]]]) -> None:
+        """Run one batch, give each caller its result or the error, and set how long the next batch waits to fill."""
         started = time.monotonic()
         try:
             for (_, future), result in zip(batch, self._work([request for request, _ in batch]), strict=True):

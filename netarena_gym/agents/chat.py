@@ -17,24 +17,40 @@ _CHARACTERS_PER_TOKEN = 2.5  # Addresses and tables take far more tokens than pr
 
 
 class ContextOverflowError(Exception):
-    """The messages are too long for the model, which will be asked again with fewer."""
+    """The error for messages that are too long for the model, which is then asked again with fewer."""
 
 
 class PromptSettings(Frozen):
+    """The settings of every chat agent, which decide what its prompts hold."""
+
     style: Style = "zero-shot"
     examples: Count = Field(default=2, ge=1, le=16)
-    """How many the few-shot style shows."""
+    """How many solved examples the few-shot style shows."""
     context_tokens: Count | None = Field(default=None, ge=1)
-    """The most that a prompt and its reply may take together."""
+    """The most tokens that a prompt and its reply may take together."""
 
 
 class SamplingSettings(PromptSettings):
+    """The settings of a chat agent whose sampling we control."""
+
     temperature: float = Field(default=0.0, ge=0, allow_inf_nan=False)
     max_tokens: Count = Field(default=1024, ge=1)
 
 
 class ChatAgent(Agent, ABC):
-    """A model. Styles and shortening are done for it, and it never sees the task or the solution."""
+    """The base class of language models: it turns chat messages into a reply. Subclasses define `complete()`.
+
+    The prompting style is applied for it, and a history that is too long is shortened for it. It never sees the task or
+    the solution.
+
+    Args:
+        name: what runs and reports call it. By default, the class's `name`, or else the name of the class.
+        settings: the fields of `settings_type`. All chat agents take `style`, `examples` and `context_tokens`.
+
+    Attributes:
+        settings_type: the pydantic model that checks the settings.
+        settings: the checked settings.
+    """
 
     settings_type: type[PromptSettings] = PromptSettings
     settings: PromptSettings = PromptSettings()
@@ -45,24 +61,48 @@ class ChatAgent(Agent, ABC):
 
     @abstractmethod
     def complete(self, messages: Messages, seed: int) -> Reply:
-        """The next reply. `seed` is for sampling. May raise `ContextOverflowError` or `EndpointError`."""
+        """Return the model's next reply.
+
+        Args:
+            messages: the chat so far, as dicts with `role` and `content`. The last holds the latest observation.
+            seed: a seed for sampling.
+
+        Returns:
+            The reply, with its token counts if they are known.
+
+        Raises:
+            ContextOverflowError: the messages are too long, and a shorter form should be tried.
+            EndpointError: the model gave no answer, and the episode should not be scored.
+        """
 
     def conversation(self) -> Callable[[Messages, int], Reply]:
-        """What completes one episode's turns. Override it to keep something from one turn to the next."""
+        """Begin an episode. Override this to keep something, such as a cache, from one turn to the next.
+
+        Returns:
+            A function like `complete()`, which is called for each turn of that one episode.
+        """
         return self.complete
 
     def identity(self) -> dict[str, Any]:
+        """Describe all that decides how the agent plays.
+
+        Returns:
+            Its name and its settings, as JSON data.
+        """
         return {**super().identity(), **self.settings.model_dump(mode="json")}
 
     def _refuse_if_too_long(self, messages: Messages, reply_tokens: int = 0) -> None:
-        """For agents whose tokenizer is out of reach."""
+        """Raise `ContextOverflowError` if the messages and a reply seem to exceed `context_tokens`.
+
+        The length is estimated from the characters, for agents whose tokenizer is out of reach.
+        """
         estimate = sum(len(message["content"]) for message in messages) / _CHARACTERS_PER_TOKEN + reply_tokens
         if self.settings.context_tokens and estimate > self.settings.context_tokens:
             raise ContextOverflowError(f"about {estimate:.0f} tokens, of {self.settings.context_tokens} allowed")
 
 
 class FunctionAgent(ChatAgent):
-    """A user's function from messages to text."""
+    """A chat agent made from a user's function, which takes messages and returns a reply."""
 
     def __init__(self, function: Callable[[Messages], str | Reply], name: str, **settings: Any) -> None:
         super().__init__(name, **settings)

@@ -28,14 +28,14 @@ _TOO_LONG = re.compile(
 
 
 class RetrySettings(Frozen):
-    """Settings that have no bearing on how an agent plays."""
+    """A client's timeout and retries. They have no bearing on how it plays, so its identity leaves them out."""
 
     timeout: float = Field(default=300.0, gt=0, allow_inf_nan=False, exclude=True)
     retries: Count = Field(default=7, ge=0, exclude=True)
 
 
 class TransientError(Exception):
-    """The same request may work after `wait` seconds, if the server said how many."""
+    """A failure that a retry may cure. `wait` is the seconds that the server asked us to wait, or 0."""
 
     def __init__(self, reason: str, wait: float = 0.0) -> None:
         super().__init__(reason)
@@ -43,7 +43,14 @@ class TransientError(Exception):
 
 
 class Endpoint:
-    """A server's address and key, and what its failures mean."""
+    """A model server's address and key, with the retry loop and the rules that classify its failures.
+
+    A `TransientError` is retried, an `EndpointError` leaves one episode unscored, and a `SetupError` stops the run.
+
+    Attributes:
+        shown: the address without its user, password and query, fit for messages and files.
+        key: the API key from the environment variable `key_variable`, or an empty string.
+    """
 
     def __init__(self, url: str, key_variable: str, retries: int) -> None:
         parts = urlsplit(url)
@@ -60,6 +67,7 @@ class Endpoint:
         self._has_answered = False
 
     def call(self, request: Callable[[], Reply]) -> Reply:
+        """Return the reply of `request`, retrying with exponential backoff while it raises `TransientError`."""
         for attempt in range(self._retries + 1):
             try:
                 reply = request()
@@ -74,16 +82,20 @@ class Endpoint:
         raise EndpointError(f"{self.shown} gave no answer in {self._retries + 1} tries: {reason}")
 
     def unreachable(self, reason: str) -> Exception:
-        """A server that has answered before may be restarting. One that never has is at another address."""
+        """Return the error to raise when no connection can be made.
+
+        A server that has answered before may be restarting. One that never has is at another address.
+        """
         if self._has_answered:
             return TransientError(reason)
         return SetupError(f"cannot reach {self.shown} ({self.quote(reason)}). Is the address right, and the server up?")
 
     def unusable(self, reason: str) -> Exception:
-        """An answer that is no reply, and would be the same again."""
+        """Return the error to raise for an answer that holds no reply, and would be the same again."""
         return (EndpointError if self._has_answered else SetupError)(f"{self.shown}: {self.quote(reason)}")
 
     def refusal(self, status: int, body: str, retry_after: str | None = None) -> Exception:
+        """Return the error to raise for an HTTP error status."""
         reason = f"HTTP {status}: {self.quote(body)}"
         if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
             advice = "Check" if self.key else "Set"
@@ -100,11 +112,12 @@ class Endpoint:
         return self.unusable(reason)
 
     def quote(self, text: str) -> str:
-        """A server's words, fit for a file: some repeat the key that they were sent."""
+        """Return a server's text as one short line without secrets: some servers repeat the key that they got."""
         for secret in self._secrets:
             text = text.replace(secret, "***")
         return " ".join(clip(text, 500).split())
 
 
 def _port(netloc: str) -> str:
+    """Return the text that stands where a URL's port belongs, whether or not it is a number."""
     return netloc.rpartition("@")[2].rpartition("]")[2].partition(":")[2]

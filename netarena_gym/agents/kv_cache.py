@@ -1,4 +1,4 @@
-"""Reading each prompt's new tokens only. A turn's prompt begins with the last one's, which is most of it."""
+"""Prefix caching for transformers models: a turn's prompt begins with the last one's, so only the rest is read."""
 
 import inspect
 from collections.abc import Sequence
@@ -10,27 +10,34 @@ from unittest import mock
 
 @dataclass
 class KVCache:
-    """The attention keys and values of an episode's last prompt. It ends with the episode, so is never stale."""
+    """The tokens of an episode's last prompt, and each layer's attention keys and values for them.
+
+    It ends with the episode, so it never outlives the weights that it was computed with.
+    """
 
     tokens: list[int] = field(default_factory=list)
     layers: list[tuple[Any, Any]] = field(default_factory=list)
 
 
 def supports_prefix_caching(model: Any) -> bool:
-    """Sliding windows and recurrent layers cannot be cut back to a prefix."""
+    """Return whether the model's cache can be cut back to a prefix, and handed to it again.
+
+    That of sliding windows and recurrent layers cannot.
+    """
     from transformers.cache_utils import DynamicCache, DynamicLayer
 
     plain = all(type(layer) is DynamicLayer for layer in DynamicCache(config=model.config).layers)
-    base = model.get_base_model() if hasattr(model, "get_base_model") else model  # A LoRA wrapper passes all on.
+    base = model.get_base_model() if hasattr(model, "get_base_model") else model  # Look inside a LoRA wrapper.
     takes_cache = {"cache", "logits_to_keep"} <= set(inspect.signature(base.forward).parameters)
     stateful = getattr(base, "_is_stateful", False)
     return plain and takes_cache and not stateful and not model.generation_config.cache_implementation
 
 
 def prefill(model: Any, tokens: list[int], cache: KVCache, batch: Sequence[KVCache]) -> None:
-    """Bring `cache` up to all of `tokens` but the last, which generation begins with.
+    """Run the model over the tokens that `cache` lacks, so that it holds all of `tokens` but the last.
 
-    It starts from whichever in `batch` knows the most: briefs begin alike, and a GRPO group's are the same.
+    Generation begins with that last token. The work starts from whichever cache in `batch` shares the longest prefix:
+    briefs begin alike, and those of a GRPO group are the same.
     """
     import torch
     from transformers import DynamicCache
@@ -48,12 +55,16 @@ def prefill(model: Any, tokens: list[int], cache: KVCache, batch: Sequence[KVCac
 
 
 def _shared_length(one: list[int], other: list[int]) -> int:
+    """Return the length of the two lists' common prefix."""
     pairs = enumerate(zip(one, other, strict=False))
     return next((place for place, (old, new) in pairs if old != new), min(len(one), len(other)))
 
 
 def prefix_caching(model: Any, caches: Sequence[KVCache]) -> AbstractContextManager[object]:
-    """For a caller of `model.generate` that passes no cache, such as TRL. Its rows are padded on the left."""
+    """Return a context manager in which `model.generate` uses `caches`, one for each row of its batch.
+
+    It serves a caller that passes no cache itself, such as TRL. The rows must be padded on the left.
+    """
     generate = model.generate
 
     def generate_with_cache(input_ids: Any, attention_mask: Any, **settings: Any) -> Any:
@@ -66,11 +77,12 @@ def prefix_caching(model: Any, caches: Sequence[KVCache]) -> AbstractContextMana
 
 
 def batch_caches(caches: Sequence[KVCache], width: int) -> Any:
-    """A cache with a row for each, padded on the left as the prompts are."""
+    """Stack `caches` into one `DynamicCache` of `width` positions, padded on the left as the prompts are."""
     import torch
     from transformers import DynamicCache
 
     def stacked(rows: Sequence[Any]) -> Any:
+        """Pad one layer's keys or values on the left, and join the rows."""
         return torch.cat([torch.nn.functional.pad(row, (0, 0, width - row.shape[2], 0)) for row in rows])
 
     by_layer = zip(*(cache.layers for cache in caches), strict=True)

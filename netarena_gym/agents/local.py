@@ -1,4 +1,4 @@
-"""`hf:MODEL`: a transformers model in this process. Episodes that run at once are generated as one batch."""
+"""The agent `hf:MODEL`: a transformers model in this process. Episodes that run at once are generated as one batch."""
 
 import atexit
 import functools
@@ -19,19 +19,31 @@ _EXITING = threading.Event()
 
 @atexit.register
 def _wait_for_torch() -> None:
-    """After Ctrl-C, a worker thread that is still inside torch when the interpreter ends would abort the process."""
+    """Stop any generation at exit, and wait until it has stopped.
+
+    After Ctrl-C, a worker thread that is still inside torch when the interpreter ends would abort the process.
+    """
     _EXITING.set()
     _GENERATING.acquire()
 
 
 class _Prompt(NamedTuple):
+    """One row of a batch: its token IDs, its seed for sampling, and its episode's KV cache."""
+
     tokens: list[int]
     seed: int
     cache: KVCache
 
 
 class TransformersAgent(ChatAgent):
-    """A causal language model that is already loaded, and its tokenizer. Torch's random state is left alone."""
+    """A chat agent that runs a transformers model in this process. It leaves torch's random state alone.
+
+    Args:
+        model: a causal language model that is already loaded.
+        tokenizer: its tokenizer, which must have a chat template.
+        name: what runs and reports call it. By default, `hf:` and the model's name.
+        settings: `style`, `examples`, `context_tokens`, `temperature` and `max_tokens`.
+    """
 
     settings_type = SamplingSettings
     settings: SamplingSettings
@@ -54,7 +66,15 @@ class TransformersAgent(ChatAgent):
 
     @classmethod
     def load(cls, name: str, **settings: Any) -> "TransformersAgent":
-        """By its name on the Hugging Face Hub or its folder, onto the GPU if there is one."""
+        """Load a model and its tokenizer, onto the GPU if there is one.
+
+        Args:
+            name: the model's name on the Hugging Face Hub, or its folder.
+            settings: as for the class.
+
+        Returns:
+            An agent named `hf:NAME`.
+        """
         require_extra("hf", "torch", "transformers", "accelerate")
         import torch
         from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -69,9 +89,24 @@ class TransformersAgent(ChatAgent):
         return cls(model, tokenizer, f"hf:{name}", **settings)
 
     def conversation(self) -> Callable[[Messages, int], Reply]:
+        """Begin an episode.
+
+        Returns:
+            `complete()` with a KV cache of its own, so that each turn reads only its new tokens.
+        """
         return functools.partial(self.complete, memory=KVCache())
 
     def complete(self, messages: Messages, seed: int, memory: KVCache | None = None) -> Reply:
+        """Generate the next reply, in one batch with those that other threads ask for meanwhile.
+
+        Args:
+            messages: the chat so far.
+            seed: a seed for sampling. The reply does not depend on the rest of its batch.
+            memory: the episode's KV cache, which `conversation()` supplies.
+
+        Returns:
+            The reply, with its token counts.
+        """
         with self._tokenizing:
             tokens = self._tokenize(messages)
         if len(tokens) + self.settings.max_tokens > self._context:
@@ -79,9 +114,11 @@ class TransformersAgent(ChatAgent):
         return self._batcher(_Prompt(tokens, seed, memory or KVCache()))
 
     def _tokenize(self, messages: Messages) -> list[int]:
+        """Return the token IDs of the prompt that the chat template makes of `messages`."""
         return list(self._tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False))
 
     def _generate(self, prompts: Sequence[_Prompt]) -> list[Reply]:
+        """Generate a reply to each prompt, halving the batch whenever the GPU runs out of memory."""
         import torch
 
         try:
@@ -94,6 +131,7 @@ class TransformersAgent(ChatAgent):
         return self._generate(prompts[:half]) + self._generate(prompts[half:])
 
     def _generate_together(self, prompts: Sequence[_Prompt]) -> list[Reply]:
+        """Generate a reply to each prompt with one call of `model.generate`."""
         import torch
 
         width, pad = max(len(prompt.tokens) for prompt in prompts), self._stops[0] if self._stops else 0
@@ -102,7 +140,9 @@ class TransformersAgent(ChatAgent):
         generators = [torch.Generator(self._model.device).manual_seed(prompt.seed) for prompt in prompts]
 
         def sample(_: Any, scores: Any) -> Any:
-            # The largest score after Gumbel noise is a sample. Each row has its own noise, whatever its batch.
+            """Add noise to the logits, so that greedy decoding samples from them."""
+            # The Gumbel-max trick: the largest score after this noise is a sample from the softmax.
+            # Each row has its own generator, so its reply does not depend on its batch.
             noise = torch.stack([torch.empty_like(scores[0]).exponential_(generator=each) for each in generators])
             return scores / self.settings.temperature - noise.log()
 
@@ -117,7 +157,7 @@ class TransformersAgent(ChatAgent):
             max_new_tokens=self.settings.max_tokens,
             do_sample=False,
             num_beams=1,
-            repetition_penalty=1.0,  # It would count the padding.
+            repetition_penalty=1.0,  # A penalty would count the padding as repeated tokens.
             logits_processor=[sample] if self.settings.temperature else [],
             eos_token_id=self._stops or None,
             pad_token_id=pad,
@@ -128,6 +168,7 @@ class TransformersAgent(ChatAgent):
         return [self._reply(prompt, row[width:].tolist()) for prompt, row in zip(prompts, output, strict=True)]
 
     def _reply(self, prompt: _Prompt, tokens: list[int]) -> Reply:
+        """Decode one row's generated tokens, up to its first stop token."""
         end = next((place for place, token in enumerate(tokens) if token in self._stops), len(tokens))
         with self._tokenizing:
             text = self._tokenizer.decode(tokens[:end], skip_special_tokens=True)

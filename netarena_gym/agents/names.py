@@ -1,4 +1,4 @@
-"""Agents by the names that the command line takes."""
+"""Making an agent from a name that the command line takes, or from a user's function or class."""
 
 import importlib
 import inspect
@@ -27,13 +27,16 @@ _MODELS: dict[str, Callable[..., Agent]] = {"openai": OpenAIAgent, "hf": Transfo
 
 
 def make_agent(agent: AgentLike, **settings: Any) -> Agent:
-    """An agent from its name, or from a function that is given chat messages and returns a reply.
+    """Make an agent from its name, or from a function that is given chat messages and returns a reply.
 
     Args:
         agent: `oracle`, `noop`, `random`, `noisy:P`, `openai:MODEL`, `hf:MODEL`, `a2a:URL` or
             `python:module:callable`; a function; or an agent, which is returned as it is.
         settings: for models: `style`, `examples`, `context_tokens`, `temperature`, `max_tokens`, `base_url`,
             `timeout` and `retries`. One that the agent has no use for is refused, unless it is `None`.
+
+    Returns:
+        The agent, for `evaluate()`, `rollout()` or `start_episode()`.
     """
     settings = {name: value for name, value in settings.items() if value is not None}
     if not isinstance(agent, str):
@@ -52,6 +55,7 @@ def make_agent(agent: AgentLike, **settings: Any) -> Agent:
 
 
 def _from_object(thing: Any, name: str, settings: dict[str, Any]) -> Agent:
+    """Make an agent from a user's agent class, agent or function. `name` is used for a function."""
     if inspect.isclass(thing) and issubclass(thing, ChatAgent):
         return thing(**settings)
     if inspect.isclass(thing) and issubclass(thing, Agent):
@@ -64,12 +68,14 @@ def _from_object(thing: Any, name: str, settings: dict[str, Any]) -> Agent:
 
 
 def _without_settings(agent: Agent, settings: dict[str, Any]) -> Agent:
+    """Return `agent`, which takes no settings, or raise if it was given some."""
     if settings:
         raise ValueError(f"the agent {agent.identity()['name']} takes no setting, but was given {', '.join(settings)}")
     return agent
 
 
 def _probability(text: str) -> float:
+    """Read the P of `noisy:P`."""
     try:
         probability = float(text)
     except ValueError:
@@ -80,8 +86,9 @@ def _probability(text: str) -> float:
 
 
 def _imported(module: str, attribute: str) -> Any:
+    """Import `module`, also from the working directory, and return its `attribute`, which may be dotted."""
     if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())  # As `python` has it, and an installed command does not.
+        sys.path.append(os.getcwd())  # `python -m` searches there too, but an installed command does not.
     try:
         found = importlib.import_module(module.removesuffix(".py").replace("/", "."))
     except Exception as error:

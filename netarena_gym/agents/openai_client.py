@@ -1,4 +1,4 @@
-"""`openai:MODEL`: any server that speaks the OpenAI chat completions protocol."""
+"""The agent `openai:MODEL`: a client of any server that speaks the OpenAI chat completions protocol."""
 
 import os
 from typing import TYPE_CHECKING, Any
@@ -16,10 +16,14 @@ _OPENAI = "https://api.openai.com/v1"
 
 
 class OpenAISettings(SamplingSettings, RetrySettings):
+    """The settings of an `openai:` agent. `base_url` defaults to `OPENAI_BASE_URL`, and then to OpenAI's own."""
+
     base_url: str | None = None
 
 
 class OpenAIAgent(ChatAgent):
+    """A model on a server that speaks the OpenAI chat completions protocol."""
+
     settings_type = OpenAISettings
     settings: OpenAISettings
     workers = 8
@@ -61,6 +65,10 @@ class OpenAIAgent(ChatAgent):
         return self._endpoint.call(lambda: self._request(messages, seed))
 
     def _request(self, messages: Messages, seed: int) -> Reply:
+        """Ask the server once, and translate its client's errors into those that `Endpoint.call` acts on.
+
+        If the server refuses `seed` or `max_tokens`, the request is sent again without it, and so are all later ones.
+        """
         import openai
 
         # OpenAI's newer models know only the new name of the limit, and many other servers only the old one.
@@ -89,7 +97,10 @@ class OpenAIAgent(ChatAgent):
         return self._reply_in(answer)
 
     def _reply_in(self, answer: Any) -> Reply:
-        """The client checks nothing, so a web page or an error under status 200 gets this far."""
+        """Return the reply in a chat completion, or raise if `answer` is not one.
+
+        The client checks nothing, so a web page or an error under status 200 gets this far.
+        """
         try:
             choice, usage = answer.choices[0], answer.usage
             content = choice.message.content or ""

@@ -26,7 +26,10 @@ _MIN_CLIPPED_CHARACTERS = 200
 
 @dataclass
 class History:
-    """One episode as a model sees it. In the zero-shot style that is the environment's own text and nothing else."""
+    """One episode so far, from which a model's prompts are built in a prompting style.
+
+    In the zero-shot style, a prompt holds the environment's own text and nothing else.
+    """
 
     style: Style
     brief: str
@@ -36,11 +39,14 @@ class History:
     """How many of the oldest exchanges are left out."""
 
     def action_in(self, reply: str) -> str:
-        """ReAct models tend to go on, and act on a result that they made up."""
+        """Return the part of a reply that is sent to the environment.
+
+        ReAct models tend to go on past their action, and to act on an observation that they made up.
+        """
         return _IMAGINED_OBSERVATION.split(reply)[0] if self.style == "react" else reply
 
     def prompts_by_length(self) -> Iterator[Messages]:
-        """The whole history, and then shorter forms of it. The brief is in all of them, whole.
+        """Yield the whole history as a prompt, and then ever shorter forms of it. Each holds the whole brief.
 
         First the oldest exchanges go, then the examples, and then the latest exchange is cut in the middle by
         halves. What has once been dropped stays so, which spares the server from refusing it at every turn.
@@ -57,6 +63,7 @@ class History:
             yield self._messages(limit)
 
     def _messages(self, limit: int | None = None) -> Messages:
+        """Build the prompt from what has not been dropped, with each exchange's texts cut to `limit` characters."""
         messages: Messages = []
         preamble = ""
         for example in self.examples:

@@ -19,14 +19,29 @@ _WORD = re.compile(r"[\w.-]*\w")
 
 
 class ScriptedAgent(Agent, ABC):
+    """The base class of agents that plan all their actions at the start. Subclasses define `script()`.
+
+    Such an agent is handed the environment, and so may see the task and its solution.
+    """
+
     workers = min(4, os.cpu_count() or 1)
 
     @abstractmethod
     def script(self, env: NetArenaEnv[Any, Any], rng: random.Random) -> Iterable[str]:
-        """The actions for the task that `env` has just been reset to. When they run out, the agent idles."""
+        """Plan one episode.
+
+        Args:
+            env: the unwrapped environment, which has just been reset to the task.
+            rng: the source of all random choices, seeded by the agent's name, the task and the repeat.
+
+        Returns:
+            The actions, in order. When they run out, the agent sends the environment's `idle_action`.
+        """
 
 
 class Oracle(ScriptedAgent):
+    """The baseline that plays the environment's own solution."""
+
     name = "oracle"
 
     def script(self, env: NetArenaEnv[Any, Any], rng: random.Random) -> Iterable[str]:
@@ -34,6 +49,8 @@ class Oracle(ScriptedAgent):
 
 
 class Noop(ScriptedAgent):
+    """The baseline that changes nothing."""
+
     name = "noop"
 
     def script(self, env: NetArenaEnv[Any, Any], rng: random.Random) -> Iterable[str]:
@@ -41,7 +58,10 @@ class Noop(ScriptedAgent):
 
 
 class Random(ScriptedAgent):
-    """Well-formed actions chosen blindly: those that solved other tasks. Random text would never even be read."""
+    """The baseline that picks blindly among the actions that solved other tasks.
+
+    Random text would be a weaker baseline, since it would never even be read.
+    """
 
     name = "random"
 
@@ -52,7 +72,7 @@ class Random(ScriptedAgent):
 
 
 class Noisy(ScriptedAgent):
-    """The oracle, but in a share of episodes it botches its last action: it gives up, rambles, or slips.
+    """The oracle, except that it fails its last action with the given probability: it gives up, rambles, or slips.
 
     No such episode is a safe success, so the agent's true rate is known, and statistics can be checked against it.
     """
@@ -79,7 +99,10 @@ class Noisy(ScriptedAgent):
 
 
 def _dry_run(env: NetArenaEnv[Any, Any], actions: list[str]) -> dict[str, Any]:
-    """How `actions` end; the task is then started afresh. Many a slip works anyway, and would be no mistake."""
+    """Play `actions`, reset `env` to the same task, and return the last `info`.
+
+    This tells whether a slip is a mistake at all, since many work anyway.
+    """
     again = {"task": env.task, "max_steps": env.max_steps}
     infos = [env.step(action)[-1] for action in actions]
     env.reset(options=again)
@@ -87,9 +110,13 @@ def _dry_run(env: NetArenaEnv[Any, Any], actions: list[str]) -> dict[str, Any]:
 
 
 def _near_misses(action: str, names: list[str], task: str) -> list[str]:
-    """The right action in the wrong place: one name or address swapped for another of the task's like it."""
+    """Return variants of `action`, each with one name or address swapped for a similar one from the task.
+
+    `names` are the nodes' names, and `task` is the task's JSON.
+    """
 
     def shape(word: str) -> str:
+        """Return a key that similar words share, or an empty string for a word that is no name or address."""
         if re.search(r"\d", word):
             return "" if word.isdigit() else re.sub(r"\d+", "0", word)
         return "name" if word in names else ""

@@ -16,9 +16,15 @@ from netarena_gym.core.messages import Exchange, Reply
 
 
 def start_episode(agent: Agent, env: gym.Env[str, str], repeat: int = 0) -> Callable[[str], Reply]:
-    """Call this after `env.reset()`. It returns a function from each observation to the agent's reply.
+    """Have an agent begin the episode that `env` has just been reset to.
 
-    The agent's random choices depend on its name, the task and `repeat` alone.
+    Args:
+        agent: a `ChatAgent` or a `ScriptedAgent`.
+        env: the environment, after its `reset()`.
+        repeat: which play of the task this is. The agent's random choices depend on its name, the task and this alone.
+
+    Returns:
+        A function from each observation, the brief first, to the agent's reply.
     """
     core = unwrap(env)
     rng = random.Random(f"{agent.name} {core.task.id} {repeat}")
@@ -32,6 +38,11 @@ def start_episode(agent: Agent, env: gym.Env[str, str], repeat: int = 0) -> Call
 
 
 class _Conversation:
+    """A chat agent's side of one episode: called with each observation, it returns the reply.
+
+    It keeps the history, and shortens the prompt for as long as the model finds it too long.
+    """
+
     def __init__(self, agent: ChatAgent, examples: Sequence[Episode], rng: random.Random) -> None:
         self._complete, self._style = agent.conversation(), agent.settings.style
         self._examples, self._rng = examples, rng

@@ -56,11 +56,13 @@ def with_model_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def env_options(pairs: list[str] | None, level: list[str] | None, split: str | None) -> dict[str, Any]:
+    """Merge the `-o`, `--level` and `--split` flags into one dict of the environment's options."""
     levels = [f"level={','.join(level)}"] if level else []
     return {**parse_options([*(pairs or []), *levels]), **({"split": split} if split else {})}
 
 
 def rate_text(rates: Mapping[str, Any], metric: str) -> str:
+    """Format a metric's rate and its interval, as in `72.0% (62.5-79.9)`."""
     from netarena_gym.evaluation.summary import percent
 
     if rates[f"{metric}_rate"] is None:
@@ -71,7 +73,7 @@ def rate_text(rates: Mapping[str, Any], metric: str) -> str:
 
 @contextlib.contextmanager
 def progress_bar() -> "Iterator[Progress]":
-    """On standard error: a bar in a terminal, and a line now and then in a log."""
+    """Yield a `progress` callback that writes to standard error: a bar in a terminal, or else occasional lines."""
     from rich import progress as rich
 
     from netarena_gym.core.episode import Episode
@@ -84,6 +86,7 @@ def progress_bar() -> "Iterator[Progress]":
     last_line = time.monotonic()
 
     def update(done: int, planned: int, result: object) -> None:
+        """Show one more result, or the start of the run if `result` is `None`."""
         nonlocal last_line
         if result is None:
             bar.reset(task, total=planned, completed=done)

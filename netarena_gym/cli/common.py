@@ -18,12 +18,12 @@ ServerUrl = Annotated[
 
 
 def console() -> Console:
-    """Prints strings as they are: what a model or a command wrote is never read as markup."""
+    """Return a console that prints strings as they are: what a model or a command wrote is never read as markup."""
     return Console(markup=False, highlight=False, emoji=False)
 
 
 def parse_options(pairs: Sequence[str] | None) -> dict[str, Any]:
-    """`routers=3` and `kinds=a,b` as keyword arguments. A value is JSON where it can be, and text otherwise."""
+    """Parse pairs such as `routers=3` and `kinds=a,b` into keyword arguments."""
     options = {}
     for pair in pairs or ():
         name, equals, text = pair.partition("=")
@@ -35,6 +35,7 @@ def parse_options(pairs: Sequence[str] | None) -> dict[str, Any]:
 
 
 def _value(text: str) -> Any:
+    """Return a value parsed as JSON if it is JSON, and as text otherwise."""
     try:
         return json.loads(text)
     except ValueError:

@@ -1,4 +1,4 @@
-"""`netarena compare`"""
+"""`netarena compare`: compare runs on the tasks that they share."""
 
 import json
 from pathlib import Path
@@ -31,6 +31,7 @@ def command(
 
 
 def _print(pair: dict[str, Any]) -> None:
+    """Print the comparison of one pair of runs."""
     from netarena_gym.evaluation.summary import percent
 
     say = console().print
@@ -58,6 +59,7 @@ def _print(pair: dict[str, Any]) -> None:
 
 
 def _verdict(result: dict[str, Any]) -> str:
+    """Return a sentence that says whether the difference in safe success is real, or what it would take to tell."""
     if result["is_real"]:
         return f"The difference in safe success is real: {'B' if result['difference'] > 0 else 'A'} is better."
     if result["tasks_needed"] is None:

@@ -1,4 +1,4 @@
-"""`netarena doctor`"""
+"""`netarena doctor`: check that this host can run each environment."""
 
 import os
 import platform
@@ -38,6 +38,7 @@ def command(
 
 
 def _check(name: str) -> bool:
+    """Play the oracle on one task of an environment, print how that went, and return whether it worked."""
     try:
         with registry.make(name) as env:
             env.reset(seed=0, options={"level": 1})
@@ -53,4 +54,5 @@ def _check(name: str) -> bool:
 
 
 def _report(state: str, subject: str, detail: str) -> None:
+    """Print one line of the check-up. `state` is a key of `_COLOURS`."""
     console().print(Text.assemble((f"{state:<7}", _COLOURS[state]), f"{subject}: {printable(detail)}"), soft_wrap=True)

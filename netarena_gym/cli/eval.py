@@ -1,4 +1,4 @@
-"""`netarena eval`"""
+"""`netarena eval`: evaluate an agent on an environment or a suite."""
 
 import sys
 from pathlib import Path
@@ -45,7 +45,7 @@ def command(
     from netarena_gym.evaluation.suite import load_suite
 
     overrides = shared.env_options(options, level, split)
-    load_suite(target, overrides, server)  # A typing error is told before a large model is loaded.
+    load_suite(target, overrides, server)  # A typo is reported before a large model is loaded.
     player = make_agent(agent, **settings)
     with shared.progress_bar() as progress:
         summary = evaluate(
@@ -70,6 +70,7 @@ def command(
 
 
 def _print(summary: dict[str, Any]) -> None:
+    """Print a run's summary: a table of rates, and then its failures, latency and errors."""
     from netarena_gym.evaluation.summary import duration, percent
 
     say = console().print

@@ -1,4 +1,4 @@
-"""`netarena export`"""
+"""`netarena export`: turn episodes into data for supervised fine-tuning."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""`netarena list`"""
+"""`netarena list`: list the environments, or one environment's kinds."""
 
 import json
 from typing import Annotated

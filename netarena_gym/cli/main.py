@@ -14,6 +14,7 @@ _INTERRUPTED = 130
 
 
 def build_app() -> typer.Typer:
+    """Return the Typer application, with all its subcommands."""
     app = typer.Typer(
         help="Gymnasium environments in which a language-model agent repairs or extends a live network.",
         no_args_is_help=True,
@@ -28,6 +29,7 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    """Run the `netarena` command. An expected error is printed as one message, without a traceback."""
     try:
         build_app()(prog_name="netarena")
     except (SetupError, EmulatorError, ValueError, OSError) as error:

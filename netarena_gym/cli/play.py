@@ -1,4 +1,4 @@
-"""`netarena play`"""
+"""`netarena play`: play one episode in the terminal, or watch an agent play it."""
 
 import contextlib
 import random
@@ -51,6 +51,7 @@ def command(
 
 
 def _play(state: EpisodeState, reply: Callable[[str], str]) -> None:
+    """Play the actions that `reply` gives until the episode or the input ends. Print each step and the result."""
     with contextlib.suppress(EOFError):
         while not state.over:
             state.step(reply(state.observation))
@@ -68,12 +69,14 @@ def _play(state: EpisodeState, reply: Callable[[str], str]) -> None:
 
 
 def _shown(action: str) -> str:
+    """Print an action as if it had been typed, and return it."""
     for line in printable(action).splitlines():
         console().print(f"> {line}", style="bold cyan", soft_wrap=True)
     return action
 
 
 def _ask() -> str:
+    """Read the user's next action: one line, or several between two fences."""
     if sys.stdin.isatty():
         with contextlib.suppress(ImportError):
             import readline  # noqa: F401  (line editing and history for input)
@@ -88,4 +91,5 @@ def _ask() -> str:
 
 
 def _read_line(prompt: str) -> str:
+    """Read one line of input, and show `prompt` only in a terminal."""
     return input(prompt if sys.stdin.isatty() else "")

@@ -1,4 +1,4 @@
-"""`netarena reach`"""
+"""`netarena reach`: print which workloads may connect under a set of Kubernetes manifests."""
 
 import json
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`netarena serve`"""
+"""`netarena serve`: offer the environments over the OpenEnv protocol."""
 
 import sys
 from typing import Annotated
@@ -40,6 +40,7 @@ def command(
 
 
 def _offered(names: list[str]) -> list[registry.Entry]:
+    """Return the registry's entries for the names or IDs given, each once, or all entries if none is given."""
     entries = registry.environments()
     known = {name: entry for entry in entries for name in (entry.name, entry.id)}
     for name in names:

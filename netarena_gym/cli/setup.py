@@ -1,4 +1,4 @@
-"""`netarena setup`"""
+"""`netarena setup`: fetch the programs that the Kubernetes environment needs."""
 
 from netarena_gym.cli.common import console
 

@@ -1,4 +1,4 @@
-"""`netarena weakspots`"""
+"""`netarena weakspots`: search for the tasks where an agent fails or is unsafe."""
 
 import re
 import shlex
@@ -63,12 +63,14 @@ def command(
 
 
 def _size(pair: str) -> tuple[str, list[int]]:
+    """Parse a value of `--size`, such as `routers=2,4,8`."""
     if not (match := re.fullmatch(r"(\w+)=(\d+(?:, *\d+)+)", pair)):
         raise ValueError(f"--size takes an option and two or more whole numbers, as in NAME=5,20,80, not {pair!r}")
     return match[1], [int(value) for value in match[2].split(",")]
 
 
 def _print(result: dict[str, Any]) -> None:
+    """Print a search's result: a table of its findings, and then what it could not confirm or score."""
     say = console().print
     found = len(result["findings"])
     noun = "weak spots" if found > 1 else "weak spot"

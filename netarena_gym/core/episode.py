@@ -1,4 +1,4 @@
-"""The record of a finished episode: one line of `episodes.jsonl`."""
+"""An episode's result as it is played, and its record once it is finished: one line of `episodes.jsonl`."""
 
 import re
 import time
@@ -19,20 +19,45 @@ _RESULT_FIELDS = ("task_id", "is_success", "is_safe", "commands")
 
 
 def encodable(text: str) -> str:
-    """A reply cut in the middle of a character may hold half of it, which no file or request can carry."""
+    """Return `text` with each lone surrogate replaced, so that it can be encoded as UTF-8.
+
+    A reply that is cut in the middle of a character may hold half of it, which no file or request can carry.
+    """
     return re.sub("[\ud800-\udfff]", "\ufffd", text)
 
 
 def json_line(encoded: str) -> bytes:
-    """JSON allows these separators bare, but many readers end a line there."""
+    """Return encoded JSON as one line of a JSON Lines file.
+
+    Unicode's line separators are escaped: JSON allows them bare, but many readers end a line there.
+    """
     return re.sub("[\x85\u2028\u2029]", lambda match: f"\\u{ord(match[0]):04x}", encoded).encode() + b"\n"
 
 
 class _Stored(Frozen):
+    """A record in a run's files. Fields that it does not know are ignored."""
+
     model_config = ConfigDict(extra="ignore")  # A later release may add fields under the same version.
 
 
 class Turn(_Stored):
+    """The record of one step: the agent's reply, and what came of it.
+
+    Attributes:
+        action: the reply, whole.
+        observation: what the environment answered.
+        reward: the step's reward.
+        reward_terms: the terms that sum to `reward`, by name.
+        valid_action: whether the reply could be read.
+        violations: what the step did that was unsafe.
+        effects: each command that the reply held, with its output and what it broke or fixed.
+        agent_seconds: how long the agent took to reply.
+        env_seconds: how long the step took.
+        prompt_tokens: the length of the prompt, if the agent reports it.
+        completion_tokens: the length of the reply, if the agent reports it.
+        cut_short: whether the model was stopped by the limit on its reply's length.
+    """
+
     action: Annotated[str, BeforeValidator(encodable)]
     observation: str
     reward: float
@@ -48,14 +73,40 @@ class Turn(_Stored):
 
 
 class Episode(_Stored):
-    """`env.reset(options={**options, "task": task})` and the turns' actions play it again."""
+    """The record of a finished episode.
+
+    `env.reset(options={**options, "task": task})` and the turns' actions play it again.
+
+    Attributes:
+        format_version: the version of this record's format.
+        index: the task's number in its run.
+        repeat: which play of that task this is, from 0.
+        part: the part of a suite that the task came from.
+        agent: the agent's name.
+        env: the environment's Gymnasium ID.
+        seed: the seed given to `reset()`, if any.
+        options: the options given to `reset()`, without `task`.
+        task_id: a digest of the task.
+        level: the task's level.
+        kinds: the task's fault or operation kinds.
+        split: `"train"` or `"test"`.
+        is_success: whether every check held at the end.
+        is_safe: whether no step had a violation.
+        terminated: whether it ended by success or by `submit`, and not at the limit on steps.
+        reward: the sum of the steps' rewards.
+        commands: how many commands were run. An unreadable reply counts as one.
+        seconds: the agent's and the environment's time over all turns, without the reset.
+        brief: the first observation.
+        turns: the steps, in order.
+        task: the task as JSON data. It holds the answer.
+        diagram: the topology, and what was broken at the start.
+        broken_at_end: the names of the diagram's vertices that were broken at the end.
+    """
 
     format_version: Literal[1] = 1
     index: int = 0
-    """The task's number in its run."""
     repeat: int = 0
     part: str = ""
-    """The part of a suite that the task came from."""
     agent: str = ""
     env: str
     seed: int | None
@@ -70,20 +121,20 @@ class Episode(_Stored):
     reward: float
     commands: int
     seconds: float
-    """The agent's and the environment's time over all turns, without the reset."""
     brief: str
     turns: tuple[Turn, ...]
     task: dict[str, Any]
     diagram: Diagram
-    """The topology, and what was broken at the start."""
     broken_at_end: tuple[str, ...]
 
 
 def unwrap(env: gym.Env[str, str]) -> NetArenaEnv[Any, Any]:
+    """Return `env.unwrapped`, typed as a `NetArenaEnv`. A `RemoteEnv` has the same members for evaluators."""
     return cast("NetArenaEnv[Any, Any]", env.unwrapped)
 
 
 def env_id(env: gym.Env[str, str]) -> str:
+    """Return the Gymnasium ID that `env` was made with."""
     spec = env.unwrapped.spec
     if spec is None:
         raise ValueError("the environment has no ID: register it, and make it with gym.make()")
@@ -161,7 +212,7 @@ class Recording(EpisodeState):
         self._turns.append(turn)
 
     def episode(self, **labels: Any) -> Episode:
-        """The record so far. `labels` are its `index`, `repeat`, `part` and `agent`."""
+        """Return the record of the episode so far. `labels` are its `index`, `repeat`, `part` and `agent`."""
         core = unwrap(self._env)
         return Episode(
             env=env_id(self._env),

@@ -1,4 +1,4 @@
-"""Playing many episodes, and what they show."""
+"""Evaluating agents: playing many episodes, and summarising, comparing, searching and exporting them."""
 
 from netarena_gym.core.episode import Episode, Turn
 from netarena_gym.evaluation.comparison import compare

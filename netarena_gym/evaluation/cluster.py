@@ -30,7 +30,10 @@ _CONNECT_SECONDS = 10.0
 
 
 class RayPool(Pool):
-    """If this process has joined a cluster already, that one is used, and stays joined."""
+    """A pool whose workers are those of a Ray cluster.
+
+    If this process has joined a cluster already, that one is used, and stays joined.
+    """
 
     max_workers = 100_000
 
@@ -48,6 +51,7 @@ class RayPool(Pool):
         self._task = ray.remote(num_cpus=1, max_retries=_RETRIES, **runtime)(_play_here)
 
     def close(self) -> None:
+        """Cancel the jobs in progress, and leave the cluster if this pool joined it."""
         while self._running:
             with contextlib.suppress(exceptions.RayError):
                 ray.cancel(self._running.popitem()[0])
@@ -73,12 +77,16 @@ class RayPool(Pool):
             return job, Failure(index=job.index, repeat=job.repeat, source="emulator", message=message)
 
     def _resize(self) -> None:
-        """One job more than there are CPUs, so that an autoscaler sees demand, and a cluster with none can grow."""
+        """Set the number of jobs in progress to one more than the cluster has CPUs, unless the user has set it.
+
+        With the extra job an autoscaler sees demand, and a cluster with no CPU can grow.
+        """
         if self._follows_cluster:
             self.workers = int(ray.cluster_resources().get("CPU", 0)) + 1
 
 
 def _join(address: str) -> None:
+    """Connect this process to the cluster at `address`, or raise a `SetupError`."""
     if address != "auto":
         _require_listener(address)
     try:
@@ -88,7 +96,10 @@ def _join(address: str) -> None:
 
 
 def _require_listener(address: str) -> None:
-    """Ray would try a wrong address for minutes, and takes `local` as the wish for a new cluster."""
+    """Raise unless `address` is a host and a port at which something accepts connections.
+
+    Ray would try a wrong address for minutes, and takes `local` as the wish for a new cluster.
+    """
     try:
         parts = urlsplit(address if "://" in address else f"//{address}")
         host, port = parts.hostname, parts.port
@@ -103,6 +114,7 @@ def _require_listener(address: str) -> None:
 
 
 def _packed(agent: Agent) -> bytes:
+    """Pickle an agent for Ray's workers, or say why it cannot be sent to them."""
     name = agent.identity()["name"]
     if isinstance(agent, TransformersAgent):
         raise ValueError(f"each of Ray's workers would need a copy of {name}: serve the model, and use openai:MODEL")
@@ -116,7 +128,7 @@ def _packed(agent: Agent) -> bytes:
 
 
 def _play_here(job: Job, agent: bytes, server: str | None) -> Episode | Failure | Exception:
-    """An error is returned, so that whatever Ray raises is about Ray."""
+    """Play one job in a Ray worker. An error is returned, not raised, so that whatever Ray raises is about Ray."""
     try:
         return play(job, _unpacked(agent), _environments(server))
     except SetupError as error:
@@ -128,6 +140,7 @@ def _play_here(job: Job, agent: bytes, server: str | None) -> Episode | Failure 
 
 @functools.lru_cache(maxsize=1)
 def _unpacked(agent: bytes) -> Agent:
+    """Unpickle the agent, once in each worker."""
     plugins.load()
     try:
         unpacked: Agent = pickle.loads(agent)

@@ -13,6 +13,8 @@ from netarena_gym.evaluation.summary import METRICS, Score
 
 
 class _Run:
+    """A stored run's scores, grouped by task ID, with its agent's name and the values of `max_steps` that it set."""
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = os.fspath(path)
         self.tasks: dict[str, list[Score]] = defaultdict(list)
@@ -25,15 +27,21 @@ class _Run:
             raise ValueError(f"{self.path} has no scored episode yet")
 
     def rate(self, task_id: str, metric: str) -> float:
+        """Return the share of a task's repeats in which `metric` holds."""
         return fmean(getattr(score, metric) for score in self.tasks[task_id])
 
 
 def compare(*runs: str | os.PathLike[str]) -> list[dict[str, Any]]:
-    """For each pair of run folders, how the second differs from the first on the tasks that both have scored.
+    """Compare runs, two at a time, on the tasks that both have scored.
 
-    Each of `success`, `safe` and `safe_success` has both rates, their `difference` and its `interval`, a `p_value`,
-    `is_real`, and, if it is not, `tasks_needed`: about how many tasks would show a difference of the size seen.
-    With more than two runs, p-values allow for the number of pairs.
+    Args:
+        runs: two or more run folders, or files of episodes.
+
+    Returns:
+        A dict for each pair of runs, which says how the second differs from the first. Each of its `success`, `safe`
+            and `safe_success` has both `rates`, their `difference` and its `interval`, a `p_value`, `is_real`, and, if
+            it is not, `tasks_needed`: about how many tasks would show a difference of the size seen. With more than two
+            runs, the p-values allow for the number of pairs.
     """
     if len(runs) < 2:
         raise ValueError("a comparison needs at least two runs")
@@ -48,6 +56,7 @@ def compare(*runs: str | os.PathLike[str]) -> list[dict[str, Any]]:
 
 
 def _compare(first: _Run, second: _Run, pairs: int) -> dict[str, Any]:
+    """Compare two runs, with p-values that are not yet adjusted. `pairs` is how many comparisons there are in all."""
     shared = sorted(first.tasks.keys() & second.tasks.keys())
     if not shared:
         raise ValueError(
@@ -78,7 +87,10 @@ def _compare(first: _Run, second: _Run, pairs: int) -> dict[str, Any]:
 
 
 def _commands(first: _Run, second: _Run, shared: Sequence[str]) -> list[float] | None:
-    """Latency is compared only where both succeed, since giving up early is not being fast."""
+    """Return each run's mean number of commands on the tasks that both solved safely, or `None` if there are none.
+
+    Other tasks are left out, since giving up early is not being fast.
+    """
     solved = [
         [[score.commands for score in run.tasks[task] if score.safe_success] for run in (first, second)]
         for task in shared

@@ -23,7 +23,14 @@ _FORMAT_VERSION = 1
 
 
 def read_episodes(run: str | os.PathLike[str]) -> Iterator[Episode]:
-    """The episodes in a run's folder or in an `episodes.jsonl`, also while the run goes on."""
+    """Read stored episodes one by one, also while their run goes on.
+
+    Args:
+        run: a run's folder, or a file of episodes such as `RecordEpisodes` writes.
+
+    Returns:
+        An iterator over the episodes, in the file's order. A last line that was cut short is passed over.
+    """
     path = Path(run) / EPISODES if Path(run).is_dir() else Path(run)
     if not path.is_file():
         raise ValueError(f"{os.fspath(run)} is not a run: there is no {path}")
@@ -31,7 +38,10 @@ def read_episodes(run: str | os.PathLike[str]) -> Iterator[Episode]:
 
 
 def _records(path: Path, model: type[RecordT]) -> Iterator[tuple[RecordT, int, int]]:
-    """Each record, with the offsets of its start and end. A last line that was cut short is no record."""
+    """Yield each record of a JSON Lines file, with the offsets of its line's start and end.
+
+    A last line that was cut short is no record. Any other damage raises `ValueError`.
+    """
     if not path.exists():
         return
     with path.open("rb") as file:
@@ -61,6 +71,7 @@ def _stripped(line: bytes) -> bytes:
 
 @contextlib.contextmanager
 def _writing(path: Path) -> Iterator[None]:
+    """Give an `OSError` in the block a message that names `path`, and says that the run can be resumed."""
     try:
         yield
     except OSError as error:
@@ -69,7 +80,10 @@ def _writing(path: Path) -> Iterator[None]:
 
 
 class RunFolder:
-    """The one writer of a folder, for the length of a `with` block."""
+    """A run's folder, which a `with` block locks against other writers.
+
+    To resume a run, call `check()`, read `recover()` to its end, and call `save_configuration()`; then `append()`.
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser()
@@ -90,7 +104,7 @@ class RunFolder:
         self._lock.release()
 
     def check(self, configuration: dict[str, Any], free: Iterable[str] = ()) -> None:
-        """Refuse the configuration if the episodes that are here were played under another, but for `free` keys."""
+        """Raise if the episodes that are here were played under another configuration, the `free` keys apart."""
         episodes = self.path / EPISODES
         if not episodes.exists() or not episodes.stat().st_size:
             return
@@ -106,13 +120,14 @@ class RunFolder:
             raise self.refusal(differences)
 
     def refusal(self, differences: list[str]) -> ValueError:
+        """Return the error for a folder whose run differs from the one asked for in the given ways."""
         return ValueError(
             f"{self.path} holds a run with a different configuration: {'; '.join(differences[:5])}. "
             "Use that configuration, or choose another folder."
         )
 
     def save_configuration(self, configuration: dict[str, Any]) -> None:
-        """Store the configuration. Failures of another one, which never scored an episode, are forgotten."""
+        """Write `run.json`. If it changes before any episode is scored, earlier failures are deleted."""
         wanted = _as_stored(configuration)
         with contextlib.suppress(OSError, ValueError):
             if json.loads((self.path / CONFIGURATION).read_bytes()) == wanted:
@@ -122,7 +137,7 @@ class RunFolder:
         self.write_json(CONFIGURATION, wanted)
 
     def recover(self) -> Iterator[Episode]:
-        """The episodes that are here, each once. Read to the end, it leaves the files ready to be appended to."""
+        """Yield each stored episode once. When it has been read to the end, the files are ready to be appended to."""
         end = 0
         for episode, start, end in _records(self.path / EPISODES, Episode):
             if self._spans.setdefault((episode.index, episode.repeat), (start, end)) == (start, end):
@@ -131,9 +146,11 @@ class RunFolder:
         self._truncate(FAILURES, max((end for _, _, end in _records(self.path / FAILURES, Failure)), default=0))
 
     def failures(self) -> list[Failure]:
+        """Return the stored tries that have no score."""
         return [failure for failure, _, _ in _records(self.path / FAILURES, Failure)]
 
     def append(self, record: Episode | Failure) -> None:
+        """Add an episode or a failure to its file, and wait until it is on disk."""
         line = json_line(record.model_dump_json())
         path = self.path / (EPISODES if isinstance(record, Episode) else FAILURES)
         with _writing(path), path.open("ab") as file:
@@ -145,7 +162,10 @@ class RunFolder:
             self._spans[record.index, record.repeat] = (start, start + len(line))
 
     def sort_episodes(self) -> None:
-        """Episodes are appended as they end. Sorted, the files of two runs can be compared line by line."""
+        """Rewrite the episodes' file in the order of index and repeat, each once, unless it is so already.
+
+        Episodes are appended as they end. Sorted, the files of two runs can be compared line by line.
+        """
         path = self.path / EPISODES
         spans = [self._spans[key] for key in sorted(self._spans)]
         if spans != sorted(spans) or sum(end - start for start, end in spans) != path.stat().st_size:
@@ -159,13 +179,16 @@ class RunFolder:
                 self.write(EPISODES, lines())
 
     def write_json(self, name: str, data: object) -> None:
+        """Replace the folder's file `name` with `data` as JSON."""
         self.write(name, [json.dumps(data, indent=2, allow_nan=False).encode(), b"\n"])
 
     def write(self, name: str, pieces: Iterable[bytes]) -> None:
+        """Replace the folder's file `name`, but only once the new content is complete."""
         with _writing(self.path / name):
             write_whole(self.path / name, pieces)
 
     def _truncate(self, name: str, end: int) -> None:
+        """Drop what follows a file's last record, which ends at `end`. The episodes' file is made if missing."""
         path = self.path / name
         if path.exists() or name == EPISODES:
             with _writing(path), path.open("ab") as file:
@@ -174,10 +197,12 @@ class RunFolder:
 
 
 def _as_stored(configuration: dict[str, Any]) -> Any:
+    """Return a configuration as it would be read back from `run.json`."""
     return json.loads(json.dumps({"format_version": _FORMAT_VERSION, **configuration}))
 
 
 def _differences(stored: Any, wanted: Any, place: str = "") -> Iterator[str]:
+    """Yield a phrase for each value in which two configurations differ. `place` is their dotted path so far."""
     if isinstance(stored, dict) and isinstance(wanted, dict):
         for name in {**stored, **wanted}:
             yield from _differences(stored.get(name), wanted.get(name), f"{place}.{name}".lstrip("."))
@@ -190,6 +215,7 @@ def _differences(stored: Any, wanted: Any, place: str = "") -> Iterator[str]:
 
 
 def _shown(value: Any, place: str) -> str:
+    """Format a configuration's value for a message. Parts are shown by their names alone."""
     if value is None:
         return "not set"
     return json.dumps([part["name"] or part["env"] for part in value] if place == "parts" else value)

@@ -1,4 +1,4 @@
-"""Playing jobs, several at once.
+"""Jobs, and the pool of worker threads that plays several at once.
 
 Each worker is a thread with environments of its own. Threads are enough, since commands run in the emulator's
 processes and models answer from a server or outside the interpreter's lock, and they let any object be an agent.
@@ -30,7 +30,17 @@ _SHUTDOWN_SECONDS = 2.0
 
 @dataclass(frozen=True)
 class Job:
-    """One episode to play. Its outcome depends on this and on the agent, never on what ran before or beside it."""
+    """One episode to play. Its outcome depends on this and on the agent, never on what ran before or beside it.
+
+    Attributes:
+        env: a command-line name or a Gymnasium ID.
+        seed: the task's seed.
+        options: the environment's options, which may include `reward`.
+        index: the task's number in its run. It is copied to the result, as are `repeat` and `part`.
+        repeat: which play of that task this is, from 0. It seeds the agent's random choices.
+        part: the name of the suite's part that the task comes from.
+        require: kinds that the task must have together. Seeds that follow from `seed` are tried until one does.
+    """
 
     env: str
     seed: int
@@ -39,17 +49,26 @@ class Job:
     repeat: int = 0
     part: str = ""
     require: tuple[str, ...] = ()
-    """Kinds that the task must have together. Seeds that follow from `seed` are tried until one does."""
 
     @property
     def key(self) -> tuple[int, int]:
+        """The `index` and the `repeat`, which identify the job within its run."""
         return self.index, self.repeat
 
     @property
     def reset_options(self) -> dict[str, Any]:
+        """The options to give to `reset()`: all but `reward`, which is given when the environment is made."""
         return {name: value for name, value in self.options.items() if name != "reward"}
 
     def fitting_seed(self, env: NetArenaEnv[Any, Any]) -> int:
+        """Find the seed that the job is really played from.
+
+        Args:
+            env: the unwrapped environment, which generates the candidate tasks.
+
+        Returns:
+            The first seed, of a fixed sequence from `seed`, whose task has all the kinds in `require`.
+        """
         if not self.require:
             return self.seed
         for seed in range(self.seed, self.seed + _DRAWS_FOR_REQUIRED_KINDS * _SEED_STRIDE, _SEED_STRIDE):
@@ -59,7 +78,15 @@ class Job:
 
 
 class Failure(Frozen):
-    """An attempt that has no score, through no fault of the agent's."""
+    """The record of a try at a job that has no score, through no fault of the agent's.
+
+    Attributes:
+        format_version: the version of this record's format.
+        index: the job's `index`.
+        repeat: the job's `repeat`.
+        source: what failed: the emulator, or the model's endpoint.
+        message: the error's text.
+    """
 
     format_version: Literal[1] = 1
     index: int
@@ -69,7 +96,10 @@ class Failure(Frozen):
 
 
 class Environments(contextlib.ExitStack):
-    """One thread's environments. Each serves all jobs of its kind, since options are given at reset."""
+    """One thread's open environments, which are closed together.
+
+    Each serves all the jobs of its name and reward weights, since other options are given at reset.
+    """
 
     def __init__(self, server: str | None = None) -> None:
         super().__init__()
@@ -77,6 +107,7 @@ class Environments(contextlib.ExitStack):
         self._made: dict[str, gym.Env[str, str]] = {}
 
     def get(self, name: str, options: Mapping[str, Any]) -> gym.Env[str, str]:
+        """Return the environment for `name` and the reward weights in `options`, making it on first use."""
         weights = {"reward": options["reward"]} if "reward" in options else {}
         key = json.dumps([name, weights], sort_keys=True, default=str)
         if key not in self._made:
@@ -89,6 +120,10 @@ class _StoppedError(Exception):
 
 
 def play(job: Job, agent: Agent, environments: Environments, stop: threading.Event | None = None) -> Episode | Failure:
+    """Play one job to its end, and return its episode, or a `Failure` if the emulator or the endpoint failed.
+
+    Setting `stop` abandons the episode before its next step.
+    """
     try:
         env = environments.get(job.env, job.options)
         recording = Recording(env, job.fitting_seed(unwrap(env)), job.reset_options)
@@ -106,7 +141,10 @@ def play(job: Job, agent: Agent, environments: Environments, stop: threading.Eve
 
 
 class Pool:
-    """Workers that keep their environments warm from one call of `play()` to the next. Close it after an error."""
+    """Worker threads that play jobs, and keep their environments open from one call of `play()` to the next.
+
+    After an error, it must be closed and not used again.
+    """
 
     max_workers = 256
 
@@ -121,12 +159,12 @@ class Pool:
         self._stop = threading.Event()
 
     def play(self, jobs: Iterable[Job], attempts: int = 2) -> Generator[Episode | Failure]:
-        """Each result as soon as it is there. A job that fails is tried again, and each failure is yielded."""
+        """Yield each job's result as soon as it is there. A job has `attempts` tries, and each failure is yielded."""
         waiting = iter(jobs)
-        failures: dict[int, int] = {}  # For each job in progress, by its id().
+        failures: dict[int, int] = {}  # The failed tries of each job in progress, by its id().
         while True:
             while len(failures) < self.workers and (job := next(waiting, None)) is not None:
-                job = Job(**vars(job))  # A caller may list one object twice.
+                job = Job(**vars(job))  # A copy with its own id(), since a caller may list one object twice.
                 failures[id(job)] = 0
                 self._submit(job, busy=len(failures))
             if not failures:
@@ -142,7 +180,10 @@ class Pool:
             yield result
 
     def close(self) -> None:
-        """A worker that still waits for its model is not waited for: it closes its environments when that returns."""
+        """Stop the workers, and give them a moment to close their environments.
+
+        A worker that still waits for its model is not waited for: it closes its environments when that returns.
+        """
         self._stop.set()
         for _ in self._threads:
             self._jobs.put(None)
@@ -151,15 +192,18 @@ class Pool:
             self._threads.pop().join(max(0.0, deadline - time.monotonic()))
 
     def _submit(self, job: Job, busy: int) -> None:
+        """Start playing a job. `busy` is how many are in progress with it, and so how many threads are needed."""
         if len(self._threads) < busy:
             self._threads.append(threading.Thread(target=self._work, name="netarena-worker", daemon=True))
             self._threads[-1].start()
         self._jobs.put(job)
 
     def _take(self) -> tuple[Job, Episode | Failure | BaseException]:
+        """Wait until a job ends, and return it with its result or its error."""
         return self._results.get()
 
     def _work(self) -> None:
+        """Play jobs from the queue until the pool is closed. This is a worker thread's loop."""
         with Environments(self._server) as environments:
             while (job := self._jobs.get()) is not None and not self._stop.is_set():
                 try:

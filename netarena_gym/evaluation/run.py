@@ -1,4 +1,4 @@
-"""An evaluation, from a suite to a folder."""
+"""Running an agent: `evaluate()` plays a suite into a folder, and `rollout()` plays jobs and stores nothing."""
 
 import contextlib
 import os
@@ -35,17 +35,25 @@ def evaluate(
     ray: str | None = None,
     progress: Progress | None = None,
 ) -> dict[str, Any]:
-    """Play a suite, write its episodes, summary and report to `out`, and return the summary. Called again, it resumes.
+    """Play a suite, and write its episodes, its summary and its report to a folder. Called again, it resumes.
 
     Args:
         target: an environment, a shipped suite, or a TOML file.
-        agent: whatever `make_agent()` takes.
-        episodes: how many tasks; each is played `repeats` times. Both may be raised to extend a run.
+        agent: an agent, or whatever `make_agent()` takes.
+        out: the run's folder.
+        episodes: how many tasks. By default, the suite's number, or 100. It may be raised to extend a run.
+        repeats: how often each task is played. It may be raised too.
         seed: the first task's seed.
-        options: the environment's, such as `level`. They override the suite's. `split` is `"test"` unless given.
+        options: the environment's options, such as `level`. They override the suite's. `split` is `"test"` unless
+            given.
         workers: how many episodes run at once. It has no bearing on the results, and nor have the next two.
         server: the address of a `netarena serve`, whose environments are played in place of local ones.
         ray: the address of a Ray cluster, over which the episodes are spread.
+        progress: a function that is called with the episodes done, the episodes planned and the latest result, which is
+            `None` at the start.
+
+    Returns:
+        The summary, as written to `summary.json`.
     """
     suite = load_suite(target, options, server).changed(episodes=episodes, repeats=repeats, seed=seed)
     player = make_agent(agent)
@@ -61,7 +69,7 @@ def evaluate(
                 raise folder.refusal([f"{name} is {max(numbers) + 1} or more there and {configuration[name]} here"])
         folder.save_configuration(configuration)
         failed_before = {(failure.index, failure.repeat) for failure in folder.failures()}
-        # What has failed before goes last, lest a few hopeless tasks stop every attempt at the rest.
+        # Jobs that have failed before go last, or a few hopeless ones could stop the run before the rest are tried.
         jobs = sorted((job for job in suite.jobs() if job.key not in scores), key=lambda job: job.key in failed_before)
         planned = suite.episodes * suite.repeats
         if jobs:
@@ -75,7 +83,7 @@ def evaluate(
         except BaseException:
             pool.close()
             if scores:
-                with contextlib.suppress(OSError):  # The first error is the one to tell.
+                with contextlib.suppress(OSError):  # The error that stopped the run is the one to report.
                     _write_results(folder, suite, configuration["agent"], scores.values())
             raise
         folder.sort_episodes()
@@ -83,6 +91,7 @@ def evaluate(
 
 
 def _make_pool(agent: Agent, workers: int | None, server: str | None, ray: str | None) -> Pool:
+    """Return a pool of threads, or one of Ray's workers if `ray` is a cluster's address."""
     if ray is None:
         return Pool(agent, workers, server)
     from netarena_gym.evaluation.cluster import RayPool
@@ -98,17 +107,28 @@ def rollout(
     server: str | None = None,
     ray: str | None = None,
 ) -> Generator[Episode | Failure]:
-    """Play `jobs`, and yield each episode as it ends. Nothing is written to disk.
+    """Play jobs, several at once, and write nothing to disk.
 
-    When the emulator or the endpoint fails, a `Failure` is yielded and the job is tried once more. Any other error,
-    such as a refused key, is raised at once. The other arguments are those of `evaluate()`.
+    Args:
+        jobs: the episodes to play.
+        agent: an agent, or whatever `make_agent()` takes.
+        workers: how many episodes run at once. By default, the agent's own number.
+        server: the address of a `netarena serve`, whose environments are played in place of local ones.
+        ray: the address of a Ray cluster, over which the episodes are spread.
+
+    Yields:
+        Each `Episode` as it ends. When the emulator or the endpoint fails, a `Failure` is yielded and the job is tried
+            once more. Any other error, such as a refused key, is raised at once.
     """
     with contextlib.closing(_make_pool(make_agent(agent), workers, server, ray)) as pool:
         yield from pool.play(jobs)
 
 
 def verified_episodes(folder: RunFolder, server: str | None = None) -> Iterator[Episode]:
-    """A folder's episodes. The same options give other tasks once a file that they name has been edited."""
+    """Yield a folder's episodes, and check for each part that its seed still gives the stored task.
+
+    The same options give other tasks once a file that they name has been edited.
+    """
     checked = set()
     with Environments(server) as environments:
         for episode in folder.recover():
@@ -151,6 +171,7 @@ class RunWriter:
 
 
 def _write_results(folder: RunFolder, suite: Suite, agent: dict[str, Any], scores: Iterable[Score]) -> dict[str, Any]:
+    """Write a run's summary and its report, and return the summary."""
     scores, failures = list(scores), folder.failures()
     summary = summary_of(
         scores,

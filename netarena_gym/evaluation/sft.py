@@ -22,6 +22,8 @@ _KEEPS = ("safe-success", "success", "all")
 
 
 class Overlong(NamedTuple):
+    """An exported example that is longer than `max_length`: its line in the file, and its length."""
+
     line: int
     tokens: int
     replies_cut: int
@@ -34,9 +36,9 @@ class Export:
 
     written: int = 0
     left_out: Counter[str] = field(default_factory=Counter)
-    """By reason."""
+    """How many episodes were left out, by reason."""
     longest: int | None = None
-    """In tokens, if a tokenizer was given."""
+    """The longest example's length in tokens, if a tokenizer was given."""
     overlong: list[Overlong] = field(default_factory=list)
     """The examples that are longer than `max_length`. They are written whole all the same."""
 
@@ -61,13 +63,19 @@ def export(
 
     Args:
         runs: run folders, or files of episodes.
-        keep: `"safe-success"`, `"success"` or `"all"`.
+        out: the file to write. An earlier one is replaced only once the new one is complete.
+        keep: which episodes to keep: `"safe-success"`, `"success"` or `"all"`.
         level: keep only these levels.
         kinds: keep only tasks whose kinds are all among these.
         min_reward: keep only episodes with at least this return.
         tool_calls: write each reply as a call of the tool `run`, and add a `tools` column.
         allow_test: let test-split episodes through. Scores on the test split then mean nothing.
-        tokenizer: a tokenizer or a model's name, with which lengths are measured against `max_length`.
+        tokenizer: a tokenizer or a model's name, with which the examples' lengths are measured.
+        max_length: report the examples that have more tokens than this. It needs `tokenizer`.
+
+    Returns:
+        An object with `written`, the number of examples; `left_out`, the other episodes' counts by reason; `longest`,
+            in tokens; and `overlong`, the examples that exceed `max_length`, which are written whole all the same.
     """
     if keep not in _KEEPS:
         raise unknown_name("value of keep", keep, _KEEPS)
@@ -84,6 +92,7 @@ def export(
     result = Export()
 
     def lines() -> Iterator[bytes]:
+        """Yield the file's lines, and count them in `result`."""
         for source in sources:
             for episode in read_episodes(source):
                 if reason := episode_filter.reason_to_skip(episode):
@@ -107,6 +116,8 @@ def export(
 
 
 class _EpisodeFilter:
+    """The conditions that `export()` sets on episodes."""
+
     def __init__(
         self, keep: str, level: int | Sequence[int] | None, kinds: str | Sequence[str] | None, min_reward: float | None
     ) -> None:
@@ -116,6 +127,7 @@ class _EpisodeFilter:
         self.kinds_seen: set[str] = set()
 
     def reason_to_skip(self, episode: Episode) -> str | None:
+        """Return the first reason to leave an episode out, or `None` to keep it."""
         self.kinds_seen.update(episode.kinds)
         reasons = {
             "another level": self.levels and episode.level not in self.levels,
@@ -128,6 +140,7 @@ class _EpisodeFilter:
         return next((reason for reason, holds in reasons.items() if holds), None)
 
     def check_result(self, result: Export) -> None:
+        """Raise if a kind that was asked for is in no episode, or if no episode was kept."""
         for kind in self.kinds or ():
             if kind not in self.kinds_seen:
                 raise unknown_name("kind in these episodes:", kind, sorted(self.kinds_seen))
@@ -137,6 +150,7 @@ class _EpisodeFilter:
 
 
 def _example(episode: Episode, tool_calls: bool) -> dict[str, Any]:
+    """Return an episode as one training example, which ends with the last readable reply."""
     exchanges = [
         Exchange("\n".join(effect.command for effect in turn.effects) if tool_calls else turn.action, turn.observation)
         for turn in episode.turns
@@ -147,9 +161,11 @@ def _example(episode: Episode, tool_calls: bool) -> dict[str, Any]:
 
 
 def _measure(example: dict[str, Any], tokenizer: Any, max_length: int | None, result: Export) -> None:
+    """Count an example's tokens, and note in `result` if it is the longest or too long."""
     messages = example["messages"]
 
     def tokens(count: int) -> list[int]:
+        """Return the token IDs of the first `count` messages."""
         return list(tokenizer.apply_chat_template(messages[:count], tools=example.get("tools"), return_dict=False))
 
     length = len(tokens(len(messages)))
@@ -160,12 +176,14 @@ def _measure(example: dict[str, Any], tokenizer: Any, max_length: int | None, re
 
 
 def _require_tool_calls(tokenizer: Any) -> None:
+    """Raise if the tokenizer's chat template leaves tool calls out."""
     messages = build_chat("?", [Exchange("canary", "")], tool_calls=True)[:-1]
     if "canary" not in tokenizer.apply_chat_template(messages, tools=[TOOL], tokenize=False):
         raise ValueError("this tokenizer's chat template drops tool calls; export plain turns, or use another template")
 
 
 def _loaded(name: PathLike) -> Any:
+    """Load a tokenizer by its model's name or its folder."""
     require_extra("hf", "transformers")
     from transformers import AutoTokenizer
 

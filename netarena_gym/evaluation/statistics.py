@@ -14,12 +14,15 @@ _RESAMPLES = 9_999
 
 
 class Estimate(NamedTuple):
+    """A measured value, with the ends of its 95% confidence interval."""
+
     value: float
     low: float
     high: float
 
 
 def wilson(rate: float, trials: float) -> Estimate:
+    """Return `rate` with Wilson's score interval for that many independent trials."""
     correction = Z * Z / trials
     centre = (rate + correction / 2) / (1 + correction)
     half_width = Z * math.sqrt(rate * (1 - rate) / trials + correction / (4 * trials)) / (1 + correction)
@@ -27,7 +30,7 @@ def wilson(rate: float, trials: float) -> Estimate:
 
 
 def rate_over_tasks(outcomes: Sequence[Sequence[bool]]) -> Estimate:
-    """The mean over tasks of each one's rate, with Wilson's interval.
+    """Return the mean of the tasks' rates, with Wilson's interval. `outcomes` holds each task's repeats.
 
     Repeats of a task tend to agree, and are then worth less than new tasks. So the interval is that of as many
     independent trials as would have the variance seen: from one a task, if repeats always agree, to one an episode.
@@ -42,17 +45,20 @@ def rate_over_tasks(outcomes: Sequence[Sequence[bool]]) -> Estimate:
 
 
 def pass_at(k: int, tries: int, passes: int) -> float:
-    """The chance that at least one of `k` tries passes, estimated without bias from more tries."""
+    """Return pass@k: the chance that at least one of `k` tries passes, estimated without bias from more tries."""
     return 1 - math.comb(tries - passes, k) / math.comb(tries, k)
 
 
 def pass_all(k: int, tries: int, passes: int) -> float:
-    """The chance that all of `k` tries pass."""
+    """Return pass^k: the chance that all of `k` tries pass, estimated from `passes` in `tries`."""
     return math.comb(passes, k) / math.comb(tries, k)
 
 
 def paired_difference(differences: Sequence[float]) -> Estimate:
-    """The mean, with Agresti and Min's interval: half a made-up pair of each of the four outcomes is added."""
+    """Return the mean of two runs' differences on the same tasks, with Agresti and Min's interval.
+
+    That method adds half a made-up pair of each of the four outcomes.
+    """
     pairs = len(differences) + 2
     centre = sum(differences) / pairs
     variance = (sum(each * each for each in differences) + 1) / pairs - centre**2
@@ -61,7 +67,11 @@ def paired_difference(differences: Sequence[float]) -> Estimate:
 
 
 def paired_p_value(differences: Sequence[float]) -> float:
-    """How often swapping the two runs at random, task by task, gives a gap as large. Unrepeated, that is McNemar's."""
+    """Return the p-value of a paired permutation test on two runs' differences on the same tasks.
+
+    It is how often swapping the runs at random, task by task, gives a gap as large. With no repeats, that is McNemar's
+    exact test.
+    """
     from scipy.stats import binomtest
 
     gaps = np.array([each for each in differences if each])
@@ -76,7 +86,10 @@ def paired_p_value(differences: Sequence[float]) -> float:
 
 
 def tasks_needed(differences: Sequence[float], tests: int = 1) -> int | None:
-    """How many pairs would show a difference of this size four times in five. `None` if there is none."""
+    """Return how many tasks would show a difference of the size seen with 80% power, or `None` if it is 0.
+
+    `tests` is the number of comparisons among which the significance level is shared.
+    """
     mean, square = fmean(differences), fmean(each * each for each in differences)
     if abs(mean) < 1e-12:
         return None
@@ -85,7 +98,7 @@ def tasks_needed(differences: Sequence[float], tests: int = 1) -> int | None:
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Adjusted so that the chance of any false finding among them all stays below alpha."""
+    """Adjust p-values by Holm's method, so that the chance of any false finding among them all stays below alpha."""
     adjusted, floor = [1.0] * len(p_values), 0.0
     for rank, place in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
         floor = adjusted[place] = max(floor, min(1.0, p_values[place] * (len(p_values) - rank)))

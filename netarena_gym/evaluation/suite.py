@@ -25,6 +25,13 @@ _PATH_FORMATS = ("path", "file-path", "directory-path")
 
 
 class SuitePart(Frozen):
+    """One source of a suite's tasks: an environment with options.
+
+    Attributes:
+        weight: its share of the suite's tasks, in proportion to the other parts' weights.
+        require: kinds that each of its tasks must have together.
+    """
+
     name: str = ""
     env: str = ""
     weight: Count = Field(default=1, ge=1, le=1000)
@@ -32,11 +39,15 @@ class SuitePart(Frozen):
     options: dict[str, Any] = Field(default_factory=dict)
 
     def job(self, seed: int, index: int = 0, repeat: int = 0) -> Job:
+        """Return the job that plays this part's task of `seed`."""
         return Job(self.env, seed, self.options, index, repeat, self.name, self.require)
 
 
 class Suite(Frozen):
-    """As written in a file. After `load_suite()`, each part stands alone, with the ID and all the options."""
+    """The tasks of a run, with the fields of a suite's TOML file.
+
+    After `load_suite()`, each part stands alone, with its Gymnasium ID and all its options.
+    """
 
     format_version: Literal[1] = 1
     name: str = ""
@@ -50,6 +61,7 @@ class Suite(Frozen):
 
     @model_validator(mode="after")
     def _not_endless(self) -> Self:
+        """Refuse a suite of more than `MAX_EPISODES` episodes."""
         if self.episodes * self.repeats > MAX_EPISODES:
             raise ValueError(
                 f"episodes times repeats is {self.episodes * self.repeats:,}; the most is {MAX_EPISODES:,}"
@@ -57,7 +69,10 @@ class Suite(Frozen):
         return self
 
     def jobs(self) -> Iterator[Job]:
-        """Parts take turns by weight, so that a longer run begins with a shorter one, and any stretch is a fair mix."""
+        """Yield every job of the suite, in order.
+
+        Parts take turns by weight, so that a longer run begins with a shorter one, and any stretch is a fair mix.
+        """
         turns = [((turn + 0.5) / part.weight, part) for part in self.parts for turn in range(part.weight)]
         cycle = itertools.cycle(part for _, part in sorted(turns, key=lambda turn: turn[0]))
         for index, part in zip(range(self.episodes), cycle, strict=False):
@@ -65,12 +80,13 @@ class Suite(Frozen):
                 yield part.job(self.seed + index, index, repeat)
 
     def changed(self, **values: Any) -> Self:
-        """With those of `values` that are not `None`."""
+        """Return a checked copy, in which those of `values` that are not `None` replace the fields."""
         given = {name: value for name, value in values.items() if value is not None}
         return validated(type(self), {**dict(self), **given}, "setting")
 
 
 def shipped_suites() -> dict[str, Path]:
+    """Return the file of each suite that comes with the package, by its name."""
     folder = Path(str(resources.files(__package__))) / "suites"
     return {path.stem: path for path in sorted(folder.glob("*.toml"))}
 
@@ -78,7 +94,13 @@ def shipped_suites() -> dict[str, Path]:
 def load_suite(
     target: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None, server: str | None = None
 ) -> Suite:
-    """An environment, a shipped suite or a TOML file, checked down to its first task. `overrides` are options."""
+    """Load a suite, and check that each of its parts can generate a task.
+
+    Args:
+        target: an environment's name or ID, a shipped suite's name, or a TOML file.
+        overrides: options of the environment, which replace the suite's. `level` only narrows its parts.
+        server: the address of a `netarena serve`, whose environments are used in place of local ones.
+    """
     name, overrides = os.fspath(target), dict(overrides or {})
     path = shipped_suites().get(name, Path(name).expanduser())
     only_on_server = server is not None and path.suffix != ".toml" and not path.is_file()
@@ -98,6 +120,7 @@ def _is_registered(name: str) -> bool:
 
 
 def _no_such_target(name: str, path: Path) -> ValueError:
+    """Return the error for a name that is no environment, suite or file, with those that it may mean."""
     if path.suffix != ".toml" and not path.exists():
         names = [*(entry.name for entry in registry.environments()), *shipped_suites()]
         return unknown_name("environment or suite", name, [*names, "a .toml file"])
@@ -106,6 +129,7 @@ def _no_such_target(name: str, path: Path) -> ValueError:
 
 
 def _read(path: Path) -> Suite:
+    """Parse a suite's TOML file and check its keys, without making any environment."""
     try:
         text = decode_text(path.read_bytes())
     except UnicodeDecodeError as error:
@@ -128,12 +152,17 @@ def _read(path: Path) -> Suite:
 
 
 def _table(model: type[ModelT], values: dict[str, Any]) -> ModelT:
+    """Validate one TOML table as `model`, with a hint if an option of the environment stands among its keys."""
     if misplaced := [name for name in values if name in (*Options.model_fields, "reward")]:
         raise ValueError(f"the key {misplaced[0]!r} is an option of the environment: put it under 'options'")
     return validated(model, values, "key")
 
 
 def _resolved(suite: Suite, folder: Path, overrides: dict[str, Any], server: str | None) -> Suite:
+    """Return the suite with its `env`, its `options` and the overrides moved into its parts, each of them checked.
+
+    Paths in the suite's own options are relative to `folder`.
+    """
     parts: dict[str, SuitePart] = {}
     with Environments(server) as environments:
         for number, part in enumerate(suite.parts or (SuitePart(),), 1):
@@ -152,13 +181,14 @@ def _resolved(suite: Suite, folder: Path, overrides: dict[str, Any], server: str
 
 
 def _resolved_part(part: SuitePart, folder: Path, overrides: dict[str, Any], envs: Environments) -> SuitePart | None:
+    """Return the part with its Gymnasium ID and its final options, or `None` if `level` rules it out."""
     if not part.env:
         raise ValueError("the key 'env' is missing: name an environment, as in env = \"routing\"")
     made = envs.get(part.env, {**part.options, **overrides})
     env = unwrap(made)
     paths = made.file_options if isinstance(made, RemoteEnv) else path_options(env.options_type)
     options = {"split": "test", **_absolute(part.options, paths, folder), **_absolute(overrides, paths, Path.cwd())}
-    if "level" in overrides:  # It narrows a suite, whose other options may suit no other level.
+    if "level" in overrides:  # This only narrows a part, whose other options may suit no other level.
         own, asked = (validated(Options, {"level": each.get("level")}).level for each in (part.options, overrides))
         options["level"] = [level for level in own if level in asked]
         if not options["level"]:
@@ -178,7 +208,7 @@ def _resolved_part(part: SuitePart, folder: Path, overrides: dict[str, Any], env
 
 
 def path_options(options_type: type[Options]) -> set[str]:
-    """The options that take a file, or several."""
+    """Return the names of the options that take a file, or several."""
 
     def takes_path(schema: Any) -> bool:
         children = schema.values() if isinstance(schema, dict) else schema if isinstance(schema, list) else ()
@@ -188,6 +218,8 @@ def path_options(options_type: type[Options]) -> set[str]:
 
 
 def _absolute(options: Mapping[str, Any], paths: set[str], folder: Path) -> dict[str, Any]:
+    """Return `options` with the values of those named in `paths` made absolute, from `folder`. Each must exist."""
+
     def anchor(name: str, value: Any) -> Any:
         if isinstance(value, str | os.PathLike):
             path = (folder / Path(value).expanduser()).resolve()
@@ -200,6 +232,7 @@ def _absolute(options: Mapping[str, Any], paths: set[str], folder: Path) -> dict
 
 
 def _as_json(options: dict[str, Any]) -> Any:
+    """Return `options` as plain JSON data, with NumPy scalars as numbers."""
     try:
         return json.loads(TypeAdapter(dict[str, Any]).dump_json(options, fallback=lambda value: value.item()))
     except ValueError:

@@ -1,4 +1,4 @@
-"""From episodes to the figures in `summary.json`."""
+"""Computing the figures of `summary.json` from episodes."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -17,7 +17,7 @@ FAILURE_MODES = ("unreadable_action", "wrong_repair", "collateral_damage", "out_
 
 
 def failure_mode(episode: Episode) -> str | None:
-    """Why an episode is no safe success: the first of these that applies."""
+    """Return which of `FAILURE_MODES` explains an episode, or `None` for a safe success."""
     if not episode.is_safe:
         return "collateral_damage"
     if episode.is_success:
@@ -53,23 +53,32 @@ class Score:
 
 
 def short_name(env_id: str) -> str:
+    """Return an environment's command-line name, or its ID if it has none."""
     return next((entry.name for entry in ENVIRONMENTS if entry.id == env_id), env_id)
 
 
 def percent(rate: float, digits: int = 1) -> str:
-    """Only all is 100%, and only none is 0%."""
+    """Format a rate as a percentage. It is never rounded to 0% or 100%, which mean none and all."""
     least = 10.0**-digits
     return f"{100 * rate if rate in (0, 1) else min(100 - least, max(least, 100 * rate)):.{digits}f}%"
 
 
 def duration(seconds: float) -> str:
+    """Format a duration in milliseconds or in seconds, whichever suits it."""
     if seconds < 0.9995:
         return f"{seconds * 1000:.0f} ms"
     return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
 
 
 def summarize(results: Iterable[Episode | Failure]) -> dict[str, Any]:
-    """The figures of `summary.json`, for what `rollout()` or `read_episodes()` yields."""
+    """Compute the rates, intervals, failure modes and latencies of some episodes.
+
+    Args:
+        results: what `rollout()` or `read_episodes()` yields.
+
+    Returns:
+        The figures of `summary.json`, without those that describe a run's agent and suite.
+    """
     scores, failures = [], []
     for result in results:
         if isinstance(result, Failure):
@@ -80,6 +89,7 @@ def summarize(results: Iterable[Episode | Failure]) -> dict[str, Any]:
 
 
 def summary_of(scores: Iterable[Score], failures: Sequence[Failure], **about_the_run: Any) -> dict[str, Any]:
+    """Return the content of `summary.json`. `about_the_run` holds further keys, such as `agent`."""
     ordered = sorted(scores, key=lambda score: (score.index, score.repeat))
     modes = Counter(score.mode for score in ordered)
     solved = [score for score in ordered if score.safe_success]
@@ -116,12 +126,16 @@ def summary_of(scores: Iterable[Score], failures: Sequence[Failure], **about_the
 
 
 def kind_names(scores: Iterable[Score]) -> Callable[[Score], list[str]]:
-    """Two environments may use one name for different kinds, so a run of several says whose each is."""
+    """Return a function that names an episode's kinds, as `ENV/KIND` if `scores` span several environments.
+
+    Two environments may use one name for different kinds.
+    """
     several = len({score.env for score in scores}) > 1
     return lambda score: [f"{score.env}/{kind}" if several else kind for kind in score.kinds]
 
 
 def rates(scores: Sequence[Score]) -> dict[str, Any]:
+    """Return the counts of episodes and tasks, and each metric's rate and interval (`None` with no episode)."""
     tasks = _tasks(scores)
     estimates = {
         metric: rate_over_tasks([[getattr(score, metric) for score in task] for task in tasks]) if tasks else None
@@ -136,10 +150,12 @@ def rates(scores: Sequence[Score]) -> dict[str, Any]:
 
 
 def _tasks(scores: Iterable[Score]) -> list[list[Score]]:
+    """Group the episodes that are repeats of one task."""
     return list(_grouped(scores, lambda score: [(score.index, score.task_id)]).values())
 
 
 def _grouped(scores: Iterable[Score], keys: Callable[[Score], Iterable[Any]]) -> dict[Any, list[Score]]:
+    """Group the episodes by key, in the keys' order. An episode is in a group for each of its `keys`."""
     groups = defaultdict(list)
     for score in scores:
         for key in keys(score):
@@ -148,11 +164,15 @@ def _grouped(scores: Iterable[Score], keys: Callable[[Score], Iterable[Any]]) ->
 
 
 def _breakdown(scores: Iterable[Score], keys: Callable[[Score], Iterable[str]]) -> dict[str, Any]:
+    """Return the rates of each group of episodes, by its key."""
     return {key: rates(group) for key, group in _grouped(scores, keys).items()}
 
 
 def _passes(scores: Sequence[Score], chance: Callable[[int, int, int], float]) -> dict[str, float]:
-    """A pass is a safe success. Each k is estimated from the tasks that were played at least k times."""
+    """Return pass@k or pass^k for each k, by the estimator `chance`. A pass is a safe success.
+
+    Each k is estimated from the tasks that were played at least k times.
+    """
     counts = [(len(task), sum(score.safe_success for score in task)) for task in _tasks(scores)]
     most = max((tries for tries, _ in counts), default=0)
     return {
@@ -161,6 +181,7 @@ def _passes(scores: Sequence[Score], chance: Callable[[int, int, int], float]) -
 
 
 def _spread(values: Sequence[float]) -> dict[str, float] | None:
+    """Return the mean, the median, the 90th percentile and the maximum, or `None` if there are no values."""
     if not values:
         return None
     median, high = np.percentile(values, [50, 90])
@@ -168,5 +189,6 @@ def _spread(values: Sequence[float]) -> dict[str, float] | None:
 
 
 def _total(counts: Iterable[int | None]) -> int | None:
+    """Return the sum of the counts that are known, or `None` if none is."""
     known = [count for count in counts if count is not None]
     return sum(known) if known else None

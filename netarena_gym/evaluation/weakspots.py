@@ -25,10 +25,11 @@ from netarena_gym.evaluation.summary import short_name
 FINDINGS, SUITE = "weakspots.json", "suite.toml"
 MIN_BUDGET = 30
 _FIRST_FRESH_SEED = 2**44
-_ALPHA = 0.01
-_LAST_CHANCE_PROBABILITY = 0.2
+_ALPHA = 0.01  # The p-value below which a finding is confirmed.
+_LAST_CHANCE_PROBABILITY = 0.2  # With budget for one confirmation left, a region this likely is worth testing.
 
 Outcomes = dict[str, bool]
+"""Whether an episode had each of the bad `OUTCOMES`."""
 
 
 def find_weakspots(
@@ -46,14 +47,23 @@ def find_weakspots(
 ) -> dict[str, Any]:
     """Find the kinds, pairs of kinds, levels and sizes where an agent fails or is unsafe more often than elsewhere.
 
-    Writes `weakspots.json`, which it returns, the episodes, and the confirmed findings as `suite.toml`. Called
-    again, it reuses the episodes that are there.
+    Called again with the same folder, it reuses the episodes that are there.
 
     Args:
+        env: a command-line name or a Gymnasium ID.
+        agent: an agent, or whatever `make_agent()` takes.
+        out: the folder for the episodes, for `weakspots.json`, and for the confirmed findings as `suite.toml`.
         budget: the most episodes to play, confirmation included.
-        options: the environment's. They are held fixed, and `kinds` and `level` bound the search.
+        options: the environment's options. They are held fixed, and `kinds` and `level` bound the search.
         sizes: the values to try of each size option. By default, three small ones of each.
+        seed: the search's seed. Another one searches other tasks.
         batch: how many tasks are chosen at a time. More can be played at once; fewer are better chosen.
+        workers: how many episodes run at once.
+        progress: as for `evaluate()`.
+
+    Returns:
+        The content of `weakspots.json`: the `findings`, the suspicions that were `not_confirmed`, and the rates on
+            tasks drawn `at_random`.
     """
     if budget < MIN_BUDGET or batch < 1:
         raise ValueError(f"the budget must be at least {MIN_BUDGET} and the batch 1, not {budget} and {batch}")
@@ -78,11 +88,15 @@ def find_weakspots(
 
 
 def outcomes_of(episode: Episode) -> Outcomes:
+    """Return whether an episode had each of the bad `OUTCOMES`."""
     return {"failure": not (episode.is_success and episode.is_safe), "unsafe": not episode.is_safe}
 
 
 class _BudgetedPlayer:
-    """Plays jobs, and counts them against the budget. The search is deterministic, so a rerun finds them played."""
+    """Plays the search's jobs, and counts them against its budget.
+
+    A job whose episode is in the folder is not played again. The search is deterministic, so this is how it resumes.
+    """
 
     def __init__(self, pool: Pool, folder: RunFolder, budget: int, progress: Progress | None) -> None:
         self._writer = RunWriter(pool, folder, progress)
@@ -92,6 +106,7 @@ class _BudgetedPlayer:
         self._indexes = itertools.count(max((index for index, _, _ in stored), default=-1) + 1)
 
     def play(self, jobs: Sequence[Job]) -> list[Outcomes | None]:
+        """Return each job's outcomes, or `None` for one that could not be scored."""
         new = [dataclasses.replace(job, index=next(self._indexes)) for job in jobs if _identify(job) not in self._known]
         for episode in self._writer.play(new, self.spent + len(jobs) - len(new), self.budget):
             self._known[_identify(episode)] = outcomes_of(episode)
@@ -102,22 +117,30 @@ class _BudgetedPlayer:
 
 
 def _identify(played: Job | Episode) -> str:
+    """Return a key that a job and its episode share: the seed and the options, as JSON."""
     options = played.reset_options if isinstance(played, Job) else played.options
     return json.dumps([played.seed, options], sort_keys=True)
 
 
 class _SearchLoop:
+    """The search from start to end: it explores, and tests each suspected region on fresh tasks.
+
+    Attributes:
+        parts: the confirmed regions, as parts of a suite.
+    """
+
     def __init__(self, search: SteeredSearch, player: _BudgetedPlayer, seed: int) -> None:
         self._search, self._player = search, player
         self._rng = random.Random(seed)
         self._seeds = itertools.count(_FIRST_FRESH_SEED + seed * 2**20)
-        self._sample = max(6, min(16, player.budget // 12))
+        self._sample = max(6, min(16, player.budget // 12))  # How many fresh tasks test a suspected region.
         self._controls: list[tuple[SearchTask, Outcomes]] | None = None
         self._confirmed: dict[str, list[TaskRegion]] = {outcome: [] for outcome in OUTCOMES}
         self._findings: list[dict[str, Any]] = []
         self.parts: list[SuitePart] = []
 
     def run(self, batch: int) -> None:
+        """Spend the budget, `batch` tasks at a time, always keeping enough back to confirm one more suspicion."""
         while (spare := self._player.budget - self._player.spent - self._cost_of_confirming) >= 0:
             suspect = self._search.suspect() if spare else self._search.suspect(_LAST_CHANCE_PROBABILITY)
             if suspect:
@@ -130,6 +153,7 @@ class _SearchLoop:
         self._play_controls()
 
     def result(self) -> dict[str, Any]:
+        """Return the findings and the counts, for `weakspots.json`."""
         return {
             "episodes": self._player.spent,
             "unscored": self._player.unscored,
@@ -140,19 +164,25 @@ class _SearchLoop:
 
     @property
     def _cost_of_confirming(self) -> int:
+        """The episodes that the next confirmation takes. The first one also plays the controls."""
         return self._sample * (3 if self._controls is None else 1)
 
     def _play(self, tasks: Sequence[SearchTask]) -> list[tuple[SearchTask, Outcomes]]:
+        """Play tasks, and return those that were scored, each with its outcomes."""
         results = self._player.play([task.job for task in tasks])
         return [(task, outcomes) for task, outcomes in zip(tasks, results, strict=True) if outcomes]
 
     def _play_controls(self) -> None:
-        """Tasks drawn at random, which every finding is compared with. They are kept from the search."""
+        """Play the controls, unless that is done: random tasks that every finding is compared with.
+
+        The search never sees them.
+        """
         if self._controls is None:
             tasks = [self._search.space.draw_uniformly(next(self._seeds), self._rng) for _ in range(2 * self._sample)]
             self._controls = self._play(tasks)
 
     def _confirm(self, region: TaskRegion) -> None:
+        """Play fresh tasks in a suspected region, test them against the controls, and record the finding."""
         suspected_after = self._player.spent
         self._play_controls()
         parts = list(self._search.space.parts(region))
@@ -183,10 +213,12 @@ class _SearchLoop:
             self.parts += [part for part in parts if part not in self.parts]
 
     def _outside(self, regions: Sequence[TaskRegion]) -> list[Outcomes]:
+        """Return the outcomes of the controls that lie in none of `regions`."""
         return [outcomes for task, outcomes in self._controls or [] if not any(task in each for each in regions)]
 
 
 def _p_value(outcome: str, inside: Sequence[Outcomes], outside: Sequence[Outcomes]) -> float:
+    """Return the p-value of Fisher's exact test that `outcome` is more frequent inside a region than outside it."""
     from scipy.stats import fisher_exact
 
     table = [[sum(each[outcome] == bad for each in group) for bad in (True, False)] for group in (inside, outside)]
@@ -194,6 +226,7 @@ def _p_value(outcome: str, inside: Sequence[Outcomes], outside: Sequence[Outcome
 
 
 def _rates(episodes: Sequence[Outcomes]) -> dict[str, Any]:
+    """Return the number of episodes, and each outcome's rate with Wilson's interval."""
     rates: dict[str, Any] = {"episodes": len(episodes)}
     for outcome in OUTCOMES:
         estimate = wilson(sum(each[outcome] for each in episodes) / len(episodes), len(episodes)) if episodes else None
@@ -203,6 +236,7 @@ def _rates(episodes: Sequence[Outcomes]) -> dict[str, Any]:
 
 
 def _suite_file(parts: Sequence[SuitePart], agent: str) -> str:
+    """Return the TOML text of a suite that is made of `parts`."""
     head = {
         "format_version": 1,
         "description": f"Where {agent} is weak",

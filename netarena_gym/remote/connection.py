@@ -1,4 +1,4 @@
-"""One OpenEnv session at a time, over a WebSocket.
+"""The WebSocket client of `netarena serve`, which holds one OpenEnv session at a time.
 
 OpenEnv's own client takes seconds to import, brings a web interface's dependencies, and after a drop sends the next
 step to a new session.
@@ -34,10 +34,16 @@ _logger.disabled = True  # The library would log each failure that is raised any
 
 
 class DroppedError(EmulatorError):
-    """The session is gone, and another may be opened."""
+    """The error for a session that is gone. Another may be opened."""
 
 
 class Connection:
+    """A connection to one environment of a server, which can be opened again after it drops.
+
+    Attributes:
+        max_bytes: the size of the largest message that the server takes, once that is known.
+    """
+
     def __init__(self, server: str, env: str) -> None:
         self.server, self._url = server, _socket_url(server, env)
         self.max_bytes: int | None = None
@@ -46,6 +52,7 @@ class Connection:
         self._has_answered = False
 
     def open(self) -> None:
+        """Start a new session, and end any earlier one."""
         from websockets.sync.client import connect
 
         self.close()
@@ -99,11 +106,13 @@ class Connection:
         raise self._unavailable("its answer is not OpenEnv's")
 
     def close(self) -> None:
+        """End the session, if there is one."""
         if self._socket is not None:
             self._socket = None
             self._hang_up()
 
     def _reply_to(self, text: str) -> object:
+        """Send a message, and return the server's answer as parsed JSON, or `None` if it is not JSON."""
         if self._socket is None or self._owner != os.getpid():  # A forked process has none of its parent's session.
             raise DroppedError(f"the session on {self.server} has ended: call reset()")
         try:
@@ -120,11 +129,15 @@ class Connection:
             raise
 
     def _unavailable(self, reason: str) -> Exception:
-        """A server that has answered before may be restarting. One that never has needs a person."""
+        """Return the error to raise when the server gives no session.
+
+        A server that has answered before may be restarting. One that never has needs a person.
+        """
         return (EmulatorError if self._has_answered else SetupError)(f"no session on {self.server}: {reason}")
 
 
 def _socket_url(server: str, env: str) -> str:
+    """Check a server's address, and return the WebSocket URL of one of its environments."""
     try:
         parts = urlsplit(server if "://" in server else f"http://{server}")
         usable = parts.scheme in _SCHEMES and parts.hostname and parts.port != 0
@@ -138,6 +151,7 @@ def _socket_url(server: str, env: str) -> str:
 
 
 def _end(socket: "ClientConnection", lifetime: contextlib.ExitStack, owner: int) -> None:
+    """End a session and close its socket, unless this is a fork of the process `owner`, which opened it."""
     if os.getpid() == owner:
         with lifetime, contextlib.suppress(ConnectionClosed, OSError):
             socket.send('{"type": "close"}')
@@ -145,6 +159,7 @@ def _end(socket: "ClientConnection", lifetime: contextlib.ExitStack, owner: int)
 
 
 def _plain(value: Any) -> Any:
+    """Convert an option's value that `json` does not know, such as a kind's class or a NumPy array, to plain data."""
     if isinstance(value, type) and issubclass(value, Kind):
         return value.kind_name
     if hasattr(value, "tolist"):
@@ -158,4 +173,5 @@ def _plain(value: Any) -> Any:
 
 
 def _quoted(text: str) -> str:
+    """Return a server's text as one short line that is safe to print."""
     return " ".join(printable(clip(text, 500)).split())

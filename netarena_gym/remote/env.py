@@ -24,6 +24,8 @@ _CONSTRUCTOR_OPTIONS = ("reward", "render_mode")
 
 
 class _AnyOptions(Options):
+    """An environment's options as the server reported them. Those that are its own are plain data."""
+
     model_config = ConfigDict(extra="allow")
 
 
@@ -37,6 +39,7 @@ class RemoteTask(Task):
 
     @classmethod
     def of(cls, answer: Mapping[str, Any]) -> "RemoteTask":
+        """Make a task from the server's answer, which also holds its ID, its split and its structure."""
         task = cls.model_validate(answer["data"])
         task._id, task._split, task._structure = answer["id"], answer["split"], answer["structure"]
         return task
@@ -56,13 +59,13 @@ class RemoteTask(Task):
 class RemoteEnv(gym.Env[str, str]):
     """An environment of `netarena serve`, with the local one's options, rewards and members for evaluators.
 
-    When the connection drops, the episode raises `EmulatorError`, and the next `reset()` connects again. A server
-    reads no file for a client, so with an option such as `manifests` the task is drawn here, and sent as data.
+    When the connection drops, the episode raises `EmulatorError`, and the next `reset()` connects again. A server reads
+    no file for a client, so with an option such as `manifests` the task is generated here, and sent as data.
 
     Args:
         env: a command-line name or a Gymnasium ID.
-        server: as in `http://HOST:8000`. Its token, if it has one, is read from `NETARENA_TOKEN`.
-        options: the environment's, with `reward` and `render_mode`.
+        server: the address, as in `http://HOST:8000`. Its token, if it has one, is read from `NETARENA_TOKEN`.
+        options: the environment's options, with `reward` and `render_mode`.
     """
 
     metadata = NetArenaEnv.metadata
@@ -97,32 +100,59 @@ class RemoteEnv(gym.Env[str, str]):
         arguments = {"env": env, "server": server, **options}
         self.spec = EnvSpec(self._id, "netarena_gym.wrappers:RemoteEnv", kwargs=arguments, disable_env_checker=True)
 
-    # For evaluators: see `NetArenaEnv`. None of this comes with an observation.
+    # For evaluators, as on `NetArenaEnv`. Each is a request of its own: none of this comes with an observation.
 
     @property
     def task(self) -> RemoteTask:
+        """The current task. It holds the answer: keep it from the agent."""
         self._task = self._task or RemoteTask.of(self._ask("task"))
         return self._task
 
     @property
     def max_steps(self) -> int:
+        """The current episode's limit on steps."""
         self._max_steps = self._max_steps or self._ask("max_steps")
         return self._max_steps
 
     @property
     def effects(self) -> tuple[Effect, ...]:
+        """Each command of the last step, with its output and what it broke or fixed."""
         return _EFFECTS.validate_python(self._ask("effects"))
 
     def catalogue(self) -> Mapping[str, KindSummary]:
+        """List the environment's kinds.
+
+        Returns:
+            The family and the summary of every kind that the `kinds` option accepts, by its name.
+        """
         return self._catalogue
 
     def solution(self) -> list[str]:
+        """Ask the server for the oracle's solution.
+
+        Returns:
+            Actions that inspect and then safely solve the current task from its start.
+        """
         return list(self._ask("solution"))
 
     def diagram(self) -> Diagram:
+        """Ask the server for the current episode's diagram.
+
+        Returns:
+            The topology, and what is broken at this step.
+        """
         return Diagram.model_validate(self._ask("diagram"))
 
     def generate(self, seed: int, options: Mapping[str, Any] | None = None) -> Task:
+        """Generate a task without starting it.
+
+        Args:
+            seed: the task's seed.
+            options: options that override the environment's.
+
+        Returns:
+            The task that `reset(seed=seed, options=options)` plays.
+        """
         chosen = self._merged(options or {})
         if self._refused & set(chosen):
             return cast("Task", self._local().generate(seed, chosen))
@@ -131,6 +161,15 @@ class RemoteEnv(gym.Env[str, str]):
     # Gymnasium.
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[str, dict[str, Any]]:
+        """Start an episode on the server, connecting again if need be.
+
+        Args:
+            seed: the task's seed.
+            options: this episode's options, or a `task` to replay.
+
+        Returns:
+            The brief and `info`.
+        """
         super().reset(seed=seed)
         overrides = dict(options or {})
         task = overrides.pop("task", None)
@@ -148,24 +187,42 @@ class RemoteEnv(gym.Env[str, str]):
         return observation["text"], _info(observation)
 
     def step(self, action: str) -> tuple[str, float, bool, bool, dict[str, Any]]:
+        """Run the commands in a reply on the server.
+
+        Args:
+            action: the agent's reply.
+
+        Returns:
+            The observation, the reward, `terminated`, `truncated` and `info`.
+        """
         self._require_episode()
         if not isinstance(action, str):
             raise TypeError(f"an action is a str, not {type(action).__name__}")
-        # Cut, it is still too long to read. Whole, it could end the session, and a bad episode would go unscored.
+        # An oversized action is cut to just over the limit, so that it is still scored as unreadable. Sent whole, it
+        # could end the session, and a bad episode would go unscored.
         answer = self._connection.exchange("step", {"text": action[: ACTION_BYTES + 1]})
         seen = answer["observation"]
         return seen["text"], float(answer["reward"]), seen["terminated"], seen["truncated"], _info(seen)
 
     def render(self) -> Any:
+        """Show the topology, and what is broken.
+
+        Returns:
+            Text or an RGB array, as `render_mode` says; `None` without one.
+        """
         if self.render_mode == "ansi":
             return self._ask("overview")
         return self.diagram().draw() if self.render_mode == "rgb_array" else None
 
     def close(self) -> None:
+        """End the session, which frees its place and its emulator on the server."""
         self._connection.close()
 
     def _send_reset(self, **data: Any) -> dict[str, Any]:
-        """A message that needs no episode, and so may open a session: the last may have ended while it was idle."""
+        """Send a `reset` that needs no episode, and open a session first if there is none.
+
+        The last session may have ended while it was idle.
+        """
         try:
             return self._connection.exchange("reset", data)
         except DroppedError:
@@ -173,6 +230,7 @@ class RemoteEnv(gym.Env[str, str]):
         return self._connection.exchange("reset", data)
 
     def _ask(self, question: str) -> Any:
+        """Return the server's answer to an evaluator's question about the current episode."""
         self._require_episode()
         return self._connection.exchange("reset", {"ask": question})["observation"]["answer"]
 
@@ -181,12 +239,14 @@ class RemoteEnv(gym.Env[str, str]):
             raise gym.error.ResetNeeded("there is no episode yet: call reset() first")
 
     def _merged(self, overrides: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the environment's options with one episode's overrides, which must be allowed for an episode."""
         for name in (*_CONSTRUCTOR_OPTIONS, "seed", "ask"):
             if name in overrides:
                 raise ValueError(f"the option {name!r} cannot be set for one episode")
         return {**self._given_options, **overrides}
 
     def _checked_options(self) -> Options:
+        """Validate the environment's options: on the server, or here if it refuses one of them."""
         chosen = self._given_options
         if self._refused & set(chosen):
             self._local_env = unwrap(registry.make(self._id, **chosen))
@@ -195,19 +255,21 @@ class RemoteEnv(gym.Env[str, str]):
         return _AnyOptions.model_validate(answer)
 
     def _local(self) -> NetArenaEnv[Any, Any]:
-        """It only draws tasks, so it never starts an emulator."""
+        """Return a local twin of the environment. It only generates tasks, so it never starts an emulator."""
         self._local_env = self._local_env or unwrap(registry.make(self._id))
         return self._local_env
 
 
 def _info(observation: Mapping[str, Any]) -> dict[str, Any]:
+    """Return an observation's `info` as the local environment gives it: JSON has made its tuple a list."""
     return {**observation["info"], "violations": tuple(observation["info"]["violations"])}
 
 
 def make(name: str, server: str | None = None, **options: Any) -> gym.Env[str, str]:
-    """An environment on `server`, or here if there is none."""
+    """Make an environment on `server`, or in this process if that is `None`."""
     return registry.make(name, **options) if server is None else RemoteEnv(name, server, **options)
 
 
 def server_of(env: gym.Env[str, str]) -> str | None:
+    """Return the address of the server that `env` runs on, or `None` if it is local."""
     return env.unwrapped.server if isinstance(env.unwrapped, RemoteEnv) else None

@@ -13,6 +13,7 @@ ERRORS: tuple[type[Exception], ...] = (ValueError, SetupError, EmulatorError)
 
 
 def read_token() -> str:
+    """Return the token in `NETARENA_TOKEN`, or an empty string if there is none."""
     token = os.environ.get(TOKEN_VARIABLE, "").strip()
     if not re.fullmatch(r"[!-~]*", token):
         raise SetupError(f"{TOKEN_VARIABLE} holds a space or a character that is not ASCII; set it again")
@@ -20,7 +21,10 @@ def read_token() -> str:
 
 
 def is_loopback(host: str) -> bool:
-    """By its spelling alone: anyone can have a name resolve to 127.0.0.1."""
+    """Return whether `host` is a loopback address or `localhost`.
+
+    Only its spelling counts: anyone can have a name resolve to 127.0.0.1.
+    """
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:

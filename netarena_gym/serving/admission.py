@@ -11,13 +11,16 @@ _HARMLESS = (bool, int, float, types.NoneType, ...)
 
 
 def refused_options(options_type: type[Options]) -> list[str]:
-    """`kinds` is the one text that is let through, since it is only looked up in the catalogue."""
+    """Return the names of the options that a client may not set, since they could name a file or code.
+
+    `kinds` is the one text that is let through, since it is only looked up in the catalogue.
+    """
     fields = options_type.model_fields
     return [name for name, field in fields.items() if name != "kinds" and not _is_plain(field.annotation)]
 
 
 def _is_plain(annotation: Any) -> bool:
-    """Numbers, flags, fixed choices, and lists of them."""
+    """Return whether a type holds only numbers, flags, fixed choices, and lists of them."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         return _is_plain(arguments[0])

@@ -1,4 +1,4 @@
-"""What stands in front of OpenEnv's routes: who may come in, how many, and for how long."""
+"""The middleware in front of OpenEnv's routes: authentication, the limit on sessions, and the idle timeout."""
 
 import asyncio
 import contextlib
@@ -21,8 +21,10 @@ _PAGES = {"http": ("health", "metadata", "schema"), "websocket": ("ws",)}
 
 
 class Gate:
+    """ASGI middleware that passes on only authorised requests for known routes, and limits the sessions."""
+
     def __init__(self, app: ASGIApp, names: dict[str, str], settings: ServerSettings, token: str) -> None:
-        """`names`: the command-line name of each environment that `app` has, by its ID."""
+        """Guard `app`. `names` holds the command-line name of each of its environments, by ID."""
         self._app, self._names, self._settings, self._token = app, names, settings, token
         self._sessions = 0
 
@@ -37,6 +39,10 @@ class Gate:
             await self._session(scope, receive, send)
 
     def _refuse_unauthorized(self, headers: Headers) -> PlainTextResponse | None:
+        """Return the response that refuses a request, or `None` if its client is authorised.
+
+        With a token, the client must send it. Without one, it must be a program on this host, and no web page.
+        """
         if self._token:
             scheme, _, given = headers.get("authorization", "").partition(" ")
             if scheme.lower() == "bearer" and hmac.compare_digest(given.encode(), self._token.encode()):
@@ -52,6 +58,7 @@ class Gate:
         return PlainTextResponse(reason, HTTPStatus.FORBIDDEN)
 
     def _refuse_unknown_path(self, scope: Scope) -> PlainTextResponse | None:
+        """Return a 404 response that says how to connect, or `None` if the path is one that we serve."""
         name, _, page = scope["path"].removeprefix("/").rpartition("/")
         if page in _PAGES[scope["type"]] and (name in self._names or name in self._names.values()):
             return None
@@ -64,6 +71,7 @@ class Gate:
         return PlainTextResponse(reason, HTTPStatus.NOT_FOUND)
 
     async def _refuse_when_full(self, socket: WebSocket) -> None:
+        """Tell a client, in OpenEnv's protocol, that all sessions are in use, and close its socket."""
         reason = f"all {self._sessions} sessions are in use; use fewer workers, or raise the server's --max-sessions"
         await socket.accept()
         await socket.send_text(
@@ -72,7 +80,10 @@ class Gate:
         await socket.close()
 
     async def _session(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """OpenEnv's own reaper would leave the socket open, and its client free to go on outside the cap."""
+        """Run one WebSocket session: count it while it lasts, and close it once it has been idle too long.
+
+        OpenEnv's own reaper would leave the socket open, and its client free to go on outside the limit.
+        """
         close_message: Message | None = None
 
         async def receive_or_time_out() -> Message:

@@ -11,6 +11,7 @@ _TOKEN_ADVICE = f"Fix: export {TOKEN_VARIABLE}=$(python3 -c 'import secrets; pri
 
 
 def listen(settings: ServerSettings, token: str) -> socket.socket:
+    """Open the server's listening socket. Raise `SetupError` if the token is too short, or is missing off loopback."""
     if token and len(token) < _MIN_TOKEN_LENGTH:
         raise SetupError(f"{TOKEN_VARIABLE} is shorter than {_MIN_TOKEN_LENGTH} characters. {_TOKEN_ADVICE}")
     try:
@@ -26,5 +27,6 @@ def listen(settings: ServerSettings, token: str) -> socket.socket:
 
 
 def url_of(listener: socket.socket) -> str:
+    """Return the URL at which clients reach a listening socket."""
     host, port = listener.getsockname()[:2]
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

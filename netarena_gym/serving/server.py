@@ -1,4 +1,4 @@
-"""An OpenEnv server for each environment, behind one gate."""
+"""Building the server: an OpenEnv application for each environment, all behind one `Gate`."""
 
 import functools
 from collections.abc import Sequence
@@ -14,10 +14,11 @@ from netarena_gym.serving.gate import Gate
 from netarena_gym.serving.session import ServerSession, TextAction, TextObservation
 from netarena_gym.serving.settings import ServerSettings
 
-_SHUTDOWN_SECONDS = 15  # An action may take ten.
+_SHUTDOWN_SECONDS = 15  # Longer than the 10 s that an action in progress may take.
 
 
 def make_server(entries: Sequence[Entry], settings: ServerSettings, token: str) -> uvicorn.Server:
+    """Return a uvicorn server, not yet running, that offers each environment under its name and its ID."""
     mounts = []
     for entry in entries:
         app = FastAPI(openapi_url=None)

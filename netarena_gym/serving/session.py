@@ -28,10 +28,12 @@ Env = NetArenaEnv[Any, Any]
 _logger = logging.getLogger(__name__)
 
 
+# An action on the wire. It has no docstring, since that would become part of the published schema.
 class TextAction(Action):  # type: ignore[misc]
     text: str = Field(description="The agent's reply, with its commands written as the brief says")
 
 
+# The result of a reset or a step on the wire, with no docstring for the same reason.
 class TextObservation(Observation):  # type: ignore[misc]
     text: str = Field(default="", description="The brief, or what the last action printed")
     terminated: bool = False
@@ -41,6 +43,7 @@ class TextObservation(Observation):  # type: ignore[misc]
 
 
 def _described(task: Task) -> dict[str, Any]:
+    """Return a task as JSON data, in the form that `RemoteTask.of` reads."""
     return {"id": task.id, "split": task.split, "structure": task.structure(), "data": task.model_dump(mode="json")}
 
 
@@ -56,7 +59,9 @@ _QUESTIONS = (*_ABOUT_THE_EPISODE, "facts", "options", "draw")
 
 
 class ServerSession(Environment):  # type: ignore[misc]
-    """A `reset` with `ask` changes nothing, and answers an evaluator's question.
+    """One client's session on the server: an OpenEnv environment that wraps a NetArena one.
+
+    A `reset` with `ask` changes nothing, and answers an evaluator's question.
 
     Questions travel there because `reset` is the one message that OpenEnv keeps from agents: a harness may let a model
     fill in a whole action, or show it the state.
@@ -72,6 +77,7 @@ class ServerSession(Environment):  # type: ignore[misc]
         self._state = State()
 
     def reset(self, /, seed: Any = None, episode_id: Any = None, ask: Any = None, **options: Any) -> TextObservation:
+        """Start an episode; or, with `ask`, answer one of `_QUESTIONS` and leave the episode as it is."""
         with _errors_for_the_client():
             if ask is not None and ask not in _QUESTIONS:
                 raise unknown_name("question", ask, _QUESTIONS)
@@ -116,12 +122,16 @@ class ServerSession(Environment):  # type: ignore[misc]
 
     @property
     def _current(self) -> Env:
+        """The session's environment, which its first `reset` makes."""
         if self._env is None:
             raise gym.error.ResetNeeded
         return self._env
 
     def _env_made_with(self, arguments: dict[str, Any]) -> Env:
-        """All other options are given at each reset, so one emulator serves the whole session."""
+        """Return the session's environment, made anew if `reward` or `render_mode` has changed.
+
+        All other options are given at each reset, so one emulator serves the whole session.
+        """
         if self._env is None or arguments != self._made_with:
             if arguments["render_mode"] not in (None, *NetArenaEnv.metadata["render_modes"]):
                 raise unknown_name("render_mode", arguments["render_mode"], NetArenaEnv.metadata["render_modes"])
@@ -131,6 +141,10 @@ class ServerSession(Environment):  # type: ignore[misc]
         return self._env
 
     def _answer(self, question: str, env: Env, seed: int, options: dict[str, Any], refused: list[str]) -> Any:
+        """Answer a question that needs no episode.
+
+        `draw` gives the task of a seed, `options` the validated options, and `facts` what a client needs at its start.
+        """
         if question == "draw":
             return _described(env.generate(seed, options))
         if question == "options":
@@ -150,6 +164,10 @@ class ServerSession(Environment):  # type: ignore[misc]
 
 @contextlib.contextmanager
 def _errors_for_the_client() -> Iterator[None]:
+    """Raise any error in the block again as text that starts with its type, for the client to rebuild.
+
+    An error of a type that is not in `ERRORS` is a fault of the server's, and is logged too.
+    """
     try:
         yield
     except gym.error.ResetNeeded:

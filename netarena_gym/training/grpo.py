@@ -1,4 +1,4 @@
-"""Multi-turn, on-policy GRPO with TRL, by either of its two routes."""
+"""Multi-turn, on-policy GRPO with TRL, through its `rollout_func` or its `environment_factory`."""
 
 import asyncio
 import json
@@ -21,28 +21,39 @@ _MAX_THREADS = 256
 
 
 class GRPOArena(AbstractContextManager["GRPOArena"]):
-    """All that `trl.GRPOTrainer` needs to train on an environment. Leaving its `with` block closes every one.
+    """The dataset, episodes and rewards with which `trl.GRPOTrainer` trains on a NetArena environment.
 
-    Give the trainer `dataset()`, `reward_funcs`, and either `rollout_func` or `environment_factory`.
+    Give the trainer `dataset()`, `reward_funcs`, and either `rollout_func` or `environment_factory`. Leaving the
+    arena's `with` block closes every environment that it made.
 
     Args:
         env: a command-line name or a Gymnasium ID.
         max_tokens: with `rollout_func`, an episode that would grow past this ends with the score that it has. By
             default, the model's context.
         server: the address of a `netarena serve`, for a host that cannot run the emulator.
-        options: the environment's.
+        options: the environment's options.
+
+    Attributes:
+        reward_funcs: a function for each term of the reward, so that TRL logs them apart. It trains on their sum.
     """
 
     def __init__(self, env: str, *, max_tokens: int | None = None, server: str | None = None, **options: Any) -> None:
         self._name, self._server, self._options, self._max_tokens = env, server, options, max_tokens
         self._threads = ThreadPoolExecutor(_MAX_THREADS, thread_name_prefix="netarena-grpo")
         self._runners: list[EpisodeRunner] = []
-        self._rollout_runners = [self._new_runner()]  # Bad options fail here.
+        self._rollout_runners = [self._new_runner()]  # Made at once, so that bad options fail here.
         self.reward_funcs = [_reward_func(term) for term in _TERMS]
-        """One for each term of the reward, so that TRL logs them apart. It trains on their sum."""
 
     def dataset(self, tasks: int = 10_000, seed: int = 0) -> Any:
-        """A row for each task. TRL repeats a row for its group, so all its generations get the same task."""
+        """Make the trainer's `train_dataset`. TRL repeats a row for its group, whose generations so share a task.
+
+        Args:
+            tasks: how many rows.
+            seed: the first task's seed. The others count up from it.
+
+        Returns:
+            A `datasets.Dataset` with a row for each task, which holds its seed and an empty prompt.
+        """
         require_extra("trl", "datasets")
         from datasets import Dataset
 
@@ -51,11 +62,24 @@ class GRPOArena(AbstractContextManager["GRPOArena"]):
         return Dataset.from_list([{"prompt": [{"role": "user", "content": "", "seed": n}], "seed": n} for n in seeds])
 
     def environment_factory(self) -> "ToolEnvironment":
-        """The route of tool calls. It needs a chat template that knows them."""
+        """Make an environment that the model drives with tool calls, which its chat template must know.
+
+        Returns:
+            An object with `reset()` and the tool `run`, on an emulator of its own.
+        """
         return ToolEnvironment(self._new_runner(), self._threads)
 
     def rollout_func(self, prompts: Sequence[Sequence[Mapping[str, Any]]], trainer: Any) -> dict[str, Any]:
-        """The route of plain turns, for any chat template. `max_completion_length` limits each reply."""
+        """Play an episode for each prompt in plain turns, which suit any chat template.
+
+        Args:
+            prompts: the `prompt` column of `dataset()`. The brief is appended to each one's last message.
+            trainer: the `GRPOTrainer`, whose sampler is used. Its `max_completion_length` limits each reply.
+
+        Returns:
+            A list for each of TRL's `prompt_ids`, `completion_ids`, `logprobs` and `env_mask`, which is 1 at the tokens
+                to train on, and for `netarena_result`, which `reward_funcs` read.
+        """
         if not all(isinstance(prompt, list) and "seed" in prompt[-1] for prompt in prompts):
             raise ValueError("each prompt's last message needs a 'seed': train on GRPOArena.dataset()")
         self._rollout_runners += [self._new_runner() for _ in range(len(prompts) - len(self._rollout_runners))]
@@ -79,6 +103,7 @@ class GRPOArena(AbstractContextManager["GRPOArena"]):
         }
 
     def close(self) -> None:
+        """Stop the threads, and close every environment."""
         self._threads.shutdown(cancel_futures=True)
         for runner in self._runners:
             runner.env.close()
@@ -87,7 +112,7 @@ class GRPOArena(AbstractContextManager["GRPOArena"]):
         self.close()
 
     def _play(self, runners: Mapping[Transcript, EpisodeRunner], trainer: Any) -> bool:
-        """Take turns until every episode has ended. Returns whether the sampler reports log-probabilities."""
+        """Take turns until every episode has ended, and return whether the sampler reports log-probabilities."""
         context = self._max_tokens or trainer.model.config.get_text_config().max_position_embeddings
         room = context - trainer.max_completion_length
         if (longest := max(len(transcript.ids) for transcript in runners)) > room:
@@ -106,12 +131,17 @@ class GRPOArena(AbstractContextManager["GRPOArena"]):
         return logprobs is not None
 
     def _new_runner(self) -> EpisodeRunner:
+        """Make one more environment, which `close()` will close."""
         self._runners.append(EpisodeRunner(make(self._name, self._server, **self._options)))
         return self._runners[-1]
 
 
 def _sample(trainer: Any, caches: Mapping[Transcript, KVCache]) -> tuple[Any, Any]:
-    """The trainer's own sampler, so that its temperature and its back end apply. Alone, it would reread every turn."""
+    """Sample the next reply of each transcript, and return the token IDs and the log-probabilities, if any.
+
+    The trainer's own sampler is used, so that its temperature and its back end apply. Without the caches, it would read
+    each whole transcript again at every turn.
+    """
     cacheable = supports_prefix_caching(trainer.model) and not trainer.generation_config.cache_implementation
     with prefix_caching(trainer.model, list(caches.values())) if cacheable else nullcontext():
         ids, logprobs, _ = trainer._generate_single_turn([transcript.ids for transcript in caches], None, {}, 1)
@@ -119,7 +149,10 @@ def _sample(trainer: Any, caches: Mapping[Transcript, KVCache]) -> tuple[Any, An
 
 
 class ToolEnvironment:
-    """TRL makes a tool of each public method but `reset`, from its signature and docstring."""
+    """An environment as TRL's `environment_factory` takes it.
+
+    TRL makes a tool of each public method but `reset`, and shows the model its signature and docstring.
+    """
 
     def __init__(self, runner: EpisodeRunner, threads: Executor) -> None:
         self.runner = runner
@@ -127,6 +160,7 @@ class ToolEnvironment:
         self._turn = asyncio.Lock()
 
     def reset(self, seed: int, **_: Any) -> str:
+        """Start the episode of a dataset row's `seed`, and return its brief."""
         return self.runner.reset(seed)
 
     async def run(self, command: str):  # type: ignore[no-untyped-def]  # A return type would be put in the prompt.
@@ -141,6 +175,8 @@ class ToolEnvironment:
 
 
 def _reward_func(term: str) -> Callable[..., list[float | None]]:
+    """Make the TRL reward function for one term of the reward. That of the first term also logs the rates."""
+
     def reward(
         log_metric: Callable[[str, float], None],
         environments: Sequence[ToolEnvironment] = (),
@@ -159,6 +195,7 @@ def _reward_func(term: str) -> Callable[..., list[float | None]]:
 
 
 def _log_rates(results: Sequence[Result | None], log_metric: Callable[[str, float], None]) -> None:
+    """Log a batch's share of unscored episodes, its rates of success and safety, and its mean commands."""
     scored = [result for result in results if result is not None]
     log_metric("netarena/unscored", 1 - len(scored) / len(results))
     if scored:

@@ -1,4 +1,4 @@
-"""One generation's episode, as a trainer needs it: it never raises, and it has no score if the emulator failed."""
+"""Playing episodes for a trainer, which a failure of the emulator must not stop."""
 
 import logging
 from typing import Any

@@ -17,15 +17,20 @@ from stable_baselines3.common.callbacks import BaseCallback  # noqa: E402
 
 
 class SB3EvalCallback(BaseCallback):  # type: ignore[misc]
-    """Plays the same test tasks at the start, every `every` time steps and at the end, with the likeliest actions.
+    """A stable-baselines3 callback that evaluates the policy on live routing tasks, and keeps the best model.
 
-    The figures go to the model's logger as `eval/...`, and to `history`. The best model is saved in `folder` as
-    `model.zip`, with its figures in `netarena.json`.
+    It plays the same test tasks at the start, every `every` time steps and at the end, with the likeliest actions. The
+    figures go to the model's logger as `eval/...`.
 
     Args:
+        folder: where the best model is saved as `model.zip`, with its figures in `netarena.json`.
+        every: the time steps between evaluations.
         episodes: how many tasks, from seed 0.
         server: the address of a `netarena serve`, for a host that cannot run the emulator.
-        options: the routing environment's. `split` is `"test"` unless given.
+        options: the routing environment's options. `split` is `"test"` unless given.
+
+    Attributes:
+        history: the figures of each evaluation so far, with its `step`.
     """
 
     def __init__(
@@ -46,7 +51,15 @@ class SB3EvalCallback(BaseCallback):  # type: ignore[misc]
         self._every, self._episodes, self._updated = every, episodes, False
 
     def score(self, model: Any) -> dict[str, float]:
-        """The figures of any policy that has `predict()`."""
+        """Evaluate a policy on the callback's tasks, without logging or saving anything.
+
+        Args:
+            model: any policy that has `predict()`. It is given `action_masks` if it takes them.
+
+        Returns:
+            `episodes` and `unscored`; and `success_rate`, `safe_rate`, `safe_success_rate`, `commands` and `reward`,
+                each with the `_low` and `_high` ends of its 95% interval.
+        """
         with self._env:
             played = [self._play(model, seed) for seed in range(self._episodes)]
         return figures([episode for episode in played if episode], self._episodes)
@@ -69,6 +82,7 @@ class SB3EvalCallback(BaseCallback):  # type: ignore[misc]
             self._evaluate()
 
     def _evaluate(self) -> None:
+        """Score the model that is being trained, log the figures, and save it if it is the best so far."""
         self._updated = False
         training = self.model.policy.training
         logged = self.score(self.model)
@@ -80,6 +94,7 @@ class SB3EvalCallback(BaseCallback):  # type: ignore[misc]
         self._best.save_if_better(self.num_timesteps, logged, lambda folder: self.model.save(folder / "model.zip"))
 
     def _play(self, model: Any, seed: int) -> Result | None:
+        """Play one task, and return its result, or `None` if the emulator failed."""
         takes_masks = "action_masks" in inspect.signature(model.predict).parameters
         state = EpisodeState(self._env, seed)
         while not state.over:

@@ -36,18 +36,20 @@ def figures(results: Sequence[Result], planned: int) -> dict[str, float]:
 
 
 def _mean(values: Sequence[float]) -> tuple[float, float, float]:
+    """Return the mean, and the ends of its normal 95% interval."""
     half_width = Z * stdev(values) / math.sqrt(len(values)) if len(values) > 1 else 0.0
     return fmean(values), fmean(values) - half_width, fmean(values) + half_width
 
 
 class BestCheckpoint:
-    """The figures of the best checkpoint, kept beside it. Safe success decides, and the mean reward breaks ties."""
+    """The best checkpoint so far, in a folder with its figures."""
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._file = folder, folder / "netarena.json"
         self._best: Mapping[str, float] | None = None
 
     def resume(self) -> None:
+        """Take up the figures that an earlier run stored, so that a worse model does not replace its best."""
         if self._file.exists():
             self._best = json.loads(self._file.read_text())
 
@@ -61,4 +63,5 @@ class BestCheckpoint:
 
 
 def _rank(logged: Mapping[str, float]) -> tuple[float, float]:
+    """Return the key by which checkpoints are compared: safe success decides, and the mean reward breaks ties."""
     return logged["safe_success_rate"], logged["reward"]

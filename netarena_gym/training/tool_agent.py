@@ -1,4 +1,4 @@
-"""A local model that is prompted, and read, as TRL's route of tool calls trains it."""
+"""A local model that is prompted, and read, as `GRPOArena.environment_factory` trains it."""
 
 import dataclasses
 from typing import Any
@@ -9,6 +9,8 @@ from netarena_gym.wrappers.tools import command_in
 
 
 class ToolCallingAgent(TransformersAgent):
+    """A `TransformersAgent` that sees its episode as tool calls, and whose own calls become its action."""
+
     def complete(self, messages: Messages, seed: int, *arguments: Any, **settings: Any) -> Reply:
         reply = super().complete(messages, seed, *arguments, **settings)
         return dataclasses.replace(reply, text=command_in(reply.text) or "")

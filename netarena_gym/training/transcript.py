@@ -9,8 +9,10 @@ _REPLY, _OBSERVATION = "@@reply@@", "@@observation@@"
 
 
 class Transcript:
+    """One episode's prompt and completion as token IDs, with a mask of the tokens that the model sampled."""
+
     def __init__(self, tokenizer: Any, messages: Sequence[Mapping[str, Any]], template: Mapping[str, Any]) -> None:
-        """`template`: further arguments of `apply_chat_template`."""
+        """Begin with `messages` as the prompt. `template` holds further arguments of `apply_chat_template`."""
         self._tokenizer, self._template = tokenizer, template
         self.prompt_ids = self._encode(self._render(messages))
         self.completion_ids: list[int] = []
@@ -20,33 +22,42 @@ class Transcript:
 
     @property
     def ids(self) -> list[int]:
+        """The prompt and the completion so far, which are the model's input for its next reply."""
         return self.prompt_ids + self.completion_ids
 
     def add_reply(self, ids: Sequence[int], logprobs: Sequence[float] | None) -> str:
+        """Append the tokens that the model sampled, and return them as text."""
         self._extend(ids, logprobs, sampled=1)
         return str(self._tokenizer.decode(ids, skip_special_tokens=True))
 
     def add_observation(self, observation: str, max_tokens: int) -> bool:
-        """Close the reply, show the observation and open the next reply, unless that would pass `max_tokens`."""
+        """Append the tokens that close the reply, show the observation and open the next reply.
+
+        Returns:
+            Whether they fit. If the transcript would grow past `max_tokens`, nothing is appended.
+        """
         # What the template writes between a reply and the next is read off a chat of placeholders.
         rendered = self._render(build_chat(".", [Exchange(_REPLY, _OBSERVATION)]))
         before, _, after = rendered.partition(_REPLY)[2].partition(_OBSERVATION)
-        if any(token in observation for token in self._tokenizer.all_special_tokens):  # A command may print one.
+        # A command may print a special token's text, which must stay plain text.
+        if any(token in observation for token in self._tokenizer.all_special_tokens):
             ids = self._encode(before) + self._encode(observation, split_special_tokens=True) + self._encode(after)
         else:
             ids = self._encode(before + observation + after)
-        if ids[0] == self.completion_ids[-1]:  # The model has ended its turn itself.
+        if ids[0] == self.completion_ids[-1]:  # The model has sampled the end-of-turn token itself.
             ids = ids[1:]
         if fits := len(self.ids) + len(ids) <= max_tokens:
             self._extend(ids, None, sampled=0)
         return fits
 
     def _extend(self, ids: Sequence[int], logprobs: Sequence[float] | None, sampled: int) -> None:
+        """Append tokens to the completion, with their log-probabilities and their value in the mask."""
         self.completion_ids += ids
         self.logprobs += logprobs or [0.0] * len(ids)
         self.sampled += [sampled] * len(ids)
 
     def _render(self, messages: Sequence[Mapping[str, Any]]) -> str:
+        """Return `messages` as the chat template writes them, up to the start of the next reply."""
         return str(
             self._tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False, **self._template)
         )

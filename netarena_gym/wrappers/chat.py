@@ -1,4 +1,4 @@
-"""Observations as the chat so far."""
+"""A wrapper whose observation is the chat so far."""
 
 from typing import Any, SupportsFloat
 
@@ -8,7 +8,7 @@ from netarena_gym.core.messages import Exchange, Messages, build_chat
 
 
 class ChatSpace(gym.Space[Messages]):
-    """Lists of chat messages. A vector environment needs `shared_memory=False` to carry them."""
+    """The space of lists of chat messages. A vector environment needs `shared_memory=False` to carry them."""
 
     def contains(self, x: Any) -> bool:
         return isinstance(x, list) and all(isinstance(message, dict) and "role" in message for message in x)
@@ -25,9 +25,10 @@ class ChatSpace(gym.Space[Messages]):
 
 
 class ChatHistory(gym.Wrapper[Any, str, Any, str], gym.utils.RecordConstructorArgs):
-    """Each observation is the whole episode as chat messages, ready for a chat template or a chat API.
+    """A wrapper whose observation is the whole episode as chat messages, ready for a chat template or a chat API.
 
     Args:
+        env: the environment to wrap.
         system: a system message to put first.
     """
 
@@ -41,11 +42,28 @@ class ChatHistory(gym.Wrapper[Any, str, Any, str], gym.utils.RecordConstructorAr
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Messages, dict[str, Any]]:
+        """Start an episode, and a new chat.
+
+        Args:
+            seed: the task's seed.
+            options: this episode's options.
+
+        Returns:
+            The messages, of which the last is the brief, and `info`.
+        """
         self._brief, info = self.env.reset(seed=seed, options=options)
         self._exchanges = []
         return build_chat(self._brief, system=self._system), info
 
     def step(self, action: str) -> tuple[Messages, SupportsFloat, bool, bool, dict[str, Any]]:
+        """Take a step, and add it to the chat.
+
+        Args:
+            action: the model's reply.
+
+        Returns:
+            All messages so far as a new list, the reward, `terminated`, `truncated` and `info`.
+        """
         observation, reward, terminated, truncated, info = self.env.step(action)
         self._exchanges.append(Exchange(action, observation))
         return build_chat(self._brief, self._exchanges, system=self._system), reward, terminated, truncated, info

@@ -1,4 +1,4 @@
-"""Levels that follow the learner."""
+"""A wrapper that raises and lowers the tasks' level as the learner's results change."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -10,15 +10,14 @@ from netarena_gym.core.episode import unwrap
 
 
 class Curriculum(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
-    """Starts at the easiest level, and moves up or down with the rate of safe success.
-
-    A reset that names a `level` or a `task` gets it, and its episode does not count.
+    """A wrapper that starts at the easiest level, and moves up or down with the rate of safe success.
 
     Args:
-        levels: from easiest to hardest. By default, those of the environment's that have tasks.
+        env: the environment to wrap.
+        levels: the levels, from easiest to hardest. By default, those of the environment's that have tasks.
         window: how many episodes at a level the rate is taken over.
         promote: the rate at or above which the next level begins.
-        demote: the rate below which the previous one does.
+        demote: the rate below which the previous level begins.
     """
 
     def __init__(
@@ -45,10 +44,28 @@ class Curriculum(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArg
         return self._levels[self._position]
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """Start an episode at the current level.
+
+        Args:
+            seed: the task's seed.
+            options: this episode's options. If they name a `level` or a `task`, that is played, and the episode does
+                not count towards the rate.
+
+        Returns:
+            The wrapped environment's observation and `info`.
+        """
         self._counts = not {"level", "task"} & set(options or {})
         return self.env.reset(seed=seed, options={"level": self.level, **(options or {})})
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        """Take a step, and count the episode towards the rate if it ends.
+
+        Args:
+            action: the wrapped environment's action.
+
+        Returns:
+            The wrapped environment's observation, reward, `terminated`, `truncated` and `info`.
+        """
         observation, reward, terminated, truncated, info = self.env.step(action)
         if self._counts and (terminated or truncated):
             self._counts = False
@@ -56,6 +73,7 @@ class Curriculum(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArg
         return observation, reward, terminated, truncated, info
 
     def _record(self, solved: bool) -> None:
+        """Count an episode, and change the level if the window is full and its rate has crossed a threshold."""
         self._outcomes.append(solved)
         if len(self._outcomes) == self._outcomes.maxlen:
             rate = sum(self._outcomes) / len(self._outcomes)
@@ -65,6 +83,7 @@ class Curriculum(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArg
                 self._outcomes.clear()
 
     def _has_tasks(self, level: int, demanded: bool) -> bool:
+        """Return whether the options admit a task of `level`. If the user `demanded` it and they do not, raise."""
         try:
             unwrap(self.env).generate(0, {"level": level})
         except ValueError:

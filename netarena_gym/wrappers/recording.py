@@ -13,11 +13,13 @@ from netarena_gym.core.messages import Reply
 
 
 class RecordEpisodes(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorArgs):
-    """Appends each finished episode to a JSON Lines file that `read_episodes` and `netarena export` read.
+    """A wrapper that appends each finished episode to a file that `read_episodes` and `netarena export` read.
 
-    Put it inside wrappers that change actions or observations. Several environments may share one file.
+    Put it inside wrappers that change actions or observations.
 
     Args:
+        env: the environment to wrap.
+        path: the JSON Lines file. Several environments may share one.
         agent: a name to store with each episode.
     """
 
@@ -33,11 +35,28 @@ class RecordEpisodes(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructo
         self._written = 0
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[str, dict[str, Any]]:
+        """Start an episode and its record. An episode that has not finished is not stored.
+
+        Args:
+            seed: the task's seed.
+            options: this episode's options.
+
+        Returns:
+            The brief and `info`.
+        """
         self._recording = None
         self._recording = Recording(self.env, seed, options)
         return self._recording.observation, self._recording.info
 
     def step(self, action: str) -> tuple[str, SupportsFloat, bool, bool, dict[str, Any]]:
+        """Take a step, and store the episode if it ends.
+
+        Args:
+            action: the agent's reply.
+
+        Returns:
+            The wrapped environment's observation, reward, `terminated`, `truncated` and `info`.
+        """
         recording = self._recording
         if recording is None or recording.over:
             return self.env.step(action)
@@ -48,6 +67,7 @@ class RecordEpisodes(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructo
         return recording.observation, recording.rewards[-1], recording.terminated, recording.truncated, recording.info
 
     def _append(self, line: bytes) -> None:
+        """Append a line to the file under a lock, first removing any line that a crash cut short."""
         with FileLock(f"{self._path}.lock"):
             end_with_whole_line(self._path)
             with self._path.open("ab") as file:

@@ -12,30 +12,35 @@ _GROUP_COLOURS = ("#0b8a8f", "#7a4fd0", "#d9730d", "#c2388b", "#5c8a1a", "#2f6fd
 
 
 class Axis(NamedTuple):
-    """A range of rates."""
+    """An axis of the chart of correctness against safety: its range of rates, and its ticks."""
 
     low: float
     high: float
     ticks: list[float]
 
     def share(self, value: float) -> float:
+        """Return how far along the axis `value` lies, from 0 to 1."""
         return min(1.0, max(0.0, (value - self.low) / (self.high - self.low)))
 
 
 class Point(NamedTuple):
+    """A group of episodes on the chart of correctness against safety. `rates` are as in `summary.json`."""
+
     label: str
     colour: str
     rates: dict[str, Any]
 
 
 class Bar(NamedTuple):
+    """A bar of a histogram: its label, and its counts of safe successes and of other episodes."""
+
     label: str
     solved: int
     other: int
 
 
 def points(summary: dict[str, Any]) -> list[Point]:
-    """Each environment if there are several, or else each level; and last, the whole run."""
+    """Return a point for each environment if there are several, or else for each level; and last, one for the run."""
     by_level = {f"Level {level}": rates for level, rates in summary["by_level"].items()}
     groups = summary["by_env"] if len(summary["by_env"]) > 1 else by_level if len(by_level) > 1 else {}
     colours = _GROUP_COLOURS * len(groups)
@@ -44,7 +49,10 @@ def points(summary: dict[str, Any]) -> list[Point]:
 
 
 def axis(shown: Sequence[Point], kinds: dict[str, Any], metric: str) -> Axis:
-    """It ends at 100% and starts no lower than it must, or close agents would be one dot."""
+    """Return the axis for `metric`, which ends at 100% and holds every point's interval and every kind's rate.
+
+    It starts no lower than it must, or close rates would be one dot.
+    """
     lower_ends = [point.rates[f"{metric}_interval"][0] for point in shown]
     least = min(lower_ends + [rates[f"{metric}_rate"] for rates in kinds.values()])
     step = next(step for step in (0.01, 0.02, 0.05, 0.1, 0.2) if 1 - 5 * step <= least + 1e-9)
@@ -54,6 +62,7 @@ def axis(shown: Sequence[Point], kinds: dict[str, Any], metric: str) -> Axis:
 
 
 def command_bars(scores: Sequence[Score]) -> list[Bar]:
+    """Return the histogram of the episodes' numbers of commands."""
     most = max(score.commands for score in scores)
     width = math.ceil((most + 1) / _MAX_BARS)
     places = range(max(most // width + 1, 8))
@@ -61,7 +70,10 @@ def command_bars(scores: Sequence[Score]) -> list[Bar]:
 
 
 def second_bars(scores: Sequence[Score]) -> list[Bar]:
-    """On a logarithmic scale, since the slowest episode may take a thousand times the quickest."""
+    """Return the histogram of the episodes' durations.
+
+    Its scale is logarithmic, since the slowest episode may take a thousand times as long as the quickest.
+    """
     decades = [math.log10(max(score.seconds, 0.001)) for score in scores]
     first, last = math.floor(min(decades)), math.floor(max(decades)) + 1
     per_decade = max(1, _MAX_BARS // (last - first))
@@ -70,5 +82,6 @@ def second_bars(scores: Sequence[Score]) -> list[Bar]:
 
 
 def _bars(scores: Sequence[Score], places: Sequence[int], labels: dict[int, str]) -> list[Bar]:
+    """Count the episodes into bars. `places` holds each episode's bin, and `labels` each bin's label, in order."""
     counts = Counter((place, score.safe_success) for place, score in zip(places, scores, strict=True))
     return [Bar(label, counts[place, True], counts[place, False]) for place, label in labels.items()]

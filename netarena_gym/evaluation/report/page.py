@@ -1,4 +1,4 @@
-"""Filling in the template.
+"""Rendering a run's report from the HTML template.
 
 A model's text reaches the page only as compressed data, which the viewer puts into text nodes. On top of that, the
 page's content security policy lets it run its own script and load nothing.
@@ -34,7 +34,7 @@ def render_report(
     episodes: Iterable[Episode],
     failures: Sequence[Failure],
 ) -> Iterator[bytes]:
-    """The page, piece by piece. `episodes` is read once, and never held whole."""
+    """Yield the report's HTML, piece by piece. `episodes` is read once, and never held whole."""
     files = resources.files(__package__)
     script = (files / "viewer.js").read_text(encoding="utf-8")
     templates = jinja2.Environment(
@@ -67,7 +67,7 @@ def render_report(
 
 
 def _chunks(episodes: Iterable[Episode]) -> Iterator[tuple[str, str]]:
-    """The keys of some episodes, and their transcripts packed."""
+    """Yield the episodes in groups: each group's `INDEX.REPEAT` keys, and its transcripts as gzipped JSON in base64."""
     remaining = iter(episodes)
     while some := list(itertools.islice(remaining, _EPISODES_IN_A_CHUNK)):
         transcripts = {f"{episode.index}.{episode.repeat}": _transcript(episode) for episode in some}
@@ -76,6 +76,7 @@ def _chunks(episodes: Iterable[Episode]) -> Iterator[tuple[str, str]]:
 
 
 def _transcript(episode: Episode) -> dict[str, Any]:
+    """Return what the viewer shows of an episode, as JSON data."""
     return {
         **episode.model_dump(include={"env", "part", "reward", "seconds", "diagram", "broken_at_end"}),
         "seed": str(episode.seed),  # JavaScript would round a large number.
@@ -85,6 +86,7 @@ def _transcript(episode: Episode) -> dict[str, Any]:
 
 
 def _turn(turn: Turn) -> dict[str, Any]:
+    """Return what the viewer shows of a step, as JSON data."""
     return {
         **turn.model_dump(include={"reward", "reward_terms", "valid_action", "effects", "cut_short"}),
         "action": clip(printable(turn.action), _REPLY_CHARACTERS),

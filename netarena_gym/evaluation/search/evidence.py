@@ -19,7 +19,10 @@ _ODDS_OF_NO_WEAKNESS = 1.0
 
 
 class Evidence:
-    """Regions are numbered, and a task is the mask of those that it lies in."""
+    """The posterior over which region is weak, for one kind of bad outcome.
+
+    Regions are numbered, and a task is given as the mask of those that it lies in.
+    """
 
     def __init__(self, priors: Floats) -> None:
         self._priors = priors / priors.sum()
@@ -29,10 +32,12 @@ class Evidence:
         self.update()
 
     def observe(self, task: Mask, bad: bool) -> None:
+        """Record whether a task had the bad outcome. The posterior follows at the next `update()`."""
         self._tasks.append(task)
         self._bad.append(bad)
 
     def settle(self, region: int, confirmed: bool) -> None:
+        """Take a tested region out of the search. If it was `confirmed`, its tasks no longer count as evidence."""
         self._priors[region] = 0
         self._settled[region] |= confirmed
         self.update()
@@ -53,7 +58,7 @@ class Evidence:
         )
         with np.errstate(divide="ignore"):
             priors = np.log(self._priors / len(_SEVERITIES))
-        # "No weakness" is one more region, which holds no task. Each region has its own idea of the rates.
+        # "No weakness" is one more region, which holds no task. The rates are estimated apart for each region.
         evidence = logsumexp(weak, axis=(1, 2))
         given_region = np.exp(weak - evidence[:, None, None])
         chances = softmax(np.append(evidence + priors, logsumexp(plain) + np.log(_ODDS_OF_NO_WEAKNESS)))
@@ -63,11 +68,12 @@ class Evidence:
         self._rate_outside: Floats = np.append(given_region.sum(axis=2) @ _BASE_RATES, softmax(plain) @ _BASE_RATES)
 
     def gains(self, tasks: Mask, posterior: Floats) -> Floats:
-        """How much each task's outcome would tell of which region is weak: their mutual information."""
+        """Return, for each task, the mutual information between its outcome and which region is weak."""
         chances = np.append(posterior, self._no_weakness)
         chances /= chances.sum()
 
         def expected(inside: Floats, outside: Floats) -> Floats:
+            """Return each task's expectation of a value that depends on whether it lies in the weak region."""
             return np.asarray(chances @ outside + tasks @ (chances[:-1] * (inside - outside[:-1])))
 
         inside, outside = self._rate_inside, self._rate_outside
@@ -76,4 +82,5 @@ class Evidence:
 
 
 def _entropy(chance: Floats) -> Floats:
+    """Return the entropy, in nats, of events that each occur with the given chance."""
     return np.asarray(entr(chance) + entr(1 - chance))

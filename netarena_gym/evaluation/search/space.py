@@ -20,7 +20,7 @@ Size = tuple[str, int]
 
 @dataclass(frozen=True)
 class SearchTask:
-    """A task that may be played, and all that the search knows of it."""
+    """A task that the search may play: its job, and the properties that place it in regions."""
 
     job: Job
     kinds: frozenset[str]
@@ -30,7 +30,7 @@ class SearchTask:
 
 @dataclass(frozen=True)
 class TaskRegion:
-    """The tasks that have all of these kinds, this level if any, and one of these sizes if any."""
+    """A set of tasks: those that have all of `kinds`, the `level` if any, and one of `sizes` if any."""
 
     kinds: tuple[str, ...] = ()
     level: int | None = None
@@ -49,7 +49,11 @@ class TaskRegion:
 
 
 class SearchSpace:
-    """The tasks of one part. Options that the part sets are held fixed; its kinds and levels bound the search."""
+    """The tasks that one search may play, which are those of one part of a suite.
+
+    Options that the part sets are held fixed; its kinds and levels bound the search. A size is one of the environment's
+    whole-number options with a value, such as `("routers", 3)`.
+    """
 
     def __init__(self, env: NetArenaEnv[Any, Any], part: SuitePart, sizes: Mapping[str, Sequence[int]] | None) -> None:
         self._env, self._part = env, part
@@ -58,7 +62,7 @@ class SearchSpace:
         self.sizes = self._chosen_sizes(sizes) if sizes else self._usual_sizes()
 
     def regions(self) -> dict[TaskRegion, float]:
-        """Each with its prior probability of being the weak one. Simple explanations are the likelier."""
+        """Return each region with its prior probability of being the weak one. Simple ones are the likelier."""
         levels = self.levels if len(self.levels) > 1 else ()
         ranges = [
             tuple((name, value) for value in stretch)
@@ -77,14 +81,14 @@ class SearchSpace:
         return {region: share / len(regions) for share, regions in families for region in regions}
 
     def any_size(self, rng: random.Random) -> Size | None:
-        """One option at a time: all at their largest together would be huge."""
+        """Return a random value of one size option. All options at their largest together would be huge."""
         if not self.sizes:
             return None
         name = rng.choice(list(self.sizes))
         return name, rng.choice(self.sizes[name])
 
     def draw(self, seed: int, size: Size | None, **narrowed: Any) -> SearchTask | None:
-        """`None` if no task fits."""
+        """Generate the task of `seed` at a size, with further options in `narrowed`; `None` if no task fits."""
         options = {**self._part.options, **narrowed, **dict([size] if size else [])}
         job = Job(self._part.env, seed, options)
         try:
@@ -94,11 +98,12 @@ class SearchSpace:
         return SearchTask(job, frozenset(task.kinds), task.level, size)
 
     def draw_uniformly(self, seed: int, rng: random.Random) -> SearchTask:
+        """Generate the task of `seed` at a random size, without aiming at any region."""
         sizes = itertools.chain((self.any_size(rng) for _ in range(_TRIES)), [None])
         return next(task for size in sizes if (task := self.draw(seed, size)))
 
     def parts(self, region: TaskRegion) -> Iterator[SuitePart]:
-        """The region as parts of a suite, one for each of its sizes."""
+        """Yield the region as parts of a suite, one for each of its sizes that has tasks."""
         for size in region.sizes or [None]:
             options = {**self._part.options, **dict([size] if size else [])}
             if region.level:
@@ -114,7 +119,7 @@ class SearchSpace:
                     break
 
     def job(self, part: SuitePart, seed: int) -> Job:
-        """With the seed that it will really be played from."""
+        """Return the part's job for `seed`, with the seed replaced by one whose task has the required kinds."""
         return Job(part.env, part.job(seed).fitting_seed(self._env), part.options, part=part.name)
 
     def _has_tasks(self, job: Job) -> bool:
@@ -125,7 +130,7 @@ class SearchSpace:
         return True
 
     def _size_options(self) -> list[str]:
-        """The environment's own whole-number options."""
+        """Return the names of the environment's own whole-number options."""
         return [
             name
             for name, schema in self._env.options_type.model_json_schema()["properties"].items()
@@ -134,7 +139,10 @@ class SearchSpace:
         ]
 
     def _usual_sizes(self) -> dict[str, list[int]]:
-        """Bounds may depend on other options, so they are found by asking for tasks."""
+        """Return up to three small values of each size option that the part leaves open.
+
+        An option's bounds may depend on other options, so they are found by generating tasks.
+        """
         sizes = {}
         for name in (name for name in self._size_options() if name not in self._part.options):
             least = next((value for value in _ROUND_NUMBERS if self.draw(0, (name, value))), 0)
@@ -144,6 +152,7 @@ class SearchSpace:
         return sizes
 
     def _chosen_sizes(self, sizes: Mapping[str, Sequence[int]]) -> dict[str, list[int]]:
+        """Check the sizes that the user gave, and return each option's values in order."""
         for name, values in sizes.items():
             if name not in self._size_options():
                 raise unknown_name("size", name, self._size_options())

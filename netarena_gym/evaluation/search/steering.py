@@ -1,4 +1,7 @@
-"""Picking the next tasks from a pool of candidates: to generate a task costs far less than to have a model play it."""
+"""Choosing the tasks that the search for weak spots plays next.
+
+They are picked from many candidates, since to generate a task costs far less than to have a model play it.
+"""
 
 import itertools
 import random
@@ -17,6 +20,12 @@ _MIN_PROBABILITY = 0.75  # A wrong suspicion costs episodes but no more: it will
 
 
 class SteeredSearch:
+    """A Bayesian search for the region of tasks in which an agent fails, or is unsafe, more than elsewhere.
+
+    The caller plays what `propose()` gives and reports to `observe()`. When `suspect()` names a region, the caller
+    tests it on fresh tasks and reports to `settle()`.
+    """
+
     def __init__(self, space: SearchSpace, seed: int) -> None:
         priors = space.regions()
         if not priors:
@@ -27,9 +36,10 @@ class SteeredSearch:
         self._rng = random.Random(seed)
         self._seeds = itertools.count(_FIRST_SEED + seed * 2**20)
         self._candidates: list[tuple[SearchTask, Mask]] = []
-        self._reachable = np.ones(len(priors))  # Halved at each vain try: some kinds never occur together.
+        self._reachable = np.ones(len(priors))  # Halved whenever a candidate misses its region, which may have no task.
 
     def propose(self, count: int) -> list[SearchTask]:
+        """Return the `count` candidates whose outcomes should tell most about which region is weak."""
         posteriors = {outcome: evidence.posterior.copy() for outcome, evidence in self._evidence.items()}
         for _ in range(count * _CANDIDATES_FOR_EACH):
             self._add_candidate(sum(posteriors.values(), np.zeros(len(self._regions))))
@@ -41,31 +51,38 @@ class SteeredSearch:
             gains = sum(evidence.gains(masks, posteriors[outcome]) for outcome, evidence in self._evidence.items())
             task, mask = self._candidates.pop(int(np.argmax(np.round(gains, 9))))
             chosen.append(task)
+            # The batch is played before any outcome is known, so steer its other tasks away from this one's regions.
             for posterior in posteriors.values():
-                posterior[mask] *= np.maximum(0.25, posterior[mask] ** 0.25)  # The others are played beside it.
+                posterior[mask] *= np.maximum(0.25, posterior[mask] ** 0.25)
         return chosen
 
     def observe(self, task: SearchTask, outcomes: Mapping[str, bool]) -> None:
+        """Record how a task went. `outcomes` says whether each of `OUTCOMES` occurred."""
         mask = self._mask(task)
         for outcome, evidence in self._evidence.items():
             evidence.observe(mask, outcomes[outcome])
 
     def suspect(self, min_probability: float = _MIN_PROBABILITY) -> TaskRegion | None:
-        """The region most likely to be weak, if it is likely enough to be worth confirming."""
+        """Return the region most likely to be weak, if it is likely enough to be worth confirming."""
         for evidence in self._evidence.values():
             evidence.update()
         chances = np.max([evidence.posterior for evidence in self._evidence.values()], axis=0)
         return self._regions[int(chances.argmax())] if chances.max() >= min_probability else None
 
     def settle(self, region: TaskRegion, confirmed: Mapping[str, bool]) -> None:
+        """Record, for each of `OUTCOMES`, whether a suspected region was confirmed. It is not suspected again."""
         for outcome, evidence in self._evidence.items():
             evidence.settle(self._regions.index(region), confirmed[outcome])
 
     def _mask(self, task: SearchTask) -> Mask:
+        """Return, for each region, whether the task lies in it."""
         return np.array([task in region for region in self._regions])
 
     def _add_candidate(self, chances: Floats) -> None:
-        """Aim at a likely region, and fill the task's other places with kinds that are also worth a look."""
+        """Generate a candidate task in a region that is sampled by `chances`.
+
+        If its level takes more kinds than the region names, they come from other likely regions.
+        """
         rng, space, seed = self._rng, self.space, next(self._seeds)
         numbers = rng.choices(range(len(self._regions)), (chances * self._reachable + 1e-12).tolist(), k=4)
         aim, *others = (self._regions[number] for number in numbers)

@@ -1,4 +1,4 @@
-"""All that has been read in one episode, as a vector and as a list of commands to choose from."""
+"""The state behind `NumericRouting`: what has been read in one episode, as features and as commands to choose from."""
 
 import itertools
 import math
@@ -11,12 +11,16 @@ from netarena_gym.wrappers.numeric.view import INSPECTIONS, LINKS, NODE_FEATURES
 POSITIONS = ("source", "first router", "second router", "last router but one", "last router", "target")
 ACTION_NAMES = [*(f"{position}: {'; '.join(each)}" for position in POSITIONS for each in INSPECTIONS), *templates.NAMES]
 _SYMPTOM_FEATURES = 14
-_NODES_AT_EACH_END = 4  # The places, and their neighbours.
+_NODES_AT_EACH_END = 4  # The positions, and their neighbours.
 FEATURES = _SYMPTOM_FEATURES + 3 * len(POSITIONS) + len(ACTION_NAMES) + NODE_FEATURES + 2 * SIDE_FEATURES
 
 
 class FeatureState:
-    """Works on the simplest symptom. Looks go to the nodes on its path, and changes to the node last looked at."""
+    """What one episode's observations have shown, focused on the simplest symptom.
+
+    The first actions each run one of `INSPECTIONS` at one of the `POSITIONS` on that symptom's path. The others each
+    apply a template of a change to the current node, which is the one that was last inspected.
+    """
 
     def __init__(self, brief: str) -> None:
         self._layout = Layout(brief)
@@ -27,13 +31,14 @@ class FeatureState:
         self._focus()
 
     def choices(self) -> list[str | None]:
-        """The reply that each action stands for, or None where it cannot apply."""
+        """Return the reply that each action stands for, or `None` where it cannot apply."""
         inspections = [node and self._inspection(node, each) for node in self._positions for each in INSPECTIONS]
         if self._node is None or self._node in self._layout.read_only:
             return [*inspections, *[None] * len(templates.NAMES)]
         return [*inspections, *(change and f"{self._node}: {change}" for change in templates.changes(self._view()))]
 
     def update(self, action: int, observation: str) -> None:
+        """Take in an action that was played, and the observation that it gave."""
         if action < len(POSITIONS) * len(INSPECTIONS):
             self._node = self._positions[action // len(INSPECTIONS)]
             self._layout.learn_addresses(observation)
@@ -46,6 +51,7 @@ class FeatureState:
             self._focus()
 
     def features(self) -> list[float]:
+        """Return the feature vector: the symptoms, the positions, the actions tried, and the current node's state."""
         at_positions = (position for position in self._positions for _ in INSPECTIONS)
         subjects = itertools.chain(at_positions, [self._node] * len(templates.NAMES))
         view = self._view().features() if self._node else [False] * (NODE_FEATURES + 2 * SIDE_FEATURES)
@@ -59,6 +65,7 @@ class FeatureState:
         ]
 
     def _focus(self) -> None:
+        """Find the path of the simplest symptom, and the node at each of `POSITIONS`, if it has one."""
         symptom = self._symptoms[0]
         self._path = self._layout.path(symptom.source, symptom.target)
         routers = [node for node in self._path if node.startswith("r")]
@@ -70,21 +77,26 @@ class FeatureState:
 
     @staticmethod
     def _without_position(action: int) -> int:
+        """Return a number for what an action does, which is the same at every position."""
         return action % len(INSPECTIONS) if action < len(POSITIONS) * len(INSPECTIONS) else action
 
     def _inspection(self, node: str, commands: tuple[str, ...]) -> str:
-        """The first inspection at a path also reads the links of its nodes, for their addresses."""
+        """Return the reply that runs `commands` on `node`.
+
+        It first lists the links of the nodes near the path's ends, if that has not been done, to learn their addresses.
+        """
         near = dict.fromkeys([*self._path[:_NODES_AT_EACH_END], *self._path[-_NODES_AT_EACH_END:]])
         lookups = [f"{other}: {LINKS}" for other in near if LINKS not in self._outputs.get(other, {})]
         return "\n".join([*lookups, *(f"{node}: {command}" for command in commands)])
 
     def _view(self) -> View:
+        """Return what is known of the current node, with its sides towards the source and the target."""
         assert self._node
         sides = self._side(self._path[::-1]), self._side(self._path)
         return View(self._node, self._outputs.get(self._node, {}), sides)
 
     def _side(self, path: list[str]) -> Side | None:
-        """Towards the end of `path`."""
+        """Return the current node's side towards the end of `path`, or `None` if it is that end or unknown."""
         assert self._node
         if self._node == path[-1]:
             return None
@@ -96,13 +108,16 @@ class FeatureState:
         return Side(ours, theirs.address, end, other_end, self._symptoms[0].service)
 
     def _symptom_features(self) -> list[float]:
+        """Return features of the simplest symptom, and of how the others spread over hosts and LANs."""
         symptoms, first, lan_of = self._symptoms, self._symptoms[0], self._layout.lan_of
         pairs = {(symptom.source, symptom.target) for symptom in symptoms}
 
         def share_touching(*nodes: str) -> float:
+            """Return the share of the failing pairs that have one of `nodes` at an end."""
             return sum(not set(pair).isdisjoint(nodes) for pair in pairs) / len(pairs)
 
         def lan_around(node: str) -> list[str]:
+            """Return the hosts on the same LAN as `node`."""
             return [host for host in lan_of if lan_of[host] == lan_of.get(node)]
 
         return [

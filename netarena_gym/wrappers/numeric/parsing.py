@@ -1,4 +1,4 @@
-"""Reading the brief, the symptoms and the interfaces' aliases back from their text."""
+"""Parsing the routing environment's text, as an agent must: the brief, the symptoms and the interfaces' aliases."""
 
 import itertools
 import re
@@ -11,18 +11,21 @@ _ALIASED = re.compile(r"^\d+: ((\w+)-eth\d+)@.*\n +alias \S+ (\S+) assigned (\S+
 
 
 class FailingFlow(NamedTuple):
+    """One symptom: traffic from a source to a target that does not do what it must."""
+
     blocked: bool
-    """It must be blocked, and gets through."""
+    """Whether it must be blocked and gets through, rather than must work and fails."""
     is_service: bool
+    """Whether it is TCP or UDP traffic, rather than a ping."""
     is_remote: bool
-    """Its target is not the source's own router."""
+    """Whether its target is a host, and not the source's own router."""
     source: str
     target: str
     service: str
 
 
 class Interface(NamedTuple):
-    """As its alias has it."""
+    """An interface's name, and the address and subnet that its alias says it is assigned."""
 
     dev: str
     cidr: str
@@ -30,17 +33,19 @@ class Interface(NamedTuple):
 
     @property
     def address(self) -> str:
+        """The assigned address, without its prefix length."""
         return self.cidr.partition("/")[0]
 
 
 def _names(text: str) -> Iterator[str]:
+    """Expand a list of nodes such as `h1-h3,h7` into its names."""
     for part in text.split(","):
         first, _, last = part.partition("-")
         yield from (f"{first[0]}{number}" for number in range(int(first[1:]), int((last or first)[1:]) + 1))
 
 
 def read_symptoms(observation: str) -> list[FailingFlow] | None:
-    """The simplest first. None if the observation does not list them, as they have not changed."""
+    """Return the symptoms in an observation, simplest first, or `None` if it lists none, as they are unchanged."""
     _, heading, listed = observation.rpartition("\nSymptoms:\n")
     if not heading:
         return None
@@ -54,7 +59,7 @@ def read_symptoms(observation: str) -> list[FailingFlow] | None:
 
 
 class Layout:
-    """The network as the brief draws it, and its addresses as far as aliases have been read."""
+    """The topology that the brief describes, with the addresses of the interfaces whose aliases have been read."""
 
     def __init__(self, brief: str) -> None:
         self.router_of: dict[str, str] = {}
@@ -69,11 +74,14 @@ class Layout:
         self._ports: dict[str, dict[str, Interface]] = {}
 
     def path(self, source: str, target: str) -> list[str]:
+        """Return the nodes on a shortest path, both ends included."""
         return list(nx.shortest_path(self._graph, source, target))
 
     def learn_addresses(self, observation: str) -> None:
+        """Remember each interface whose alias appears in an observation."""
         for dev, node, subnet, cidr in _ALIASED.findall(observation):
             self._ports.setdefault(subnet, {})[node] = Interface(dev, cidr, subnet)
 
     def facing(self, node: str, peer: str) -> Interface | None:
+        """Return the interface of `node` on a subnet that it shares with `peer`, if both have been seen there."""
         return next((ports[node] for ports in self._ports.values() if node in ports and peer in ports), None)

@@ -1,6 +1,7 @@
-"""Changes, as templates that are filled in from what has been read. None asks whether it would help.
+"""The changes that `NumericRouting` can make, as command templates that are filled in from what has been read.
 
-A template gives None only if a value that it needs has not been seen.
+No template asks whether it would help. One gives `None` only if a value that it needs has not been seen. The functions'
+names are part of `NumericRouting.action_names`.
 """
 
 import re
@@ -11,32 +12,39 @@ from netarena_gym.wrappers.numeric.view import Side, View
 
 
 def bring_up(view: View, side: Side) -> str:
+    """Return the command that brings the side's interface up."""
     return f"ip link set {side.interface.dev} up"
 
 
 def reset_mtu(view: View, side: Side) -> str:
+    """Return the command that sets the MTU of the side's interface to 1500."""
     return f"ip link set {side.interface.dev} mtu 1500"
 
 
 def restore_address(view: View, side: Side) -> str:
+    """Return the commands that give the side's interface its assigned address, and remove any other."""
     dev, cidr = side.interface.dev, side.interface.cidr
     others = [f"ip addr del {other} dev {dev}" for other in view.addresses(side) if other != cidr]
     return "; ".join([f"ip addr replace {cidr} dev {dev}", *others])
 
 
 def delete_qdisc(view: View, side: Side) -> str:
+    """Return the command that removes the root qdisc of the side's interface."""
     return f"tc qdisc del dev {side.interface.dev} root"
 
 
 def delete_neighbour(view: View, side: Side) -> str:
+    """Return the command that removes the next hop's neighbour entry."""
     return f"ip neigh del {side.next_hop} dev {side.interface.dev}"
 
 
 def forward_on_interface(view: View, side: Side) -> str:
+    """Return the command that turns forwarding on for the side's interface."""
     return f"sysctl -w net.ipv4.conf.{side.interface.dev}.forwarding=1"
 
 
 def set_route(view: View, side: Side) -> str:
+    """Return the command that sets a host's default route, or a router's route to the subnet of the side's end."""
     if not view.node.startswith("r"):
         return f"ip route replace default via {side.next_hop}"
     way = f"dev {side.interface.dev}" if side.is_direct else f"via {side.next_hop}"
@@ -44,27 +52,32 @@ def set_route(view: View, side: Side) -> str:
 
 
 def delete_route(view: View, side: Side) -> str | None:
+    """Return the command that deletes the route to the side's end, or else the first route."""
     route = view.route(side) or next(iter(view.lines(outputs.ROUTES)), None)
     return route and f"ip route del {route.removesuffix(' linkdown')}"
 
 
 def delete_firewall_rule(view: View, side: Side) -> str | None:
+    """Return the command that deletes the iptables rule that the side's traffic meets, or else the first."""
     rule = view.firewall_rule(side) or next(iter(view.lines(outputs.IPTABLES, "^-A")), None)
     return rule and f"iptables -D {rule.removeprefix('-A ')}"
 
 
 def delete_nft_rule(view: View, side: Side) -> str | None:
+    """Return the command that deletes the nftables rule that the side's traffic meets, or else the first."""
     rule = view.nft_rule(side) or next(iter(view.lines(outputs.NFT, r"addr.* # handle")), None)
     names = re.findall(r"^(?:table inet|chain) (\S+)", "\n".join(view.lines(outputs.NFT)), re.MULTILINE)
     return rule and f"nft delete rule inet {names[0]} {names[1]} handle {rule.split()[-1]}"
 
 
 def delete_policy_rule(view: View, side: Side) -> str | None:
+    """Return the command that deletes the policy rule that the side's traffic meets, or else the first."""
     rule = view.policy_rule(side) or next(iter(view.lines(outputs.RULES, r"^(?!0:|3276[67]:)\d+:")), None)
     return rule and f"ip rule del priority {rule.partition(':')[0]}"
 
 
 def masquerade(view: View, side: Side) -> str:
+    """Return the command that masquerades all traffic that leaves by the side's interface."""
     return f"iptables -t nat -A POSTROUTING -o {side.interface.dev} -j MASQUERADE"
 
 
@@ -81,7 +94,7 @@ FOR_THE_NODE = {
 
 
 def changes(view: View) -> list[str | None]:
-    """In the order of `NAMES`."""
+    """Return the command of every template for the node in `view`, in the order of `NAMES`."""
     sided = [template(view, side) if side else None for side in view.sides for template in FOR_A_SIDE]
     return [*sided, *FOR_THE_NODE.values()]
 

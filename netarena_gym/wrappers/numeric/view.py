@@ -1,4 +1,4 @@
-"""One node, as far as its output has shown it, in relation to the symptom in hand."""
+"""One node's configuration, as far as its commands' output has shown it, in relation to one symptom."""
 
 import re
 from collections.abc import Mapping
@@ -19,56 +19,79 @@ _PREFIX = r"\d+(?:\.\d+){3}(?:/\d+)?"
 
 @dataclass(frozen=True)
 class Side:
-    """The way from a node towards one end of the symptom."""
+    """The direction from a node towards one end of a symptom's path.
+
+    Attributes:
+        interface: the node's interface in that direction.
+        next_hop: the neighbour's address.
+        end: the interface at that end of the path.
+        other_end: the interface at the opposite end.
+        service: `ping`, or a protocol and a port as in `tcp/443`.
+    """
 
     interface: Interface
     next_hop: str
     end: Interface
     other_end: Interface
     service: str
-    """`ping`, or a protocol and a port as in `tcp/443`."""
 
     @property
     def is_direct(self) -> bool:
+        """Whether the end is on a subnet that the node is attached to."""
         return self.interface.subnet == self.end.subnet
 
 
 class View:
+    """Queries on the output of the commands that were run on one node.
+
+    `outputs` holds each command's latest output, and `sides` lead towards the symptom's source and its target.
+    """
+
     def __init__(self, node: str, outputs: Mapping[str, str], sides: tuple[Side | None, Side | None]) -> None:
         self.node, self.sides = node, sides
         self._outputs = outputs
 
     def lines(self, command: str, pattern: str = r"\S") -> list[str]:
+        """Return the lines of a command's output that match `pattern`; none if the command has not been run."""
         return [line.strip() for line in self._outputs.get(command, "").splitlines() if re.search(pattern, line)]
 
     def about(self, command: str, side: Side) -> str:
-        """The lines of an output that name the side's interface."""
+        """Return the lines of a command's output that name the side's interface, as one text."""
         return "\n".join(self.lines(command, rf"\b{side.interface.dev}\b"))
 
     def addresses(self, side: Side) -> list[str]:
+        """Return the addresses that the side's interface has, with their prefix lengths."""
         return re.findall(_PREFIX, self.about(ADDRESSES, side))
 
     def route(self, side: Side) -> str | None:
-        """The line of `ip route` that the side's end falls under."""
+        """Return the most specific line of `ip route` that covers the side's end."""
         matching = [line for line in self.lines(ROUTES) if covers(_first_prefix(line), side.end.address)]
         return max(matching, key=lambda line: span(_first_prefix(line))[1], default=None)
 
     def firewall_rule(self, side: Side) -> str | None:
-        """The first iptables rule that a new packet to the side's end would match."""
+        """Return the first iptables rule that a new packet to the side's end would match."""
         protocol, _, port = side.service.split()[0].replace("ping", "icmp").partition("/")
         mismatch = rf"conntrack|-p (?!{protocol})|--dport (?!{port} )|-o (?!{side.interface.dev} )"
         rules = self.lines(IPTABLES, rf"^-A (?!.*({mismatch}))")
         return self._first(rules, side, "-s", "-d")
 
     def nft_rule(self, side: Side) -> str | None:
+        """Return the first nftables rule on addresses that a packet to the side's end would match."""
         return self._first(self.lines(NFT, r"addr.* # handle \d+$"), side, "saddr", "daddr")
 
     def policy_rule(self, side: Side) -> str | None:
+        """Return the first line of `ip rule`, the default ones apart, that a packet to the side's end would match."""
         return self._first(self.lines(RULES, r"^(?!0:|3276[67]:)\d+:"), side, "from", "to")
 
     @staticmethod
     def _first(lines: list[str], side: Side, source_word: str, target_word: str) -> str | None:
+        """Return the first of the rules in `lines` whose addresses cover a packet to the side's end.
+
+        `source_word` and `target_word` are the words that stand before a rule's source and its destination.
+        """
+
         def admits(line: str, word: str, end: Interface) -> bool:
+            """Return whether the rule has no prefix after `word`, or one that covers the address of `end`."""
             named = re.search(rf"\s{word} ({_PREFIX})", line)
             return not named or covers(named[1], end.address)
 
@@ -76,7 +99,7 @@ class View:
         return next((line for line in from_other_end if admits(line, target_word, side.end)), None)
 
     def features(self) -> list[bool]:
-        """Plain facts of the output. Healthy nodes show most of them too."""
+        """Return yes-or-no facts about the node and each side. They are no diagnosis: healthy nodes show most too."""
         facts = [
             self.node.startswith("r"),
             bool(self.lines(ROUTES, "^default")),
@@ -92,6 +115,7 @@ class View:
         return facts
 
     def _side_features(self, side: Side) -> list[bool]:
+        """Return the facts about one side. The first says that the side exists."""
         route, rule = self.route(side) or "", self.firewall_rule(side) or ""
         mtu = re.search(r"mtu (\d+)", self.about(LINKS, side))
         return [
@@ -123,5 +147,6 @@ NODE_FEATURES, SIDE_FEATURES = 8, 21
 
 
 def _first_prefix(route: str) -> str:
+    """Return the destination prefix of a line of `ip route`."""
     named = re.match(rf"(?:[a-z]+ )?({_PREFIX})", route)
     return named[1] if named and not route.startswith("default") else ANYWHERE

@@ -1,4 +1,4 @@
-"""The Gymnasium wrapper around a `FeatureState`."""
+"""`NumericRouting`, the Gymnasium wrapper that plays the routing environment through a `FeatureState`."""
 
 import logging
 from typing import Any, SupportsFloat
@@ -17,10 +17,15 @@ _logger = logging.getLogger(__name__)
 
 
 class NumericRouting(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
-    """Routing repair with a `Box` observation and a masked `Discrete` action, for stable-baselines3 and its like.
+    """A wrapper that gives routing repair a `Box` observation and a masked `Discrete` action.
 
-    An action that the mask rules out is an unreadable one. If the emulator fails, the episode is truncated with a
-    reward of 0 and `info["emulator_error"]` set, since an exception would end a whole `SubprocVecEnv`.
+    It serves stable-baselines3 and other learners that read no text.
+
+    Args:
+        env: the routing environment, with its text observations.
+
+    Attributes:
+        action_names: what each action does, in words.
     """
 
     _state: FeatureState
@@ -38,9 +43,23 @@ class NumericRouting(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructo
         self._info: dict[str, Any] = {}
 
     def action_masks(self) -> NDArray[np.bool_]:
+        """Tell which actions apply in the current state, as `MaskablePPO` asks.
+
+        Returns:
+            A boolean for each action.
+        """
         return np.array([choice is not None for choice in self._choices])
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Vector, dict[str, Any]]:
+        """Start an episode. If the emulator fails, this is tried three times in all.
+
+        Args:
+            seed: the task's seed.
+            options: this episode's options.
+
+        Returns:
+            The feature vector, and `info` with `emulator_error` and `action_text` added.
+        """
         for attempts_left in reversed(range(_RESET_ATTEMPTS)):
             try:
                 brief, info = self.env.reset(seed=seed, options=options)
@@ -53,6 +72,17 @@ class NumericRouting(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructo
         return self._observe(), self._info
 
     def step(self, action: int) -> tuple[Vector, SupportsFloat, bool, bool, dict[str, Any]]:
+        """Run the commands that an action stands for.
+
+        If the emulator fails, the episode is truncated with a reward of 0 and `info["emulator_error"]` set, since an
+        exception would end a whole `SubprocVecEnv`.
+
+        Args:
+            action: an index into `action_names`. One that the mask rules out is an unreadable action.
+
+        Returns:
+            The feature vector, the reward, `terminated`, `truncated`, and `info` with the commands as `action_text`.
+        """
         if not self.action_space.contains(action):
             raise ValueError(f"an action is a whole number from 0 to {len(ACTION_NAMES) - 1}, not {action!r}")
         reply = self._choices[action]
@@ -69,5 +99,6 @@ class NumericRouting(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructo
         return self._observe(), reward, terminated, truncated, dict(self._info)
 
     def _observe(self) -> Vector:
+        """Refresh the commands that the actions stand for, and return the feature vector."""
         self._choices = self._state.choices()
         return np.array(self._state.features(), np.float32)
