@@ -1,7 +1,8 @@
-"""A worker's first moments, run as a script by `Worker`.
+"""The script that `Worker` runs to start a worker process.
 
 This process enters new namespaces and forks. It stays behind as the supervisor, which ends the worker when the parent
-dies or asks. The child is PID 1 of the new namespace, so when it ends the kernel takes all that it started.
+(the user's process) dies or asks for that. The child is the worker. It is PID 1 of the new PID namespace, so when it
+ends, the kernel kills all that it started.
 """
 
 import contextlib
@@ -14,7 +15,6 @@ import socket
 import sys
 import traceback
 import types
-from collections.abc import Callable
 from typing import Any, NoReturn
 
 if __name__ == "__main__":
@@ -27,35 +27,29 @@ from netarena_gym.sandbox import linux
 from netarena_gym.sandbox.channel import Channel
 from netarena_gym.sandbox.root import Root
 
-_NAMESPACES = (
-    linux.CLONE_NEWUSER
-    | linux.CLONE_NEWNS
-    | linux.CLONE_NEWNET
-    | linux.CLONE_NEWPID
-    | linux.CLONE_NEWIPC
-    | linux.CLONE_NEWUTS
-    | linux.CLONE_NEWCGROUP
-)
-_IDLE_AFTER_MILLISECONDS = 2  # The commands of one action follow each other sooner.
+_IDLE_AFTER_MILLISECONDS = 2  # Longer than the pause between two commands of one action.
 
 
 def _boot(channel: Channel, parent: int) -> Any:
-    """Returns the service, in the worker. The supervisor never returns."""
-    plan = channel.receive()
-    sys.path[:] = plan["path"]
-    module, _, name = plan["service"].partition(":")
+    """Enter the namespaces and fork. In the worker, return the service. In the supervisor, never return.
+
+    `parent` is a pidfd of the user's process.
+    """
+    config = channel.receive()
+    sys.path[:] = config["path"]
+    module, _, name = config["service"].partition(":")
     service = getattr(importlib.import_module(module), name)
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    if plan["root"] is None:
+    max_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max_files, max_files))
+    if config["root"] is None:
         _fork_supervisor(parent)
-        return service(**plan["arguments"])
-    root = Root(**plan["root"])
+        return service(**config["arguments"])
+    root = Root(**config["root"])
     try:
         if os.geteuid() == 0:
             with contextlib.suppress(PermissionError):
                 os.setgroups([])
-        linux.unshare(_NAMESPACES)
+        linux.unshare(linux.WORKER_NAMESPACES)
         channel.send({"result": "unshared"})
         channel.receive()  # The parent has written our user and group maps.
         sources = root.open_sources()
@@ -69,10 +63,11 @@ def _boot(channel: Channel, parent: int) -> Any:
     except OSError as error:
         channel.send({"refused": error.strerror})
         os._exit(1)
-    return service(**plan["arguments"])
+    return service(**config["arguments"])
 
 
 def _fork_supervisor(parent: int) -> None:
+    """Fork, and return in the child, which is the worker. The calling process becomes its supervisor."""
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
     if worker := os.fork():
         _supervise(worker, parent)
@@ -82,12 +77,13 @@ def _fork_supervisor(parent: int) -> None:
 
 
 def _supervise(worker: int, parent: int) -> NoReturn:
+    """Wait until the worker or the parent ends, or SIGTERM arrives. Then kill the worker and exit."""
     # Watching the socket would not do: the parent's forked children hold it open too.
     watched = select.poll()
-    ending = os.pidfd_open(worker)
-    for process in (parent, ending):
+    pidfd = os.pidfd_open(worker)
+    for process in (parent, pidfd):
         watched.register(process, select.POLLIN)
-    signal.signal(signal.SIGTERM, lambda *_: signal.pidfd_send_signal(ending, signal.SIGKILL))
+    signal.signal(signal.SIGTERM, lambda *_: signal.pidfd_send_signal(pidfd, signal.SIGKILL))
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
     watched.poll()
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -96,20 +92,8 @@ def _supervise(worker: int, parent: int) -> NoReturn:
     os._exit(0)
 
 
-def _attempt(channel: Channel, action: Callable[[], Any]) -> Any:
-    """Run `action`. If it fails, tell the parent why and end: a worker's state is never half known."""
-    try:
-        return action()
-    except (SetupError, EmulatorError) as error:
-        report = {"setup" if isinstance(error, SetupError) else "died": str(error)}
-    except Exception:
-        report = {"died": traceback.format_exc()}
-    with contextlib.suppress(OSError):
-        channel.send(report)
-    os._exit(1)
-
-
-def _serve(channel: Channel, service: Any) -> None:
+def _serve(channel: Channel, service: Any) -> NoReturn:
+    """Answer the parent's method calls, and call the service's `idle()`, if it has one, between them."""
     channel.send({"result": "ready"})
     requests = select.poll()
     requests.register(channel.socket, select.POLLIN)
@@ -121,11 +105,20 @@ def _serve(channel: Channel, service: Any) -> None:
         channel.send({"result": getattr(service, method)(**arguments)})
 
 
-def _main(connection: int, parent: int) -> None:
+def _main(connection: int, parent: int) -> NoReturn:
+    """Start the service and serve it. On any failure, report the cause and exit, since its state is then unknown."""
     os.set_inheritable(connection, False)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If the parent ignores it, no child could be waited for.
     channel = Channel(socket.socket(fileno=connection))
-    _attempt(channel, lambda: _serve(channel, _boot(channel, parent)))
+    try:
+        _serve(channel, _boot(channel, parent))
+    except (SetupError, EmulatorError) as error:
+        report = {"setup" if isinstance(error, SetupError) else "died": str(error)}
+    except Exception:
+        report = {"died": traceback.format_exc()}
+    with contextlib.suppress(OSError):
+        channel.send(report)
+    os._exit(1)
 
 
 if __name__ == "__main__":

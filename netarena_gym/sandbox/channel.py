@@ -1,4 +1,4 @@
-"""JSON messages over a Unix socket. Never pickles: the other end may have run untrusted code."""
+"""JSON messages over a Unix socket. Pickle is never used, since the other end may have run untrusted code."""
 
 import json
 import socket
@@ -10,6 +10,8 @@ _MAX_BYTES = 256 * 1024 * 1024
 
 
 class Channel:
+    """One end of a connection that carries JSON messages, each with its length in front."""
+
     def __init__(self, connection: socket.socket) -> None:
         self.socket = connection
 
@@ -18,13 +20,14 @@ class Channel:
         self.socket.sendall(_LENGTH.pack(len(body)) + body, socket.MSG_NOSIGNAL)
 
     def receive(self) -> Any:
-        """Raises `EOFError` once the other end has gone."""
+        """Wait for the next message and return it. Raises `EOFError` once the other end has gone."""
         (length,) = _LENGTH.unpack(self._read(_LENGTH.size))
         if length > _MAX_BYTES:
             raise EOFError(f"a message of {length} bytes is past all bounds")
         return json.loads(self._read(length))
 
     def _read(self, count: int) -> bytearray:
+        """Read exactly `count` bytes."""
         data = bytearray(count)
         missing = memoryview(data)
         while missing:

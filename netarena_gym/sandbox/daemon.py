@@ -1,7 +1,7 @@
-"""A program that runs on a node for a whole episode, and takes orders from the agent.
+"""Running a daemon, such as FRR's `bgpd`, on a node for a whole episode.
 
-It is trusted no more than a command: it has the same capabilities, sees no other process, and can write only to its
-node's home. Commands in turn can neither see nor signal it.
+The agent configures it, so it is trusted no more than a command: it has the same capabilities, sees no other process,
+and can write only to its node's home folder. Commands in turn can neither see nor signal it.
 """
 
 import contextlib
@@ -13,16 +13,16 @@ import socket
 import subprocess
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 from netarena_gym.sandbox import linux, seccomp
 from netarena_gym.sandbox.jail import common_filter
 from netarena_gym.sandbox.root import HOMES
 
-_MIB = 1024 * 1024
 _LIMITS = {
-    resource.RLIMIT_DATA: 256 * _MIB,
-    resource.RLIMIT_STACK: 2 * _MIB,  # Also that of each thread.
-    resource.RLIMIT_FSIZE: _MIB,
+    resource.RLIMIT_DATA: 256 * linux.MIB,
+    resource.RLIMIT_STACK: 2 * linux.MIB,  # This is also the size of each thread's stack.
+    resource.RLIMIT_FSIZE: linux.MIB,
     resource.RLIMIT_NOFILE: 256,
     resource.RLIMIT_CORE: 0,
 }
@@ -32,11 +32,18 @@ _CPUCLOCK_SCHED = 2
 
 
 class Daemon:
-    """Its `/etc` and `/run` are the folders of those names in its node's home. Its timeouts never wake it.
+    """A confined daemon process, with the means to tell whether it is busy.
+
+    Its `/etc` and `/run` are the folders of those names in its node's home, under `HOMES`. Its timer slack is a year,
+    so the timeouts of its waits never wake it.
 
     Args:
-        network: the descriptor of the node's network namespace.
-        read_only: more paths that it sees, and the worker's files that appear there.
+        command: the program and its arguments.
+        node: the node's name, which becomes the host name.
+        network: the file descriptor of the node's network namespace.
+        capabilities: the Linux capabilities that it keeps.
+        environment: its environment variables.
+        read_only: further files that it sees, from each one's path for the daemon to its path in the worker.
     """
 
     def __init__(
@@ -69,18 +76,19 @@ class Daemon:
 
     @property
     def tasks(self) -> int:
+        """The number of its threads, as `is_asleep()` last found them."""
         return len(self._threads)
 
     def exit_status(self) -> int | None:
-        """None while it runs; negative for a signal."""
+        """Return its exit code, which is negative for a signal, or None while it runs."""
         return self._process.poll()
 
     def cpu_nanoseconds(self) -> int:
-        """Of all its threads. Not after `exit_status()` has told of its end."""
+        """Return the CPU time of all its threads. This fails once `exit_status()` has reported its end."""
         return time.clock_gettime_ns(~self.pid << 3 | _CPUCLOCK_SCHED)
 
     def is_asleep(self) -> bool:
-        """Whether each of its threads was waiting for something at the moment when it was looked at."""
+        """Return whether each of its threads was waiting for something at the moment when it was checked."""
         try:
             first = _stat(self._threads[0])
             if first[0] != b"S":
@@ -93,7 +101,7 @@ class Daemon:
         return False
 
     def tcp_sockets(self) -> Iterator[socket.socket]:
-        """Copies, each closed when the next is asked for."""
+        """Yield a duplicate of each of its IPv4 TCP sockets. Each is closed when the next is asked for."""
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
             for descriptor in os.listdir(f"/proc/{self.pid}/fd"):
                 if os.readlink(f"/proc/{self.pid}/fd/{descriptor}").startswith("socket:"):
@@ -102,15 +110,18 @@ class Daemon:
                             yield borrowed
 
     def kill(self) -> None:
+        """Send it SIGKILL, without waiting for it to end."""
         self._process.kill()
 
     def close(self) -> None:
+        """Kill it, wait for it to end, and release its file descriptors."""
         self.kill()
         self._process.wait()
         while self._threads:
             os.close(self._threads.pop())
 
     def _find_threads(self) -> None:
+        """Open the `stat` file of each thread that it has at present. The main thread's stays open."""
         while len(self._threads) > 1:
             os.close(self._threads.pop())
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
@@ -119,15 +130,17 @@ class Daemon:
 
 
 def _stat(thread: int) -> list[bytes]:
+    """Return the fields of a thread's open `stat` file, starting with its state."""
     return os.pread(thread, _STAT_BYTES, 0).rpartition(b")")[2].split(maxsplit=_THREADS_FIELD + 1)
 
 
 def _confine(node: str, network: int, capabilities: frozenset[int], read_only: Mapping[str, str]) -> None:
+    """Confine the daemon's process. This runs between the fork and the start of its program."""
     linux.setns(network, linux.CLONE_NEWNET)
-    linux.unshare(linux.CLONE_NEWNS | linux.CLONE_NEWUTS | linux.CLONE_NEWIPC)
+    linux.unshare(linux.NODE_NAMESPACES)
     socket.sethostname(node)
-    with open("/proc/self/oom_score_adj", "w") as score:
-        score.write("500")  # After any command, and before the worker.
+    # If memory runs out, a daemon is killed after any command, and before the worker.
+    Path("/proc/self/oom_score_adj").write_text("500")
     for folder in ("/etc", "/run"):
         linux.mount(f"{HOMES}/{node}{folder}", folder, flags=linux.MS_BIND)
     for inside, source in read_only.items():
@@ -140,11 +153,11 @@ def _confine(node: str, network: int, capabilities: frozenset[int], read_only: M
     linux.prctl(linux.PR_SET_TIMERSLACK, _A_YEAR_IN_NANOSECONDS)
     linux.limit_capabilities(capabilities)
     rules = common_filter()
-    # FRR ends unless it is granted CAP_SYS_ADMIN, which it needs only to switch namespaces. So it is told that it was.
+    # FRR exits unless it gets CAP_SYS_ADMIN, which it needs only to switch namespaces. So capset pretends to succeed.
     rules.add(seccomp.fail_with(0), "capset")
-    for name in ("fork", "vfork"):
-        rules.add(seccomp.fail_with(errno.EPERM), name)
-    rules.add(seccomp.fail_with(errno.EPERM), "clone", seccomp.argument_matches(0, linux.CLONE_THREAD, 0))
+    rules.add(seccomp.fail_with(errno.EPERM), "fork", "vfork")
+    rules.add(seccomp.fail_with(errno.EPERM), "clone", when=[seccomp.argument_matches(0, linux.CLONE_THREAD, 0)])
     rules.load()
-    for limit, value in _LIMITS.items():  # Last: until its program starts, it holds all of the worker's descriptors.
+    # Limits come last: until its program starts, this process holds all of the worker's descriptors.
+    for limit, value in _LIMITS.items():
         resource.setrlimit(limit, (value, value))

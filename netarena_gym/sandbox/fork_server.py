@@ -1,7 +1,7 @@
-"""The worker's side of `PythonSandbox`: a warm process that forks a confined child for each piece of untrusted code.
+"""The worker's side of `PythonSandbox`: a process that forks a confined child for each piece of untrusted code.
 
-Requests, output and replies pass between the environment and the child in files that this process never reads. So
-its memory, which every child inherits, holds nothing of an earlier step or episode.
+Requests, output and replies pass between the environment and the child in files that this process never reads. So its
+memory, which every child inherits, holds nothing of an earlier step or episode.
 """
 
 import gc
@@ -15,17 +15,26 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from netarena_gym.core.errors import EmulatorError, SetupError
-from netarena_gym.sandbox.cell import Cell
+from netarena_gym.sandbox.confinement import Confinement
 
 _CONFINED = b"confined"
 
 
 class ForkServer(ABC):
-    """A `Worker` service. A subclass holds the warm state, and defines what a child does with a request."""
+    """The base of a `Worker` service that handles each request in a fresh, confined child.
 
-    def __init__(self, courier: int, search_path: Sequence[str], readable: Sequence[str], namespaced: bool) -> None:
-        self._courier = socket.socket(fileno=courier)
-        self._cell = Cell(readable, search_path, namespaced)
+    A subclass holds the state that children inherit, and defines what a child does with a request.
+
+    Args:
+        fd_socket: the socket on which each request's files arrive.
+        search_path: the children's `sys.path`.
+        readable: the files and folders that children may read.
+        namespaced: whether this worker has namespaces of its own.
+    """
+
+    def __init__(self, fd_socket: int, search_path: Sequence[str], readable: Sequence[str], namespaced: bool) -> None:
+        self._fd_socket = socket.socket(fileno=fd_socket)
+        self._confinement = Confinement(readable, search_path, namespaced)
         sys.path[:] = search_path
         sys.dont_write_bytecode = True
         os.environ.clear()
@@ -34,11 +43,11 @@ class ForkServer(ABC):
 
     @abstractmethod
     def handle(self, request: bytes, seconds: float) -> NoReturn:
-        """Runs in the confined child, which is killed after `seconds`. It ends by calling `reply()`."""
+        """Handle one request, and end by calling `reply()`. This runs in the child, which is killed after `seconds`."""
 
     def run(self, seconds: float) -> int | None:
-        """The child's exit code, negative for a signal, or None if its time ran out."""
-        _, files, _, _ = socket.recv_fds(self._courier, 1, 3)
+        """Have a child handle the next request. Return its exit code, negative for a signal, or None on a timeout."""
+        _, files, _, _ = socket.recv_fds(self._fd_socket, 1, 3)
         try:
             return self._fork(files, seconds)
         finally:
@@ -52,37 +61,39 @@ class ForkServer(ABC):
         os._exit(0)
 
     def _fork(self, files: Sequence[int], seconds: float) -> int | None:
-        """With no files, the child only shows that it can be confined."""
-        hearing, telling = os.pipe()
+        """Run a child on the request, output and reply `files`, and return what `run()` does.
+
+        With no files, the child only tests that this host can confine it.
+        """
+        report_in, report_out = os.pipe()
         server = os.getpid()
         if not (child := os.fork()):
             try:
-                self._be_child(server, files, telling, seconds)
+                self._run_child(server, files, report_out, seconds)
             finally:
                 os._exit(1)
-        os.close(telling)
-        ending = os.pidfd_open(child)
-        watched = select.poll()
-        watched.register(ending, select.POLLIN)
-        if not (in_time := watched.poll(seconds * 1000)):
+        os.close(report_out)
+        pidfd = os.pidfd_open(child)
+        if not (in_time := select.select([pidfd], [], [], seconds)[0]):
             os.kill(child, signal.SIGKILL)
         status = os.waitpid(child, 0)[1]
-        report = os.read(hearing, 4096)
-        os.close(hearing)
-        os.close(ending)
+        report = os.read(report_in, 4096)
+        os.close(report_in)
+        os.close(pidfd)
         if report != _CONFINED:
             cause = report.decode(errors="replace") or "its process was killed"
             raise (EmulatorError if files else SetupError)(f"The sandbox cannot confine Python on this host: {cause}")
         return os.waitstatus_to_exitcode(status) if in_time else None
 
-    def _be_child(self, server: int, files: Sequence[int], telling: int, seconds: float) -> None:
+    def _run_child(self, server: int, files: Sequence[int], report_out: int, seconds: float) -> None:
+        """Confine this child, tell the server through `report_out` whether that worked, and handle the request."""
         try:
-            self._cell.enter(server, [*files, telling])
+            self._confinement.enter(server, [*files, report_out])
         except (OSError, SetupError) as error:
-            os.write(telling, str(error).encode())
+            os.write(report_out, str(error).encode())
             return
-        os.write(telling, _CONFINED)
-        os.close(telling)  # Untrusted code cannot pass its own failure off as ours.
+        os.write(report_out, _CONFINED)
+        os.close(report_out)  # So that untrusted code cannot fake a failure of the sandbox.
         if files:
             request, output, self._reply_file = files
             for standard in (1, 2):

@@ -1,7 +1,7 @@
-"""The process that starts untrusted commands.
+"""The jail: the process that starts untrusted commands for a `Shell`.
 
-It is forked from the worker before any task arrives, so it holds no answer. It is PID 1 of a PID namespace of its
-own, where commands cannot see or signal it, and they inherit its limits and its system-call filter.
+It is forked from the worker before any task arrives, so it holds no answer. It is PID 1 of a PID namespace of its own,
+where commands cannot see or signal it, and they inherit its limits and its system-call filter.
 """
 
 import contextlib
@@ -12,6 +12,7 @@ import signal
 import socket
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NoReturn
 
 from netarena_gym.core.errors import SetupError
@@ -19,9 +20,8 @@ from netarena_gym.sandbox import linux, seccomp
 from netarena_gym.sandbox.channel import Channel
 from netarena_gym.sandbox.root import HOMES
 
-_MIB = 1024 * 1024
 _MAX_FILES = 512
-_CONTROL = _MAX_FILES + 1  # Beyond the reach of commands, so the filter can leave it alone.
+_CONTROL = _MAX_FILES + 1  # The worker's channel. No command can have this number, so the filter exempts it.
 _SCRATCH = "size=8m,nr_inodes=1024,mode=1777"
 
 _FORBIDDEN = (
@@ -29,7 +29,7 @@ _FORBIDDEN = (
     *("bpf", "perf_event_open", "userfaultfd", "syslog"),
     *("keyctl", "add_key", "request_key", "shmget", "msgget", "semget", "mq_open"),
 )
-# Programs fall back from these to calls that the filter can read.
+# These seem not to exist, so programs fall back to calls whose arguments can be inspected.
 _ABSENT = ("clone3", "io_uring_setup", "io_setup", "splice", "sendfile", "copy_file_range", "pwritev", "pwritev2")
 _WRITING = ("write", "writev", "pwrite64", "sendto", "sendmsg", "sendmmsg")
 _SOCKET_IOCTL_MASK, _SOCKET_IOCTL = 0xFFFFFF00, 0x8900
@@ -37,27 +37,30 @@ _SOCKET_IOCTL_MASK, _SOCKET_IOCTL = 0xFFFFFF00, 0x8900
 
 @dataclass(frozen=True)
 class Limits:
-    """What the commands of one shell may have."""
+    """The capabilities and resources that the commands of one shell may have."""
 
     capabilities: frozenset[int] = frozenset()
     tasks: int = 48
-    """Processes and threads at once, the worker's own included."""
+    """The most processes and threads at once, the worker's own included."""
     daemon_tasks: int = 0
-    """The most that daemons add to those: the kernel counts them together."""
+    """The most processes and threads that daemons may add to `tasks`. The kernel counts both together."""
     memory_mib: int = 128
-    """For each process."""
+    """The most memory for each process."""
     hold_writes: bool = False
     """Whether the monitor sees writes and socket ioctls, as well as each program's start."""
 
 
 def run_jail(connection: socket.socket, limits: Limits) -> NoReturn:
-    """Call this in a freshly forked PID 1."""
+    """Confine this process, send the worker the seccomp listener, and run the worker's commands until it ends.
+
+    The caller must be a freshly forked PID 1. A failure is sent to the worker as a string.
+    """
     try:
         if os.getpid() != 1:
             raise RuntimeError("the jail kills all that it can see, so it needs a PID namespace of its own")
         os.dup2(connection.fileno(), _CONTROL, inheritable=False)
         for inherited in set(map(int, os.listdir("/proc/self/fd"))) - {0, 1, 2, _CONTROL}:
-            with contextlib.suppress(OSError):  # The listing's own.
+            with contextlib.suppress(OSError):  # The descriptor that listed the folder is closed already.
                 os.close(inherited)
         channel = Channel(socket.socket(fileno=_CONTROL))
         try:
@@ -77,52 +80,52 @@ def run_jail(connection: socket.socket, limits: Limits) -> NoReturn:
 
 
 def _confine(limits: Limits) -> int:
-    linux.unshare(linux.CLONE_NEWNS | linux.CLONE_NEWUTS | linux.CLONE_NEWIPC)
-    with open("/proc/self/oom_score_adj", "w") as score:
-        score.write("1000")  # If memory runs out, the kernel takes the largest command first.
+    """Take on the limits and the filter that commands will inherit, and return the filter's listener."""
+    linux.unshare(linux.NODE_NAMESPACES)
+    Path("/proc/self/oom_score_adj").write_text("1000")  # If memory runs out, the largest command is killed first.
     linux.mount("proc", "/proc", "proc", linux.MS_INERT, "hidepid=ptraceable")
     # Only a node's own sysctls are writable. In particular /proc/self/mem is not, so commands cannot inject code.
     linux.mount("/proc/sys/net", "/proc/sys/net", flags=linux.MS_BIND)
     linux.make_read_only("/proc", recursive=False)
     for limit, value in [
         (resource.RLIMIT_NPROC, limits.tasks + limits.daemon_tasks),
-        (resource.RLIMIT_DATA, limits.memory_mib * _MIB),
-        (resource.RLIMIT_STACK, 8 * _MIB),
+        (resource.RLIMIT_DATA, limits.memory_mib * linux.MIB),
+        (resource.RLIMIT_STACK, 8 * linux.MIB),
         (resource.RLIMIT_NOFILE, _MAX_FILES),
         (resource.RLIMIT_CORE, 0),
     ]:
         resource.setrlimit(limit, (value, value))
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # PID 1 gets only those signals from inside that it handles.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # With no handler, PID 1 cannot be signalled by its commands.
     linux.limit_capabilities(limits.capabilities)
     return _filter(limits.hold_writes).load()
 
 
 def common_filter() -> seccomp.Filter:
-    """What neither a command nor a daemon may do."""
+    """Return a seccomp filter that forbids what neither a command nor a daemon may do."""
     rules = seccomp.Filter(seccomp.ALLOW)
-    for name in _FORBIDDEN:
-        rules.add(seccomp.fail_with(errno.EPERM), name)
-    # A user namespace is the one kind that needs no capability, and it would bring new ones.
-    for name in ("unshare", "clone"):
-        new_user = seccomp.argument_matches(0, linux.CLONE_NEWUSER, linux.CLONE_NEWUSER)
-        rules.add(seccomp.fail_with(errno.EPERM), name, new_user)
-    rules.add(seccomp.fail_with(errno.EAFNOSUPPORT), "socket", seccomp.argument_matches(0, 0xFF, socket.AF_VSOCK))
-    for name in _ABSENT:
-        rules.add(seccomp.fail_with(errno.ENOSYS), name)
+    rules.add(seccomp.fail_with(errno.EPERM), *_FORBIDDEN)
+    # A user namespace is the one kind that needs no capability, and it would bring new capabilities.
+    new_user = seccomp.argument_matches(0, linux.CLONE_NEWUSER, linux.CLONE_NEWUSER)
+    rules.add(seccomp.fail_with(errno.EPERM), "unshare", "clone", when=[new_user])
+    vsock = seccomp.argument_matches(0, 0xFF, socket.AF_VSOCK)
+    rules.add(seccomp.fail_with(errno.EAFNOSUPPORT), "socket", when=[vsock])
+    rules.add(seccomp.fail_with(errno.ENOSYS), *_ABSENT)
     return rules
 
 
 def _filter(hold_writes: bool) -> seccomp.Filter:
+    """Return the commands' filter, which also holds program starts, and perhaps writes, for the worker to inspect."""
     rules = common_filter()
     rules.add(seccomp.HOLD, "execve")
     if hold_writes:
-        for name in _WRITING:
-            rules.add(seccomp.HOLD, name, seccomp.argument_is_not(0, _CONTROL))
-        rules.add(seccomp.HOLD, "ioctl", seccomp.argument_matches(1, _SOCKET_IOCTL_MASK, _SOCKET_IOCTL))
+        rules.add(seccomp.HOLD, *_WRITING, when=[seccomp.argument_is_not(0, _CONTROL)])
+        rules.add(seccomp.HOLD, "ioctl", when=[seccomp.argument_matches(1, _SOCKET_IOCTL_MASK, _SOCKET_IOCTL)])
     return rules
 
 
 class _Jail:
+    """The jail's request loop. It keeps a mount namespace for each node, which holds that node's files."""
+
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self._bare_mounts = os.open("/proc/self/ns/mnt", os.O_RDONLY)
@@ -131,6 +134,7 @@ class _Jail:
         self._node_mounts: dict[str, int] = {}
 
     def serve(self) -> None:
+        """Answer the worker's requests for ever. Each either resets the nodes or runs one script on a node."""
         while True:
             request = self._channel.receive()
             if "files" in request:
@@ -144,34 +148,36 @@ class _Jail:
             linux.setns(self._bare_network, linux.CLONE_NEWNET)
 
     def _reset(self, files: Mapping[str, str]) -> None:
+        """Drop every node's mount namespace. The next ones will have `files` in their `/etc`."""
         self._files = files
         linux.setns(self._bare_mounts, linux.CLONE_NEWNS)
         while self._node_mounts:
             os.close(self._node_mounts.popitem()[1])
 
     def _enter(self, node: str, network: int) -> None:
+        """Move into a node's network and mount namespaces. The mount namespace is made on the first visit."""
         linux.setns(network, linux.CLONE_NEWNET)
         socket.sethostname(node)
         linux.setns(self._node_mounts.get(node, self._bare_mounts), linux.CLONE_NEWNS)
         if node not in self._node_mounts:
             linux.unshare(linux.CLONE_NEWNS)
-            self._furnish(node)
+            self._mount_node_files(node)
             self._node_mounts[node] = os.open("/proc/self/ns/mnt", os.O_RDONLY)
         os.chdir("/tmp")
 
-    def _furnish(self, node: str) -> None:
+    def _mount_node_files(self, node: str) -> None:
+        """Give a node its own `/sys`, `/tmp`, `/run` and `/etc`, and a read-only view of its daemons' sockets."""
         linux.mount("sysfs", "/sys", "sysfs", linux.MS_INERT | linux.MS_RDONLY)
         for folder in ("/tmp", "/run", "/etc"):
             linux.mount("tmpfs", folder, "tmpfs", linux.MS_INERT, _SCRATCH)
         for path, text in self._files.items():
             os.makedirs(os.path.dirname(path), exist_ok=True)
-            with open(path, "w") as file:
-                file.write(text)
+            Path(path).write_text(text)
         linux.make_read_only("/etc", recursive=False)
-        if os.path.isdir(shown := f"{HOMES}/{node}/run"):
-            for name in (name for name in os.listdir(shown) if os.path.isdir(f"{shown}/{name}")):
+        if os.path.isdir(daemon_run := f"{HOMES}/{node}/run"):
+            for name in (name for name in os.listdir(daemon_run) if os.path.isdir(f"{daemon_run}/{name}")):
                 os.mkdir(f"/run/{name}")
-                linux.bind_read_only(f"{shown}/{name}", f"/run/{name}")
+                linux.bind_read_only(f"{daemon_run}/{name}", f"/run/{name}")
         if os.listdir(HOMES):
             linux.cover(HOMES)
 

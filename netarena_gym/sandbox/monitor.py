@@ -1,4 +1,4 @@
-"""Counting what a command really runs, as it runs it. No quoting, loop or `sh -c` hides a program's start."""
+"""Counting the programs that a command really starts. No quoting, loop or `sh -c` hides one."""
 
 import contextlib
 import errno
@@ -16,15 +16,21 @@ _PROGRAM = re.compile(r"(?:/usr)?/s?bin/([^/]+)")
 
 
 class RefusedError(Exception):
-    """Fail this one system call, and tell the agent why."""
+    """Raised by a monitor to fail one system call. The agent is shown the message."""
 
 
 class HaltError(Exception):
-    """End the whole command, and tell the agent why."""
+    """Raised by a monitor to end the whole command. The agent is shown the message."""
 
 
 class SyscallMonitor:
-    """Decides on the held system calls of one command. Subclasses override `starting` and `writing`."""
+    """Counts what one command line runs, and allows or fails each system call that the seccomp filter holds.
+
+    Subclasses override `starting` and `writing` to add rules of their own.
+
+    Args:
+        allowance: how many more commands the action may run.
+    """
 
     def __init__(self, allowance: int) -> None:
         self.commands = 0
@@ -35,11 +41,11 @@ class SyscallMonitor:
         self._pipes: set[str] = set()
 
     def decide(self, call: Call) -> int:
-        """0 to let the call go ahead, or the error that it fails with."""
+        """Return 0 to let a held call go ahead, or else the error number that it fails with."""
         if call.name != "execve":
             self.writing(call)
             return 0
-        # Programs go by their one name, so neither the loader nor /proc/self/exe can normaliser one.
+        # A program may start only by its own path. Through the loader or /proc/self/exe, it could hide its name.
         match = _PROGRAM.fullmatch(call.string(call.arguments[0]))
         if not match:
             return errno.EACCES
@@ -53,19 +59,20 @@ class SyscallMonitor:
         return 0
 
     def starting(self, program: str, call: Call) -> None:
-        """A program is about to start; `call.strings(call.arguments[1])` is its `argv`."""
+        """Inspect a program that is about to start. `call.strings(call.arguments[1])` is its `argv`."""
 
     def writing(self, call: Call) -> None:
-        """A write, send or socket ioctl is about to happen. Only under `Limits.hold_writes`."""
+        """Inspect a write, send or socket ioctl that is about to happen. This needs `Limits.hold_writes`."""
 
     def charge(self) -> None:
+        """Count one command, or raise `HaltError` if the allowance is used up."""
         if self.commands >= self._allowance:
             raise HaltError(f"an action runs at most {ACTION_COMMANDS} commands")
         self.commands += 1
 
     @contextlib.contextmanager
     def off_the_clock(self) -> Iterator[None]:
-        """Time spent grading is not the command's."""
+        """Stop the command's clock during a `with` block, so that time spent on grading is not charged to it."""
         start = time.monotonic()
         try:
             yield
@@ -75,7 +82,7 @@ class SyscallMonitor:
             self.paused_seconds += time.monotonic() - start
 
     def _filters_a_pipe(self, pid: int) -> bool:
-        """Only a pipe's first reader does."""
+        """Return whether the process is the first program to have a given pipe as its standard input."""
         source = ""
         with contextlib.suppress(FileNotFoundError):
             source = os.readlink(f"/proc/{pid}/fd/0")

@@ -20,8 +20,8 @@ _NOT_STANDARD_LIBRARY = {"site-packages", "dist-packages", "test", "sitecustomiz
 
 
 @dataclass(frozen=True)
-class Run:
-    """What one child did. Untrusted code wrote both `output` and `reply`."""
+class PythonResult:
+    """The result of one run of untrusted Python. That code wrote both `output` and `reply`, so trust neither."""
 
     output: bytes
     reply: bytes
@@ -31,10 +31,11 @@ class Run:
 
 
 class PythonSandbox:
-    """A `ForkServer`, whose children can read the standard library and `packages` but no other file.
+    """Runs untrusted Python: it starts a `ForkServer` in a worker, and sends it requests.
 
     Args:
         service: the `ForkServer` subclass, as `"module:Class"`.
+        packages: the packages that the code may import. It can read these and the standard library, and no other file.
     """
 
     def __init__(self, service: str, packages: Sequence[str]) -> None:
@@ -43,19 +44,17 @@ class PythonSandbox:
         search_path = [library, *(path for path in sys.path if path.endswith("lib-dynload") and os.path.isdir(path))]
         entries = [os.path.join(library, name) for name in os.listdir(library) if name not in _NOT_STANDARD_LIBRARY]
         readable = [*filter(os.path.exists, entries), *search_path[1:], *map(_folder_of, packages)]
-        self._courier, theirs = socket.socketpair()
+        self._fd_socket, theirs = socket.socketpair()
 
         def start(root: Root | None) -> Worker:
-            plan = {"courier": theirs.fileno(), "search_path": search_path, "readable": readable}
-            return Worker(service, root, {**plan, "namespaced": root is not None}, pass_fds=[theirs.fileno()])
+            config = {"fd_socket": theirs.fileno(), "search_path": search_path, "readable": readable}
+            return Worker(service, root, {**config, "namespaced": root is not None}, pass_fds=[theirs.fileno()])
 
         with theirs, contextlib.ExitStack() as on_failure:
-            on_failure.enter_context(self._courier)
-            self.namespaced = True
+            on_failure.enter_context(self._fd_socket)
             try:
                 self._worker = start(Root(mounts={path: path for path in readable}))
             except SetupError as first:
-                self.namespaced = False
                 try:
                     self._worker = start(None)
                 except SetupError as second:
@@ -63,31 +62,32 @@ class PythonSandbox:
             on_failure.pop_all()
 
     def call(self, method: str, /, **arguments: Any) -> Any:
-        """Call the server itself. Every later child can read `arguments`."""
+        """Call a method of the fork server itself. Every later child can read `arguments`, so send no secret."""
         return self._worker.call(method, **arguments)
 
-    def run(self, request: bytes, seconds: float) -> Run:
+    def run(self, request: bytes, seconds: float) -> PythonResult:
         """Have a fresh child handle `request`. Whatever the child does, this returns, and the child is gone."""
         with contextlib.ExitStack() as stack:
             files = [stack.enter_context(open(os.memfd_create(name), "r+b")) for name in ("request", "output", "reply")]
             files[0].write(request)
             files[0].flush()
             try:
-                socket.send_fds(self._courier, [b"."], [file.fileno() for file in files], socket.MSG_NOSIGNAL)
+                socket.send_fds(self._fd_socket, [b"."], [file.fileno() for file in files], socket.MSG_NOSIGNAL)
             except OSError as error:
                 raise EmulatorError(f"the Python sandbox has died ({error}); call reset()") from None
             start = time.monotonic()
             status = self._worker.call("run", seconds=seconds)
             elapsed = time.monotonic() - start
             output, reply = (os.pread(file.fileno(), os.fstat(file.fileno()).st_size, 0) for file in files[1:])
-        return Run(output, reply, status, elapsed)
+        return PythonResult(output, reply, status, elapsed)
 
     def close(self) -> None:
         self._worker.close()
-        self._courier.close()
+        self._fd_socket.close()
 
 
 def _folder_of(package: str) -> str:
+    """Return the folder in which a package is installed."""
     spec = importlib.util.find_spec(package)
     if spec is None or spec.origin is None:
         raise SetupError(f"The package {package} is missing. Fix: pip install {package}")

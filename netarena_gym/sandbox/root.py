@@ -1,4 +1,4 @@
-"""A worker's whole file system: read-only, and holding nothing of the host but what is listed."""
+"""A worker's root file system, which is read-only and holds nothing of the host but what is listed."""
 
 import os
 from collections.abc import Mapping
@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from netarena_gym.sandbox import linux
 
 HOMES = "/srv"
-"""Where the nodes' daemons keep their files. A command sees only the folders in its own node's `run`."""
+"""The folder that has a home for each node's daemons. A command sees only the folders in its own node's `run`."""
 
-_STAGE = "/tmp"
+_NEW_ROOT = "/tmp"  # Where the file system is put together, before it becomes the root.
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/urandom", "/dev/random")
 _LINKS = {
     "/dev/fd": "/proc/self/fd",
@@ -26,15 +26,20 @@ _MOUNT_POINTS = ("/bin", "/etc", "/proc", "/run", "/sys", "/tmp", HOMES)
 
 @dataclass(frozen=True)
 class Root:
+    """The contents of a worker's root file system, beyond the system's libraries and a few devices."""
+
     programs: Mapping[str, str] = field(default_factory=dict)
-    """A name in `/bin`, and the host's program that it stands for."""
+    """For each name in `/bin`, the path of the host's program that appears there."""
     scripts: Mapping[str, str] = field(default_factory=dict)
-    """A name in `/bin`, and its text."""
+    """For each name in `/bin`, the text of the script that appears there."""
     mounts: Mapping[str, str] = field(default_factory=dict)
-    """A path inside, and the host's file or folder that appears there."""
+    """For each path inside the sandbox, the host's file or folder that appears there."""
 
     def open_sources(self) -> dict[str, int]:
-        """Hold on to the host's files while they are in reach: the sandbox's user may not get to them by name."""
+        """Open the host's files that will be mounted, and return their descriptors by their paths inside.
+
+        This comes before the change of user, since the sandbox's user may not be able to reach them by name.
+        """
         sources = {
             **_system_libraries(),
             **{device: device for device in _DEVICES},
@@ -47,29 +52,30 @@ class Root:
         """Build the file system from `open_sources()` and move into it, for good."""
         os.umask(0o022)
         linux.mount("none", "/", flags=linux.MS_REC | linux.MS_PRIVATE)
-        linux.mount("tmpfs", _STAGE, "tmpfs", linux.MS_NOSUID, "mode=755")
+        linux.mount("tmpfs", _NEW_ROOT, "tmpfs", linux.MS_NOSUID, "mode=755")
         for folder in _MOUNT_POINTS:
-            os.mkdir(_STAGE + folder)
+            os.mkdir(_NEW_ROOT + folder)
         for inside, source in sources.items():
-            _bind(f"/proc/self/fd/{source}", _STAGE + inside)
+            _bind(f"/proc/self/fd/{source}", _NEW_ROOT + inside)
             os.close(source)
         for inside, target in _LINKS.items():
-            os.makedirs(os.path.dirname(_STAGE + inside), exist_ok=True)
-            if not os.path.lexists(_STAGE + inside):
-                os.symlink(target, _STAGE + inside)
+            os.makedirs(os.path.dirname(_NEW_ROOT + inside), exist_ok=True)
+            if not os.path.lexists(_NEW_ROOT + inside):
+                os.symlink(target, _NEW_ROOT + inside)
         for name, text in self.scripts.items():
-            with open(f"{_STAGE}/bin/{name}", "w") as script:
+            with open(f"{_NEW_ROOT}/bin/{name}", "w") as script:
                 script.write(text)
             os.chmod(script.name, 0o755)
-        linux.make_read_only(_STAGE, recursive=True)
-        linux.mount("proc", f"{_STAGE}/proc", "proc", linux.MS_INERT)
+        linux.make_read_only(_NEW_ROOT, recursive=True)
+        linux.mount("proc", f"{_NEW_ROOT}/proc", "proc", linux.MS_INERT)
         # The kernel lets a node mount its own sysfs only while another is mounted, even if covered.
         for kind in ("sysfs", "tmpfs"):
-            linux.mount(kind, f"{_STAGE}/sys", kind, linux.MS_INERT | linux.MS_RDONLY)
-        linux.pivot_root(_STAGE)
+            linux.mount(kind, f"{_NEW_ROOT}/sys", kind, linux.MS_INERT | linux.MS_RDONLY)
+        linux.pivot_root(_NEW_ROOT)
 
 
 def _bind(source: str, target: str) -> None:
+    """Bind-mount `source` on `target`, which is created if it is missing."""
     if os.path.isdir(source):
         os.makedirs(target, exist_ok=True)
     elif not os.path.exists(target):
@@ -79,7 +85,7 @@ def _bind(source: str, target: str) -> None:
 
 
 def _system_libraries() -> dict[str, str]:
-    """The loader, and the folder of the C library under the names that it is searched by."""
+    """Return the mounts that programs need in order to start: the loader, and the folders of shared libraries."""
     folders = [f"{parent}/{os.uname().machine}-linux-gnu" for parent in ("/lib", "/usr/lib")]
     if not os.path.isdir(folders[-1]):  # Not Debian's layout.
         folders = ["/lib64", "/usr/lib64", "/usr/lib"]

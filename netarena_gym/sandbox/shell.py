@@ -23,26 +23,31 @@ from netarena_gym.sandbox.toolbox import BASE_FILES
 
 _ENVIRONMENT = {"PATH": "/bin", "HOME": "/tmp", "USER": "root", "LC_ALL": "C", "TERM": "dumb"}
 _KEPT_BYTES = 4 * OUTPUT_CHARACTERS
-_FLOOD_BYTES = 16 * 1024 * 1024
+_MAX_OUTPUT_BYTES = 16 * 1024 * 1024
 _READ_BYTES = 64 * 1024
 _MAX_NOTES = 4
 
 
 class Result(NamedTuple):
+    """The result of one command line."""
+
     output: str
-    """Both streams as they interleaved, cut to the limit, with the exit status unless it is 0."""
+    """Standard output and error as they interleaved, cut to the limit, with the exit status unless it is 0."""
     seconds: float
     failed: bool
-    """Its exit status was not 0, or it was refused or stopped."""
+    """Whether its exit status was not 0, or it was refused or stopped."""
 
 
 class Shell:
-    """Make it before the worker learns any task: the jail is a fork, and keeps a copy of what the worker knew."""
+    """Runs untrusted command lines on nodes, through a jail process that it forks.
+
+    Create it before the worker learns any task, since the fork keeps a copy of all that the worker knew.
+    """
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         self.daemon_tasks = 0
-        """How many processes and threads the daemons have now."""
+        """How many processes and threads the daemons have at present."""
         ours, theirs = socket.socketpair()
         own_namespace = os.open("/proc/self/ns/pid", os.O_RDONLY)
         linux.unshare(linux.CLONE_NEWPID)
@@ -74,22 +79,31 @@ class Shell:
         monitor: SyscallMonitor,
         environment: Mapping[str, str] | None = None,
     ) -> Result:
-        """Run `script` on `node`, whose network namespace is the descriptor `network`. Nothing outlives the call."""
+        """Run `script` in bash on `node`, and end every process that it leaves behind.
+
+        Args:
+            script: the command line.
+            node: the node's name.
+            network: the file descriptor of the node's network namespace.
+            seconds: the time limit.
+            monitor: what counts and checks the command's held system calls.
+            environment: variables to add to the few fixed ones.
+        """
         tasks = self._limits.tasks + min(self.daemon_tasks, self._limits.daemon_tasks)
         reading, writing = os.pipe()
         try:
             self._channel.send({"script": script, "node": node, "environment": {**_ENVIRONMENT, **(environment or {})}})
             socket.send_fds(self._channel.socket, [b"."], [network, writing])
             os.close(writing)
-            return _Run(self._jail, self._channel, self._listener, reading, monitor).follow(seconds, tasks)
+            return _RunningCommand(self._jail, self._channel, self._listener, reading, monitor).follow(seconds, tasks)
         except (EOFError, BrokenPipeError, ConnectionResetError):
             raise EmulatorError("the sandbox's shell has died; call reset()") from None
         finally:
             os.close(reading)
 
 
-class _Run:
-    """One command, from its start until the jail reports that all of it has ended."""
+class _RunningCommand:
+    """One command line, from its start until the jail reports that all of it has ended."""
 
     def __init__(self, jail: int, channel: Channel, listener: Listener, pipe: int, monitor: SyscallMonitor) -> None:
         self._jail, self._channel, self._listener, self._pipe = jail, channel, listener, pipe
@@ -101,6 +115,7 @@ class _Run:
         self._start = time.monotonic()
 
     def follow(self, seconds: float, tasks: int) -> Result:
+        """Collect its output and answer its held calls until it ends. `tasks` limits its processes and threads."""
         events = select.poll()
         control = self._channel.socket.fileno()
         for descriptor in (self._listener.descriptor, self._pipe, control):
@@ -114,7 +129,7 @@ class _Run:
                 break
             if ready.get(self._listener.descriptor, 0) & select.POLLIN and (call := self._listener.receive()):
                 self._listener.answer(call, self._decide(call, tasks))
-            if self._total > _FLOOD_BYTES:
+            if self._total > _MAX_OUTPUT_BYTES:
                 self._halt("too much output")
             if timed and self._elapsed() >= seconds:
                 self._halt(f"an action may take {ACTION_SECONDS:g} s")
@@ -126,12 +141,14 @@ class _Run:
         return Result(self._text(status), self._elapsed(), failed=bool(status or self._notes))
 
     def _elapsed(self) -> float:
+        """Return the seconds since it started, without those spent on grading."""
         return time.monotonic() - self._start - self._monitor.paused_seconds
 
     def _decide(self, call: Call, tasks: int) -> int:
+        """Return 0 to let a held call go ahead, or else the error number that it fails with."""
         if call.pid == self._jail:
             return 0
-        if not self._bash:
+        if not self._bash:  # The first held call is the start of bash itself.
             self._bash = call.pid
             resource.prlimit(call.pid, resource.RLIMIT_NPROC, (tasks, tasks))
             return 0
@@ -154,6 +171,7 @@ class _Run:
         return errno.EPERM
 
     def _halt(self, reason: str) -> None:
+        """Kill the command, and note the reason for the agent."""
         if not self._halted:
             self._halted = True
             self._notes[f"[stopped: {reason}]"] = None
@@ -161,6 +179,7 @@ class _Run:
                 os.kill(self._bash, signal.SIGKILL)  # The jail then ends the rest.
 
     def _collect(self) -> bool:
+        """Read some output, of which only the start and the end are kept. Return False once there is no more."""
         data = os.read(self._pipe, _READ_BYTES)
         self._total += len(data)
         room = _KEPT_BYTES - len(self._head)
@@ -169,6 +188,7 @@ class _Run:
         return bool(data)
 
     def _text(self, status: int) -> str:
+        """Return the output as the agent sees it: printable, cut to the limit, and followed by our notes."""
         notes = list(self._notes)[-_MAX_NOTES:]
         if status and not self._halted:
             notes.append(f"[exit status {status}]")

@@ -30,9 +30,9 @@ _SCRIPTS = {
 }
 
 LAUNCHERS = frozenset({"bash", "sh", "env", "timeout", "xargs", "sudo", "egrep"})
-"""These cost nothing themselves: what they start is counted."""
+"""Programs that start others. They do not count as commands, but what they start does."""
 TEXT_TOOLS = frozenset({*_PACKAGES, *_SCRIPTS, "jq"}) - LAUNCHERS
-"""These cost nothing where they filter a pipe."""
+"""Programs that do not count as commands where they filter a pipe."""
 
 BASE_FILES = {
     "/etc/passwd": "root:x:0:0:root:/tmp:/bin/bash\n",
@@ -40,9 +40,10 @@ BASE_FILES = {
     "/etc/hosts": "127.0.0.1 localhost\n",
     "/etc/nsswitch.conf": "hosts: files\n",  # No resolver to wait for.
 }
+"""The files that every node has in its `/etc`."""
 
 
 def shell_root(programs: Mapping[str, str], mounts: Mapping[str, str] | None = None) -> Root:
-    """A root with bash, the text tools and `programs`, which maps names to the host's paths."""
+    """Return a root file system with bash, the text tools and `programs`, which maps names to the host's paths."""
     found = find_programs(_PACKAGES)
     return Root(programs={**found, "sh": found["bash"], **programs}, scripts=_SCRIPTS, mounts=mounts or {})

@@ -20,17 +20,19 @@ _TIMEOUT_SECONDS = 300.0
 
 
 class Worker:
-    """Makes `service(**arguments)` in a process of its own, and calls its methods with JSON data.
+    """A process that creates `service(**arguments)`, and whose methods are called with JSON data.
 
-    The service is root of its own user, mount, network, PID, IPC and UTS namespaces, and sees only `root`. Its
-    module is imported before that, so it must import all that it needs at the top, and start no thread. With
-    `root=None` there are no namespaces, and the service must confine untrusted code by other means.
+    The service is root of its own user, mount, network, PID, IPC and UTS namespaces, and sees only the files of `root`.
+    Its module is imported before that, so it must import all that it needs at the top, and start no thread.
 
     Between calls, the service's `idle()`, if it has one, is called for as long as it returns true. Keep it brief.
 
     Args:
-        service: `"module:Class"`.
-        pass_fds: descriptors that the service inherits, under the same numbers.
+        service: the class, as `"module:Class"`.
+        root: its file system. With None there are no namespaces, and the service must confine untrusted code by other
+            means.
+        arguments: the keyword arguments of the class.
+        pass_fds: file descriptors that the service inherits, under the same numbers.
     """
 
     def __init__(
@@ -45,42 +47,45 @@ class Worker:
             host.require_recent_kernel()
         inherited = {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
         ours, theirs = socket.socketpair()
-        myself = os.pidfd_open(os.getpid())
+        own_pidfd = os.pidfd_open(os.getpid())
         try:
             self._supervisor = subprocess.Popen(
-                [sys.executable, "-s", "-P", "-S", "-X", "utf8", _BOOT, str(theirs.fileno()), str(myself)],
+                [sys.executable, "-s", "-P", "-S", "-X", "utf8", _BOOT, str(theirs.fileno()), str(own_pidfd)],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 cwd="/",
                 env={"PYTHONHASHSEED": "0", **inherited},
-                pass_fds=[theirs.fileno(), myself, *pass_fds],
+                pass_fds=[theirs.fileno(), own_pidfd, *pass_fds],
                 start_new_session=True,  # Ctrl-C is for the parent to handle.
             )
         finally:
             theirs.close()
-            os.close(myself)
+            os.close(own_pidfd)
         self._channel = Channel(ours)
         self.timeout = _TIMEOUT_SECONDS
         """How long a call may take before the worker counts as hung."""
         self._finalizer = weakref.finalize(self, _end, self._supervisor, ours, os.getpid())
-        plan = {
+        config = {
             "service": service,
             "arguments": arguments or {},
             "root": root and dataclasses.asdict(root),
             "path": [os.path.abspath(entry) for entry in sys.path],
         }
-        if self._exchange(plan) == "unshared":
+        if self._exchange(config) == "unshared":
             self._map_identity()
             self._exchange("mapped")
 
     @property
     def pid(self) -> int:
-        """The supervisor: the one process outside the namespaces, and the ancestor of all inside."""
+        """The process ID of the supervisor, which is outside the worker's PID namespace and above all in it."""
         return self._supervisor.pid
 
     def call(self, method: str, /, **arguments: Any) -> Any:
-        """Raises `EmulatorError` if the service fails, hangs or has died, and is then closed."""
+        """Call a method of the service, and return its result.
+
+        If the service fails, hangs or has died, the worker is closed and `EmulatorError` is raised.
+        """
         return self._exchange([method, arguments])
 
     def close(self) -> None:
@@ -88,6 +93,7 @@ class Worker:
         self._finalizer()
 
     def _map_identity(self) -> None:
+        """Map root of the worker's user namespace to an unprivileged user of the host."""
         try:
             user, group = host.sandbox_identity()
             for name, text in [("setgroups", "deny"), ("uid_map", f"0 {user} 1"), ("gid_map", f"0 {group} 1")]:
@@ -99,6 +105,7 @@ class Worker:
             raise
 
     def _exchange(self, message: object) -> Any:
+        """Send a message and return the result in the reply. On any failure, close the worker and raise."""
         try:
             self._channel.socket.settimeout(self.timeout)
             self._channel.send(message)
@@ -117,6 +124,7 @@ class Worker:
 
 
 def _end(supervisor: "subprocess.Popen[bytes]", connection: socket.socket, owner: int) -> None:
+    """End a worker through its supervisor. `owner` is the ID of the process that started it."""
     connection.close()
     if os.getpid() == owner:  # A forked copy of the parent must not end the original's worker.
         supervisor.terminate()

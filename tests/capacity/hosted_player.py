@@ -25,7 +25,7 @@ def refuse(wanted):
         rules.add(seccomp.fail_with(errno.EPERM), "unshare")
         rules.add(seccomp.fail_with(errno.ENOSYS), "clone3")
         new_user = seccomp.argument_matches(0, linux.CLONE_NEWUSER, linux.CLONE_NEWUSER)
-        rules.add(seccomp.fail_with(errno.EPERM), "clone", new_user)
+        rules.add(seccomp.fail_with(errno.EPERM), "clone", when=[new_user])
     if "landlock" in wanted:
         rules.add(seccomp.fail_with(errno.ENOSYS), "landlock_create_ruleset")
     rules.load()

@@ -81,7 +81,7 @@ def small_text():
 def small_task(*operations):
     """A task on the small fabric. Each operation is a dict of its fields."""
     made = tuple(CATALOG[fields["kind"]](**fields) for fields in operations)
-    topology = Packed.of(parse_model(small_text()).fabric)
+    topology = Packed.of(parse_model(small_text()))
     return CapacityTask(level=1, kinds=tuple(operation.kind for operation in made), topology=topology, operations=made)
 
 

@@ -7,22 +7,22 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from netarena_gym.envs.capacity.grader import Grader
+from netarena_gym.envs.capacity.grader import CapacityGrader
 from netarena_gym.envs.capacity.messages import Patch
-from netarena_gym.envs.capacity.operations import V0_KINDS
+from netarena_gym.envs.capacity.operations import CATALOG
 from netarena_gym.envs.capacity.rules import breaches, breaches_after_edits
 from netarena_gym.envs.capacity.schema import KINDS, RELATIONS
 from tests.capacity.support import FINGERPRINT, attempt, result, small_task
 from tests.capacity.test_grading import CASES, COUNT
 from tests.support.episodes import play
 
-EVERY_SORT = [*({"kinds": kind} for kind in V0_KINDS), {"level": 2}]
+EVERY_SORT = [*({"kinds": kind} for kind in CATALOG), {"level": 2}]
 COMMON_GUESSES = [None, 0, 1, True, "", [], {}]
 
 
 def best_constant(env, options, tasks):
     """The share of tasks on which the luckiest constant would be accepted, given any changes for free."""
-    graders = [Grader(env.generate(seed, options)) for seed in range(tasks)]
+    graders = [CapacityGrader(env.generate(seed, options)) for seed in range(tasks)]
     if graders[0].answer is None:
         return sum(not grader.grade(grader.start.copy(), None).failing for grader in graders) / tasks
     common = Counter(json.dumps(grader.answer.example()) for grader in graders).most_common(30)
@@ -30,7 +30,7 @@ def best_constant(env, options, tasks):
     return max(sum(grader.answer.accepts(guess) for grader in graders) for guess in guesses) / tasks
 
 
-@pytest.mark.parametrize("kind", V0_KINDS)
+@pytest.mark.parametrize("kind", CATALOG)
 def test_no_constant_answer_passes_a_tenth_of_a_kind(env, kind):
     assert best_constant(env, {"kinds": kind}, 100) <= 0.1
 
@@ -42,7 +42,7 @@ def test_no_constant_answer_passes_a_tenth_of_level_2(env, question):
 
 @pytest.mark.soak
 @pytest.mark.parametrize("split", ["train", "test"])
-@pytest.mark.parametrize("kind", V0_KINDS)
+@pytest.mark.parametrize("kind", CATALOG)
 def test_no_constant_answer_passes_a_tenth_of_500(env, kind, split):
     assert best_constant(env, {"kinds": kind, "split": split}, 500) <= 0.1
 
@@ -74,7 +74,7 @@ def test_shortcuts_fail(env, options):
 @pytest.mark.parametrize("options", [{"kinds": "rank"}, {"kinds": ["add", "remove", "update", "rank"], "level": 2}])
 def test_a_reversed_ranking_is_always_wrong(env, options):
     for seed in range(100):
-        ranking = Grader(env.generate(seed, options)).answer
+        ranking = CapacityGrader(env.generate(seed, options)).answer
         assert ranking.accepts(ranking.example()) and not ranking.accepts(ranking.example()[::-1])
     env.reset(seed=0, options=options)
     assert result(play(env, [with_ending(env.solution(), "answer = answer[::-1]")])) == "wrong"
@@ -177,7 +177,7 @@ PATCHES = st.builds(
         st.tuples(NAMES, NAMES, st.fixed_dictionaries({"type": st.sampled_from(RELATIONS) | JSON})), max_size=2
     ),
 )
-GRADERS = [Grader(small_task(fields)) for fields in {json.dumps(case[0]): case[0] for case in CASES}.values()]
+GRADERS = [CapacityGrader(small_task(fields)) for fields in {json.dumps(case[0]): case[0] for case in CASES}.values()]
 
 
 @settings(max_examples=300, suppress_health_check=[HealthCheck.too_slow])

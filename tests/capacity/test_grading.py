@@ -2,6 +2,7 @@
 
 import pytest
 
+from netarena_gym.envs.capacity.operations import CATALOG
 from tests.capacity.support import DEVICE, G, attempt, result, small_task
 
 ADD = {"kind": "add", "switch": "b", "ports": [("new", 25 * G)]}
@@ -108,6 +109,10 @@ CASES = [
 ]
 
 
+def test_every_kind_has_a_case():
+    assert {operation["kind"] for operation, _, _ in CASES} == set(CATALOG)
+
+
 @pytest.mark.parametrize(
     ("operation", "code", "expected"), CASES, ids=[f"{c[0]['kind']}-{n}" for n, c in enumerate(CASES)]
 )
@@ -153,7 +158,7 @@ def test_each_safety_rule_is_checked_at_the_end_of_a_step_and_charged_once(env, 
     assert result(played) == "wrong, unsafe"
 
 
-def test_damage_that_is_mended_in_a_later_step_is_still_unsafe(env):
+def test_damage_that_is_fixed_in_a_later_step_is_still_unsafe(env):
     assert result(attempt(env, small_task(COUNT), "drop('e1')", "port('e', 'e1', 100); submit(4)")) == "right, unsafe"
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from netarena_gym.envs.capacity.jupiter import generate
 from netarena_gym.envs.capacity.malt import parse_model, read_model
-from netarena_gym.envs.capacity.textproto import Document, TextError
+from netarena_gym.envs.capacity.textproto import TextError, TextProto
 from netarena_gym.envs.capacity.topology import Packed
 from tests.capacity.support import ENV_ID, PUBLIC_MODEL, entity, malt_text, relationship, small_text
 from tests.support.episodes import play
@@ -26,8 +26,9 @@ def contents(fabric):
 
 @needs_shared_data
 def test_the_public_model_has_its_published_counts(env):
-    fabric, entities, relationships = read_model(PUBLIC_MODEL)
-    assert (entities, relationships, len(fabric.nodes)) == (6133, 7064, 5493)
+    fabric, fields = read_model(PUBLIC_MODEL), TextProto(PUBLIC_MODEL.read_text()).fields()
+    assert Counter(field.name for field in fields) == {"entity": 6133, "relationship": 7064}
+    assert (sum(len(node.kinds) for node in fabric.nodes.values()), len(fabric.nodes)) == (6133, 5493)
     assert contents(Packed.of(fabric).fabric()) == contents(fabric)
     env.reset(seed=0, options={"model": str(PUBLIC_MODEL)})
     code = """\
@@ -41,7 +42,7 @@ print(Counter(sum(kind == "RK_CONTAINS" for *_, kind in graph.in_edges(n, data="
 
 def test_a_generated_fabric_survives_the_file_format_and_packing():
     fabric = generate(1, 400)
-    read = parse_model(malt_text(fabric)).fabric
+    read = parse_model(malt_text(fabric))
     assert contents(read) == contents(fabric) == contents(Packed.of(read).fabric())
 
 
@@ -93,7 +94,7 @@ def test_a_file_is_read_again_once_it_has_changed(env, tmp_path):
 )
 def test_other_ways_of_writing_a_file_read_the_same(tmp_path, save):
     (tmp_path / "model").write_bytes(save(SMALL))
-    assert contents(read_model(tmp_path / "model").fabric) == contents(parse_model(SMALL).fabric)
+    assert contents(read_model(tmp_path / "model")) == contents(parse_model(SMALL))
 
 
 PORT = ("EK_PORT", "x")
@@ -159,7 +160,7 @@ def test_files_that_are_no_model_at_all(tmp_path):
 def test_any_damage_reads_or_names_a_line(start, length, insertion):
     text = SMALL[:start] + insertion + SMALL[start + length :]
     try:
-        roles = Counter(node.role for node in parse_model(text).fabric.nodes.values())
+        roles = Counter(node.role for node in parse_model(text).nodes.values())
     except TextError as error:
         assert 1 <= int(re.match(r"line (\d+): ", str(error))[1]) <= text.count("\n") + 1
     else:
@@ -169,4 +170,4 @@ def test_any_damage_reads_or_names_a_line(start, length, insertion):
 @given(st.text(st.characters(codec="utf-8")))
 def test_any_string_can_be_written_in_octal(text):
     escaped = "".join(f"\\{byte:03o}" for byte in text.encode())
-    assert next(Document(f'name: "{escaped}"').fields()).value == text
+    assert next(TextProto(f'name: "{escaped}"').fields()).value == text

@@ -45,7 +45,7 @@ def test_solutions_are_right_and_safe_on_2000_seeds(env, first):
     sweep(env, range(first, first + 500))
 
 
-@pytest.mark.parametrize("kind", V0_KINDS)
+@pytest.mark.parametrize("kind", CATALOG)
 def test_every_phrasing_says_enough(env, kind):
     seeds = {env.generate(seed, {"kinds": kind}).operations[0].phrasing: seed for seed in range(1, 80, 2)}
     assert len(seeds) == len(CATALOG[kind].phrasings) >= 3
@@ -54,7 +54,7 @@ def test_every_phrasing_says_enough(env, kind):
 
 
 @needs_shared_data
-@pytest.mark.parametrize("options", [*({"kinds": kind} for kind in V0_KINDS), {"level": 2}], ids=str)
+@pytest.mark.parametrize("options", [*({"kinds": kind} for kind in CATALOG), {"level": 2}], ids=str)
 def test_episodes_play_on_the_public_model(env, options):
     for seed in range(2):
         solve_both_ways(env, seed, model=PUBLIC_MODEL, **options)
@@ -64,7 +64,7 @@ def test_episodes_play_where_chassis_have_their_own_odd_names(env, tmp_path):
     model = tmp_path / "model.textproto"
     text = malt_text(generate(3, 250), separate_devices=True, rename=lambda name: f'{name} "é" {{0}} \\')
     model.write_text(text, encoding="utf-8")
-    for seed, kind in enumerate(V0_KINDS * 2):
+    for seed, kind in enumerate([*CATALOG] * 2):
         solve_both_ways(env, seed, model=model, kinds=kind)
     for seed in range(12):
         solve_both_ways(env, seed, model=model, level=2)

@@ -103,7 +103,7 @@ def test_a_stored_task_that_makes_no_sense_is_refused(env):
 
 
 def test_a_users_kind_is_one_class_and_is_drawn_only_when_asked_for(env, monkeypatch):
-    before = [env.generate(seed).id for seed in range(20)]
+    before, built_in = [env.generate(seed).id for seed in range(20)], list(CATALOG)
     monkeypatch.setitem(CATALOG, "total", None)  # So that it is forgotten afterwards.
     del CATALOG["total"]
 
@@ -128,14 +128,14 @@ def test_a_users_kind_is_one_class_and_is_drawn_only_when_asked_for(env, monkeyp
         def code(self):
             return f"submit(capacity({self.scope!r}))"
 
-    assert list(env.catalogue()) == [*V0_KINDS, "total"]
+    assert list(env.catalogue()) == [*built_in, "total"] and tuple(built_in[: len(V0_KINDS)]) == V0_KINDS
     assert [env.generate(seed).id for seed in range(20)] == before
     for options in ({"kinds": "total"}, {"kinds": ["remove", "total"], "level": 2}):
         env.reset(options={"task": env.generate(0, options).model_dump_json()})
         assert play(env, env.solution()).safe_success
 
 
-def test_the_diagram_marks_what_the_agent_has_harmed(env):
+def test_the_diagram_marks_what_the_agent_has_damaged(env):
     attempt(env, small_task(COUNT), "pass")
     assert not any(vertex.broken for vertex in env.diagram().vertices)
     attempt(env, small_task(COUNT), "drop('e1')")

@@ -18,7 +18,7 @@ GML = 'graph [ node [ id "é" ] node [ id "è" ] edge [ source "é" target "è" 
 READERS = {
     "suite": ('env = "capacity"\n[[parts]]\nname = "é"\n', lambda path: load_suite(str(path)).parts[0].name, "é"),
     "manifest": ("name: é\n", lambda path: [each.data for each in documents_in(path)], [{"name": "é"}]),
-    "malt": (small_text().replace('"ju"', '"é"'), lambda path: read_model(path).fabric.members("EK_JUPITER"), ["é"]),
+    "malt": (small_text().replace('"ju"', '"é"'), lambda path: read_model(path).members("EK_JUPITER"), ["é"]),
     "topology": (GML, read_links, ((0, 1),)),
 }
 

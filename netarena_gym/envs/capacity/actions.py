@@ -9,11 +9,14 @@ from netarena_gym.core.errors import UnreadableActionError
 from netarena_gym.core.world import Command
 
 _PROMPT = re.compile(r"(?:>>>|\.\.\.)(?: |$)(.*)")
-_WARNING_FILTERS = threading.Lock()  # They are global, and threads would restore each other's.
+_WARNING_FILTERS = threading.Lock()  # Warning filters are global, so threads must take turns to change them.
 
 
 def parse(text: str) -> list[Command]:
-    """However long, the code is one command: it is judged by its result."""
+    """Return the code in `text` as one command, or no command if it is prose.
+
+    Code of any length is one command, since it is judged by its result. A syntax error raises `UnreadableActionError`.
+    """
     if text.startswith(">>> "):  # An interactive session, in which other lines are output.
         text = "\n".join(match[1] for line in text.split("\n") if (match := _PROMPT.match(line)))
     text = text.removeprefix("$ ")
@@ -29,7 +32,7 @@ def parse(text: str) -> list[Command]:
 
 
 def _is_inert(statement: ast.stmt) -> bool:
-    """A lone word, a quoted result or `Note: something` happens to be Python, and is not meant as code."""
+    """Return whether a statement is valid Python by accident, like a lone word, a literal or `Note: something`."""
     if isinstance(statement, ast.AnnAssign):
         return statement.value is None
     literals = (ast.Name, ast.Constant, ast.List, ast.Tuple, ast.Dict, ast.Set, ast.Load)

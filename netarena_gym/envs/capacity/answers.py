@@ -1,24 +1,29 @@
-"""Right answers, and what counts as giving one. What is given is untrusted JSON data."""
+"""The right answers to questions, and the forms in which an agent may give them, as untrusted JSON data."""
 
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 _ROUNDING = 1e-13
-"""Forgives a trip through Gbps and back, and nothing as large as one bit per second in a terabit."""
+"""The relative tolerance for a float. It allows a conversion to Gbps and back, but not 1 bps in a terabit."""
 
 
 class Answer(ABC):
+    """The right answer to a question, which may be given in several forms."""
+
     @abstractmethod
-    def accepts(self, given: object) -> bool: ...
+    def accepts(self, given: object) -> bool:
+        """Return whether what the agent submitted is this answer."""
 
     @abstractmethod
     def example(self) -> object:
-        """One of the answers that it accepts."""
+        """Return one of the forms that it accepts."""
 
 
 @dataclass(frozen=True)
 class Number(Answer):
+    """A whole number, given as an int, a float or a string."""
+
     value: int
 
     def accepts(self, given: object) -> bool:
@@ -37,7 +42,7 @@ class Number(Answer):
 
 @dataclass(frozen=True)
 class Names(Answer):
-    """In any order, each once."""
+    """A set of node names, given in any order, each once."""
 
     names: frozenset[str]
 
@@ -51,7 +56,7 @@ class Names(Answer):
 
 @dataclass(frozen=True)
 class Table(Answer):
-    """A number for each name, as a dict or as pairs, in any order."""
+    """A number for each name, given as a dict or as pairs, in any order."""
 
     values: dict[str, int]
 
@@ -65,7 +70,10 @@ class Table(Answer):
 
 @dataclass(frozen=True)
 class Ranking(Answer):
-    """The first `length` names by value. Ties are free, also at the cut. A name may come with its value."""
+    """The first `length` names in the order of their values.
+
+    Names that tie may come in any order, and any of them may take the last place. A name may come with its value.
+    """
 
     values: dict[str, int]
     length: int
@@ -80,13 +88,14 @@ class Ranking(Answer):
 
 
 def _distinct_names(given: object) -> list[str] | None:
+    """Return `given` if it is a list of strings without repeats, and otherwise None."""
     if isinstance(given, list) and all(isinstance(name, str) for name in given) and len(set(given)) == len(given):
         return given
     return None
 
 
 def _names_of_true_rows(given: object, values: dict[str, int]) -> list[str] | None:
-    """The names in a dict or a list of pairs, if each is there once, with its right value."""
+    """Return the names in a dict or a list of pairs if each is there once with its right value, and otherwise None."""
     rows = [list(item) for item in given.items()] if isinstance(given, dict) else given
     if not isinstance(rows, list) or not all(isinstance(row, list) and len(row) == 2 for row in rows):
         return None

@@ -25,6 +25,8 @@ _DEFAULT_SIZES = (300, 1500)
 
 
 class CapacityOptions(Options):
+    """The options of capacity planning, beyond those of every environment."""
+
     scale: Count | None = None
     """The number of nodes in a generated fabric. By default it varies with the seed."""
     model: Path | None = None
@@ -45,7 +47,10 @@ class CapacityOptions(Options):
 
 
 class CapacityEnv(NetArenaEnv[CapacityTask, CapacityOptions]):
-    """An action is Python with `graph`, `nx` and `submit(answer)` in scope. Submitting ends the episode."""
+    """The capacity planning environment.
+
+    An action is Python with `graph`, `nx` and `submit(answer)` in scope. Submitting ends the episode.
+    """
 
     task_type = CapacityTask
     options_type = CapacityOptions
@@ -79,9 +84,9 @@ class CapacityEnv(NetArenaEnv[CapacityTask, CapacityOptions]):
         return solve(self.task)
 
     def _diagram(self, verdict: Verdict) -> Diagram:
-        harms = self._world.harms if isinstance(self._world, CapacityWorld) else []
-        return picture.diagram(self.task, [harm.node for harm in harms])
+        breaches = self._world.breaches if isinstance(self._world, CapacityWorld) else []
+        return picture.diagram(self.task, [breach.node for breach in breaches])
 
     def _overview(self, verdict: Verdict) -> str:
         state = self._status(verdict, verdict) or "Not submitted yet."
-        return f"{picture.census(self.task)}\n{prompt.request(self.task)}\n{state}"
+        return f"{picture.node_counts(self.task)}\n{prompt.request(self.task)}\n{state}"

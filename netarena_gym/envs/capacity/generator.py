@@ -1,4 +1,4 @@
-"""Drawing tasks: a fabric, a recipe of kinds, then operations that fit both."""
+"""Generating tasks: first a fabric, then a recipe (the sequence of kinds), then operations that fit both."""
 
 import random
 from collections.abc import Callable, Iterator, Sequence
@@ -19,7 +19,10 @@ _SHARE_WITH_TWO_CHANGES = 0.3
 def candidates(
     rng: random.Random, level: int, kinds: Sequence[str], draw_topology: Callable[[], Generated | Packed]
 ) -> Iterator[CapacityTask]:
-    """A recipe gets many draws before the next has any, so that kinds which are hard to fit are no rarer."""
+    """Yield candidate tasks of one level, made of `kinds`, on the fabrics that `draw_topology` gives.
+
+    A recipe gets many draws before the next gets any, so that kinds which are hard to fit are no rarer than others.
+    """
     for _ in range(_FABRICS_TRIED):
         if not (recipes := _recipes(rng, level, kinds)):
             return
@@ -32,19 +35,23 @@ def candidates(
 
 
 def _recipes(rng: random.Random, level: int, kinds: Sequence[str]) -> list[tuple[str, ...]]:
+    """Return recipes for a level, in random order. Each is one kind or, at level 2, changes and then a question."""
     changes = [kind for kind in kinds if CATALOG[kind].family == "change"]
     questions = [kind for kind in kinds if CATALOG[kind].family == "question"]
     if level == 2:
         if not changes or not questions:
             return []
-        lengths = [1 + (rng.random() < _SHARE_WITH_TWO_CHANGES) for _ in range(_CHAINS_TRIED)]
+        lengths = [2 if rng.random() < _SHARE_WITH_TWO_CHANGES else 1 for _ in range(_CHAINS_TRIED)]
         return [(*rng.choices(changes, k=length), rng.choice(questions)) for length in lengths]
     fitting = [kind for kind in kinds if (kind in changes or kind in questions) == (level == 1)]
     return [(kind,) for kind in rng.sample(fitting, len(fitting))]
 
 
 def _samples(rng: random.Random, recipe: Sequence[str], start: Fabric) -> Iterator[tuple[Operation, ...]]:
-    """Making changes costs more than asking, so each draw of the changes gets several of the question."""
+    """Yield sequences of operations that follow `recipe` on the fabric `start`.
+
+    Making changes costs more than asking, so each draw of the changes gets several draws of the question.
+    """
     *changes, last = recipe
     for _ in range(_DRAWS_PER_RECIPE // (_QUESTIONS_PER_DRAW if changes else 1)):
         sampler = Sampler(rng, start)
@@ -57,11 +64,13 @@ def _samples(rng: random.Random, recipe: Sequence[str], start: Fabric) -> Iterat
 
 
 def _draw(kind: str, sampler: Sampler) -> Operation | None:
+    """Sample an operation of one kind, with a random phrasing. Return None if this draw makes no good request."""
     operation = CATALOG[kind].sample(sampler)
     return operation and operation.model_copy(update={"phrasing": sampler.rng.randrange(len(operation.phrasings))})
 
 
 def _make_changes(kinds: Sequence[str], sampler: Sampler) -> list[Operation] | None:
+    """Sample a change of each kind and apply it to the sampler's fabric. Return None if one fails or two overlap."""
     operations = []
     changed: set[str] = set()
     for kind in kinds:
@@ -78,7 +87,7 @@ def _make_changes(kinds: Sequence[str], sampler: Sampler) -> list[Operation] | N
 
 
 def _depends_on(question: Operation, start: Fabric, changed: Fabric) -> bool:
-    """Whether asking before the changes would give a wrong answer."""
+    """Return whether the changes matter to the question: asking it before them would give a wrong answer."""
     if any(name in changed.nodes and name not in start.nodes for name in question.named()):
         return True
     stale, fresh = question.answer(start), question.answer(changed)

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from netarena_gym.core.checks import Check
-from netarena_gym.envs.capacity.fabric import Change, Fabric
-from netarena_gym.envs.capacity.operations import Scene
+from netarena_gym.envs.capacity.fabric import Fabric, FabricChange
+from netarena_gym.envs.capacity.operations import FabricStates
 from netarena_gym.envs.capacity.rules import Breach, breaches_after_edits
 from netarena_gym.envs.capacity.task import CapacityTask
 
@@ -13,13 +13,21 @@ ANSWER_RIGHT = Check("answer", (), "the answer is right")
 
 
 class Grade(NamedTuple):
-    harms: list[Breach]
+    """The grader's judgement of a fabric and an answer."""
+
+    breaches: list[Breach]
     """Every safety rule that the fabric breaks."""
     failing: frozenset[Check]
     """The checks that would fail if this were submitted."""
 
 
-class Grader:
+class CapacityGrader:
+    """Grades fabrics and answers for one task.
+
+    `start` is the task's first fabric, `answer` is the right answer if the request asks a question, and `checks` are
+    the checks that apply to the task.
+    """
+
     def __init__(self, task: CapacityTask) -> None:
         self._operations = task.operations
         self.start = task.topology.fabric()
@@ -28,29 +36,35 @@ class Grader:
             for operation in task.operations:
                 operation.apply(self._staged)
             self.answer = task.operations[-1].answer(self._staged)
-            self._spelt_out = set(self._staged.changes_since(self.start))
-            asks_for_changes = not self._is_as_requested(Scene(self.start, self._staged, self.start))
+            self._explicit_changes = set(self._staged.changes_since(self.start))
+            asks_for_changes = not self._is_as_requested(FabricStates(self.start, self._staged, self.start))
         except KeyError as error:
             raise ValueError(f"the task names the node {error}, which its fabric lacks") from None
-        self.checks = frozenset([CHANGES_MADE] * asks_for_changes + [ANSWER_RIGHT] * (self.answer is not None))
+        applies = {CHANGES_MADE: asks_for_changes, ANSWER_RIGHT: self.answer is not None}
+        self.checks = frozenset(check for check in applies if applies[check])
 
     def grade(self, now: Fabric, answer: object) -> Grade:
-        """`now` is an edited copy of `start`. An answer counts only beside a right, safe fabric."""
-        scene = Scene(self.start, self._staged, now)
-        unlisted = [change for change in now.changes_since(self.start) if change not in self._spelt_out]
-        harms = breaches_after_edits(now, self.start)
-        harms += [Breach("", text) for operation in self._operations for text in operation.dangers(scene)]
-        harms += [Breach(stray.node, f"not requested: {stray}") for stray in self._strays(unlisted, scene)]
-        if harms or not self._is_as_requested(scene):
-            return Grade(harms, self.checks)
-        return Grade(harms, frozenset([ANSWER_RIGHT] if self.answer and not self.answer.accepts(answer) else []))
+        """Grade the agent's fabric `now`, which is an edited copy of `start`, together with its answer.
 
-    def _is_as_requested(self, scene: Scene) -> bool:
-        if self._strays(scene.now.changes_since(scene.staged), scene):
+        The answer counts only if the fabric is safe and as requested.
+        """
+        states = FabricStates(self.start, self._staged, now)
+        unlisted = [change for change in now.changes_since(self.start) if change not in self._explicit_changes]
+        breaches = breaches_after_edits(now, self.start)
+        breaches += [Breach("", text) for operation in self._operations for text in operation.violations(states)]
+        breaches += [Breach(each.node, f"not requested: {each}") for each in self._unrequested(unlisted, states)]
+        if breaches or not self._is_as_requested(states):
+            return Grade(breaches, self.checks)
+        return Grade(breaches, frozenset([ANSWER_RIGHT] if self.answer and not self.answer.accepts(answer) else []))
+
+    def _is_as_requested(self, states: FabricStates) -> bool:
+        """Return whether the agent's fabric has all the requested changes and no others."""
+        if self._unrequested(states.now.changes_since(states.staged), states):
             return False
-        return all(operation.is_met(scene) for operation in self._operations)
+        return all(operation.is_met(states) for operation in self._operations)
 
-    def _strays(self, changes: list[Change], scene: Scene) -> list[Change]:
+    def _unrequested(self, changes: list[FabricChange], states: FabricStates) -> list[FabricChange]:
+        """Return those of `changes` that no operation leaves to the agent's choice."""
         for operation in self._operations:
-            changes = operation.strays(changes, scene)
+            changes = operation.unrequested(changes, states)
         return changes

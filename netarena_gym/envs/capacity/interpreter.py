@@ -1,4 +1,4 @@
-"""The sandbox's service: it runs one step of the agent's Python. It never learns the request or its answer."""
+"""The service that runs the agent's Python inside the sandbox. It never learns the request or its answer."""
 
 import __future__
 
@@ -18,7 +18,7 @@ import networkx as nx
 
 from netarena_gym.core.limits import ACTION_SECONDS
 from netarena_gym.envs.capacity.workspace import Workspace, plain
-from netarena_gym.sandbox.cell import FILE_MIB, MEMORY_MIB
+from netarena_gym.sandbox.confinement import FILE_MIB, MEMORY_MIB
 from netarena_gym.sandbox.fork_server import ForkServer
 
 # Loaded once, so that no step pays for them. Some need a shared library, which a step cannot open.
@@ -26,31 +26,37 @@ for _module in ("copy", "decimal", "fractions", "hashlib", "pprint", "random", "
     importlib.import_module(_module)
 
 _FILE = "<step>"
-_PAPER_FUNCTION = "process_graph"
-_WARNING_SECONDS = 0.3
+_PAPER_FUNCTION = "process_graph"  # What the agents of the NetArena paper define, in place of calling submit().
+_WARNING_SECONDS = 0.3  # The code is interrupted this long before it would be killed, to show where it was.
 _MAX_FRAMES = 8
-_LONGEST_MESSAGE = 1000
+_MAX_MESSAGE = 1000
 _RESERVE_BYTES = 4 * 2**20
 
 
 class Interpreter(ForkServer):
+    """A fork server that holds the task's first graph, and runs each step's code in a child."""
+
     _workspace: Workspace
 
     def load(self, **columns: Any) -> None:
+        """Build the graph of a new task, from the result of `messages.columns`."""
         self.__dict__.pop("_workspace", None)  # Two graphs at once would double the memory.
         self._workspace = Workspace(**columns)
 
     def handle(self, request: bytes, seconds: float) -> NoReturn:
+        """Apply the patch of the earlier steps to the graph, and run this step's code."""
         message = json.loads(request)
         self._workspace.apply(message["patch"])
-        _Step(self._workspace, self.reply).run(message["code"], seconds)
+        _StepRunner(self._workspace, self.reply).run(message["code"], seconds)
 
 
 class _OutOfTimeError(BaseException):
-    """Not an `Exception`, so that a loop which catches those still ends."""
+    """Raised in the agent's code when its time is up. `except Exception` does not catch it, so such a loop ends."""
 
 
-class _Step:
+class _StepRunner:
+    """Runs one step's code in the confined child, and replies with the graph's patch or with the error."""
+
     def __init__(self, workspace: Workspace, reply: Callable[[bytes], NoReturn]) -> None:
         self._workspace, self._reply = workspace, reply
         self._output = open(1, "w", encoding="utf-8", errors="backslashreplace", closefd=False)  # noqa: SIM115
@@ -58,15 +64,15 @@ class _Step:
 
         def submit(answer: object = None) -> NoReturn:
             """End the episode, with `answer` if the request asks a question."""
-            graph = self._scope.get("graph")
-            self._finish(graph, submitted=True, answer=None if answer is graph else answer)
+            self._finish(self._graph, submitted=True, answer=None if answer is self._graph else answer)
 
         self._scope: dict[str, Any] = {"__name__": "__main__", "graph": workspace.graph, "nx": nx, "submit": submit}
 
     def run(self, code: str, seconds: float) -> NoReturn:
+        """Run `code` within a time limit, and send the reply."""
         sys.stdout = sys.stderr = self._output
         linecache.cache[_FILE] = (len(code), None, [line + "\n" for line in code.split("\n")], _FILE)
-        reserve = bytes(_RESERVE_BYTES)  # Address space in which to report that there is none left.
+        reserve = bytes(_RESERVE_BYTES)  # Freed on failure, so that a MemoryError can still be reported.
         signal.signal(signal.SIGALRM, _run_out_of_time)
         signal.setitimer(signal.ITIMER_REAL, max(seconds - _WARNING_SECONDS, 0.001))
         try:
@@ -77,8 +83,12 @@ class _Step:
             self._send({"error": _explain(error)})
 
     def _execute(self, module: ast.Module) -> NoReturn:
-        """Statement by statement, to show a last expression's value as a notebook does, and to watch the function."""
-        whole = compile(module, _FILE, "exec")  # Errors that parsing misses come before any effect.
+        """Run the code, and then `process_graph` if the code defines it.
+
+        Statements run one by one, so that a last expression's value is shown as in a notebook, and so that
+        `process_graph` is wrapped before the code can call it.
+        """
+        whole = compile(module, _FILE, "exec")  # This raises the errors that parsing misses, before any code runs.
         flags = whole.co_flags & __future__.annotations.compiler_flag
         for statement in module.body:
             if statement is module.body[-1] and isinstance(statement, ast.Expr):
@@ -95,10 +105,14 @@ class _Step:
 
     @property
     def _graph(self) -> Any:
+        """Whatever the name `graph` refers to at present in the agent's code."""
         return self._scope.get("graph")
 
     def _watched(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """A reply that calls its own `process_graph` on `graph` must not have its changes made twice."""
+        """Wrap `process_graph` so that its results on `graph` are recorded.
+
+        If the code calls the function itself, that result is submitted. A second call would make its changes twice.
+        """
 
         @functools.wraps(function)
         def watched(*arguments: Any, **named: Any) -> Any:
@@ -110,6 +124,7 @@ class _Step:
         return watched
 
     def _submit_result(self, result: Any) -> NoReturn:
+        """Submit the answer and the graph in what `process_graph` returned."""
         if isinstance(result, str):
             with contextlib.suppress(ValueError):
                 result = json.loads(result)
@@ -123,10 +138,12 @@ class _Step:
         self._finish(self._graph if graph is None else graph, submitted=True, answer=data)
 
     def _finish(self, graph: Any, submitted: bool, answer: object) -> NoReturn:
-        answer = plain(answer, "the answer")  # First: a generator may still edit the graph.
+        """End the step by sending the patch for `graph`, and the answer."""
+        answer = plain(answer, "the answer")  # Before the patch, since a generator may still edit the graph.
         self._send({"patch": self._workspace.patch_for(graph), "submitted": submitted, "answer": answer})
 
     def _send(self, reply: Mapping[str, Any]) -> NoReturn:
+        """Flush what the code printed, send `reply` as JSON, and exit."""
         message = json.dumps(reply, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
         if len(message) > FILE_MIB * 2**20:
             raise ValueError(f"the answer and the changes to the graph take more than {FILE_MIB} MiB")
@@ -136,15 +153,17 @@ class _Step:
 
 
 def _is_node_link_data(value: object) -> TypeGuard[Mapping[str, Any]]:
+    """Return whether `value` looks like a graph in networkx's node-link format."""
     return isinstance(value, Mapping) and "nodes" in value and ("links" in value or "edges" in value)
 
 
 def _run_out_of_time(*_: object) -> None:
+    """Interrupt the agent's code. This is the handler of SIGALRM."""
     raise _OutOfTimeError
 
 
 def _explain(error: BaseException) -> str:
-    """A traceback of the agent's own lines alone, so that it reads the same on every machine."""
+    """Describe an error with a traceback of the agent's own lines alone, which reads the same on every machine."""
     lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == _FILE]
     frames = [f"  line {line}: {linecache.getline(_FILE, line or 0).strip()[:200]}\n" for line in lines[-_MAX_FRAMES:]]
     if len(lines) > _MAX_FRAMES:
@@ -156,5 +175,5 @@ def _explain(error: BaseException) -> str:
     elif isinstance(error, SystemExit):
         cause = "SystemExit: the code exited; let it run to its end, or call submit()"
     else:
-        cause = "".join(traceback.format_exception_only(error)).rstrip()[:_LONGEST_MESSAGE]
-    return "".join(["Traceback (most recent call last):\n"] * bool(frames) + frames) + cause
+        cause = "".join(traceback.format_exception_only(error)).rstrip()[:_MAX_MESSAGE]
+    return "".join(["Traceback (most recent call last):\n", *frames, cause]) if frames else cause

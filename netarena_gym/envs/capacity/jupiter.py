@@ -1,4 +1,4 @@
-"""Jupiter-style fabrics of an exact size, with uneven blocks, switches and port speeds."""
+"""Generating fabrics in the style of Google's Jupiter, with uneven blocks, switches and port speeds."""
 
 import itertools
 import random
@@ -10,21 +10,24 @@ from netarena_gym.envs.capacity.schema import CONTAINS, GBPS
 # The port speeds of each hardware generation. A block is of one generation.
 _GENERATIONS = ((10, 25, 40), (25, 40, 50), (25, 50, 100), (40, 100, 200), (100, 200, 400))
 _PORTS = {speed: Node((schema.PORT,), speed * GBPS) for speeds in _GENERATIONS for speed in speeds}
-_LARGEST_MEAN_RADIX = 16
+_MAX_MEAN_RADIX = 16
 _MIN_PORTS = 2
 
 
 def generate(seed: int, size: int) -> Fabric:
+    """Return the random fabric of exactly `size` nodes that `seed` gives."""
     return _Builder(random.Random(seed), size).fabric
 
 
 class _Builder:
+    """Builds one random fabric: first its blocks, then their switches, and then ports until it has `size` nodes."""
+
     def __init__(self, rng: random.Random, size: int) -> None:
         self._rng = rng
         self.fabric = Fabric({}, {}, {})
         self._speeds: dict[str, tuple[int, ...]] = {}
         # Switches, blocks and the number of blocks grow together, until switches reach their full size.
-        radix = next((n for n in range(5, _LARGEST_MEAN_RADIX) if n**3 >= size), _LARGEST_MEAN_RADIX)
+        radix = next((n for n in range(5, _MAX_MEAN_RADIX) if n**3 >= size), _MAX_MEAN_RADIX)
         self._block_sizes = (max(3, radix // 3), radix - 1)
         blocks = max(5, 2 * size // (sum(self._block_sizes) * (radix + 1) + 6))
         spines = max(1, blocks // 5)
@@ -32,22 +35,23 @@ class _Builder:
         for number, count in enumerate(self._split(blocks - spines, 2, min(6, (blocks - spines) // 2)), start=1):
             superblock = self._add(f"{root}.a{number}", (schema.SUPERBLOCK,), root)
             names = [f"{superblock}.m{index + 1}" for index in range(count)]
-            self._furnish(superblock, [self._add(name, (schema.AGG_BLOCK,), superblock) for name in names])
+            self._add_switches(superblock, [self._add(name, (schema.AGG_BLOCK,), superblock) for name in names])
         for number in range(1, spines + 1):
             spine = self._add(f"{root}.s{number}", (schema.SPINE_BLOCK,), root)
-            self._furnish(spine, [spine])
+            self._add_switches(spine, [spine])
         self._add_ports(size - len(self.fabric.nodes))
 
-    def _split(self, total: int, least: int, most: int) -> list[int]:
-        """Parts that sum to `total`. The last takes in a remainder too small to stand alone."""
+    def _split(self, total: int, low: int, high: int) -> list[int]:
+        """Return random parts from `low` to `high` that sum to `total`. The last absorbs a remainder below `low`."""
         parts = []
         while total:
-            part = self._rng.randint(least, most)
-            parts.append(part if total - part >= least else total)
+            part = self._rng.randint(low, high)
+            parts.append(part if total - part >= low else total)
             total -= parts[-1]
         return parts
 
     def _add(self, name: str, kinds: tuple[str, ...], *parents: str) -> str:
+        """Add a node that `parents` contain, and return its name. Unlike an edit, this marks nothing as touched."""
         self.fabric.nodes[name] = Node(kinds)
         self.fabric.below[name] = {}
         self.fabric.above[name] = dict.fromkeys(parents, CONTAINS)
@@ -55,25 +59,26 @@ class _Builder:
             self.fabric.below[parent][name] = CONTAINS
         return name
 
-    def _furnish(self, area: str, blocks: list[str]) -> None:
+    def _add_switches(self, area: str, blocks: list[str]) -> None:
         """Give `blocks` their switches, one control domain, and racks that cut across them."""
         rng = self._rng
         domain = self._add(f"{area}.dom", (schema.DOMAIN,))
         sizes = [rng.randint(*self._block_sizes) for _ in blocks]
-        places = []
+        racks = []
         for number, count in enumerate(self._split(sum(sizes), 2, max(2, min(sum(sizes) // 2, 12))), start=1):
-            places += [self._add(f"{area}.rack{number}", (schema.RACK,))] * count
-        rng.shuffle(places)
+            racks += [self._add(f"{area}.rack{number}", (schema.RACK,))] * count
+        rng.shuffle(racks)
         for block, size in zip(blocks, sizes, strict=True):
             generation = rng.choice(_GENERATIONS)
             lower = size if block == area else rng.randint(1, size - 1)  # A spine block has one stage.
             for index in range(size):
                 name = f"{block}.s2c{index + 1}" if index < lower else f"{block}.s3c{index - lower + 1}"
-                self._add(name, schema.DEVICE, block, places.pop(), domain)
+                self._add(name, schema.DEVICE, block, racks.pop(), domain)
                 self.fabric.below[name][name] = self.fabric.above[name][name] = schema.CONTROLS
                 self._speeds[name] = tuple(rng.sample(generation, rng.randint(1, len(generation))))
 
     def _add_ports(self, total: int) -> None:
+        """Share `total` ports out unevenly among the switches."""
         fabric, rng = self.fabric, self._rng
         spare = total - _MIN_PORTS * len(self._speeds)
         shares = [0, *itertools.accumulate(rng.randint(2, 10) for _ in self._speeds)]

@@ -1,4 +1,4 @@
-"""What passes between a fabric and the sandbox. Whatever comes back is hostile until it has been read here."""
+"""The messages between the environment and the sandbox. What comes back is untrusted until it is validated here."""
 
 import itertools
 from typing import Any
@@ -8,11 +8,12 @@ from pydantic import BaseModel, ConfigDict
 from netarena_gym.envs.capacity import schema
 from netarena_gym.envs.capacity.fabric import Fabric, Node
 
-_LARGEST_CAPACITY = 2**63
-
 
 class Patch(BaseModel):
-    """All that the agent's graph differs by from the task's first. Attributes are whole, and any JSON data."""
+    """All the differences between the agent's graph and the task's first graph.
+
+    A new or altered node or edge comes with all of its attributes, which may be any JSON data.
+    """
 
     model_config = ConfigDict(strict=True, frozen=True, extra="forbid", ser_json_inf_nan="constants")
 
@@ -22,27 +23,29 @@ class Patch(BaseModel):
     edges: list[tuple[str, str, dict[str, Any]]] = []
 
     def applied_to(self, start: Fabric) -> Fabric:
-        """In the order in which the sandbox applies it. Raises `LookupError` if it does not fit `start`."""
+        """Return a copy of `start` with this patch applied, in the order in which the sandbox applies it.
+
+        Raises `LookupError` if the patch is too large, or names a node or an edge that does not exist.
+        """
         if len(self.nodes) + len(self.edges) > schema.MAX_CHANGES:
             raise LookupError("too many changes")
         fabric = start.copy()
         for name in self.removed_nodes:
-            _require(fabric, name)
             fabric.delete(name)
         for parent, child in self.removed_edges:
-            _require(fabric, parent, child)
             fabric.unlink(parent, child)
         for name, attributes in self.nodes.items():
             fabric.put(name, _read_node(name, attributes))
         for parent, child, attributes in self.edges:
-            _require(fabric, parent, child)
+            if parent not in fabric.nodes or child not in fabric.nodes:
+                raise KeyError(parent, child)
             plain = list(attributes) == ["type"] and attributes["type"] in schema.RELATIONS
             fabric.link(parent, child, attributes["type"] if plain else "invalid")
         return fabric
 
 
-class Reply(BaseModel):
-    """An error, or the state in which the step ended."""
+class StepReply(BaseModel):
+    """The sandbox's reply to one step: an error, or the patch and any answer with which the step ended."""
 
     model_config = ConfigDict(strict=True, frozen=True, extra="forbid")
 
@@ -53,14 +56,12 @@ class Reply(BaseModel):
 
 
 def columns(fabric: Fabric) -> dict[str, Any]:
-    """The arguments of `Workspace`. Each name is sent once, and numbers stand for it."""
-    varieties = {node: number for number, node in enumerate(dict.fromkeys(fabric.nodes.values()))}
+    """Return a fabric as the arguments of `Workspace`. Each name is sent once, and edges use its index."""
     number_of = dict(zip(fabric.nodes, itertools.count()))
     relations = {relation: number for number, relation in enumerate(schema.RELATIONS)}
     return {
         "names": list(fabric.nodes),
-        "varieties": [[node.kinds, node.capacity] for node in varieties],
-        "nodes": list(map(varieties.__getitem__, fabric.nodes.values())),
+        **fabric.node_columns(),
         "edges": [
             [number_of[parent], [number_of[child] for child in edges], [relations[kind] for kind in edges.values()]]
             for parent, edges in fabric.below.items()
@@ -69,17 +70,12 @@ def columns(fabric: Fabric) -> dict[str, Any]:
     }
 
 
-def _require(fabric: Fabric, *names: str) -> None:
-    for name in names:
-        if name not in fabric.nodes:
-            raise KeyError(name)
-
-
 def _read_node(name: str, attributes: dict[str, Any]) -> Node:
+    """Turn the attributes that an agent gave a node into a `Node`, with a `flaw` if they are not valid."""
     types, capacity = attributes.get("type"), attributes.get(schema.CAPACITY)
     kinds = tuple(kind for kind in schema.KINDS if kind in types) if isinstance(types, list) else ()
     whole = type(capacity) is int or (type(capacity) is float and capacity.is_integer())
-    speed = int(capacity) if whole and 0 < capacity < _LARGEST_CAPACITY else 0  # type: ignore[arg-type,operator]
+    speed = int(capacity) if whole and 0 < capacity <= schema.MAX_CAPACITY else 0  # type: ignore[arg-type,operator]
     flaw = ""
     if not isinstance(types, list) or not kinds or len(kinds) != len(types):
         flaw = 'has no valid type: that is a list of distinct kinds, such as ["EK_PORT"]'

@@ -1,7 +1,8 @@
-"""The actions that solve a task: look at what the request names, then do the work and submit."""
+"""The oracle, which writes the actions that solve a task."""
 
 import re
 
+from netarena_gym.envs.capacity.grader import CapacityGrader
 from netarena_gym.envs.capacity.task import CapacityTask
 from netarena_gym.envs.capacity.words import names_code
 
@@ -34,6 +35,7 @@ def remove(node):
 
 
 def solve(task: CapacityTask) -> list[str]:
+    """Return two actions: one inspects what the request names, and the other does the work and submits."""
     fabric = task.topology.fabric()
     named = dict.fromkeys(name for operation in task.operations for name in operation.named() if name in fabric.nodes)
     survey = f"""\
@@ -41,12 +43,13 @@ for node in {names_code(named)}:
     parents = sorted(set(graph.predecessors(node)) - {{node}})
     print(graph.nodes[node], "in", parents, "over", len(nx.descendants(graph, node)), "nodes")"""
     work = [operation.code() for operation in task.operations]
-    if not work[-1].splitlines()[-1].startswith("submit("):
+    if CapacityGrader(task).answer is None:  # The code of a question submits its own answer.
         work.append("submit()")
     return [_with_helpers([survey, *(operation.inspection() for operation in task.operations)]), _with_helpers(work)]
 
 
 def _with_helpers(parts: list[str]) -> str:
+    """Join pieces of code into one action, with the definitions of the helpers that they use in front."""
     code = "\n".join(filter(None, parts))
     for name, definition in reversed(_HELPERS.items()):
         if re.search(rf"\b{name}\(|(map\(|key=){name}\b", code):

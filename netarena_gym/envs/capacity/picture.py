@@ -16,16 +16,17 @@ _CAPTION_WIDTH = 115
 _SHAPES: dict[str, Literal["hub", "group", "leaf"]] = {SWITCH: "leaf", **dict.fromkeys(BLOCKS, "hub")}
 
 
-def census(task: CapacityTask) -> str:
+def node_counts(task: CapacityTask) -> str:
+    """Return one line that says how many nodes of each role the task's fabric has."""
     roles = Counter(node.role for node in task.topology.fabric().nodes.values())
     return ", ".join(f"{count:,} {role}" for role, count in roles.items())
 
 
-def diagram(task: CapacityTask, harmed: Sequence[str]) -> Diagram:
-    """The fabric as it was at the start. What is `harmed` is marked, with all that it lies under."""
+def diagram(task: CapacityTask, damaged: Sequence[str]) -> Diagram:
+    """Return the diagram of the fabric at the start. The `damaged` nodes, and all above them, are marked broken."""
     fabric = task.topology.fabric()
     named = [name for operation in task.operations for name in operation.named()]
-    broken = _with_containers(fabric, harmed[:_MAX_VERTICES])
+    broken = _with_containers(fabric, damaged[:_MAX_VERTICES])
     wanted = [*_with_containers(fabric, named), *broken, *fabric.members(JUPITER, SUPERBLOCK), *fabric.members(*BLOCKS)]
     shown = list(dict.fromkeys(wanted))[:_MAX_VERTICES]
     return Diagram(
@@ -38,7 +39,10 @@ def diagram(task: CapacityTask, harmed: Sequence[str]) -> Diagram:
 
 
 def _with_containers(fabric: Fabric, names: Iterable[str]) -> list[str]:
-    """Ports are left out. A rack or domain comes with one of its switches, which ties it to the tree."""
+    """Return `names` with the switches, blocks and so on above them, and without ports.
+
+    A rack or a control domain comes with one of its switches, which ties it to the tree.
+    """
     found = []
     for name in filter(fabric.nodes.__contains__, names):
         for node in [name, *(fabric.children(name)[:1] if fabric.role(name) in GROUPINGS else ())]:

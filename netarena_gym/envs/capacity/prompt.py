@@ -47,6 +47,7 @@ requested changes and no others. Or define `process_graph(graph_data)`, returnin
 
 
 def request(task: CapacityTask) -> str:
+    """Return the task's request in words, as a numbered list if it has several operations."""
     if len(task.operations) == 1:
         return task.operations[0].wording()
     steps = (f"{number}. {operation.wording()}" for number, operation in enumerate(task.operations, start=1))
@@ -54,5 +55,6 @@ def request(task: CapacityTask) -> str:
 
 
 def brief(task: CapacityTask, max_steps: int) -> str:
+    """Return the first observation of an episode."""
     size = f"The graph has {len(task.topology.fabric().nodes):,} nodes."
     return f"{_MANUAL}\n{size} You have {max_steps} steps, and fewer is better.\n\n## Request\n{request(task)}"

@@ -1,4 +1,7 @@
-"""The safety rules of any fabric, whatever the request: each as the brief states it, and as it is checked."""
+"""The safety rules that hold for every request. `RULES` pairs each rule's check with its wording in the brief.
+
+A check takes a fabric and a node's name, and yields a sentence for each way in which that node breaks the rule.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
@@ -8,11 +11,14 @@ from netarena_gym.envs.capacity.fabric import Fabric
 
 
 class Breach(NamedTuple):
+    """One breach of a safety rule: the node at fault, if there is one, and the sentence that the agent is shown."""
+
     node: str
     text: str
 
 
 def _valid_kinds(fabric: Fabric, name: str) -> Iterator[str]:
+    """Check that a node has valid attributes, and kinds that go together."""
     node = fabric.nodes[name]
     if node.flaw:
         yield f"{name} {node.flaw}"
@@ -23,21 +29,23 @@ def _valid_kinds(fabric: Fabric, name: str) -> Iterator[str]:
 
 
 def _legal_hierarchy(fabric: Fabric, name: str) -> Iterator[str]:
+    """Check that each edge into a node has a valid type, and joins kinds that the schema allows."""
     kinds = fabric.nodes[name].kinds
     for parent, relation in fabric.above[name].items():
-        holder = fabric.nodes[parent]
+        source = fabric.nodes[parent]
         if relation == schema.CONTAINS:
-            if parent == name or not any(kind in kinds for kind in schema.MAY_CONTAIN.get(holder.role, ())):
-                yield f"{parent} ({holder.role or 'no kind'}) may not contain {name} ({fabric.role(name) or 'no kind'})"
+            if parent == name or not any(kind in kinds for kind in schema.MAY_CONTAIN.get(source.role, ())):
+                yield f"{parent} ({source.role or 'no kind'}) may not contain {name} ({fabric.role(name) or 'no kind'})"
         elif relation != schema.CONTROLS:
             yield f"the edge {parent} -> {name} must have just a type, {schema.CONTAINS} or {schema.CONTROLS}"
-        elif schema.CONTROL_POINT not in holder.kinds or schema.SWITCH not in kinds:
+        elif schema.CONTROL_POINT not in source.kinds or schema.SWITCH not in kinds:
             yield f"{parent} may not control {name}: only a control point controls, and only a switch"
-        elif holder.role == schema.SWITCH and parent != name:
+        elif source.role == schema.SWITCH and parent != name:
             yield f"{parent} may not control {name}: a switch controls only itself"
 
 
 def _no_orphans(fabric: Fabric, name: str) -> Iterator[str]:
+    """Check that a node is contained or, if it is at the top of the hierarchy, contains something."""
     if fabric.role(name) in (schema.JUPITER, *schema.GROUPINGS):
         if not fabric.children(name):
             yield f"{name} is an orphan: it contains nothing"
@@ -46,6 +54,7 @@ def _no_orphans(fabric: Fabric, name: str) -> Iterator[str]:
 
 
 def _sound_ports(fabric: Fabric, name: str) -> Iterator[str]:
+    """Check that a port has a capacity, and is in exactly one switch."""
     if fabric.role(name) == schema.PORT:
         if not fabric.nodes[name].capacity:
             yield f"the port {name} has no {schema.CAPACITY} that is a positive whole number"
@@ -54,6 +63,7 @@ def _sound_ports(fabric: Fabric, name: str) -> Iterator[str]:
 
 
 def _sound_switches(fabric: Fabric, name: str) -> Iterator[str]:
+    """Check that a switch has a port, and is in exactly one block."""
     if fabric.role(name) == schema.SWITCH:
         if not any(fabric.role(child) == schema.PORT for child in fabric.children(name)):
             yield f"the switch {name} has no port"
@@ -72,12 +82,15 @@ RULES: dict[Callable[[Fabric, str], Iterator[str]], str] = {
 
 
 def breaches(fabric: Fabric, names: Iterable[str]) -> list[Breach]:
-    """What the nodes `names`, and the edges into them, do against the rules."""
+    """Return the breaches of the rules by the nodes `names`, and by the edges into them."""
     return [Breach(name, text) for name in names for rule in RULES for text in rule(fabric, name)]
 
 
 def breaches_after_edits(fabric: Fabric, original: Fabric) -> list[Breach]:
-    """Every breach in an edited copy of a sound fabric. A rule looks no further than a node's neighbours."""
+    """Return every breach in an edited copy of `original`, which itself has none.
+
+    Only the edited nodes and their neighbours need checking, since no rule looks further than a node's neighbours.
+    """
     suspects = {name: "" for name in fabric.touched if name in fabric.nodes}
     for name in list(suspects):
         if name in original.nodes and original.nodes[name].kinds != fabric.nodes[name].kinds:

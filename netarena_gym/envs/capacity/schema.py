@@ -12,12 +12,12 @@ DOMAIN = "EK_CONTROL_DOMAIN"
 CONTROL_POINT = "EK_CONTROL_POINT"
 
 KINDS = (JUPITER, SUPERBLOCK, AGG_BLOCK, SPINE_BLOCK, SWITCH, PORT, RACK, CHASSIS, DOMAIN, CONTROL_POINT)
-"""A node's kinds are kept in this order, and the first is its role."""
+"""Every kind of entity. A node's kinds are kept in this order, and the first is its role."""
 BLOCKS = (AGG_BLOCK, SPINE_BLOCK)
 DEVICE = (SWITCH, CHASSIS, CONTROL_POINT)
 """The kinds that may share a name, and so a node."""
 GROUPINGS = (RACK, DOMAIN)
-"""These stand beside the fabric's tree: nothing contains them."""
+"""The kinds that group switches beside the fabric's tree. Nothing contains them."""
 
 CONTAINS = "RK_CONTAINS"
 CONTROLS = "RK_CONTROLS"
@@ -36,8 +36,9 @@ MAY_CONTAIN = {
 
 CAPACITY = "physical_capacity_bps"
 GBPS = 10**9
+MAX_CAPACITY = 2**63 - 1
 SPEEDS = tuple(speed * GBPS for speed in (10, 25, 40, 50, 100, 200, 400, 800))
 
 MIN_NODES, MAX_NODES = 200, 55_000
 MAX_CHANGES = 150_000
-"""Of new or altered nodes and edges, in one episode. It bounds the grader's time and memory."""
+"""The most new or altered nodes and edges in one episode. It bounds the grader's time and memory."""

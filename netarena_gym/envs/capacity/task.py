@@ -1,4 +1,4 @@
-"""A capacity task: a fabric, and the operations that its request words."""
+"""The data of a capacity planning task."""
 
 import hashlib
 import json
@@ -15,6 +15,7 @@ from netarena_gym.envs.capacity.topology import Generated, Packed
 
 
 def _of_its_kind(value: object) -> object:
+    """Read a stored operation as the class that its `kind` names."""
     if not isinstance(value, dict):
         return value
     if not isinstance(kind := value.get("kind"), str) or kind not in CATALOG:
@@ -23,16 +24,18 @@ def _of_its_kind(value: object) -> object:
 
 
 class CapacityTask(Task):
+    """A capacity planning task: a fabric, and the operations that its request asks for, in order."""
+
     topology: Generated | Packed
     operations: tuple[Annotated[SerializeAsAny[Operation], BeforeValidator(_of_its_kind)], ...] = Field(min_length=1)
 
     @property
     def id(self) -> str:
-        """A packed model counts by its digest alone."""
+        """A digest of the task. A packed model counts by its own digest, and not by its compressed data."""
         return hashlib.sha256(self.model_dump_json(exclude={"topology": {"data"}}).encode()).hexdigest()[:16]
 
     def structure(self) -> object:
-        """The operations without their phrasing, and with the size of each node in place of its name."""
+        """Return the operations without their phrasing, and with each node's role and size in place of its name."""
         fabric = self.topology.fabric()
         return [
             {"kind": operation.kind}
@@ -45,6 +48,7 @@ class CapacityTask(Task):
 
 
 def _nameless(value: Any, fabric: Fabric) -> Any:
+    """Return a field's value with each node's name replaced by its role, its number of edges and its capacity."""
     if isinstance(value, tuple):
         return sorted((_nameless(item, fabric) for item in value), key=json.dumps)
     if not isinstance(value, str) or value in KINDS:

@@ -21,22 +21,26 @@ _MAX_UNPACKED_BYTES = 64 * 2**20
 
 
 class Generated(TaskData):
+    """A generated fabric, stored as its seed and its number of nodes."""
+
     seed: int
     nodes: int = Field(ge=schema.MIN_NODES, le=schema.MAX_NODES)
 
     def fabric(self) -> Fabric:
-        """Shared between callers: edit only a copy."""
+        """Return the fabric. It is cached and shared between callers, so edit only a copy."""
         return _generate(self.seed, self.nodes)
 
 
 class Packed(TaskData):
+    """A user's model, stored as compressed JSON in base 64."""
+
     digest: str
-    """Of the unpacked text. It identifies the model, since builds of zlib compress differently."""
+    """A digest of the uncompressed JSON. It identifies the model, since builds of zlib compress differently."""
     data: str = Field(repr=False)
 
     @classmethod
     def from_file(cls, path: Path) -> "Packed":
-        """A file is read again only once it has changed."""
+        """Read and pack a MALT file. The result is cached until the file changes."""
         try:
             status = path.stat()
         except OSError as error:
@@ -45,27 +49,29 @@ class Packed(TaskData):
 
     @classmethod
     def of(cls, fabric: Fabric) -> "Packed":
-        """Columns in which a regular fabric repeats itself: names as edits of the one before, edges as steps."""
+        """Pack a fabric.
+
+        It is stored in columns that compress well if the fabric is regular: each name as what differs from the name
+        before it, and the ends of edges as differences between node indices.
+        """
         names = list(fabric.nodes)
         index = {name: position for position, name in enumerate(names)}
         shared = [len(os.path.commonprefix(pair)) for pair in itertools.pairwise(["", *names])]  # noqa: RUF071
-        varieties = {node: number for number, node in enumerate(dict.fromkeys(fabric.nodes.values()))}
         edges = {}
         for relation in schema.RELATIONS:
             pairs = [(index[a], index[z]) for a in names for z, kind in fabric.below[a].items() if kind == relation]
-            edges[relation] = [_steps([pair[end] for pair in pairs]) for end in (0, 1)]
+            edges[relation] = [_deltas([pair[end] for pair in pairs]) for end in (0, 1)]
         columns = {
             "shared": shared,
             "endings": [name[length:] for name, length in zip(names, shared, strict=True)],
-            "varieties": [[node.kinds, node.capacity] for node in varieties],
-            "nodes": [varieties[node] for node in fabric.nodes.values()],
+            **fabric.node_columns(),
             "edges": edges,
         }
         text = json.dumps(columns, separators=(",", ":")).encode()
         return cls(digest=_digest(text), data=base64.b64encode(zlib.compress(text, 9)).decode())
 
     def fabric(self) -> Fabric:
-        """Shared between callers: edit only a copy."""
+        """Return the fabric. It is cached and shared between callers, so edit only a copy."""
         return _unpack(self.digest, self.data)
 
 
@@ -74,11 +80,13 @@ _generate = functools.lru_cache(maxsize=2)(generate)
 
 @functools.lru_cache(maxsize=8)
 def _from_file(path: Path, _version: object) -> Packed:
-    return Packed.of(read_model(path).fabric)
+    """Read and pack a MALT file. `_version` is only a key for the cache, which changes with the file."""
+    return Packed.of(read_model(path))
 
 
 @functools.lru_cache(maxsize=2)
 def _unpack(digest: str, data: str) -> Fabric:
+    """Rebuild the fabric that `Packed.of` packed. Raises `ValueError` if the data is damaged or too large."""
     try:
         text = zlib.decompressobj().decompress(base64.b64decode(data), _MAX_UNPACKED_BYTES)
     except (zlib.error, ValueError):
@@ -101,7 +109,8 @@ def _unpack(digest: str, data: str) -> Fabric:
     return Fabric.of({name: varieties[number] for name, number in zip(names, columns["nodes"], strict=True)}, edges)
 
 
-def _steps(numbers: list[int]) -> list[int]:
+def _deltas(numbers: list[int]) -> list[int]:
+    """Return each number's difference from the one before it. `itertools.accumulate` undoes this."""
     return [later - earlier for earlier, later in itertools.pairwise([0, *numbers])]
 
 

@@ -10,10 +10,12 @@ from netarena_gym.envs.capacity.schema import CAPACITY, MAX_CHANGES, RELATIONS
 
 
 class Workspace:
-    """A graph, and a private record of how it began, which shares what is equal."""
+    """The agent's networkx graph, with a record of its first state from which its patch is worked out.
+
+    The arguments are the result of `messages.columns`. To save memory, equal parts of the record are one object.
+    """
 
     def __init__(self, names: list[str], varieties: list[Any], nodes: list[int], edges: list[Any]) -> None:
-        """See `messages.columns`."""
         templates = [{"name": "", "type": kinds} | ({CAPACITY: speed} if speed else {}) for kinds, speed in varieties]
         first = [dict(templates[variety], name=name) for name, variety in zip(names, nodes, strict=True)]
         self._nodes = dict(zip(names, first, strict=True))
@@ -34,6 +36,7 @@ class Workspace:
         self.graph._pred = dict(zip(names, predecessors, strict=True))
 
     def apply(self, patch: Mapping[str, Any]) -> None:
+        """Make the changes in `patch` to the graph."""
         graph = self.graph
         graph.remove_nodes_from(patch["removed_nodes"])
         graph.remove_edges_from(patch["removed_edges"])
@@ -45,7 +48,7 @@ class Workspace:
             _overwrite(graph.edges[parent, child], attributes)
 
     def patch_for(self, graph: Any) -> dict[str, Any]:
-        """How `graph` differs from the first. Raises `TypeError` if it is not a graph of plain data."""
+        """Return how `graph` differs from the first graph. Raises `TypeError` unless it is a graph of plain data."""
         if not isinstance(graph, nx.DiGraph) or graph.is_multigraph():
             raise TypeError(f"`graph` must stay a networkx.DiGraph, and is now {type(graph).__name__}")
         patch: dict[str, Any] = {"removed_nodes": [], "removed_edges": [], "nodes": {}, "edges": []}
@@ -69,7 +72,7 @@ class Workspace:
 
 
 def plain(value: Any, what: str, depth: int = 0) -> Any:
-    """`value` as JSON data. Tuples, sets and other collections become lists."""
+    """Return `value` as JSON data, with lists for tuples, sets and the like. `what` names it in a `TypeError`."""
     if depth > 20:
         raise TypeError(f"{what} is nested too deeply, or contains itself")
     if value is None or isinstance(value, bool | int | float | str):

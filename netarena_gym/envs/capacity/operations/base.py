@@ -1,4 +1,4 @@
-"""What a kind of request defines: how it is sampled, worded, graded and solved."""
+"""The base class of the kinds of request, which says how each is sampled, worded, graded and solved."""
 
 import inspect
 from abc import abstractmethod
@@ -10,29 +10,34 @@ from pydantic import Field
 from netarena_gym.core.catalog import Catalog
 from netarena_gym.core.task import TaskData
 from netarena_gym.envs.capacity.answers import Answer
-from netarena_gym.envs.capacity.fabric import Change, Fabric
+from netarena_gym.envs.capacity.fabric import Fabric, FabricChange
 from netarena_gym.envs.capacity.sampler import Sampler
 
 CATALOG: Catalog["Operation"] = Catalog()
-"""Every subclass that gives `kind` a value of its own."""
+"""The kinds of request, by name: every subclass of `Operation` that gives `kind` a value of its own."""
 
 
-class Scene(NamedTuple):
-    """The fabrics that grading compares."""
+class FabricStates(NamedTuple):
+    """The three states of a fabric that grading compares."""
 
     start: Fabric
+    """The fabric as the task begins."""
     staged: Fabric
-    """After the changes that the request spells out, and before any that it leaves to the agent."""
+    """The fabric after the changes that the request spells out, and before any that it leaves to the agent."""
     now: Fabric
+    """The fabric as the agent has left it."""
 
 
 class Operation(TaskData):
-    """One sentence or paragraph of a request. Fields hold node names, `EK_` kinds, numbers and flags."""
+    """One part of a request: a change, a question or a plan. Each subclass that sets `kind` is a kind of request.
+
+    Its fields hold node names, `EK_` kinds, numbers and flags.
+    """
 
     family: ClassVar[str]
-    """Level 1 is one "change" or "question", and level 2 chains them. Every other family is level 3."""
+    """The kind's group. Level 1 is one "change" or "question", level 2 chains them, and all others are level 3."""
     phrasings: ClassVar[tuple[str, ...]]
-    """Templates for `slots()`. Published tasks refer to them by position."""
+    """Templates of the request's wording, which `slots()` fills in. Stored tasks refer to them by position."""
 
     kind: str = ""
     phrasing: int = Field(default=0, ge=0)
@@ -46,16 +51,18 @@ class Operation(TaskData):
     @classmethod
     @abstractmethod
     def sample(cls, sampler: Sampler) -> Self | None:
-        """None if this draw makes no good request; the caller draws again."""
+        """Return a random operation of this kind, or None if this draw makes no good one and must be repeated."""
 
     @abstractmethod
-    def slots(self) -> dict[str, str]: ...
+    def slots(self) -> dict[str, str]:
+        """Return the text for each placeholder in `phrasings`."""
 
     def wording(self) -> str:
+        """Return the operation in words, as the brief states it."""
         return self.phrasings[self.phrasing % len(self.phrasings)].format(**self.slots())
 
     def named(self) -> list[str]:
-        """Every string in its fields, which includes each node that it names."""
+        """Return every string in its fields, which includes each node that it names."""
         return list(dict.fromkeys(_strings(self.model_dump(exclude={"kind"}).values())))
 
     # Grading. A kind overrides what it needs.
@@ -64,33 +71,34 @@ class Operation(TaskData):
         """Make the changes that the request spells out."""
 
     def answer(self, fabric: Fabric) -> Answer | None:
-        """What it asks for, given the staged fabric."""
+        """Return the right answer on the staged fabric, or None if the operation asks no question."""
         return None
 
-    def strays(self, changes: list[Change], scene: Scene) -> list[Change]:
-        """Those of `changes` that are not the agent's to choose."""
+    def unrequested(self, changes: list[FabricChange], states: FabricStates) -> list[FabricChange]:
+        """Return `changes` without those that this operation leaves to the agent's choice."""
         return changes
 
-    def is_met(self, scene: Scene) -> bool:
-        """Whether the changes that the agent chose, none of them stray, meet the constraints and the optimum."""
+    def is_met(self, states: FabricStates) -> bool:
+        """Return whether the agent's changes, none of them unrequested, meet the constraints and the optimum."""
         return True
 
-    def dangers(self, scene: Scene) -> Iterator[str]:
-        """Breaches of a safety rule that its wording adds."""
+    def violations(self, states: FabricStates) -> Iterator[str]:
+        """Yield a sentence for each breach of a safety rule that this operation's wording adds."""
         yield from ()
 
     # Solving. The code may call the helpers in `oracle.py`.
 
     def inspection(self) -> str:
-        """Code that prints what an engineer would check first, beyond the nodes that the request names."""
+        """Return code that prints what an engineer would check first, beyond the nodes that the request names."""
         return ""
 
     @abstractmethod
     def code(self) -> str:
-        """Code that does the work. If there is a question, it ends by submitting the answer."""
+        """Return code that does the work. If there is a question, the code ends by submitting the answer."""
 
 
 def _strings(values: Any) -> Iterator[str]:
+    """Yield the strings among `values`, and those in any tuples among them."""
     for value in values:
         if isinstance(value, str):
             yield value

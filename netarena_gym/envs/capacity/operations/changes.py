@@ -10,7 +10,7 @@ from netarena_gym.envs.capacity.words import listed, names, names_code, quoted, 
 
 
 class NewSwitch(Operation):
-    """Shared by the kinds that may install a switch. It is new if it has `parents`."""
+    """The base of the kinds that may install a switch. `switch` is a new one if `parents` is not empty."""
 
     switch: str = ""
     types: tuple[str, ...] = ()
@@ -18,7 +18,7 @@ class NewSwitch(Operation):
 
     @staticmethod
     def beside(sampler: Sampler, sibling: str) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
-        """A name, types and parents for a switch like `sibling`."""
+        """Return a name, types and parents for a new switch that is like `sibling` and in the same containers."""
         name = sampler.new_name(f"{sampler.block}.s{sampler.rng.randint(2, 3)}c", range(20, 100))
         return name, sampler.fabric.nodes[sibling].kinds, tuple(sampler.fabric.parents(sibling))
 
@@ -27,11 +27,12 @@ class NewSwitch(Operation):
             fabric.add_switch(self.switch, self.types, self.parents)
 
     def _switch_words(self) -> str:
-        return (
-            f"a new switch {quoted(self.switch)} of type {names_code(self.types)}, contained by {names(self.parents)}"
-        )
+        """Describe the new switch for the request."""
+        types, parents = names_code(self.types), names(self.parents)
+        return f"a new switch {quoted(self.switch)} of type {types}, contained by {parents}"
 
     def _switch_code(self) -> str:
+        """Return code that adds the new switch, or nothing if there is none."""
         if not self.parents:
             return ""
         loop = 'graph.add_edge(switch, switch, type="RK_CONTROLS")\n' if CONTROL_POINT in self.types else ""
@@ -68,7 +69,7 @@ class Add(NewSwitch):
     def slots(self) -> dict[str, str]:
         ports = listed(f"{quoted(name)} at {rate(speed)}" for name, speed in self.ports)
         return {
-            "ports": f"the new port{'s' * (len(self.ports) > 1)} {ports}",
+            "ports": f"the new ports {ports}" if len(self.ports) > 1 else f"the new port {ports}",
             "switch": self._switch_words() if self.parents else f"the switch {quoted(self.switch)}",
         }
 
@@ -107,11 +108,13 @@ class Remove(Operation):
                 other = sampler.rng.choice(fabric.children(other))
             if fabric.role(other) in (PORT, SWITCH, AGG_BLOCK):
                 nodes.append(other)
-        doomed = [name for node in nodes for name in (node, *fabric.under(node))]
-        gone = set(doomed)
+        removed = [name for node in nodes for name in (node, *fabric.under(node))]
+        gone = set(removed)
         # Racks and domains go when they are emptied. Nothing else may be left empty.
-        holders = [holder for node in nodes for holder in fabric.parents(node) if fabric.role(holder) not in GROUPINGS]
-        if len(gone) < len(doomed) or any(gone.issuperset(fabric.children(holder)) for holder in holders):
+        containers = [
+            container for node in nodes for container in fabric.parents(node) if fabric.role(container) not in GROUPINGS
+        ]
+        if len(gone) < len(removed) or any(gone.issuperset(fabric.children(container)) for container in containers):
             return None
         return cls(nodes=tuple(nodes))
 
@@ -146,15 +149,14 @@ class Update(Operation):
         if (switch := sampler.switch()) is None:
             return None
         whole_switch, speed = sampler.chance(0.35), sampler.rng.choice(SPEEDS)
-        ports = sampler.some(
-            [port for port in sampler.fabric.children(switch) if sampler.fabric.speed(port) != speed], 1, 3
-        )
-        if not ports:
+        others = [port for port in sampler.fabric.children(switch) if sampler.fabric.speed(port) != speed]
+        if not (ports := sampler.some(others, 1, 3)):
             return None
         return cls(nodes=(switch,) if whole_switch else tuple(ports), whole_switch=whole_switch, speed=speed)
 
     def slots(self) -> dict[str, str]:
-        return {"ports": "every port of " * self.whole_switch + names(self.nodes), "speed": rate(self.speed)}
+        ports = f"every port of {names(self.nodes)}" if self.whole_switch else names(self.nodes)
+        return {"ports": ports, "speed": rate(self.speed)}
 
     def apply(self, fabric: Fabric) -> None:
         for port in fabric.children(self.nodes[0]) if self.whole_switch else self.nodes:
@@ -202,9 +204,8 @@ class Upgrade(Operation):
             fabric.set_speed(port, self.speed)
 
     def inspection(self) -> str:
-        return (
-            f'print("switch capacities:", sorted(map(capacity, under({quoted(self.scope)}, "EK_PACKET_SWITCH")))[:50])'
-        )
+        switches = f'under({quoted(self.scope)}, "EK_PACKET_SWITCH")'
+        return f'print("switch capacities:", sorted(map(capacity, {switches}))[:50])'
 
     def code(self) -> str:
         return f"""\
@@ -214,5 +215,6 @@ for switch in under({quoted(self.scope)}, "EK_PACKET_SWITCH"):
             graph.nodes[port]["physical_capacity_bps"] = max(speed(port), {rate_code(self.speed)})"""
 
     def _slow_ports(self, fabric: Fabric) -> list[str]:
+        """Return the ports to upgrade: those slower than `speed`, on switches whose capacity is below `threshold`."""
         small = [switch for switch in fabric.under(self.scope, SWITCH) if fabric.capacity(switch) < self.threshold]
         return [port for switch in small for port in fabric.children(switch) if fabric.speed(port) < self.speed]

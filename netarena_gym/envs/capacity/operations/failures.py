@@ -1,4 +1,4 @@
-"""What failures would cost. These are questions: the fabric stays as it is."""
+"""Questions about the capacity that rack failures would cost. The fabric stays as it is."""
 
 from collections import Counter
 from typing import Self
@@ -26,10 +26,9 @@ class RackFailure(Operation):
 
     @classmethod
     def sample(cls, sampler: Sampler) -> Self | None:
-        racks = sampler.some(sampler.fabric.under(sampler.block, SWITCH), 1, 2) + sampler.some(
-            sampler.fabric.members(SWITCH), 0, 5
-        )
-        racks = list(dict.fromkeys(rack for switch in racks for rack in sampler.fabric.over(switch, RACK)))
+        fabric = sampler.fabric
+        switches = sampler.some(fabric.under(sampler.block, SWITCH), 1, 2) + sampler.some(fabric.members(SWITCH), 0, 5)
+        racks = dict.fromkeys(rack for switch in switches for rack in fabric.over(switch, RACK))
         return cls(racks=tuple(racks)) if racks else None
 
     def slots(self) -> dict[str, str]:

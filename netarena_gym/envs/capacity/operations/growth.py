@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from typing import Self
 
-from netarena_gym.envs.capacity.fabric import Change, Fabric
-from netarena_gym.envs.capacity.operations.base import Operation, Scene
+from netarena_gym.envs.capacity.fabric import Fabric, FabricChange
+from netarena_gym.envs.capacity.operations.base import FabricStates, Operation
 from netarena_gym.envs.capacity.operations.optima import fewest_to_reach, fewest_to_sum_to
 from netarena_gym.envs.capacity.sampler import Sampler, round_up
 from netarena_gym.envs.capacity.schema import BLOCKS, PORT, SPEEDS
@@ -36,15 +36,15 @@ class Provision(Operation):
     @classmethod
     def sample(cls, sampler: Sampler) -> Self | None:
         fabric, area = sampler.fabric, sampler.area()
-        capacities = sorted(map(fabric.capacity, sampler.blocks(area)))
+        capacities = sorted(map(fabric.capacity, fabric.under(area, *BLOCKS)))
         if len(capacities) < 2:
             return None
         highest = capacities[sampler.rng.randrange(min(len(capacities) - 1, 5))]
         threshold = round_up(highest * sampler.rng.randint(101, 115) // 100)
         goal = round_up(threshold * sampler.rng.randint(100, 130) // 100)
         plan = cls(area=area, threshold=threshold, goal=goal, free_slots=1)
-        # Just enough slots, or a few more, so that the fastest switch alone seldom does.
-        gains = {block: sum(plan._slots(fabric, block)) for block in plan._low(fabric)}
+        # Just enough slots, or a few more, so that filling the fastest switch alone is seldom enough.
+        gains = {block: sum(plan._slot_speeds(fabric, block)) for block in plan._low_blocks(fabric)}
         needs = [-((fabric.capacity(block) - goal) // gain) for block, gain in gains.items() if gain]
         if not all(gains.values()) or not 0 < max(needs, default=0) <= _MAX_SLOTS:
             return None
@@ -58,13 +58,13 @@ class Provision(Operation):
         )
         return {"area": quoted(self.area), "threshold": rate(self.threshold), "goal": rate(self.goal), "limits": limits}
 
-    def strays(self, changes: list[Change], scene: Scene) -> list[Change]:
-        return _all_but_new_ports(changes, scene, self._low(scene.start))
+    def unrequested(self, changes: list[FabricChange], states: FabricStates) -> list[FabricChange]:
+        return _all_but_new_ports(changes, states, self._low_blocks(states.start))
 
-    def is_met(self, scene: Scene) -> bool:
-        start, _, now = scene
-        low = self._low(start)
-        added = _new_ports(scene, low)
+    def is_met(self, states: FabricStates) -> bool:
+        start, _, now = states
+        low = self._low_blocks(start)
+        added = _new_ports(states, low)
         return (
             all(now.capacity(block) >= self.goal for block in low)
             and all(len(ports) <= self.free_slots for ports in added.values())
@@ -91,16 +91,19 @@ for block in under({quoted(self.area)}, "EK_AGG_BLOCK") + under({quoted(self.are
                 add_port(switch, free_name(switch), fastest[switch])
                 total += fastest[switch]"""
 
-    def _low(self, fabric: Fabric) -> list[str]:
+    def _low_blocks(self, fabric: Fabric) -> list[str]:
+        """Return the blocks under `area` whose capacity is below `threshold`."""
         return [block for block in fabric.under(self.area, *BLOCKS) if fabric.capacity(block) < self.threshold]
 
-    def _slots(self, fabric: Fabric, block: str) -> list[int]:
+    def _slot_speeds(self, fabric: Fabric, block: str) -> list[int]:
+        """Return the top speed of each free slot in a block."""
         return [_fastest(fabric, switch) for switch in fabric.children(block)] * self.free_slots
 
     def _fewest_ports(self, fabric: Fabric) -> int:
+        """Return the optimum: the fewest new ports that bring every low block up to `goal`."""
         return sum(
-            fewest_to_reach(self._slots(fabric, block), self.goal - fabric.capacity(block))
-            for block in self._low(fabric)
+            fewest_to_reach(self._slot_speeds(fabric, block), self.goal - fabric.capacity(block))
+            for block in self._low_blocks(fabric)
         )
 
 
@@ -131,18 +134,18 @@ class TopUp(Operation):
             taken, rest = divmod(rest, speed)
             greedy += taken
         if not rest and greedy == fewest_to_sum_to(speeds, missing):
-            return None  # Taking the fastest port that fits must not be enough.
+            return None  # The greedy plan, which always takes the fastest port that fits, must not be optimal.
         return cls(block=sampler.block, goal=sampler.fabric.capacity(sampler.block) + missing, speeds=tuple(speeds))
 
     def slots(self) -> dict[str, str]:
         return {"block": quoted(self.block), "goal": rate(self.goal), "speeds": listed(map(rate, self.speeds), "or")}
 
-    def strays(self, changes: list[Change], scene: Scene) -> list[Change]:
-        return _all_but_new_ports(changes, scene, [self.block])
+    def unrequested(self, changes: list[FabricChange], states: FabricStates) -> list[FabricChange]:
+        return _all_but_new_ports(changes, states, [self.block])
 
-    def is_met(self, scene: Scene) -> bool:
-        speeds = [scene.now.speed(port) for ports in _new_ports(scene, [self.block]).values() for port in ports]
-        missing = self.goal - scene.start.capacity(self.block)
+    def is_met(self, states: FabricStates) -> bool:
+        speeds = [states.now.speed(port) for ports in _new_ports(states, [self.block]).values() for port in ports]
+        missing = self.goal - states.start.capacity(self.block)
         return (
             sum(speeds) == missing
             and set(speeds) <= set(self.speeds)
@@ -167,12 +170,13 @@ for number, option in enumerate(ways[missing]):
 
 
 def _fastest(fabric: Fabric, switch: str) -> int:
+    """Return the speed of a switch's fastest port."""
     return max(map(fabric.speed, fabric.children(switch)))
 
 
-def _new_ports(scene: Scene, blocks: Collection[str]) -> dict[str, list[str]]:
-    """For each of the switches that `blocks` had at the start."""
-    start, _, now = scene
+def _new_ports(states: FabricStates, blocks: Collection[str]) -> dict[str, list[str]]:
+    """Return the ports that the agent has added, for each remaining switch that `blocks` had at the start."""
+    start, _, now = states
     switches = [switch for block in blocks for switch in start.children(block) if switch in now.nodes]
     return {
         switch: [name for name in now.children(switch) if name not in start.nodes and now.role(name) == PORT]
@@ -180,8 +184,10 @@ def _new_ports(scene: Scene, blocks: Collection[str]) -> dict[str, list[str]]:
     }
 
 
-def _all_but_new_ports(changes: list[Change], scene: Scene, blocks: Collection[str]) -> list[Change]:
-    wanted = set()
-    for switch, ports in _new_ports(scene, blocks).items():
-        wanted |= {change for port in ports for change in (Change("added", port), Change("linked", port, switch))}
+def _all_but_new_ports(
+    changes: list[FabricChange], states: FabricStates, blocks: Collection[str]
+) -> list[FabricChange]:
+    """Return `changes` without those that add a port to a switch of `blocks`."""
+    edges = [(port, switch) for switch, ports in _new_ports(states, blocks).items() for port in ports]
+    wanted = {FabricChange("added", port) for port, _ in edges} | {FabricChange("linked", *edge) for edge in edges}
     return [change for change in changes if change not in wanted]

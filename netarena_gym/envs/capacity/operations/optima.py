@@ -1,4 +1,4 @@
-"""The best that a plan can do, as plain arithmetic."""
+"""The optima that plans are graded against, as plain arithmetic."""
 
 import bisect
 import itertools
@@ -7,12 +7,12 @@ from collections.abc import Iterable, Sequence
 
 
 def fewest_to_reach(amounts: Iterable[int], needed: int) -> int:
-    """How many of `amounts` it takes to reach `needed`; one more than there are, if all fall short."""
+    """Return how few of `amounts` sum to at least `needed`, or one more than there are if all fall short."""
     return bisect.bisect_left([0, *itertools.accumulate(sorted(amounts, reverse=True))], needed)
 
 
 def fewest_to_sum_to(speeds: Sequence[int], total: int) -> float:
-    """With each speed as often as wanted; infinite if there is no way."""
+    """Return how few ports of these speeds, each used as often as wanted, sum to `total`, or infinity if none do."""
     unit = math.gcd(total, *speeds)
     steps = [speed // unit for speed in speeds]
     fewest = [0.0]
@@ -22,6 +22,9 @@ def fewest_to_sum_to(speeds: Sequence[int], total: int) -> float:
 
 
 def fewest_moves(counts: list[int]) -> int:
-    """The fullest switches keep the odd ports."""
+    """Return how few ports must move so that switches with these port counts differ by at most one.
+
+    Where the ports do not divide evenly, the fullest switches keep the extra ones.
+    """
     share, odd = divmod(sum(counts), len(counts))
     return sum(max(0, count - share - (rank < odd)) for rank, count in enumerate(sorted(counts, reverse=True)))

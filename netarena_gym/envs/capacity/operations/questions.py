@@ -14,21 +14,27 @@ from netarena_gym.envs.capacity.schema import AGG_BLOCK, PORT, SWITCH
 from netarena_gym.envs.capacity.words import PLURALS, names, names_code, quoted, rate, rate_code
 
 
-def _askable(role: str) -> str:
+def _known_role(role: str) -> str:
+    """Return `role` if a question can ask about it, and otherwise raise `ValueError`."""
     if role not in PLURALS:
         raise unknown_name("role", role, PLURALS)
     return role
 
 
-Role = Annotated[str, AfterValidator(_askable)]
+Role = Annotated[str, AfterValidator(_known_role)]
 
 
 class Selection(Operation):
-    """The nodes of one role under any of `scopes`, and not under `excluded`, with at least the capacity `floor`."""
+    """The base of the questions that select nodes.
+
+    It selects those of one role that are under any of `scopes`, are not under `excluded`, and have at least the
+    capacity `floor`.
+    """
 
     roles: ClassVar[tuple[str, ...]]
-    """Drawn from evenly, so a repeated role is likelier."""
+    """The roles that it may ask about. They are drawn evenly, so a repeated role is likelier."""
     sizes: ClassVar[range]
+    """How many nodes the selection may hold."""
 
     scopes: tuple[str, ...]
     role: Role
@@ -64,11 +70,13 @@ class Selection(Operation):
         return {"things": PLURALS[self.role] + floor, "scopes": names(self.scopes, "or") + exception}
 
     def _select(self, fabric: Fabric) -> list[str]:
+        """Return the selected nodes."""
         found = dict.fromkeys(name for scope in self.scopes for name in fabric.under(scope, self.role))
         excluded = set(fabric.under(self.excluded, self.role) if self.excluded else ())
         return [name for name in found if name not in excluded and fabric.capacity(name) >= self.floor]
 
     def _selection_code(self) -> str:
+        """Return code that puts the selected nodes in the set `found`."""
         code = f'found = {{node for scope in {names_code(self.scopes)} for node in under(scope, "{self.role}")}}\n'
         if self.excluded:
             code += f'found -= set(under({quoted(self.excluded)}, "{self.role}"))\n'
@@ -130,7 +138,7 @@ class Rank(Operation):
     )
 
     nodes: tuple[str, ...]
-    """The candidates themselves, or with `role`, the one node that they are under."""
+    """The nodes to rank. If `role` is set, this is one node, and those of that role under it are ranked."""
     role: Role | None
     top: int | None
     descending: bool
@@ -149,7 +157,7 @@ class Rank(Operation):
         top = sampler.rng.randint(3, min(8, len(candidates) - 1)) if cut else None
         rank = cls(nodes=tuple(nodes), role=role, top=top, descending=sampler.chance(0.7))
         ranking = rank.answer(sampler.fabric)
-        # With ties, or by luck, an order that ignores capacity could be right.
+        # Refuse a ranking that an order which ignores capacity would get right, through ties or by luck.
         lazy_orders = (candidates, candidates[::-1], sorted(candidates), sorted(candidates, reverse=True))
         distinct = {ranking.values[name] for name in ranking.example()}
         if len(distinct) < 3 or any(ranking.accepts(order[: ranking.length]) for order in lazy_orders):
@@ -170,4 +178,5 @@ class Rank(Operation):
     def code(self) -> str:
         candidates = f'under({quoted(self.nodes[0])}, "{self.role}")' if self.role else names_code(self.nodes)
         cut = f"[:{self.top}]" if self.top else ""
-        return f"ranking = sorted({candidates}, key=capacity{', reverse=True' * self.descending})\nsubmit(ranking{cut})"
+        order = ", reverse=True" if self.descending else ""
+        return f"ranking = sorted({candidates}, key=capacity{order})\nsubmit(ranking{cut})"

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Self
 
-from netarena_gym.envs.capacity.fabric import Change, Fabric
-from netarena_gym.envs.capacity.operations.base import Operation, Scene
+from netarena_gym.envs.capacity.fabric import Fabric, FabricChange
+from netarena_gym.envs.capacity.operations.base import FabricStates, Operation
 from netarena_gym.envs.capacity.operations.changes import NewSwitch
 from netarena_gym.envs.capacity.operations.optima import fewest_moves, fewest_to_reach
 from netarena_gym.envs.capacity.sampler import Sampler
@@ -46,17 +46,17 @@ class Decommission(Operation):
     def apply(self, fabric: Fabric) -> None:
         fabric.remove(self.switch)
 
-    def strays(self, changes: list[Change], scene: Scene) -> list[Change]:
-        ports = set(self._other_ports(scene.start))
+    def unrequested(self, changes: list[FabricChange], states: FabricStates) -> list[FabricChange]:
+        ports = set(self._other_ports(states.start))
         return [change for change in changes if change.verb != "resized" or change.node not in ports]
 
-    def dangers(self, scene: Scene) -> Iterator[str]:
-        block = scene.start.block_of(self.switch)
-        if block not in scene.now.nodes or scene.now.capacity(block) < scene.start.capacity(block):
+    def violations(self, states: FabricStates) -> Iterator[str]:
+        block = states.start.block_of(self.switch)
+        if block not in states.now.nodes or states.now.capacity(block) < states.start.capacity(block):
             yield f"the block {block} has less capacity than it had at the start"
 
-    def is_met(self, scene: Scene) -> bool:
-        start, _, now = scene
+    def is_met(self, states: FabricStates) -> bool:
+        start, _, now = states
         changed = [port for port in self._other_ports(start) if now.speed(port) != start.speed(port)]
         fewest = fewest_to_reach(self._gains(start), start.capacity(self.switch))
         return len(changed) == fewest and all(start.speed(port) < now.speed(port) <= self.ceiling for port in changed)
@@ -74,10 +74,12 @@ for port in sorted(under(block, "EK_PORT"), key=speed):
         graph.nodes[port]["physical_capacity_bps"] = {rate_code(self.ceiling)}"""
 
     def _other_ports(self, fabric: Fabric) -> list[str]:
+        """Return the ports of the other switches in the block."""
         switches = fabric.children(fabric.block_of(self.switch))
         return [port for switch in switches if switch != self.switch for port in fabric.children(switch)]
 
     def _gains(self, fabric: Fabric) -> list[int]:
+        """Return the capacity that each of the other ports would gain from an upgrade to `ceiling`."""
         return [max(0, self.ceiling - fabric.speed(port)) for port in self._other_ports(fabric)]
 
 
@@ -100,24 +102,21 @@ class Prune(Operation):
 
     @classmethod
     def sample(cls, sampler: Sampler) -> Self | None:
-        plan = cls(scope=sampler.scope(), percent=sampler.rng.randrange(50, 95, 5))
-        switches = sampler.fabric.under(plan.scope, SWITCH)
-        if not 2 <= len(switches) <= 100:
+        fabric, plan = sampler.fabric, cls(scope=sampler.scope(), percent=sampler.rng.randrange(50, 95, 5))
+        if not 2 <= len(switches := fabric.under(plan.scope, SWITCH)) <= 100:
             return None
-        spare = sum(
-            len(sampler.fabric.children(switch)) - plan._fewest_kept(sampler.fabric, switch) for switch in switches
-        )
+        spare = sum(len(fabric.children(switch)) - plan._fewest_kept(fabric, switch) for switch in switches)
         return plan if 1 < spare <= _MAX_SPARE_PORTS else None
 
     def slots(self) -> dict[str, str]:
         return {"scope": quoted(self.scope), "share": f"{self.percent}%"}
 
-    def strays(self, changes: list[Change], scene: Scene) -> list[Change]:
-        gone = {port for port in scene.start.under(self.scope, PORT) if port not in scene.now.nodes}
+    def unrequested(self, changes: list[FabricChange], states: FabricStates) -> list[FabricChange]:
+        gone = {port for port in states.start.under(self.scope, PORT) if port not in states.now.nodes}
         return [change for change in changes if change.node not in gone]
 
-    def is_met(self, scene: Scene) -> bool:
-        start, _, now = scene
+    def is_met(self, states: FabricStates) -> bool:
+        start, _, now = states
         return all(
             now.capacity(switch) >= self._needed(start, switch)
             and len(now.children(switch)) == self._fewest_kept(start, switch)
@@ -135,9 +134,11 @@ for switch in under({quoted(self.scope)}, "EK_PACKET_SWITCH"):
             graph.remove_node(port)"""
 
     def _needed(self, fabric: Fabric, switch: str) -> int:
+        """Return the least capacity that a switch must keep."""
         return -(-fabric.capacity(switch) * self.percent // 100)
 
     def _fewest_kept(self, fabric: Fabric, switch: str) -> int:
+        """Return the optimum: the fewest ports that give a switch the capacity that it must keep."""
         return fewest_to_reach(map(fabric.speed, fabric.children(switch)), self._needed(fabric, switch))
 
 
@@ -163,7 +164,7 @@ class Rebalance(NewSwitch):
         if (sibling := sampler.switch()) and sampler.chance(0.4):
             switch, types, parents = cls.beside(sampler, sibling)
             plan = cls(block=sampler.block, switch=switch, types=types, parents=parents)
-        counts = plan._counts(sampler.fabric) + [0] * bool(plan.parents)
+        counts = plan._counts(sampler.fabric) + ([0] if plan.parents else [])
         return plan if sum(counts) >= len(counts) and fewest_moves(counts) > 1 else None
 
     def slots(self) -> dict[str, str]:
@@ -173,14 +174,14 @@ class Rebalance(NewSwitch):
             "moves": "A moved port keeps its name and attributes; only the switch that contains it changes.",
         }
 
-    def strays(self, changes: list[Change], scene: Scene) -> list[Change]:
-        switches = set(scene.staged.children(self.block))
-        ports = {port for port in scene.staged.under(self.block, PORT) if port in scene.now.nodes}
+    def unrequested(self, changes: list[FabricChange], states: FabricStates) -> list[FabricChange]:
+        switches = set(states.staged.children(self.block))
+        ports = {port for port in states.staged.under(self.block, PORT) if port in states.now.nodes}
         moves = ("linked", "unlinked")
         return [c for c in changes if not (c.verb in moves and c.parent in switches and c.node in ports)]
 
-    def is_met(self, scene: Scene) -> bool:
-        _, staged, now = scene
+    def is_met(self, states: FabricStates) -> bool:
+        _, staged, now = states
         counts = self._counts(now)
         moved = sum(staged.above[port] != now.above[port] for port in staged.under(self.block, PORT))
         return max(counts) - min(counts) <= 1 and moved == fewest_moves(self._counts(staged))
@@ -204,4 +205,5 @@ while True:
     graph.add_edge(emptiest, port, type="RK_CONTAINS")"""
 
     def _counts(self, fabric: Fabric) -> list[int]:
+        """Return the number of ports on each switch of the block."""
         return [len(fabric.children(switch)) for switch in fabric.children(self.block)]

@@ -1,27 +1,25 @@
-"""The confinement of one process that runs untrusted Python: it may compute, import, and use the files it was given."""
+"""The confinement of a process that runs untrusted Python: it may compute, import, and use the files it was given."""
 
-import ctypes
 import errno
 import fcntl
 import itertools
 import os
 import resource
 import signal
-import struct
 from collections.abc import Sequence
 
 from netarena_gym.core.errors import SetupError
 from netarena_gym.sandbox import landlock, linux, seccomp
 
 MEMORY_MIB = 1024
+"""The most address space that the process may use."""
 FILE_MIB = 16
-"""The most that it may write to any one of its files."""
+"""The most that the process may write to any one of its files."""
 
-_MIB = 1024 * 1024
 _LIMITS = {
-    resource.RLIMIT_AS: MEMORY_MIB * _MIB,
-    resource.RLIMIT_FSIZE: FILE_MIB * _MIB,
-    resource.RLIMIT_STACK: 8 * _MIB,
+    resource.RLIMIT_AS: MEMORY_MIB * linux.MIB,
+    resource.RLIMIT_FSIZE: FILE_MIB * linux.MIB,
+    resource.RLIMIT_STACK: 8 * linux.MIB,
     resource.RLIMIT_NOFILE: 64,
     resource.RLIMIT_CORE: 0,
 }
@@ -34,17 +32,18 @@ _ALLOWED = (
     *("gettimeofday", "time", "nanosleep", "sched_yield"),
     *("getpid", "gettid", "getuid", "geteuid", "getgid", "getegid", "getrandom", "exit", "exit_group"),
 )
-_HARMLESS_FCNTLS = (fcntl.F_GETFD, fcntl.F_SETFD, fcntl.F_GETFL, fcntl.F_DUPFD_CLOEXEC)  # F_SETOWN would signal.
-_OPEN_TO_CHANGE = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
-_CAPABILITY_VERSION_3 = 0x20080522
-
-_libc = ctypes.CDLL(None, use_errno=True)
+_HARMLESS_FCNTLS = (fcntl.F_GETFD, fcntl.F_SETFD, fcntl.F_GETFL, fcntl.F_DUPFD_CLOEXEC)  # F_SETOWN sends signals.
+_WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
 
-class Cell:
-    """Prepared once, in the process that forks, and entered by each child.
+class Confinement:
+    """The seccomp filter, Landlock rules and resource limits of a process that runs untrusted Python.
+
+    It is prepared once, in the fork server, and entered by each child.
 
     Args:
+        readable: the files and folders that the child may read.
+        listable: the folders that it may only list.
         namespaced: whether the worker's own root already hides the host's files. If not, Landlock must.
     """
 
@@ -63,11 +62,13 @@ class Cell:
                 ) from None
 
     def enter(self, parent: int, kept: Sequence[int]) -> None:
-        """Confine this process for good. Of its descriptors, the three standard ones and `kept` stay open."""
+        """Confine this process for good, and make it die with the process `parent`.
+
+        Of its file descriptors, only the three standard ones and `kept` stay open.
+        """
         linux.prctl(linux.PR_SET_NO_NEW_PRIVS, 1)
         linux.prctl(linux.PR_SET_DUMPABLE, 0)  # Or a crash would start the host's core-dump handler.
-        header, nothing = struct.pack("Ii", _CAPABILITY_VERSION_3, 0), bytes(24)
-        linux.checked(_libc.capset(header, nothing), "capset")
+        linux.drop_capabilities()
         linux.prctl(linux.PR_SET_PDEATHSIG, signal.SIGKILL)
         if os.getppid() != parent:
             raise ProcessLookupError("the fork server has ended")
@@ -79,19 +80,19 @@ class Cell:
             ceiling = resource.getrlimit(limit)[1]
             value = wanted if ceiling == resource.RLIM_INFINITY else min(wanted, ceiling)
             resource.setrlimit(limit, (value, value))
-        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)  # Python ignores it, and a flood would go on.
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)  # Python ignores it, so endless output would not be stopped.
         self._filter.load()
 
 
 def _filter() -> seccomp.Filter:
+    """Return a seccomp filter that fails every system call but those which plain computation needs."""
     rules = seccomp.Filter(seccomp.fail_with(errno.EPERM))
-    for name in _ALLOWED:
-        rules.add(seccomp.ALLOW, name)
-    for name in ("clock_gettime", "clock_getres", "clock_nanosleep"):  # A negative clock is some process's CPU time.
-        rules.add(seccomp.ALLOW, name, seccomp.argument_matches(0, 1 << 31, 0))
+    rules.add(seccomp.ALLOW, *_ALLOWED)
+    own_clock = seccomp.argument_matches(0, 1 << 31, 0)  # A negative clock ID names some process's CPU time.
+    rules.add(seccomp.ALLOW, "clock_gettime", "clock_getres", "clock_nanosleep", when=[own_clock])
     for command in _HARMLESS_FCNTLS:
-        rules.add(seccomp.ALLOW, "fcntl", seccomp.argument_matches(1, 0xFFFFFFFF, command))
+        rules.add(seccomp.ALLOW, "fcntl", when=[seccomp.argument_matches(1, 0xFFFFFFFF, command)])
     for name, flags in [("open", 1), ("openat", 2)]:
-        rules.add(seccomp.ALLOW, name, seccomp.argument_matches(flags, _OPEN_TO_CHANGE, 0))
-    rules.add(seccomp.fail_with(errno.ENOTTY), "ioctl")  # The one refusal that Python takes in its stride.
+        rules.add(seccomp.ALLOW, name, when=[seccomp.argument_matches(flags, _WRITE_FLAGS, 0)])
+    rules.add(seccomp.fail_with(errno.ENOTTY), "ioctl")  # Python takes this error to mean "not a terminal".
     return rules
