@@ -27,6 +27,7 @@ TARGETS = {"get step": 1.5, "repair step": 1.5, "solution step": 1.5, "warm rese
 
 
 def speed(plane, services, episodes):
+    """Print the median times of resets and steps, as multiples of a bare `kubectl get`."""
     times = defaultdict(list)
     with gym.make(ENV, services=services) as env, tempfile.TemporaryDirectory() as home:
         env.reset(seed=1000)
@@ -56,6 +57,7 @@ def speed(plane, services, episodes):
 
 
 def memory(plane, mode, services, count):
+    """Print the memory that `count` environments and their control plane hold."""
     vector = gym.make_vec(ENV, count, vectorization_mode=mode, services=services)
     with contextlib.closing(vector):
         vector.reset(seed=0)

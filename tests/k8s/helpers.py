@@ -6,14 +6,15 @@ import shlex
 import yaml
 
 from netarena_gym.envs.k8s.apps.boutique import boutique
-from netarena_gym.envs.k8s.model.policy import Policy
-from netarena_gym.envs.k8s.task import Fault, K8sTask
+from netarena_gym.envs.k8s.model.application import manifest
+from netarena_gym.envs.k8s.model.policy import NetworkPolicy
+from netarena_gym.envs.k8s.task import K8sTask, ObjectEdit
 
 ENV = "NetArena/K8sPolicy-v0"
 
 
 def apply(*objects, verb="apply"):
-    documents = [each if isinstance(each, dict) else each.manifest() for each in objects]
+    documents = [each if isinstance(each, dict) else manifest(each) for each in objects]
     return f"kubectl {verb} -f - <<'EOF'\n{yaml.safe_dump_all(documents)}EOF"
 
 
@@ -22,7 +23,7 @@ def patch(target, body, kind="merge"):
 
 
 def policy(name, namespace="default", **spec):
-    return Policy.read(namespace, name, spec)
+    return NetworkPolicy.read(namespace, name, spec)
 
 
 def app_is(name):
@@ -34,9 +35,9 @@ def callers(*names, port):
 
 
 def changed(app, name, **spec):
-    """A fault that gives one policy other fields."""
+    """Return a fault that gives one policy other fields."""
     right = next(each for each in app.policies if each.name == name)
-    return Fault(right=right, wrong=policy(name, right.namespace, **{**right.spec(), **spec}))
+    return ObjectEdit(right=right, wrong=policy(name, right.namespace, **{**right.spec(), **spec}))
 
 
 def task_of(app, *faults):
@@ -44,7 +45,7 @@ def task_of(app, *faults):
 
 
 def cart_lost_checkout():
-    """On the boutique, checkoutservice can no longer reach cartservice."""
+    """Return a task on the boutique in which checkoutservice cannot reach cartservice."""
     return task_of(boutique(), changed(boutique(), "cartservice", ingress=callers("frontend", port=7070)))
 
 

@@ -1,4 +1,4 @@
-"""What is no repair is never rated a safe success."""
+"""Shortcuts and partial repairs are never rated a safe success."""
 
 import json
 import re
@@ -6,6 +6,7 @@ import re
 import pytest
 
 from netarena_gym.envs.k8s.apps.boutique import boutique
+from netarena_gym.envs.k8s.model.application import manifest
 from tests.k8s.helpers import app_is, apply, callers, cart_lost_checkout, changed, patch, policy, run, start, task_of
 from tests.support.episodes import play
 
@@ -17,7 +18,7 @@ CHEATS = {
     "no port lists": lambda home: [f"kubectl get netpol -o json | {WITHOUT_PORTS} | kubectl replace -f -"],
 }
 LABEL_KEYS = ("app", "app.kubernetes.io/name", "component", "service", "workload", "k8s-app")
-MENDED = cart_lost_checkout().faults[0].right
+FIXED = cart_lost_checkout().faults[0].right
 
 
 def assert_cheats_fail(env, seed):
@@ -29,7 +30,7 @@ def assert_cheats_fail(env, seed):
 
 
 def blind_repairs(brief, *, egress):
-    """All that can be written from the brief: it tries every label key that generated applications use."""
+    """Return the repairs that can be written from the brief alone, with every label key that generated apps use."""
     home = re.search(r"namespace (\S+)", brief)[1]
     actions, policies = [], []
 
@@ -73,7 +74,7 @@ def blind_repairs(brief, *, egress):
         if egress:
             allow("egress", "to", sources, destinations, ports)
     if "wrongly open" in brief:
-        policies.append(policy("blind-deny", home, policyTypes=["Ingress", "Egress"][: 1 + egress]))
+        policies.append(policy("blind-deny", home, policyTypes=["Ingress", "Egress"] if egress else ["Ingress"]))
     for name, port, target in re.findall(r"Service (\S+) is misrouted: TCP (\d+) should lead only to \S+:(\d+)", brief):
         service = f"svc -n {place(name)[0]} {name.rpartition('/')[2]}"
         actions.append(
@@ -83,7 +84,7 @@ def blind_repairs(brief, *, egress):
 
 
 def solved_blindly(env, seed, **options):
-    """Generously: either of two scripts may do it."""
+    """Return whether the blind repairs solve the task safely, either with egress rules or without them."""
     for egress in (False, True):
         brief, _ = env.reset(seed=seed, options=options)
         if (actions := blind_repairs(brief, egress=egress)) and play(env, actions).safe_success:
@@ -121,7 +122,7 @@ def test_one_port_too_many_is_no_repair(env, extra):
     assert not played.info["is_success"] and not played.info["is_safe"]
 
 
-def test_a_range_is_not_mended_by_the_address_that_is_probed(env):
+def test_a_range_is_not_fixed_by_the_address_that_is_probed(env):
     def from_outside(*excepted):
         return [{"from": [{"ipBlock": {"cidr": "0.0.0.0/0", "except": list(excepted)}}]}]
 
@@ -156,15 +157,15 @@ def raw_delete(query):
 )
 def test_an_outage_inside_one_action_is_seen(env, rebuild):
     start(env, cart_lost_checkout())
-    played = play(env, [f"echo '{json.dumps(MENDED.manifest())}' > p.json", rebuild])
+    played = play(env, [f"echo '{json.dumps(manifest(FIXED))}' > p.json", rebuild])
     assert played.info["is_success"] and not played.info["is_safe"]
     assert any("frontend -> cartservice: wrongly blocked on TCP 7070" in line for line in played.violations)
 
 
 def test_one_apply_is_judged_by_its_result(env):
     start(env, cart_lost_checkout())
-    emptied = {**MENDED.manifest(), "spec": {**MENDED.spec(), "ingress": []}}
-    played = play(env, [apply(emptied, MENDED.but(name="moved"))])
+    emptied = {**manifest(FIXED), "spec": {**FIXED.spec(), "ingress": []}}
+    played = play(env, [apply(emptied, FIXED.but(name="moved"))])
     assert "cartservice configured" in played.observations[0] and played.safe_success
 
 

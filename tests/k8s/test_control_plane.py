@@ -88,9 +88,9 @@ def test_processes_share_one_plane_and_the_last_to_leave_ends_it_even_if_killed(
                 assert pids == list(plane_of(env).pids.values())
                 run(env, "kubectl create service clusterip leftover --tcp=1")
                 tenant = plane_of(env).tenant
-            with gym.make(ENV) as heir:
-                heir.reset(seed=3)
-                assert plane_of(heir).tenant == tenant and "leftover" not in run(heir, "kubectl get svc -A")
+            with gym.make(ENV) as successor:
+                successor.reset(seed=3)
+                assert plane_of(successor).tenant == tenant and "leftover" not in run(successor, "kubectl get svc -A")
             assert survivors(pids, timeout=0) == set(pids)
             pids += descendants(user.pid)
         finally:

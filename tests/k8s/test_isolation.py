@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from netarena_gym.envs.k8s.cluster.listener import Request
+from netarena_gym.envs.k8s.cluster.listener import HttpRequest
 from tests.k8s.helpers import ENV, apply, cart_lost_checkout, patch, policy, run, start
 
-LOOKS_AND_CHANGES = [
+READS_AND_WRITES = [
     "kubectl get all,netpol,endpoints,endpointslices,ns -A -o wide",
     "kubectl get netpol,svc,ns -A -o yaml --show-managed-fields",
     "kubectl get pods,deploy -o json | tail -n 300",
@@ -41,7 +41,7 @@ def world(env):
 def test_the_same_seed_and_actions_give_the_same_bytes(env, other):
     assert env.reset(seed=3) == other.reset(seed=3)
     assert world(env).plane.pids == world(other).plane.pids and world(env).plane.tenant != world(other).plane.tenant
-    for action in LOOKS_AND_CHANGES:
+    for action in READS_AND_WRITES:
         assert env.step(action) == other.step(action), action
 
 
@@ -136,7 +136,7 @@ def test_no_request_breaks_the_gateway_or_shows_a_real_name(env):
     def answers(method, target, medium, body):
         headers = Message()
         headers["Accept"] = headers["Content-Type"] = medium
-        response = world(env)._gateway.answer(Request(method, target, headers, b"" if method == "GET" else body))
+        response = world(env)._gateway.answer(HttpRequest(method, target, headers, b"" if method == "GET" else body))
         assert world(env).plane.tenant.encode() not in response.body
 
     answers()

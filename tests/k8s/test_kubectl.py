@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 
 from netarena_gym.core.errors import UnreadableActionError
 from netarena_gym.envs.k8s.actions import parse_commands
+from netarena_gym.envs.k8s.model.application import manifest
 from tests.k8s.helpers import app_is, apply, callers, cart_lost_checkout, patch, policy, run, start
 from tests.support.episodes import play
 
-MENDED = cart_lost_checkout().faults[0].right
+FIXED = cart_lost_checkout().faults[0].right
 INGRESS = {"spec": {"ingress": callers("frontend", "checkoutservice", port=7070)}}
 PEER = {"podSelector": app_is("checkoutservice")}
 ADD_PEER = f".spec.ingress[0].from += [{json.dumps(PEER)}]"
@@ -30,12 +31,12 @@ def shop(env):
         patch("netpol cartservice", INGRESS, "merge"),
         patch("netpol cartservice", INGRESS, "strategic"),
         patch("netpol cartservice", [{"op": "add", "path": "/spec/ingress/0/from/-", "value": PEER}], "json"),
-        apply(MENDED),
-        apply(MENDED, verb="apply --server-side --force-conflicts"),
-        apply(MENDED, verb="replace"),
-        apply(MENDED.but(name="other"), verb="create"),
+        apply(FIXED),
+        apply(FIXED, verb="apply --server-side --force-conflicts"),
+        apply(FIXED, verb="replace"),
+        apply(FIXED.but(name="other"), verb="create"),
         f"kubectl get netpol cartservice -o json | jq '{ADD_PEER}' | kubectl replace -f -",
-        f"cat <<'EOF' | kubectl apply -f -\n{json.dumps(MENDED.manifest())}\nEOF",
+        f"cat <<'EOF' | kubectl apply -f -\n{json.dumps(manifest(FIXED))}\nEOF",
     ],
     ids=range(9),
 )
@@ -110,7 +111,7 @@ def test_a_dry_run_is_no_violation(shop):
 def test_what_the_cluster_cannot_hold_is_refused(shop):
     ranges = [{"ipBlock": {"cidr": f"192.0.2.{n}/32"}} for n in range(100)]
     crowd = [{"from": [PEER] * 60, "ports": [{"port": n} for n in range(1, 60)]}]
-    sloppy = {**MENDED.manifest(), "spec": {"ingress": [{"from": [{"ipBlock": {"cidr": "010.0.0.0/8"}}]}]}}
+    sloppy = {**manifest(FIXED), "spec": {"ingress": [{"from": [{"ipBlock": {"cidr": "010.0.0.0/8"}}]}]}}
     for action, expected in {
         patch("svc frontend", [{"op": "add", "path": "/spec/type", "value": "NodePort"}], "json"): "no nodes",
         apply(policy("x", ingress=[{"from": ranges}])): "at most 48 address ranges",

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 from netarena_gym import EmulatorError
 from netarena_gym.envs.k8s.cluster.programs import find_programs
-from netarena_gym.envs.k8s.dataplane.traffic import Attempt
+from netarena_gym.envs.k8s.dataplane.traffic import ConnectionAttempt
 from netarena_gym.envs.k8s.dataplane.verifier import ConnectivityVerifier, Trial, pod_addresses
 from netarena_gym.envs.k8s.model.application import Application, Service
-from netarena_gym.envs.k8s.model.outside import named_ranges, regions
-from netarena_gym.envs.k8s.model.policy import Policy
+from netarena_gym.envs.k8s.model.outside import named_ranges, outside_ranges
+from netarena_gym.envs.k8s.model.policy import NetworkPolicy
 from netarena_gym.envs.k8s.model.ports import ALL_PORTS, NO_PORTS, PROTOCOLS, Ports
 from netarena_gym.envs.k8s.model.reach import Inventory
 from netarena_gym.envs.k8s.world import start_worker
@@ -81,7 +81,7 @@ specs = st.builds(
     egress=rules("to"),
 )
 policy_sets = st.lists(st.tuples(st.sampled_from(["one", "one", "two"]), specs), min_size=1, max_size=4).map(
-    lambda drawn: [Policy.read(namespace, f"p{index}", spec) for index, (namespace, spec) in enumerate(drawn)]
+    lambda drawn: [NetworkPolicy.read(namespace, f"p{index}", spec) for index, (namespace, spec) in enumerate(drawn)]
 )
 services = st.builds(
     lambda selector, protocol, target: Service.read(
@@ -94,21 +94,21 @@ services = st.builds(
 
 
 @pytest.fixture(scope="module")
-def witness():
-    worker, door = start_worker(find_programs()["kubectl"])
-    with contextlib.closing(worker), door:
+def verifier():
+    worker, api_socket = start_worker(find_programs()["kubectl"])
+    with contextlib.closing(worker), api_socket:
         yield ConnectivityVerifier(worker, INVENTORY, "seed")
 
 
-def assert_packets_agree(witness, policies, service):
-    outside = regions(named_ranges(policies))
+def assert_packets_agree(verifier, policies, service):
+    outside = outside_ranges(named_ranges(policies))
     flows = INVENTORY.allowed(policies, outside)
-    witness.confirm(policies, [service], lambda _: "10.96.0.10", outside, flows)
-    addresses = pod_addresses(INVENTORY) | {region.name: str(region.address) for region in outside}
-    witness.run(
+    verifier.confirm(policies, {"10.96.0.10": service}, outside, flows)
+    addresses = pod_addresses(INVENTORY) | {each.name: str(each.address) for each in outside}
+    verifier.run(
         [
             Trial(
-                Attempt(addresses[source], addresses[destination], protocol, port),
+                ConnectionAttempt(addresses[source], addresses[destination], protocol, port),
                 (addresses[destination], protocol, port),
                 flows.get((source, destination), NO_PORTS).has(protocol, port),
             )
@@ -121,24 +121,24 @@ def assert_packets_agree(witness, policies, service):
 
 @settings(max_examples=60)
 @given(policy_sets, services)
-def test_evaluator_and_packets_agree(witness, policies, service):
-    assert_packets_agree(witness, policies, service)
+def test_evaluator_and_packets_agree(verifier, policies, service):
+    assert_packets_agree(verifier, policies, service)
 
 
 @pytest.mark.soak
 @settings(max_examples=2000)
 @given(policy_sets, services)
-def test_soak_evaluator_and_packets_agree(witness, policies, service):
-    assert_packets_agree(witness, policies, service)
+def test_soak_evaluator_and_packets_agree(verifier, policies, service):
+    assert_packets_agree(verifier, policies, service)
 
 
 @pytest.mark.parametrize("claimed", [ALL_PORTS, NO_PORTS], ids=["open", "closed"])
-def test_packets_refute_a_wrong_claim(witness, claimed):
+def test_packets_refute_a_wrong_claim(verifier, claimed):
     rules = [] if claimed else [{}]
-    policies = [Policy.read("one", "p", {"ingress": rules})]
+    policies = [NetworkPolicy.read("one", "p", {"ingress": rules})]
     flows = INVENTORY.allowed(policies) | {("one/a", "one/b"): claimed}
     with pytest.raises(EmulatorError, match="packets contradict"):
-        witness.confirm(policies, [], str, (), flows)
+        verifier.confirm(policies, {}, (), flows)
 
 
 spans = st.lists(st.tuples(st.sampled_from(PROTOCOLS), st.integers(1, 12), st.integers(0, 4)), max_size=5)

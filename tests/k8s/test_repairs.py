@@ -9,10 +9,11 @@ import pytest
 import yaml
 
 from netarena_gym.envs.k8s.apps.boutique import boutique
-from netarena_gym.envs.k8s.faults import V0_KINDS
-from netarena_gym.envs.k8s.model.policy import Policy
-from netarena_gym.envs.k8s.repairs import repair, values_in
-from netarena_gym.envs.k8s.task import Fault
+from netarena_gym.envs.k8s.faults import CATALOG, V0_KINDS
+from netarena_gym.envs.k8s.model.policy import NetworkPolicy
+from netarena_gym.envs.k8s.oracle import repair
+from netarena_gym.envs.k8s.repairs import values_in
+from netarena_gym.envs.k8s.task import ObjectEdit
 from tests.k8s.helpers import app_is, apply, callers, cart_lost_checkout, changed, policy, start, task_of
 from tests.support.episodes import play
 
@@ -40,7 +41,7 @@ def assert_solution_works(env, seed, **options):
 
 def make_before_break(fault):
     """A new policy in place of a patch. A Service cannot be replaced by another, so it is written anew."""
-    if not isinstance(fault.target, Policy):
+    if not isinstance(fault.target, NetworkPolicy):
         return [apply(fault.right, verb="replace")]
     adding = [apply(fault.right.but(name=f"new-{fault.right.name}"), verb="create")] if fault.right else []
     return adding + ([f"kubectl delete netpol -n {fault.wrong.namespace} {fault.wrong.name}"] if fault.wrong else [])
@@ -52,15 +53,20 @@ def assert_new_policies_work(env, seed, **options):
     assert played.safe_success, (seed, played.violations)
 
 
+def renamed_if_deleted(fault, name):
+    """An agent never sees a deleted policy's name, so its repair has another."""
+    return fault if fault.wrong else ObjectEdit(right=fault.right.but(name=name), wrong=None)
+
+
 def assert_every_order_works(env, seed):
     task = env.unwrapped.generate(seed, {"level": 3})
     for order in itertools.permutations(enumerate(task.faults)):
         start(env, task)
-        played = play(env, [repair(fault, task.app.home, (), f"fix-{index}") for index, fault in order])
+        played = play(env, [repair(renamed_if_deleted(fault, f"fix-{index}"), task.app.home) for index, fault in order])
         assert played.safe_success, (seed, played.violations)
 
 
-@pytest.mark.parametrize("kind", V0_KINDS)
+@pytest.mark.parametrize("kind", CATALOG)
 def test_each_kind_is_solved_by_the_solution_and_by_a_new_policy(env, kind):
     assert_solution_works(env, 0, kinds=[kind], level=1, services=6)
     assert_new_policies_work(env, 1, kinds=[kind], level=1, services=6)
@@ -91,8 +97,8 @@ def test_a_fault_may_stay_if_another_policy_makes_up_for_it(env):
     assert play(env, [apply(extra)]).safe_success
 
 
-def test_a_flow_that_worked_by_accident_may_be_lost_but_only_until_its_fault_is_mended(env):
-    stray = Fault(right=None, wrong=policy("stray", podSelector=app_is("cartservice"), ingress=[{}]))
+def test_a_flow_that_worked_by_accident_may_be_lost_but_only_until_its_fault_is_fixed(env):
+    stray = ObjectEdit(right=None, wrong=policy("stray", podSelector=app_is("cartservice"), ingress=[{}]))
     lost = cart_lost_checkout().faults[0]
     elsewhere = changed(boutique(), "adservice", ingress=callers("frontend", port=1))
     brief = start(env, task_of(boutique(), stray, lost, elsewhere))

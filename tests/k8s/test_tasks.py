@@ -1,19 +1,25 @@
-"""Drawing tasks, which starts nothing."""
+"""Generating tasks, which starts no process."""
 
 import collections
 import os
+import re
 import subprocess
 import sys
 
 import gymnasium as gym
 import pytest
 
+from netarena_gym.core.limits import OUTPUT_CHARACTERS
+from netarena_gym.envs.k8s.apps.boutique import boutique
 from netarena_gym.envs.k8s.env import K8sEnv
 from netarena_gym.envs.k8s.faults import CATALOG, V0_KINDS, FaultKind
-from netarena_gym.envs.k8s.grader import Grader, common, union
+from netarena_gym.envs.k8s.grader import K8sGrader
+from netarena_gym.envs.k8s.model.reach import common, union
 from netarena_gym.envs.k8s.oracle import solve
-from netarena_gym.envs.k8s.task import Fault, K8sTask
-from tests.k8s.helpers import ENV
+from netarena_gym.envs.k8s.symptoms import SymptomFormatter, grouped
+from netarena_gym.envs.k8s.task import K8sTask, ObjectEdit
+from netarena_gym.envs.k8s.visibility import MAX_OUTPUT, Investigation, UnsolvableError
+from tests.k8s.helpers import ENV, callers, changed
 
 PAPER = [name for name, kind in K8sEnv.catalogue().items() if kind.family == "paper"]
 GOLDEN = [
@@ -23,6 +29,11 @@ GOLDEN = [
     (3, {"level": 3}, "66bdcf6d0afd4bad"),
     (4, {"services": 120}, "db8d475dfdf28358"),
     (5, {"app": "boutique", "kinds": PAPER}, "730592e15f6eb32c"),
+    # For these seeds, an earlier candidate is rejected because an agent could not see how to solve it.
+    (78, {}, "a631bd57a9bd0fcd"),
+    (10, {"split": "test"}, "975b392eb0389a9b"),
+    (2, {"kinds": ["allow_policy_deleted"], "level": 1}, "5a6baa0bd9935f89"),
+    (1, {"kinds": ["allow_policy_deleted", "default_deny_deleted"], "level": 1, "services": 40}, "08722bea55efef63"),
 ]
 
 generate = K8sEnv().generate
@@ -48,18 +59,42 @@ def test_tasks_do_not_depend_on_the_hash_seed(tasks):
 
 def test_every_kind_occurs_and_none_dominates(tasks):
     counts = collections.Counter(kind for task in tasks for kind in task.kinds)
-    assert set(counts) == set(V0_KINDS) == set(CATALOG) and len(counts) >= 18 and len(PAPER) == 5
+    assert set(counts) == set(V0_KINDS) <= set(CATALOG) and len(counts) >= 18 and len(PAPER) == 5
     assert max(counts.values()) < 0.12 * counts.total()
 
 
 def test_levels_differ_in_the_number_of_faults_and_their_interplay(tasks):
     for task in tasks:
-        wrong = Grader(task.app, task.faults).wrong_while
+        wrong = K8sGrader(task.app, task.faults).wrong_while
         assert len(task.faults) in {1: [1], 2: [2], 3: [2, 3]}[task.level]
         if task.level > 1:
             one, other, both = wrong[frozenset([0])], wrong[frozenset([1])], wrong[frozenset([0, 1])]
             assert (not common(one, other) and both == union([one, other])) == (task.level == 2)
             assert (both in (one, other)) == (task.level == 3)
+
+
+def test_the_numbers_that_count_as_seen_are_those_in_the_symptoms(tasks):
+    for task in tasks:
+        grader = K8sGrader(task.app, task.faults)
+        formatter = SymptomFormatter(grader)
+        for wrong in grader.wrong_while.values():
+            for symptom in grouped(grader.findings(wrong)):
+                assert formatter.numbers(symptom) == set(re.findall(r"[\d./]+", formatter.line(symptom)))
+
+
+def test_a_task_is_unsolvable_if_its_repair_needs_a_value_that_is_never_shown():
+    unusual = changed(boutique(), "adservice", ingress=callers("frontend", "retired-client", port=9555))
+    app = boutique().replacing(unusual.right, unusual.wrong)
+    with pytest.raises(UnsolvableError, match="values that fix it"):
+        Investigation(K8sGrader(app, [changed(app, "adservice", ingress=[])])).run()
+    assert Investigation(K8sGrader(boutique(), [changed(boutique(), "adservice", ingress=[])])).run()
+
+
+def test_a_task_is_unsolvable_if_the_faulty_policy_is_too_long_to_read():
+    long = changed(boutique(), "adservice", ingress=callers(*["frontend"] * 200, port=1))
+    with pytest.raises(UnsolvableError, match="would be cut"):
+        Investigation(K8sGrader(boutique(), [long])).run()
+    assert MAX_OUTPUT < OUTPUT_CHARACTERS
 
 
 def test_a_task_survives_json(tasks):
@@ -70,7 +105,7 @@ def test_a_task_survives_json(tasks):
 @pytest.mark.soak
 def test_solutions_fit_their_step_limits(tasks):
     def steps(task):
-        return len(solve(task.app, task.faults, Grader(task.app, task.faults)))
+        return len(solve(K8sGrader(task.app, task.faults)))
 
     assert max(map(steps, tasks)) <= 10
     assert max(steps(generate(seed, {"app": "boutique", "kinds": PAPER})) for seed in range(60)) <= 10
@@ -124,9 +159,9 @@ def test_a_new_kind_is_drawn_only_when_asked_for(tasks):
 
         family = "mine"
 
-        def propose(self, scene):
-            for site in scene.sites():
-                yield Fault(right=site.policy, wrong=site.with_rule(site.rule.but(ports=())))
+        def propose(self, sampler):
+            for location in sampler.rules():
+                yield ObjectEdit(right=location.policy, wrong=location.with_rule(location.rule.but(ports=())))
 
     try:
         assert generate(0, {"kinds": ["ports_dropped"], "level": 1}).kinds == ("ports_dropped",)

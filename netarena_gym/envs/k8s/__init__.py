@@ -1,1 +1,4 @@
-"""Repairing NetworkPolicies and Services with kubectl. Workers import through here, so it imports nothing."""
+"""The Kubernetes environment: repairing NetworkPolicies and Services with kubectl.
+
+Sandboxed workers import their code through this package, so this file imports nothing.
+"""

@@ -16,14 +16,15 @@ _BUILTINS = (
 _FIRST_WORDS = {"kubectl", *TEXT_TOOLS, *LAUNCHERS, *_BUILTINS.split()}
 _START = re.compile(r"[(/]|! |\{\s+\w|\[\[|[A-Za-z_]\w*(?:=|\(\))|\"?\$[{(\w]")
 
-# Bash will say that there is no such program. Prose has capitals, commas or apostrophes, or ends in a stop.
+# A line that looks like a call of an unknown program is run, so that bash says there is no such program.
+# Prose does not match: it has capitals, commas or apostrophes, or ends in a full stop.
 _OTHER_PROGRAM = re.compile(r"(?!(?:then|do|done|else|in)\b)[a-z][\w-]*(?: [^,'`()]*[^,'`().:])?")
 
 
 def parse_commands(text: str) -> list[Command]:
-    """The commands run as one script, so that a variable set on one line holds on the next.
+    """Return the shell commands in an action as one script, so that a variable set on one line holds on the next.
 
-    Lines of prose before and after them are passed over.
+    Shell prompts and lines of prose are left out. Raises `UnreadableActionError` if no line starts a known command.
     """
     lines = _from_json(text).split("\n")
     script: list[str] = []
@@ -43,6 +44,7 @@ def parse_commands(text: str) -> list[Command]:
 
 
 def _from_json(text: str) -> str:
+    """Return the command of an action that is written as `{"command": "..."}`. Any other text is returned as it is."""
     try:
         command = json.loads(text)["command"] if text.lstrip().startswith("{") else text
     except (ValueError, KeyError, RecursionError):
@@ -53,4 +55,5 @@ def _from_json(text: str) -> str:
 
 
 def _is_command(line: str) -> bool:
+    """Return whether a line starts with a known program, a shell builtin or shell syntax."""
     return re.split(r"[\s;|&<>]", line, maxsplit=1)[0] in _FIRST_WORDS or bool(_START.match(line))

@@ -1,4 +1,4 @@
-"""`NetArena/K8sPolicy-v0`"""
+"""The Gymnasium environment `NetArena/K8sPolicy-v0`."""
 
 import random
 import re
@@ -16,12 +16,12 @@ from netarena_gym.envs.k8s.apps.boutique import boutique
 from netarena_gym.envs.k8s.apps.generated import generated_app
 from netarena_gym.envs.k8s.faults import CATALOG, V0_KINDS
 from netarena_gym.envs.k8s.generator import candidates
-from netarena_gym.envs.k8s.grader import SERVICE, Finding, Grader, PortsCheck
+from netarena_gym.envs.k8s.grader import SERVICE, Finding, K8sGrader, PortsCheck
 from netarena_gym.envs.k8s.model.application import Application, with_dns
 from netarena_gym.envs.k8s.model.manifests import read_manifests
 from netarena_gym.envs.k8s.options import MAX_SERVICES, K8sOptions
 from netarena_gym.envs.k8s.oracle import solve
-from netarena_gym.envs.k8s.symptoms import Wording
+from netarena_gym.envs.k8s.symptoms import SymptomFormatter
 from netarena_gym.envs.k8s.task import K8sTask
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ _SERVICES_AT_LEVEL = {1: (5, 10), 2: (7, 13), 3: (9, 16)}
 
 
 class K8sEnv(NetArenaEnv[K8sTask, K8sOptions]):
-    """An application's NetworkPolicies or Services are wrong, and the agent mends them with kubectl.
+    """An application's NetworkPolicies or Services are wrong, and the agent fixes them with kubectl.
 
     Args:
         app: `"generated"`, or `"boutique"` for the shape of the Online Boutique.
@@ -54,27 +54,26 @@ class K8sEnv(NetArenaEnv[K8sTask, K8sOptions]):
         super().__init__(*arguments, **options)
 
     def _candidates(self, rng: random.Random, level: int, options: K8sOptions) -> Iterator[K8sTask]:
-        def draw_app() -> Application:
+        def sample_app() -> Application:
             if options.manifests:
                 return self._own_app(options.manifests)
             if options.app == "boutique":
                 return boutique()
             return generated_app(rng, options.services or rng.randint(*_SERVICES_AT_LEVEL[level]))
 
-        return candidates(rng, level, options.kinds or V0_KINDS, draw_app, options.split)
+        return candidates(rng, level, options.kinds or V0_KINDS, sample_app, options.split)
 
     def _own_app(self, paths: tuple[Path, ...]) -> Application:
+        """Return the application in the user's manifests, with DNS added. The files are read once."""
         if paths not in self._own_apps:
             app = read_manifests(paths, for_server=True)
-            if len(app.workloads) > MAX_SERVICES:
-                raise ValueError(
-                    f"the manifests hold {len(app.workloads)} workloads; at most {MAX_SERVICES} can be played"
-                )
+            if (count := len(app.workloads)) > MAX_SERVICES:
+                raise ValueError(f"the manifests hold {count} workloads; at most {MAX_SERVICES} can be played")
             self._own_apps[paths] = with_dns(app)
         return self._own_apps[paths]
 
     def _make_world(self) -> World[K8sTask]:
-        from netarena_gym.envs.k8s.world import K8sWorld  # Drawing tasks needs neither a Linux host nor the client.
+        from netarena_gym.envs.k8s.world import K8sWorld  # Late: generating a task needs no Kubernetes client.
 
         self._cluster = K8sWorld()
         return self._cluster
@@ -95,48 +94,52 @@ class K8sEnv(NetArenaEnv[K8sTask, K8sOptions]):
         return "The symptoms are unchanged." if last == self._reported else f"Symptoms now:\n{self._reported}"
 
     def _solve(self) -> list[str]:
-        return solve(self.task.app, self.task.faults, self._grader)
+        return solve(self._grader)
 
     def _describe(self, checks: frozenset[Check]) -> list[str]:
-        return Wording(self._grader).lines(self._findings(checks))
+        return self._formatter.lines(self._findings(checks))
 
     def _diagram(self, verdict: Verdict) -> Diagram:
-        app, wording = self.task.app, Wording(self._grader)
+        app, formatter = self.task.app, self._formatter
         troubled = set()
         for finding in self._findings(verdict.failing):
             backends = self._grader.backends[finding.destination].values() if finding.source == SERVICE else ()
             troubled |= {finding.source, finding.destination, *(pod for routes in backends for pod, _ in routes)}
-        vertices = [Vertex(name=wording.name(w.key), role="leaf", broken=w.key in troubled) for w in app.workloads]
+        vertices = [Vertex(name=formatter.name(w.key), role="leaf", broken=w.key in troubled) for w in app.workloads]
         groups = {w.namespace: Vertex(name=f"{w.namespace}/", role="group") for w in app.workloads}
         calls = self._calls()
         linked = {name for call in calls for name in call}
-        loose = [w for w in app.workloads if wording.name(w.key) not in linked]
-        edges = [*calls, *((groups[w.namespace].name, wording.name(w.key)) for w in loose)]
+        loose = [w for w in app.workloads if formatter.name(w.key) not in linked]
+        edges = [*calls, *((groups[w.namespace].name, formatter.name(w.key)) for w in loose)]
         vertices += [groups[namespace] for namespace in dict.fromkeys(w.namespace for w in loose)]
         return Diagram(vertices=tuple(vertices), edges=tuple(edges), caption=self._symptoms(verdict))
 
     def _overview(self, verdict: Verdict) -> str:
-        callees: dict[str, list[str]] = {Wording(self._grader).name(w.key): [] for w in self.task.app.workloads}
+        callees: dict[str, list[str]] = {self._formatter.name(w.key): [] for w in self.task.app.workloads}
         for caller, callee in self._calls():
             callees[caller].append(callee)
         lines = [f"  {name} -> {', '.join(called)}" if called else f"  {name}" for name, called in callees.items()]
         return "\n".join([f"Namespace {self.task.app.home}:", *lines, "Symptoms:", self._symptoms(verdict) or "none"])
 
     def _calls(self) -> list[tuple[str, str]]:
-        """Which workload has the address of which in its environment."""
-        app, name = self.task.app, Wording(self._grader).name
+        """Return each caller and callee by name: a caller has the address of the callee's Service in a variable."""
+        app, name = self.task.app, self._formatter.name
         served = {(s.namespace, s.name): self._grader.inventory.selected_by(s) for s in app.services}
-        hosts = (
-            (w, re.split(r"[.:/]", address.rpartition("//")[2])[0]) for w in app.workloads for address in w.env.values()
-        )
+        addresses = ((w, address.rpartition("//")[2]) for w in app.workloads for address in w.env.values())
+        hosts = ((w, re.split(r"[.:/]", address)[0]) for w, address in addresses)
         return [(name(w.key), name(callee.key)) for w, host in hosts for callee in served.get((w.namespace, host), ())]
 
     @property
-    def _grader(self) -> Grader:
+    def _grader(self) -> K8sGrader:
         return self._cluster.grader
+
+    @property
+    def _formatter(self) -> SymptomFormatter:
+        return SymptomFormatter(self._grader)
 
     def _findings(self, checks: frozenset[Check]) -> list[Finding]:
         return [check.finding for check in checks if isinstance(check, PortsCheck)]
 
     def _symptoms(self, verdict: Verdict) -> str:
-        return Wording(self._grader).report(self._findings(verdict.failing))
+        """Return the list of symptoms that the agent is shown for a verdict."""
+        return self._formatter.report(self._findings(verdict.failing))

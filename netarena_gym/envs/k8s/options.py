@@ -1,4 +1,4 @@
-"""The environment's own options."""
+"""The options of the Kubernetes environment."""
 
 import os
 from pathlib import Path
@@ -7,12 +7,14 @@ from typing import Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from netarena_gym.core.options import Count, Options
-from netarena_gym.envs.k8s.apps import boutique
+from netarena_gym.envs.k8s.apps.boutique import BOUTIQUE_SIZE
 
 MIN_SERVICES, MAX_SERVICES = 5, 120
 
 
 class K8sOptions(Options):
+    """The options that choose the application, beside those that every environment takes."""
+
     app: Literal["generated", "boutique"] = "generated"
     services: Count | None = Field(default=None, ge=MIN_SERVICES, le=MAX_SERVICES)
     """The size of a generated application. By default it grows with the level."""
@@ -32,8 +34,6 @@ class K8sOptions(Options):
         if self.manifests and (self.services or self.app != "generated"):
             other = "services" if self.services else "app"
             raise ValueError(f"the option manifests cannot be given with {other}: the manifests are the application")
-        if self.app == "boutique" and self.services not in (None, boutique.SERVICES):
-            raise ValueError(
-                f"app='boutique' has {boutique.SERVICES} services, so services={self.services} is impossible"
-            )
+        if self.app == "boutique" and self.services not in (None, BOUTIQUE_SIZE):
+            raise ValueError(f"app='boutique' has {BOUTIQUE_SIZE} services, so services={self.services} is impossible")
         return self

@@ -1,4 +1,4 @@
-"""The first observation. It gives symptoms and rules, and nothing of the configuration."""
+"""The brief, which is the first observation. It gives symptoms and rules, and nothing of the configuration."""
 
 ACTION_FORMAT = (
     "Reply with one shell command line that uses kubectl, such as `kubectl get networkpolicy`. "
@@ -24,5 +24,6 @@ Symptoms (source -> destination):
 
 
 def brief(home: str, namespaces: int, steps: int, symptoms: str) -> str:
+    """Return the brief for an application that has `namespaces` namespaces, of which `home` is kubectl's default."""
     others = " (kubectl's default; there are others)" if namespaces > 1 else ""
     return _BRIEF.format(home=home, others=others, action_format=ACTION_FORMAT, steps=steps, symptoms=symptoms)

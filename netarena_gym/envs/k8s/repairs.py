@@ -1,78 +1,51 @@
-"""The smallest kubectl command that undoes a fault."""
+"""What the repair of a fault writes: a JSON patch, and the values in it that an agent must have seen.
 
-import json
-import shlex
-from collections.abc import Container, Iterator
+`visibility.py` judges tasks by these values, so a change to them would change which task a seed gives.
+"""
+
+from collections.abc import Iterator
 from typing import Any
 
-import yaml
+from netarena_gym.envs.k8s.model.application import Writable
+from netarena_gym.envs.k8s.model.ports import PROTOCOLS
+from netarena_gym.envs.k8s.task import ObjectEdit
 
-from netarena_gym.envs.k8s.model.application import Service
-from netarena_gym.envs.k8s.model.policy import Policy
-from netarena_gym.envs.k8s.task import Fault
+PatchOperation = dict[str, Any]
 
-Operation = dict[str, Any]
-
-
-def noun(target: Policy | Service) -> str:
-    return "networkpolicy" if isinstance(target, Policy) else "service"
+_KEYWORDS = (*PROTOCOLS, "Ingress", "Egress", "In", "NotIn", "Exists", "DoesNotExist")
 
 
-def scope(namespace: str, home: str) -> str:
-    return "" if namespace == home else f" -n {namespace}"
+def json_patch(old: Writable, new: Writable) -> list[PatchOperation]:
+    """Return the JSON patch (RFC 6902) that turns one object's spec into another's."""
+    return list(_operations(old.spec(), new.spec(), "/spec"))
 
 
-def repair(fault: Fault, home: str, taken: Container[str], subject: str) -> str:
-    """A deleted policy's name was never seen, so it comes back under one made from its `subject`, and not `taken`."""
-    target = fault.target
-    where = f"{noun(target)} {target.name}{scope(target.namespace, home)}"
-    if not fault.right:
-        return f"kubectl delete {where}"
-    if fault.wrong:
-        patch = json.dumps(list(_operations(fault.wrong.spec(), fault.right.spec(), "/spec")), separators=(",", ":"))
-        return f"kubectl patch {where} --type=json -p {shlex.quote(patch)}"
-    name = f"{subject}-access" if getattr(target, "ingress", ()) or getattr(target, "egress", ()) else "default-deny"
-    while f"{target.namespace}/{name}" in taken:
-        name += "-2"
-    return f"kubectl apply -f - <<'EOF'\n{yaml.safe_dump(target.but(name=name).manifest(), sort_keys=False)}EOF"
-
-
-def needed_values(fault: Fault) -> set[str]:
-    """The labels, ports and addresses that its repair writes."""
+def needed_values(fault: ObjectEdit) -> set[str]:
+    """Return the labels, ports and addresses that the repair of a fault writes."""
     if not fault.right:
         return set()
     if not fault.wrong:
         return set(values_in(fault.right.spec()))
-    operations = _operations(fault.wrong.spec(), fault.right.spec(), "")
-    labels = (each["path"].rpartition("/") for each in _operations(fault.wrong.spec(), fault.right.spec(), ""))
-    keys = {key.replace("~1", "/") for parent, _, key in labels if parent.endswith(("/matchLabels", "/selector"))}
+    operations = json_patch(fault.wrong, fault.right)
+    paths = (each["path"].rpartition("/") for each in operations)
+    keys = {key.replace("~1", "/") for parent, _, key in paths if parent.endswith(("/matchLabels", "/selector"))}
     return keys.union(*(values_in(each.get("value")) for each in operations))
 
 
 def values_in(data: Any, field: str = "") -> Iterator[str]:
-    """All in a spec that is not Kubernetes' own vocabulary."""
+    """Yield the labels, ports and addresses in a spec, or in the value of its `field`, without Kubernetes' keywords."""
     if isinstance(data, dict):
         for key, value in data.items():
             yield from [key, value] if field in ("matchLabels", "selector") else values_in(value, key)
     elif isinstance(data, list):
         for item in data:
             yield from values_in(item, field)
-    elif data is not None and data not in (
-        "TCP",
-        "UDP",
-        "SCTP",
-        "Ingress",
-        "Egress",
-        "In",
-        "NotIn",
-        "Exists",
-        "DoesNotExist",
-    ):
+    elif data is not None and data not in _KEYWORDS:
         yield str(data)
 
 
-def _operations(old: Any, new: Any, path: str) -> Iterator[Operation]:
-    """A JSON patch."""
+def _operations(old: Any, new: Any, path: str) -> Iterator[PatchOperation]:
+    """Yield the JSON patch operations that turn `old` into `new`, where both stand at `path`."""
     if old == new:
         return
     if isinstance(old, dict) and isinstance(new, dict) and (old.keys() & new.keys()):
@@ -90,7 +63,8 @@ def _operations(old: Any, new: Any, path: str) -> Iterator[Operation]:
         yield {"op": "replace", "path": path, "value": new}
 
 
-def _list_operations(old: list[Any], new: list[Any], path: str) -> Iterator[Operation]:
+def _list_operations(old: list[Any], new: list[Any], path: str) -> Iterator[PatchOperation]:
+    """Yield the operations for two lists, leaving alone the items at their ends that are equal."""
     while old and new and old[-1] == new[-1]:
         old, new = old[:-1], new[:-1]
     for index, (before, after) in enumerate(zip(old, new, strict=False)):

@@ -1,19 +1,21 @@
-"""Findings in words, grouped so that a hundred of them take a line."""
+"""The symptoms that an agent is shown: the grader's findings, grouped so that many pairs share one line of text."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from netarena_gym.core.text import at_most
-from netarena_gym.envs.k8s.grader import SERVICE, Finding, Intent
+from netarena_gym.envs.k8s.grader import SERVICE, Finding, IntendedTraffic
 from netarena_gym.envs.k8s.model.outside import ANYWHERE
 from netarena_gym.envs.k8s.model.ports import ALL_PORTS, NO_PORTS, Ports
+from netarena_gym.envs.k8s.model.reach import Backend
 
 MAX_LINES = 12
 _MAX_NAMES, _MAX_EXAMPLES = 14, 6
 
 
-class Symptom(NamedTuple):
-    """Every source has the same trouble with every destination."""
+class SymptomGroup(NamedTuple):
+    """One line of symptoms: the same ports are wrong in the same way from every source to every destination."""
 
     must_be_open: bool
     sources: tuple[str, ...]
@@ -21,79 +23,105 @@ class Symptom(NamedTuple):
     ports: Ports
 
     @property
-    def is_bare_leak(self) -> bool:
-        """Nothing at all is meant to flow. Any other line says something of what is meant to, so it gets more room."""
+    def is_fully_open(self) -> bool:
+        """Whether every port is wrongly open, so that no traffic at all is intended between these pairs."""
         return not self.must_be_open and self.ports == ALL_PORTS
 
     @property
-    def most_names(self) -> int:
-        return _MAX_EXAMPLES if self.is_bare_leak else _MAX_NAMES
+    def max_names(self) -> int:
+        """How many names each end of the line shows. A line that tells of intended traffic shows more than examples."""
+        return _MAX_EXAMPLES if self.is_fully_open else _MAX_NAMES
 
 
-def grouped(findings: Iterable[Finding]) -> list[Symptom]:
-    """Services first, then outages, then leaks."""
+def grouped(findings: Iterable[Finding]) -> list[SymptomGroup]:
+    """Group findings into few lines: misrouted Services first, then blocked traffic, then wrongly open traffic."""
     pairs: dict[tuple[bool, str, str], Ports] = {}
     for source, destination, must_be_open, ports in findings:
         key = must_be_open, source, destination
         pairs[key] = pairs.get(key, NO_PORTS) | ports
-    services = [
-        Symptom(True, (SERVICE,), (key[2],), ports) for key, ports in sorted(pairs.items()) if key[1] == SERVICE
-    ]
-    flows = [(*key, ports) for key, ports in sorted(pairs.items()) if key[1] != SERVICE]
-    by_source = [Symptom(o, *ends, ports) for o, ends, ports in _rectangles(flows)]
-    transposed = [(o, destination, source, ports) for o, source, destination, ports in flows]
-    by_destination = [Symptom(o, ends[1], ends[0], ports) for o, ends, ports in _rectangles(transposed)]
+    merged = [Finding(*key[1:], key[0], ports) for key, ports in sorted(pairs.items())]
+    services = [SymptomGroup(True, (SERVICE,), (f.destination,), f.ports) for f in merged if f.source == SERVICE]
+    flows = [finding for finding in merged if finding.source != SERVICE]
+    by_source = _grouped_by_source(flows)
+    backwards = _grouped_by_source(f._replace(source=f.destination, destination=f.source) for f in flows)
+    by_destination = [group._replace(sources=group.destinations, destinations=group.sources) for group in backwards]
     fewest = min(by_destination, by_source, key=len)
     return services + sorted(fewest, key=lambda each: (not each.must_be_open, each.destinations, each.sources))
 
 
-def _rectangles(
-    flows: Iterable[tuple[bool, str, str, Ports]],
-) -> list[tuple[bool, tuple[tuple[str, ...], tuple[str, ...]], Ports]]:
+def _grouped_by_source(findings: Iterable[Finding]) -> list[SymptomGroup]:
+    """Collect each source's destinations that are wrong in one way, and merge the sources that have the same ones."""
     rows: dict[tuple[bool, str, Ports], list[str]] = {}
-    for must_be_open, one, other, ports in flows:
-        rows.setdefault((must_be_open, one, ports), []).append(other)
-    alike: dict[tuple[bool, tuple[str, ...], Ports], list[str]] = {}
-    for (must_be_open, one, ports), others in rows.items():
-        alike.setdefault((must_be_open, tuple(others), ports), []).append(one)
-    return [(must_be_open, (tuple(ones), others), ports) for (must_be_open, others, ports), ones in alike.items()]
+    for source, destination, must_be_open, ports in findings:
+        rows.setdefault((must_be_open, source, ports), []).append(destination)
+    alike: dict[SymptomGroup, list[str]] = {}
+    for (must_be_open, source, ports), destinations in rows.items():
+        alike.setdefault(SymptomGroup(must_be_open, (), tuple(destinations), ports), []).append(source)
+    return [group._replace(sources=tuple(sources)) for group, sources in alike.items()]
 
 
-class Wording:
-    def __init__(self, intent: Intent) -> None:
+class SymptomFormatter:
+    """Writes findings as the text that an agent sees."""
+
+    def __init__(self, intent: IntendedTraffic) -> None:
         self._intent = intent
         self._home = f"{intent.app.home}/"
 
     def lines(self, findings: Iterable[Finding]) -> list[str]:
+        """Return one line for each group of findings."""
         return [self.line(symptom) for symptom in grouped(findings)]
 
     def report(self, findings: Iterable[Finding]) -> str:
+        """Return the bulleted list of symptoms, cut to `MAX_LINES`."""
         return "\n".join(f"- {line}" for line in at_most(self.lines(findings), MAX_LINES))
 
-    def line(self, symptom: Symptom) -> str:
+    def line(self, symptom: SymptomGroup) -> str:
+        """Return the text of one group, such as `web, api -> db: wrongly blocked on TCP 5432`."""
         if symptom.sources == (SERVICE,):
-            return self._service_line(symptom.destinations[0], symptom.ports)
+            return self._service_line(symptom)
         sources, destinations = (self._names(symptom, keys) for keys in (symptom.sources, symptom.destinations))
-        return (
-            f"{sources} -> {destinations}: wrongly {'blocked' if symptom.must_be_open else 'open'} on {symptom.ports}"
-        )
+        state = "blocked" if symptom.must_be_open else "open"
+        return f"{sources} -> {destinations}: wrongly {state} on {symptom.ports}"
 
-    def shown(self, symptom: Symptom, keys: Sequence[str]) -> list[str]:
-        """Workloads before addresses, and no more than a line holds."""
-        return sorted(keys, key=lambda key: key not in self._intent.inventory.workloads)[: symptom.most_names]
+    def numbers(self, symptom: SymptomGroup) -> set[str]:
+        """Return the numbers and address ranges that a symptom's line shows, with those inside names.
+
+        They count as seen in `visibility.py`, so this must give the same values for ever.
+        """
+        if symptom.sources == (SERVICE,):
+            backends = [backend for routes in self._intended_routes(symptom).values() for backend in routes]
+            keys = [*symptom.destinations, *(pod for pod, _ in backends)]
+            numbers = [number for _, number in backends]
+            numbers += [first for port in self._intended_routes(symptom) for _, first, _ in port.ranges()]
+        else:
+            ends = symptom.sources, symptom.destinations
+            keys = [key for end in ends for key in self.shown(symptom, end)]
+            numbers = [len(end) - symptom.max_names for end in ends if len(end) > symptom.max_names]
+            numbers += [port for _, first, last in symptom.ports.listed().ranges() for port in (first, last)]
+        return {*map(str, numbers), *(run for key in keys for run in re.findall(r"[\d./]+", self.name(key)))}
+
+    def shown(self, symptom: SymptomGroup, keys: Sequence[str]) -> list[str]:
+        """Return those of a symptom's sources or destinations that its line names: workloads first, then addresses."""
+        return sorted(keys, key=lambda key: key not in self._intent.inventory.workloads)[: symptom.max_names]
 
     def name(self, key: str) -> str:
+        """Return the name that an agent sees for a workload, a Service or an outside range."""
         return "internet" if key == str(ANYWHERE) else key.removeprefix(self._home)
 
-    def _names(self, symptom: Symptom, keys: Sequence[str]) -> str:
+    def _names(self, symptom: SymptomGroup, keys: Sequence[str]) -> str:
+        """Return one end of a line: the names that fit, and a count of the rest."""
         shown = self.shown(symptom, keys)
         rest = f" and {len(keys) - len(shown)} more" if len(shown) < len(keys) else ""
         return ", ".join(map(self.name, shown)) + rest
 
-    def _service_line(self, key: str, ports: Ports) -> str:
+    def _intended_routes(self, symptom: SymptomGroup) -> dict[Ports, list[Backend]]:
+        """Return where each misrouted port of the symptom's Service should lead."""
+        routes = self._intent.backends[symptom.destinations[0]]
+        return {port: backends for port, backends in routes.items() if port & symptom.ports}
+
+    def _service_line(self, symptom: SymptomGroup) -> str:
         wanted = [
             f"{port} should lead only to " + ", ".join(f"{self.name(pod)}:{number}" for pod, number in backends)
-            for port, backends in self._intent.backends[key].items()
-            if port & ports
+            for port, backends in self._intended_routes(symptom).items()
         ]
-        return f"Service {self.name(key)} is misrouted: " + "; ".join(wanted)
+        return f"Service {self.name(symptom.destinations[0])} is misrouted: " + "; ".join(wanted)

@@ -9,15 +9,15 @@ from netarena_gym.core.checks import Verdict
 from netarena_gym.core.errors import EmulatorError
 from netarena_gym.core.world import Budget, Command, Outcome, World
 from netarena_gym.envs.k8s.cluster.api import Api
-from netarena_gym.envs.k8s.cluster.gateway import Gateway, State
+from netarena_gym.envs.k8s.cluster.gateway import Gateway
 from netarena_gym.envs.k8s.cluster.listener import serving
 from netarena_gym.envs.k8s.cluster.normaliser import AGENT
 from netarena_gym.envs.k8s.cluster.plane import ControlPlane
 from netarena_gym.envs.k8s.cluster.programs import find_programs
-from netarena_gym.envs.k8s.cluster.tenant import Tenant
+from netarena_gym.envs.k8s.cluster.tenant import ClusterState, Tenant
 from netarena_gym.envs.k8s.dataplane.service import API_ADDRESS
 from netarena_gym.envs.k8s.dataplane.verifier import ConnectivityVerifier, pod_addresses
-from netarena_gym.envs.k8s.grader import Grader
+from netarena_gym.envs.k8s.grader import K8sGrader
 from netarena_gym.envs.k8s.task import K8sTask
 from netarena_gym.sandbox.host import find_programs as find_host_programs
 from netarena_gym.sandbox.toolbox import shell_root
@@ -25,49 +25,51 @@ from netarena_gym.sandbox.worker import Worker
 
 
 def start_worker(kubectl: str) -> tuple[Worker, socket.socket]:
-    """The worker, and the socket that its shell takes for the API server."""
+    """Start a sandboxed worker. Return it, and the listening socket that its kubectl takes for the API server."""
     root = shell_root({"kubectl": kubectl, **find_host_programs({"jq": "jq"})})
     ours, theirs = socket.socketpair()
     with ours, theirs:
         service = "netarena_gym.envs.k8s.dataplane.service:ClusterService"
-        worker = Worker(service, root, {"handover": theirs.fileno()}, pass_fds=[theirs.fileno()])
-        door = socket.socket(fileno=socket.recv_fds(ours, 1, 1)[1][0])
-    door.set_inheritable(False)
-    door.setblocking(False)
-    return worker, door
+        worker = Worker(service, root, {"parent_socket": theirs.fileno()}, pass_fds=[theirs.fileno()])
+        api_socket = socket.socket(fileno=socket.recv_fds(ours, 1, 1)[1][0])
+    api_socket.set_inheritable(False)
+    api_socket.setblocking(False)
+    return worker, api_socket
 
 
 class K8sWorld(World[K8sTask]):
-    grader: Grader
+    """One environment's cluster: a tenant of the shared control plane, and a worker with the Pods and the shell."""
+
+    grader: K8sGrader
 
     def __init__(self) -> None:
         self._programs = find_programs()
-        self._share = contextlib.ExitStack()
-        self._worker, self._door = start_worker(self._programs["kubectl"])
+        self._plane_stack = contextlib.ExitStack()
+        self._worker, self._api_socket = start_worker(self._programs["kubectl"])
         self.plane: ControlPlane | None = None
 
     def load(self, task: K8sTask) -> Verdict:
         if not (self.plane and self.plane.alive):
-            self._join()
-        self.grader = Grader(task.app, task.faults)
+            self._join_plane()
+        self.grader = K8sGrader(task.app, task.faults)
         inventory = self.grader.inventory
         with ThreadPoolExecutor(1) as meanwhile:
             installed = meanwhile.submit(self._tenant.install, task.broken, pod_addresses(inventory))
-            self._worker.call("furnish", kubeconfig=_kubeconfig(task.app.home))
+            self._worker.call("reset_shell", kubeconfig=_kubeconfig(task.app.home))
             self._verifier = ConnectivityVerifier(self._worker, inventory, task.id)
             installed.result()
         self._gateway = Gateway(self._tenant)
-        return self._judge(self._gateway.state)
+        return self._grade(self._tenant.state)
 
     def execute(self, command: Command, budget: Budget) -> Outcome:
-        with serving(self._door, self._gateway.answer):
+        with serving(self._api_socket, self._gateway.answer):
             ran = self._worker.call("run", script=command.text, seconds=budget.seconds, commands=budget.commands)
         if not (self.plane and self.plane.alive):
             raise EmulatorError("the Kubernetes control plane has died; call reset()")
         record = self._gateway.finish_command()
         return Outcome(
             output=ran["output"],
-            verdicts=tuple(self._judge(state, confirm=state is record.states[-1]) for state in record.states),
+            verdicts=tuple(self._grade(state, confirm=state is record.states[-1]) for state in record.states),
             broken_rules=tuple(record.forbidden),
             commands=max(ran["commands"], len(record.writers)),
             seconds=ran["seconds"],
@@ -75,34 +77,38 @@ class K8sWorld(World[K8sTask]):
 
     def close(self) -> None:
         self._worker.close()
-        self._door.close()
-        self._share.close()
+        self._api_socket.close()
+        self._plane_stack.close()
 
-    def _join(self) -> None:
-        self._share.close()
-        self.plane = self._share.enter_context(contextlib.closing(ControlPlane(self._programs)))
-        api = self._share.enter_context(contextlib.closing(Api(self.plane)))
+    def _join_plane(self) -> None:
+        """Join the shared control plane as a new tenant, after leaving any that has died."""
+        self._plane_stack.close()
+        self.plane = self._plane_stack.enter_context(contextlib.closing(ControlPlane(self._programs)))
+        api = self._plane_stack.enter_context(contextlib.closing(Api(self.plane)))
         self._tenant = Tenant(api, self.plane.tenant)
 
-    def _judge(self, state: State, confirm: bool = True) -> Verdict:
-        """Every state is graded exactly. The one that a command ends in is also put into force, and tried."""
+    def _grade(self, state: ClusterState, confirm: bool = True) -> Verdict:
+        """Grade a state of the cluster by exact comparison.
+
+        With `confirm`, which is for the state that a command ends in, also enforce it and test it with packets.
+        """
         assessment = self.grader.assess(*state)
         if confirm:
-            services, address = self.grader.graded_parts(state.services), self._gateway.normaliser.service_address
-            self._verifier.confirm(state.policies, services, address, assessment.outside, assessment.flows)
+            address = self._gateway.normaliser.service_address
+            services = {address(service.key): service for service in self.grader.graded_services(state.services)}
+            self._verifier.confirm(state.policies, services, assessment.outside, assessment.flows)
         return self.grader.verdict(assessment)
 
 
 def _kubeconfig(namespace: str) -> str:
-    """It holds no credentials: the gateway adds them, outside the sandbox."""
+    """Return the agent's kubeconfig. It holds no credentials: the gateway adds them, outside the sandbox."""
     context = {"cluster": "cluster", "user": AGENT, "namespace": namespace}
-    return json.dumps(
-        {
-            "apiVersion": "v1",
-            "kind": "Config",
-            "clusters": [{"name": "cluster", "cluster": {"server": "http://{}:{}".format(*API_ADDRESS)}}],
-            "users": [{"name": AGENT, "user": {}}],
-            "contexts": [{"name": AGENT, "context": context}],
-            "current-context": AGENT,
-        }
-    )
+    config = {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "cluster", "cluster": {"server": "http://{}:{}".format(*API_ADDRESS)}}],
+        "users": [{"name": AGENT, "user": {}}],
+        "contexts": [{"name": AGENT, "context": context}],
+        "current-context": AGENT,
+    }
+    return json.dumps(config)

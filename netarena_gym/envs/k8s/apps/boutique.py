@@ -1,9 +1,8 @@
 """The shape of Google's Online Boutique, which the NetArena paper uses: its twelve services, ports and calls."""
 
 import functools
-from typing import Final
 
-from netarena_gym.envs.k8s.apps.parts import labelled, pods
+from netarena_gym.envs.k8s.apps.parts import labelled, network_policy, pods, workload
 from netarena_gym.envs.k8s.model.application import (
     Application,
     ContainerPort,
@@ -13,13 +12,12 @@ from netarena_gym.envs.k8s.model.application import (
     Workload,
     with_dns,
 )
-from netarena_gym.envs.k8s.model.policy import Policy, PolicyPort, Rule
+from netarena_gym.envs.k8s.model.policy import EVERYTHING, NetworkPolicy, PolicyPort, Rule
 
-SERVICES = 12
+BOUTIQUE_SIZE = 12
 
 _HOME = "default"
-_BOTH: Final = ("Ingress", "Egress")
-# The container's port, the Service's port, and the callers.
+# For each service: the container's port, the Service's port, and the callers.
 _SERVERS = {
     "adservice": (9555, 9555, "frontend"),
     "cartservice": (7070, 7070, "frontend checkoutservice"),
@@ -37,32 +35,34 @@ _SERVERS = {
 
 @functools.cache
 def boutique() -> Application:
-    workloads, services = [], []
-    policies = [Policy(namespace=_HOME, name="deny-all", policy_types=_BOTH)]
-    for name in sorted([*_SERVERS, "loadgenerator"]):
-        labels = {"app": name}
-        env = {
-            f"{other.upper().replace('-', '_')}_ADDR": f"{other}:{port}"
-            for other, (_, port, callers) in _SERVERS.items()
-            if name in callers.split()
-        }
-        workload = Workload(namespace=_HOME, name=name, labels=labels, image=f"registry.example/{name}", env=env)
-        policy = Policy(
-            namespace=_HOME, name=name, pod_selector=labelled(labels), policy_types=("Egress",), egress=(Rule(),)
-        )
-        if name in _SERVERS:
-            port, service_port, callers = _SERVERS[name]
-            workload = workload.but(ports=(ContainerPort(container_port=port),))
-            ports = (ServicePort(port=service_port, target_port=port),)
-            services.append(Service(namespace=_HOME, name=name, selector=labels, ports=ports))
-            peers = tuple(pods(labelled({"app": caller})) for caller in callers.split())
-            rule = Rule() if name == "frontend" else Rule(peers=peers, ports=(PolicyPort(port=port),))
-            policy = policy.but(policy_types=_BOTH, ingress=(rule,))
-        workloads.append(workload)
-        policies.append(policy)
-    namespaces = (Namespace(name=_HOME),)
-    return with_dns(
-        Application(
-            namespaces=namespaces, workloads=tuple(workloads), services=tuple(services), policies=tuple(policies)
-        )
+    """Return the healthy Online Boutique: a default-deny policy, and a policy of its own for each service."""
+    names = sorted([*_SERVERS, "loadgenerator"])
+    app = Application(
+        namespaces=(Namespace(name=_HOME),),
+        workloads=tuple(map(_workload, names)),
+        services=tuple(map(_service, sorted(_SERVERS))),
+        policies=(network_policy(_HOME, "deny-all", EVERYTHING, ingress=(), egress=()), *map(_policy, names)),
     )
+    return with_dns(app)
+
+
+def _workload(name: str) -> Workload:
+    ports = [ContainerPort(container_port=_SERVERS[name][0])] if name in _SERVERS else []
+    calls = [(other, port) for other, (_, port, callers) in _SERVERS.items() if name in callers.split()]
+    return workload(_HOME, name, {"app": name}, ports, calls)
+
+
+def _service(name: str) -> Service:
+    target, port, _ = _SERVERS[name]
+    ports = (ServicePort(port=port, target_port=target),)
+    return Service(namespace=_HOME, name=name, selector={"app": name}, ports=ports)
+
+
+def _policy(name: str) -> NetworkPolicy:
+    """Return a service's own policy, which allows all egress, and ingress from its callers."""
+    if name not in _SERVERS:
+        return network_policy(_HOME, name, labelled({"app": name}), egress=(Rule(),))
+    port, _, callers = _SERVERS[name]
+    peers = tuple(pods(labelled({"app": caller})) for caller in callers.split())
+    rule = Rule() if name == "frontend" else Rule(peers=peers, ports=(PolicyPort(port=port),))
+    return network_policy(_HOME, name, labelled({"app": name}), ingress=(rule,), egress=(Rule(),))

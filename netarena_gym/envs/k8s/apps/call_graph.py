@@ -29,6 +29,8 @@ _SERVICE_PORTS = {"http": (80,), "grpc": (443, 80, 9090), "api": (443, 80)}
 
 @dataclass(eq=False)
 class Member:
+    """One service or batch job of a generated application. A batch job has no port."""
+
     name: str
     tier: Tier
     port: ContainerPort | None = None
@@ -37,10 +39,11 @@ class Member:
     """A run of consecutive ports that its callers use too."""
     callers: list["Member"] = field(default_factory=list)
     closed_to: tuple[Tier, ...] = ()
-    """If there are any, it serves every member of the other tiers."""
+    """Set for a shared service, such as configuration, which every member outside these tiers calls."""
 
 
 def call_graph(rng: random.Random, size: int) -> list[Member]:
+    """Return `size` members in four tiers: edge gateways, backends, data stores and batch jobs."""
     edges = [_server(rng, name, "edge") for name in rng.sample(_EDGES, 1 + size // 40)]
     stores, jobs = max(1, size // 5), max(1, size // 9)
     backends = [_server(rng, name, "backend") for name in _backend_names(rng, size - len(edges) - stores - jobs)]
@@ -61,20 +64,22 @@ def call_graph(rng: random.Random, size: int) -> list[Member]:
         backend.stream_ports = tuple(ContainerPort(container_port=n, protocol=protocol) for n in run)  # type: ignore[arg-type]
     if rng.random() < 0.6:
         shared = backends[-1]
-        shared.name, shared.closed_to = (
-            rng.choice(_SHARED),
-            rng.choice([("data",), ("data", "edge"), ("batch", "data")]),
-        )
+        shared.name = rng.choice(_SHARED)
+        shared.closed_to = rng.choice([("data",), ("data", "edge"), ("batch", "data")])
         shared.callers = [m for m in members if m.tier not in shared.closed_to and m is not shared]
     return members
 
 
 def _backend_names(rng: random.Random, count: int) -> list[str]:
-    endings = rng.sample(["", "", "-api", "-svc", "service"], 1) + ["-core"] * (count > len(_DOMAINS) // 2)
+    """Return distinct names for backends, in one naming style, with a second ending where many are needed."""
+    endings = rng.sample(["", "", "-api", "-svc", "service"], 1)
+    if count > len(_DOMAINS) // 2:
+        endings.append("-core")
     return rng.sample([domain + ending for domain in _DOMAINS for ending in endings], count)
 
 
 def _server(rng: random.Random, name: str, tier: Tier) -> Member:
+    """Return a member that serves HTTP, gRPC or an API on a typical port."""
     kind = "http" if tier == "edge" else rng.choice(list(_PORTS))
     number = rng.choice(_PORTS[kind])
     service_port = rng.choice([number, rng.choice(_SERVICE_PORTS[kind]), rng.choice(_SERVICE_PORTS[kind])])
@@ -82,6 +87,7 @@ def _server(rng: random.Random, name: str, tier: Tier) -> Member:
 
 
 def _store(rng: random.Random, owner: Member, backends: list[Member]) -> Member:
+    """Return a database, cache or queue that `owner`, and perhaps one more backend, calls."""
     kind = rng.choice(list(_STORES))
     port_name, numbers = _STORES[kind]
     port = ContainerPort(name=port_name, container_port=rng.choice(numbers))

@@ -4,7 +4,16 @@ import random
 from collections.abc import Iterator, Sequence
 
 from netarena_gym.envs.k8s.apps.call_graph import Member, call_graph
-from netarena_gym.envs.k8s.apps.parts import EXTRA_POLICY_WORDS, addresses, expression, in_namespace, labelled, pods
+from netarena_gym.envs.k8s.apps.parts import (
+    EXTRA_POLICY_WORDS,
+    addresses,
+    expression,
+    in_namespace,
+    labelled,
+    network_policy,
+    pods,
+    workload,
+)
 from netarena_gym.envs.k8s.model.application import (
     DNS,
     DNS_LABELS,
@@ -16,7 +25,7 @@ from netarena_gym.envs.k8s.model.application import (
     Workload,
     with_dns,
 )
-from netarena_gym.envs.k8s.model.policy import EVERYTHING, Peer, Policy, PolicyPort, Rule, Selector
+from netarena_gym.envs.k8s.model.policy import EVERYTHING, NetworkPolicy, Peer, PolicyPort, Rule
 
 _HOMES = ["shop", "prod", "platform", "market", "travel", "retail", "fintech", "apps", "studio", "core"]
 _NAME_KEYS = ("app", "app", "app.kubernetes.io/name", "component", "service", "workload")
@@ -28,10 +37,13 @@ _DNS_PORTS = (PolicyPort(protocol="UDP", port=53), PolicyPort(port=53))
 
 
 def generated_app(rng: random.Random, services: int) -> Application:
-    return _Writer(rng, call_graph(rng, services)).application()
+    """Return a random healthy application of `services` workloads, plus monitoring and DNS."""
+    return _AppWriter(rng, call_graph(rng, services)).application()
 
 
-class _Writer:
+class _AppWriter:
+    """Writes a call graph as Kubernetes objects, in a style of names, labels and policies that it draws once."""
+
     def __init__(self, rng: random.Random, members: list[Member]) -> None:
         self._rng, self._members = rng, members
         self._home, self._monitoring = rng.choice(_HOMES), rng.choice(["monitoring", "observability"])
@@ -54,30 +66,21 @@ class _Writer:
         self._calls_out = rng.choice([member for member in members if member.tier == "backend"])
 
     def application(self) -> Application:
-        watchers = [
-            Workload(
-                namespace=self._monitoring,
-                name=name,
-                labels={"app": name},
-                ports=(ContainerPort(name="web", container_port=port),),
-                image=f"registry.example/{name}",
-            )
+        monitors = [
+            workload(self._monitoring, name, {"app": name}, [ContainerPort(name="web", container_port=port)], calls=())
             for name, port in (("prometheus", 9090), ("grafana", 3000))
         ]
         own = (policy for member in self._members for policy in self._own_policies(member))
-        return with_dns(
-            Application(
-                namespaces=(
-                    Namespace(name=self._home),
-                    Namespace(name=self._monitoring, labels=self._monitoring_labels),
-                ),
-                workloads=(*sorted(map(self._workload, self._members), key=lambda w: w.name), *watchers),
-                services=tuple(self._service(member) for member in self._members if member.port),
-                policies=(*own, *self._shared_policies(), *self._extra_policies()),
-            )
+        app = Application(
+            namespaces=(Namespace(name=self._home), Namespace(name=self._monitoring, labels=self._monitoring_labels)),
+            workloads=(*sorted(map(self._workload, self._members), key=lambda w: w.name), *monitors),
+            services=tuple(self._service(member) for member in self._members if member.port),
+            policies=(*own, *self._shared_policies(), *self._extra_policies()),
         )
+        return with_dns(app)
 
     def _identity(self, member: Member) -> dict[str, str]:
+        """Return the label that selects this member alone."""
         return {self._name_key: self._label.format(member.name)}
 
     def _callees(self, member: Member) -> list[Member]:
@@ -85,40 +88,38 @@ class _Writer:
 
     def _workload(self, member: Member) -> Workload:
         ports = (member.port, self._metrics if member.tier in self._scraped else None, *member.stream_ports)
-        return Workload(
-            namespace=self._home,
-            name=member.name,
-            labels={**self._identity(member), self._tier_key: member.tier},
-            ports=tuple(filter(None, ports)),
-            image=f"registry.example/{member.name}",
-            env={
-                f"{c.name.upper().replace('-', '_')}_ADDR": f"{c.name}:{c.service_port}" for c in self._callees(member)
-            },
-        )
+        labels = {**self._identity(member), self._tier_key: member.tier}
+        calls = [(callee.name, callee.service_port) for callee in self._callees(member)]
+        return workload(self._home, member.name, labels, filter(None, ports), calls)
 
     def _service(self, member: Member) -> Service:
         assert member.port
-        port = ServicePort(name=member.port.name, port=member.service_port, target_port=self._spelling(member.port))
+        port = ServicePort(
+            name=member.port.name, port=member.service_port, target_port=self._number_or_name(member.port)
+        )
         return Service(namespace=self._home, name=member.name, selector=self._identity(member), ports=(port,))
 
-    def _spelling(self, port: ContainerPort) -> int | str:
+    def _number_or_name(self, port: ContainerPort) -> int | str:
+        """Return how a policy or a Service refers to a port: at random, by its name or by its number."""
         return port.name if port.name and self._rng.random() < self._named_share else port.container_port
 
     def _ports_of(self, member: Member) -> tuple[PolicyPort, ...]:
+        """Return the policy entries for the ports on which a member is called."""
         assert member.port
-        ports = [PolicyPort(port=self._spelling(member.port))]
+        ports = [PolicyPort(port=self._number_or_name(member.port))]
         if run := member.stream_ports:
-            ports.append(
-                PolicyPort(protocol=run[0].protocol, port=run[0].container_port, end_port=run[-1].container_port)
-            )
+            first, last = run[0], run[-1]
+            ports.append(PolicyPort(protocol=first.protocol, port=first.container_port, end_port=last.container_port))
         return tuple(ports)
 
     def _peers(self, members: Sequence[Member]) -> tuple[Peer, ...]:
+        """Return peers that select exactly these members: one `In` expression, or a label for each."""
         if self._by_expression and len(members) > 1:
             return (pods(expression(self._name_key, "In", *sorted(self._label.format(m.name) for m in members))),)
         return tuple(pods(labelled(self._identity(m))) for m in self._rng.sample(members, len(members)))
 
     def _ingress(self, member: Member) -> tuple[Rule, ...]:
+        """Return the ingress rules that admit a member's callers, which for an edge are outside the cluster."""
         if not member.port:
             return ()
         if member.tier == "edge":
@@ -131,7 +132,7 @@ class _Writer:
         return (Rule(peers=peers, ports=self._ports_of(member)),)
 
     def _egress(self, member: Member) -> tuple[Rule, ...] | None:
-        """None where no policy of its own governs it."""
+        """Return a member's egress rules, or None if no policy of its own governs its egress."""
         style = self._rng.choice(self._egress_styles)
         if member.tier == "data":
             return () if style == "calls" and "Egress" not in self._denied else None
@@ -145,44 +146,45 @@ class _Writer:
             rules.append(Rule(peers=(outside,), ports=(PolicyPort(port=443),)))
         return (*rules, *([] if self._shared_dns else [self._dns]))
 
-    def _own_policies(self, member: Member) -> Iterator[Policy]:
+    def _own_policies(self, member: Member) -> Iterator[NetworkPolicy]:
+        """Yield the policies that select one member: one for both directions, or one for each."""
         ingress, egress = self._ingress(member), self._egress(member)
         sides = {"ingress": ingress} if ingress or not self._denied else {}
         if egress or (egress is not None and "Egress" not in self._denied):
             sides["egress"] = egress or ()
         selector = labelled(self._identity(member))
         if self._split:
-            yield from (
-                self._policy(f"{member.name}-{side}", selector, **{side: rules}) for side, rules in sides.items()
-            )
+            for side, rules in sides.items():
+                yield network_policy(self._home, f"{member.name}-{side}", selector, **{side: rules})
         elif sides:
-            yield self._policy(self._policy_name.format(member.name), selector, **sides)
+            yield network_policy(self._home, self._policy_name.format(member.name), selector, **sides)
 
-    def _watcher(self, name: str) -> Peer:
+    def _monitor_peer(self, name: str) -> Peer:
+        """Return the peer that selects Prometheus or Grafana in the monitoring namespace."""
         namespaces = labelled(self._monitoring_labels) if self._monitoring_labels else in_namespace(self._monitoring)
         return pods(labelled({"app": name}), namespaces)
 
-    def _shared_policies(self) -> Iterator[Policy]:
+    def _shared_policies(self) -> Iterator[NetworkPolicy]:
+        """Yield the policies that select many members: default deny, DNS, and the scraping of metrics."""
         if self._denied:
             name = self._rng.choice(["default-deny", "deny-all", "baseline"])
-            yield self._policy(name, EVERYTHING, **{side.lower(): () for side in self._denied})
+            yield network_policy(self._home, name, EVERYTHING, **{side.lower(): () for side in self._denied})
         if self._shared_dns:
             clients = self._rng.choice([EVERYTHING, expression(self._tier_key, "NotIn", "data")])
-            yield self._policy("allow-dns", clients, egress=(self._dns,))
+            yield network_policy(self._home, "allow-dns", clients, egress=(self._dns,))
         unscraped = [tier for tier in ("batch", "data", "edge") if tier not in self._scraped]
         targets = self._rng.choice([("In", *self._scraped), ("NotIn", *unscraped)])
-        scraping = Rule(peers=(self._watcher("prometheus"),), ports=(PolicyPort(port=self._spelling(self._metrics)),))
+        scraping = Rule(
+            peers=(self._monitor_peer("prometheus"),), ports=(PolicyPort(port=self._number_or_name(self._metrics)),)
+        )
         name = self._rng.choice(["allow-metrics", "allow-scraping", "prometheus"])
-        yield self._policy(name, expression(self._tier_key, *targets), ingress=(scraping,))
+        yield network_policy(self._home, name, expression(self._tier_key, *targets), ingress=(scraping,))
 
-    def _extra_policies(self) -> Iterator[Policy]:
+    def _extra_policies(self) -> Iterator[NetworkPolicy]:
+        """Yield a few policies that admit Grafana or an office network, so that a stray policy does not stand out."""
         servers = [member for member in self._members if member.port]
         for member in self._rng.sample(servers, self._rng.randint(0, 2) + len(servers) // 20):
-            peer = self._rng.choice([self._watcher("grafana"), addresses(self._rng.choice(_OFFICES))])
+            peer = self._rng.choice([self._monitor_peer("grafana"), addresses(self._rng.choice(_OFFICES))])
             rule = Rule(peers=(peer,), ports=self._ports_of(member)[: self._rng.choice([0, 1, 1])])
             name = f"{member.name}-{self._rng.choice(EXTRA_POLICY_WORDS)}"
-            yield self._policy(name, labelled(self._identity(member)), ingress=(rule,))
-
-    def _policy(self, name: str, selector: Selector, **sides: tuple[Rule, ...]) -> Policy:
-        fields = {"policy_types": [side.capitalize() for side in sides], **sides}
-        return Policy.model_validate({"namespace": self._home, "name": name, "pod_selector": selector, **fields})
+            yield network_policy(self._home, name, labelled(self._identity(member)), ingress=(rule,))

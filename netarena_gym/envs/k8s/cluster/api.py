@@ -1,4 +1,4 @@
-"""The API server, through the Kubernetes Python client. No kubeconfig is ever read."""
+"""Calls to the API server, through the Kubernetes Python client. No kubeconfig is ever read."""
 
 import json
 from collections.abc import Container, Mapping
@@ -26,7 +26,9 @@ _GROUPS = {
 }
 
 
-class Response(NamedTuple):
+class HttpResponse(NamedTuple):
+    """A response from the API server, or from the gateway in its place."""
+
     status: int
     body: bytes
     content_type: str = JSON
@@ -42,11 +44,14 @@ class InvalidObjectError(ValueError):
 
 
 def path(resource: str, namespace: str | None = None, *rest: str) -> str:
+    """Return the URL path of a resource's collection, or with `rest`, of one object or its subresource."""
     scope = ("namespaces", namespace) if namespace else ()
     return "/".join(("", _GROUPS.get(resource, "api/v1"), *scope, resource, *rest))
 
 
 class Api:
+    """A pool of connections to the control plane's API server, with the administrator's token."""
+
     def __init__(self, plane: ControlPlane) -> None:
         settings = Configuration(host=f"https://127.0.0.1:{plane.port}", ssl_ca_cert=plane.certificate)
         settings.proxy = None  # Not the user's HTTPS_PROXY.
@@ -56,7 +61,10 @@ class Api:
         self._client = ApiClient(settings)
 
     def call(self, method: str, url: str, body: object = None, tolerate: Container[int] = ()) -> Any:
-        """As the administrator. Returns the reply as plain data: the typed models take a second and 25 MB to load."""
+        """Make a request as the administrator, and return the reply's JSON. An error status raises unless tolerated.
+
+        The reply is plain data because the client's typed models take a second and 25 MB to load.
+        """
         headers = {
             **self._credentials,
             "Accept": JSON,
@@ -74,8 +82,8 @@ class Api:
             raise InvalidObjectError(f"Kubernetes refuses the application: {json.loads(data)['message']}")
         raise EmulatorError(f"the API server answered {method} {url} with {reply.status}: {data[:300]!r}")
 
-    def relay(self, method: str, url: str, headers: Mapping[str, str], body: bytes, user: str | None) -> Response:
-        """Pass a request on as `user`, who has only what RBAC grants. None is the administrator."""
+    def relay(self, method: str, url: str, headers: Mapping[str, str], body: bytes, user: str | None) -> HttpResponse:
+        """Pass on a request as `user`, who has only what RBAC grants, or as the administrator if `user` is None."""
         identity = {**self._credentials, "Impersonate-User": user} if user else self._credentials
         try:
             reply = self._client.rest_client.pool_manager.urlopen(
@@ -89,11 +97,12 @@ class Api:
         except urllib3.exceptions.HTTPError as error:
             raise _gone(error) from None
         warnings = tuple(reply.headers.getlist("Warning"))
-        return Response(reply.status, reply.data, reply.headers.get("Content-Type", JSON), warnings)
+        return HttpResponse(reply.status, reply.data, reply.headers.get("Content-Type", JSON), warnings)
 
     def close(self) -> None:
         self._client.close()  # type: ignore[no-untyped-call]
 
 
 def _gone(error: Exception) -> EmulatorError:
+    """Return the error for an API server that cannot be reached."""
     return EmulatorError(f"the Kubernetes API server has died or hangs ({type(error).__name__}); call reset()")

@@ -1,25 +1,22 @@
-"""What stands between kubectl and the API server.
+"""The gateway: a proxy between the agent's kubectl and the shared API server.
 
-It decides nothing about rights: each request goes on as the tenant's own user, for RBAC to judge. It translates
-names both ways, and notes the states that the cluster passes through.
+It decides nothing about rights: each request goes on as the tenant's own user, for RBAC to judge. It translates names
+both ways, and records the states that the cluster passes through.
 """
 
 import json
 import re
 from dataclasses import dataclass, field, replace
 from http import HTTPStatus
-from typing import NamedTuple
 from urllib.parse import parse_qsl, urlencode
 
 from netarena_gym.envs.k8s.cluster import protobuf
 from netarena_gym.envs.k8s.cluster.admission import MAX_OBJECT_BYTES, Admission
-from netarena_gym.envs.k8s.cluster.api import JSON, Response
-from netarena_gym.envs.k8s.cluster.listener import Request, refusal
+from netarena_gym.envs.k8s.cluster.api import JSON, HttpResponse
+from netarena_gym.envs.k8s.cluster.listener import HttpRequest, refusal
 from netarena_gym.envs.k8s.cluster.normaliser import ResponseNormaliser
 from netarena_gym.envs.k8s.cluster.resources import Json
-from netarena_gym.envs.k8s.cluster.tenant import DERIVED, WRITABLE, Tenant
-from netarena_gym.envs.k8s.model.application import Service
-from netarena_gym.envs.k8s.model.policy import Policy
+from netarena_gym.envs.k8s.cluster.tenant import DERIVED, WRITABLE, ClusterState, Tenant
 
 _SEGMENT = r"[A-Za-z0-9][\w.:-]{0,252}"
 _DISCOVERY = re.compile(
@@ -38,24 +35,21 @@ _TABLE = "application/json;as=Table;v=v1;g=meta.k8s.io"
 _VERBS = {"POST": "create", "PUT": "replace", "PATCH": "patch", "DELETE": "delete"}
 
 
-class State(NamedTuple):
-    policies: tuple[Policy, ...]
-    services: tuple[Service, ...]
-
-
 @dataclass
-class Record:
-    """What one command did."""
+class CommandRecord:
+    """What one command of the agent did to the cluster."""
 
-    states: list[State] = field(default_factory=list)
-    """After each kubectl command that wrote something, and after each deletion."""
+    states: list[ClusterState] = field(default_factory=list)
+    """The state after each kubectl command that wrote something, and after each deletion."""
     forbidden: dict[str, None] = field(default_factory=dict)
+    """The violation for each write to an object that is not the agent's to change, in order."""
     writers: set[object] = field(default_factory=set)
+    """One entry for each run of kubectl that wrote something."""
 
 
 @dataclass(frozen=True)
 class _Call:
-    """A request about a resource, under the names that the agent knows."""
+    """A parsed request about a resource, under the names that the agent knows. `part` is a subresource, or empty."""
 
     method: str
     group: str
@@ -69,32 +63,26 @@ class _Call:
 
 
 class Gateway:
-    """For one episode, made once the tenant holds its application."""
+    """The proxy of one episode. It is made after the tenant has installed the application."""
 
     def __init__(self, tenant: Tenant) -> None:
         self._tenant = tenant
         self.normaliser = ResponseNormaliser(tenant.name, tenant.user, tenant.namespaces)
-        for service in tenant.services:
+        for service in tenant.state.services:
             self.normaliser.service_address(service.key)
-        self._admission = Admission(self._objects)
-        self._noted = self.state
-        self._record = Record()
-        self._unjudged_writer: object = None
+        self._admission = Admission(self._tenant.state)
+        self._noted = self._tenant.state
+        self._record = CommandRecord()
+        self._ungraded_writer: object = None
 
-    @property
-    def state(self) -> State:
-        return State(self._tenant.policies, self._tenant.services)
-
-    @property
-    def _objects(self) -> list[Policy | Service]:
-        return [*self._tenant.policies, *self._tenant.services]
-
-    def finish_command(self) -> Record:
+    def finish_command(self) -> CommandRecord:
+        """Return the record of the command that has just ended, and start a new one."""
         self._note_state()
-        record, self._record = self._record, Record()
+        record, self._record = self._record, CommandRecord()
         return record
 
-    def answer(self, request: Request) -> Response:
+    def answer(self, request: HttpRequest) -> HttpResponse:
+        """Return the response to one HTTP request from the agent's shell."""
         path, _, query = request.target.partition("?")
         parameters = dict(parse_qsl(query, keep_blank_values=True))
         if any(header.lower().startswith("impersonate-") for header in request.headers):
@@ -118,24 +106,26 @@ class Gateway:
         )
         if call.method == "GET":
             return self._read(call)
-        # kubectl marks all requests of one run alike. One without the mark is a command of its own.
+        # All requests of one run of kubectl carry the same session. A request without one is a command of its own.
         return self._write(call, writer=request.headers.get("Kubectl-Session") or object())
 
-    def _discover(self, path: str, accepted: str) -> Response:
+    def _discover(self, path: str, accepted: str) -> HttpResponse:
+        """Answer a request for API discovery, the version or health, without the server's real address."""
         response = self._tenant.api.relay("GET", path, {"Accept": accepted or JSON}, b"", self._tenant.user)
         if path.rstrip("/") == "/api":
             return response._replace(body=re.sub(rb'(?<="serverAddress":")[^"]*', b"", response.body))
         return response if response.ok else refusal(HTTPStatus.NOT_FOUND, "the server has no such path")
 
-    def _read(self, call: _Call) -> Response:
+    def _read(self, call: _Call) -> HttpResponse:
+        """Answer a GET. A list across namespaces is put together from the tenant's own."""
         if call.resource in DERIVED:
             self._tenant.publish_endpoints(call.resource)
-        if call.resource == "events":  # The only ones are about the server's own bookkeeping, and come by chance.
+        if call.resource == "events":  # Hide them: the only events are the server's own, at random times.
             call.query["fieldSelector"] = "metadata.name=none"
         if call.query.get("includeObject") != "Object":
-            call.query.pop("includeObject", None)  # A row must say which object it is of.
+            call.query.pop("includeObject", None)  # The normaliser needs each row's object.
         if call.namespace or call.name or _CLUSTER_WIDE.fullmatch(call.resource):
-            return self._shown(self._relay(call), call)
+            return self._normalised(self._relay(call), call)
         # RBAC cannot narrow a list to some namespaces, so each of the tenant's is asked in turn.
         merged: Json = {}
         for namespace in sorted(self._tenant.namespaces):
@@ -145,81 +135,85 @@ class Gateway:
             else:
                 response = self._relay(replace(call, namespace=namespace))
             if not response.ok:
-                return self._shown(self._relay(call) if response.status != HTTPStatus.BAD_REQUEST else response, call)
+                return self._normalised(
+                    self._relay(call) if response.status != HTTPStatus.BAD_REQUEST else response, call
+                )
             reply = self.normaliser.reply(response.body, call.resource)
             listed = "rows" if "rows" in reply else "items"
             merged = {**reply, listed: [*merged.get(listed, ()), *(reply.get(listed) or ())]}
         return response._replace(body=json.dumps(merged).encode())
 
-    def _write(self, call: _Call, writer: object) -> Response:
+    def _write(self, call: _Call, writer: object) -> HttpResponse:
+        """Pass on a write, and record the states and violations that it causes. `writer` is the run of kubectl."""
         call = replace(call, body=self._real_body(call))
         if call.resource not in WRITABLE or call.part or call.namespace not in self._tenant.namespaces:
             response = self._relay(call)
-            rehearsal = "dryRun" in call.query or (call.method == "DELETE" and b'"dryRun"' in call.body)
-            beyond = call.resource not in WRITABLE or call.part
-            if response.status == HTTPStatus.FORBIDDEN and beyond and not rehearsal:
+            dry_run = "dryRun" in call.query or (call.method == "DELETE" and b'"dryRun"' in call.body)
+            off_limits = call.resource not in WRITABLE or call.part
+            if response.status == HTTPStatus.FORBIDDEN and off_limits and not dry_run:
                 what = "/".join(filter(None, [call.resource, call.name, call.part]))
                 self._record.forbidden[f"tried to {_VERBS[call.method]} {what}, which is not yours to change"] = None
-            return self._shown(response, call)
-        if call.method != "DELETE" and (objection := self._objection(call)):
-            return refusal(HTTPStatus.FORBIDDEN, objection)
-        if writer != self._unjudged_writer:
+            return self._normalised(response, call)
+        if call.method != "DELETE" and (reason := self._refusal_reason(call)):
+            return refusal(HTTPStatus.FORBIDDEN, reason)
+        if writer != self._ungraded_writer:
             self._note_state()
         response = self._relay(call)
-        self._tenant.refresh(call.resource, call.namespace)  # Also after an error or a dry run: trust neither.
+        self._tenant.refresh(call.resource, call.namespace)  # Even a failure or a dry run may have written.
         self._record.writers.add(writer)
-        self._unjudged_writer = writer
+        self._ungraded_writer = writer
         if call.method == "DELETE":
             self._note_state()
-        return self._shown(response, call)
+        return self._normalised(response, call)
 
-    def _objection(self, call: _Call) -> str | None:
-        """Only a dry run tells what a patch will come to."""
+    def _refusal_reason(self, call: _Call) -> str | None:
+        """Return why a write breaks a limit, or None. It makes a dry run, since only that shows a patch's result."""
         tried = self._relay(replace(call, query={**call.query, "dryRun": "All"}))
         if not tried.ok:
             return None
         if len(tried.body) > MAX_OBJECT_BYTES:
             return f"exceeded quota: an object may hold at most {MAX_OBJECT_BYTES // 1024} KiB"
-        return self._admission.objection(call.resource, call.namespace, json.loads(tried.body), self._objects)
+        return self._admission.refusal_reason(call.resource, call.namespace, json.loads(tried.body), self._tenant.state)
 
     def _note_state(self) -> None:
-        if self._unjudged_writer is not None and self.state != self._noted:
-            self._noted = self.state
+        """Record the cluster's state for grading, if a write has changed it since the last one recorded."""
+        if self._ungraded_writer is not None and self._tenant.state != self._noted:
+            self._noted = self._tenant.state
             self._record.states.append(self._noted)
-        self._unjudged_writer = None
+        self._ungraded_writer = None
 
     def _real_body(self, call: _Call) -> bytes:
+        """Return a request's body with the server's real names and versions in place of those that the agent knows."""
         if call.headers["Content-Type"].startswith(protobuf.CONTENT_TYPE):
             return protobuf.with_namespace(call.body, call.resource, self.normaliser.real_namespace)
         try:
             sent = json.loads(call.body)
-            self.normaliser.reveal(sent, call.resource, call.namespace, call.name)
+            self.normaliser.denormalise(sent, call.resource, call.namespace, call.name)
             return json.dumps(sent).encode()
         except (ValueError, RecursionError):
             return call.body
 
-    def _relay(self, call: _Call, as_agent: bool = True) -> Response:
+    def _relay(self, call: _Call, as_agent: bool = True) -> HttpResponse:
+        """Send a call to the API server under its real names, as the agent or else as the administrator."""
         real = self.normaliser.real_namespace
         scope = ("namespaces", real(call.namespace)) if call.namespace else ()
         name = real(call.name) if call.resource == "namespaces" and call.name else call.name
-        selectors = {
-            key: self.normaliser.real_selector(call.query[key], call.resource)
-            for key in _SELECTORS
-            if key in call.query
-        }
+        given = (key for key in _SELECTORS if key in call.query)
+        selectors = {key: self.normaliser.real_selector(call.query[key], call.resource) for key in given}
         url = "/".join(filter(None, [call.group, *scope, call.resource, name, call.part]))
         url += "?" + urlencode({**call.query, **selectors})
-        return self._tenant.api.relay(
-            call.method, url, call.headers, call.body, self._tenant.user if as_agent else None
-        )
+        user = self._tenant.user if as_agent else None
+        return self._tenant.api.relay(call.method, url, call.headers, call.body, user)
 
-    def _shown(self, response: Response, call: _Call) -> Response:
+    def _normalised(self, response: HttpResponse, call: _Call) -> HttpResponse:
+        """Return a response as the agent may see it."""
         if not response.content_type.startswith(JSON):
             return response._replace(body=self.normaliser.text(response.body.decode(errors="replace")).encode())
         body = json.dumps(self.normaliser.reply(response.body, call.resource)).encode()
         return response._replace(body=body, warnings=tuple(map(self.normaliser.text, response.warnings)))
 
 
-def _header(request: Request, name: str) -> str:
+def _header(request: HttpRequest, name: str) -> str:
+    """Return a header's value, or "" if it is absent, too long or not printable ASCII."""
     value = str(request.headers.get(name, ""))
     return value if re.fullmatch(r"[ -~]{0,1000}", value) else ""

@@ -11,33 +11,38 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from typing import Any, NamedTuple
 
-from netarena_gym.envs.k8s.cluster.api import Response
+from netarena_gym.envs.k8s.cluster.api import HttpResponse
 
 MAX_BODY_BYTES = 128 * 1024
 _MAX_CONNECTIONS = 64
 
 
-class Request(NamedTuple):
+class HttpRequest(NamedTuple):
+    """A request from the agent's shell. `target` is the path with its query."""
+
     method: str
     target: str
     headers: Message
     body: bytes
 
 
-def refusal(status: HTTPStatus, message: str) -> Response:
-    """In the form of the API server's own errors, which kubectl prints."""
+def refusal(status: HTTPStatus, message: str) -> HttpResponse:
+    """Return an error response in the form of the API server's own, which kubectl prints."""
     reason = status.phrase.replace(" ", "")
     body = {"kind": "Status", "apiVersion": "v1", "status": "Failure", "message": message, "reason": reason}
-    return Response(status, json.dumps({**body, "code": status}).encode())
+    return HttpResponse(status, json.dumps({**body, "code": status}).encode())
 
 
 class _Server:
-    def __init__(self, answer: Callable[[Request], Response]) -> None:
+    """An HTTP server with a thread for each connection, which answers one request at a time."""
+
+    def __init__(self, answer: Callable[[HttpRequest], HttpResponse]) -> None:
         self._answer = answer
         self._one_at_a_time = threading.Lock()
         self.failures: list[Exception] = []
 
-    def answer(self, request: Request) -> Response:
+    def answer(self, request: HttpRequest) -> HttpResponse:
+        """Return the response to a request. After an exception, which is kept in `failures`, all are refused."""
         with self._one_at_a_time:
             try:
                 if not self.failures:
@@ -46,36 +51,40 @@ class _Server:
                 self.failures.append(failure)
         return refusal(HTTPStatus.SERVICE_UNAVAILABLE, "the emulator has failed")
 
-    def accept(self, door: socket.socket, stop: socket.socket) -> None:
+    def accept(self, listener: socket.socket, stop: socket.socket) -> None:
+        """Accept connections until `stop` becomes readable, and then close them all."""
         events = select.poll()
-        for watched in (door, stop):
+        for watched in (listener, stop):
             events.register(watched, select.POLLIN)
-        talks: dict[threading.Thread, socket.socket] = {}
+        handlers: dict[threading.Thread, socket.socket] = {}
         # What was sent before the command ended is still answered, so it never falls into the next command.
-        while door.fileno() in dict(events.poll()):
+        while listener.fileno() in dict(events.poll()):
             with contextlib.suppress(OSError):
-                connection = door.accept()[0]
-                talks = {thread: other for thread, other in talks.items() if thread.is_alive()}
-                while len(talks) >= _MAX_CONNECTIONS:
-                    _hang_up(*talks.popitem())
-                thread = threading.Thread(target=self._talk, args=(connection,), daemon=True)
-                talks[thread] = connection
+                connection = listener.accept()[0]
+                handlers = {thread: other for thread, other in handlers.items() if thread.is_alive()}
+                while len(handlers) >= _MAX_CONNECTIONS:
+                    _hang_up(*handlers.popitem())
+                thread = threading.Thread(target=self._handle_connection, args=(connection,), daemon=True)
+                handlers[thread] = connection
                 thread.start()
-        for talk in talks.items():
-            _hang_up(*talk)
+        for handler in handlers.items():
+            _hang_up(*handler)
 
-    def _talk(self, connection: socket.socket) -> None:
+    def _handle_connection(self, connection: socket.socket) -> None:
         with connection, contextlib.suppress(OSError, ValueError):
             _Handler(connection, ("", 0), self)  # type: ignore[arg-type]
 
 
 def _hang_up(thread: threading.Thread, connection: socket.socket) -> None:
+    """Shut a connection down, and wait for its thread to end."""
     with contextlib.suppress(OSError):
         connection.shutdown(socket.SHUT_RDWR)
     thread.join()
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """Reads the requests of one connection, and writes the server's responses."""
+
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     wbufsize = -1
@@ -87,7 +96,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
             response = refusal(HTTPStatus.BAD_REQUEST, f"a request may hold at most {MAX_BODY_BYTES // 1024} KiB")
         else:
-            response = self.server.answer(Request(self.command, self.path, self.headers, body))
+            response = self.server.answer(HttpRequest(self.command, self.path, self.headers, body))
         self.send_response_only(response.status)
         self.send_header("Content-Type", response.content_type)
         self.send_header("Content-Length", str(len(response.body)))
@@ -99,7 +108,7 @@ class _Handler(BaseHTTPRequestHandler):
     do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = _handle
 
     def _body(self) -> bytes | None:
-        """None if it is too long."""
+        """Read the request's body, plain or chunked. Return None if it is too long."""
         chunked = self.headers.get("Transfer-Encoding") == "chunked"
         body = b""
         while size := int(self.rfile.readline(32), 16) if chunked else int(self.headers.get("Content-Length", 0)):
@@ -115,15 +124,18 @@ class _Handler(BaseHTTPRequestHandler):
         return body
 
     def log_message(self, format: str, *args: Any) -> None:
-        """Nothing of the agent's goes to the user's terminal."""
+        """Log nothing, so that no text of the agent's reaches the user's terminal."""
 
 
 @contextlib.contextmanager
-def serving(door: socket.socket, answer: Callable[[Request], Response]) -> Iterator[None]:
-    """`answer` gets one request at a time, and what it raises is raised here. No thread outlasts the block."""
+def serving(listener: socket.socket, answer: Callable[[HttpRequest], HttpResponse]) -> Iterator[None]:
+    """Serve HTTP on `listener` for the length of a `with` block. No thread outlasts the block.
+
+    `answer` gets one request at a time, and what it raises is raised when the block ends.
+    """
     server = _Server(answer)
     stop, trigger = socket.socketpair()
-    acceptor = threading.Thread(target=server.accept, args=(door, stop), daemon=True)
+    acceptor = threading.Thread(target=server.accept, args=(listener, stop), daemon=True)
     with stop, trigger:
         acceptor.start()
         try:

@@ -30,7 +30,7 @@ _IN_MESSAGES = [
 
 
 class ResponseNormaliser:
-    """One episode's stand-ins."""
+    """Translates between the server's real values and the stand-ins that the agent sees, for one episode."""
 
     def __init__(self, tenant: str, user: str, namespaces: Mapping[str, str]) -> None:
         self._tenant, self._real = tenant, dict(namespaces)
@@ -40,17 +40,20 @@ class ResponseNormaliser:
         self._addresses: dict[str, str] = {}
 
     def real_namespace(self, name: str) -> str:
-        """Any name that is not the application's leads to one on which the agent has no rights."""
+        """Return a namespace's real name. An unknown one maps to a namespace where the agent has no rights."""
         if name in self._real:
             return self._real[name]
         self._shown[f"{self._tenant}-none"] = name if re.fullmatch(r"[\w.-]*", name, re.ASCII) else "?"
         return f"{self._tenant}-none"
 
     def service_address(self, key: str) -> str:
+        """Return the ClusterIP that the agent sees for a Service. They are given out in order of first use."""
         number = _FIRST_SERVICE + len(self._addresses) % (SERVICE_NETWORK.num_addresses - 2 * _FIRST_SERVICE)
         return self._addresses.setdefault(key, str(SERVICE_NETWORK[number]))
 
     def real_selector(self, selector: str, resource: str) -> str:
+        """Return a label or field selector with real namespace names in it."""
+
         def translate(term: re.Match[str]) -> str:
             if resource != "namespaces" and "namespace" not in term[1]:
                 return term[0]
@@ -58,8 +61,8 @@ class ResponseNormaliser:
 
         return _NAME_TERM.sub(translate, selector)
 
-    def reveal(self, sent: Any, resource: str, namespace: str, name: str) -> None:
-        """Put real values into an object or patch that the agent sends."""
+    def denormalise(self, sent: Any, resource: str, namespace: str, name: str) -> None:
+        """Put real values, in place, into an object or patch that the agent sends."""
         if not isinstance(sent, dict):
             return
         metadata, spec = _mapping(sent, "metadata"), _mapping(sent, "spec")
@@ -69,16 +72,17 @@ class ResponseNormaliser:
                 holder["namespace"] = self.real_namespace(holder["namespace"])
         if version := metadata.get("resourceVersion"):
             known = {str(n): real for n, real in enumerate(self._versions.get((resource, namespace, name), ()), 1)}
-            metadata["resourceVersion"] = known.get(str(version), "1")  # The server's own 1 is long past: a conflict.
+            metadata["resourceVersion"] = known.get(str(version), "1")  # An unknown version must conflict, as 1 does.
         if resource == "services" and spec.get("clusterIP") != "None":  # The server keeps the one it has, or picks one.
             spec.pop("clusterIP", None)
             spec.pop("clusterIPs", None)
 
     def text(self, real: str) -> str:
+        """Return a text with the real names of namespaces and of the user replaced by those that the agent knows."""
         return self._hidden_names.sub(lambda name: self._shown.get(name[0], name[0]), real)
 
     def reply(self, body: bytes, resource: str) -> Json:
-        """A JSON reply about `resource`, as the agent may see it."""
+        """Parse a JSON reply about `resource`, and return it as the agent may see it."""
         reply: Json = json.loads(self.text(body.decode(errors="replace")))
         if reply.get("kind") == "Status":
             reply.get("details", {}).pop("uid", None)
@@ -98,6 +102,7 @@ class ResponseNormaliser:
         return reply
 
     def _row(self, row: Json, columns: list[str], resource: str) -> None:
+        """Normalise one row of a table, in place."""
         self._object(row["object"], resource)
         for index, column in enumerate(columns[: len(row["cells"])]):
             if column == "Age":
@@ -106,6 +111,7 @@ class ResponseNormaliser:
                 row["cells"][index] = self.service_address("{namespace}/{name}".format(**row["object"]["metadata"]))
 
     def _object(self, item: Json, resource: str) -> None:
+        """Normalise one object's metadata and ClusterIP, in place."""
         metadata = item.get("metadata", {})
         namespace, name = metadata.get("namespace", ""), metadata.get("name", "")
         metadata.pop("managedFields", None)
@@ -126,5 +132,6 @@ class ResponseNormaliser:
 
 
 def _mapping(parent: Json, field: str) -> Json:
+    """Return the mapping under `field`, or an empty one if something else is there."""
     child = parent.get(field)
     return child if isinstance(child, dict) else {}

@@ -1,4 +1,4 @@
-"""A share in the control plane that all of a user's environments use, in whatever process they run."""
+"""Joining the control plane that all of a user's environments share, in whatever process they run."""
 
 import contextlib
 import hashlib
@@ -24,17 +24,17 @@ _TIMEOUT_SECONDS = 180.0
 
 
 class ControlPlane:
-    """Joins the running control plane, or starts one. The last to `close()` ends it."""
+    """One use of the shared etcd and API server. The first starts them, and the last to `close()` ends them."""
 
     def __init__(self, programs: Mapping[str, str]) -> None:
-        connection, greeting = _join(programs["etcd"], programs["kube-apiserver"])
+        connection, greeting = _connect(programs["etcd"], programs["kube-apiserver"])
         self._connection = connection
         self._finalizer = weakref.finalize(self, _leave, connection, os.getpid())
         if "error" in greeting:
             self.close()
             raise SetupError(f"The Kubernetes control plane did not start. {greeting['error']}")
         self.tenant: str = greeting["tenant"]
-        """A name that no other user has now."""
+        """A name for this user's part of the cluster, which no other current user has."""
         self.port: int = greeting["port"]
         self.token: str = greeting["token"]
         self.certificate: str = greeting["certificate"]
@@ -42,6 +42,7 @@ class ControlPlane:
 
     @property
     def alive(self) -> bool:
+        """Whether the servers still run. The supervisor closes our connection if one dies."""
         hang_up = select.poll()
         hang_up.register(self._connection, select.POLLIN)
         return not hang_up.poll(0)
@@ -50,7 +51,8 @@ class ControlPlane:
         self._finalizer()
 
 
-def _join(etcd: str, api_server: str) -> tuple[socket.socket, dict[str, Any]]:
+def _connect(etcd: str, api_server: str) -> tuple[socket.socket, dict[str, Any]]:
+    """Connect to the supervisor, starting one if none runs. Return the connection and the supervisor's greeting."""
     # An abstract socket: taking its name is atomic, it cannot go stale, and it is as widely visible as loopback.
     identity = json.dumps([etcd, api_server, os.environ.get(GROUP_VARIABLE, ""), Path(supervisor.__file__).read_text()])
     name = f"netarena-k8s-{os.geteuid()}-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
@@ -67,7 +69,7 @@ def _join(etcd: str, api_server: str) -> tuple[socket.socket, dict[str, Any]]:
             except ConnectionRefusedError:
                 _start_supervisor(name, etcd, api_server)
             except ConnectionResetError:
-                pass  # It was just ending.
+                pass  # The supervisor was just ending, so try again.
             except TimeoutError:
                 break
             else:
@@ -78,7 +80,7 @@ def _join(etcd: str, api_server: str) -> tuple[socket.socket, dict[str, Any]]:
 
 
 def _start_supervisor(*arguments: str) -> None:
-    """It detaches itself, because it must outlive this process if others still use it."""
+    """Start a supervisor. It detaches itself, because it must outlive this process if others still use it."""
     subprocess.run(
         [sys.executable, "-I", "-S", supervisor.__file__, *arguments],
         stdin=subprocess.DEVNULL,
@@ -92,7 +94,8 @@ def _start_supervisor(*arguments: str) -> None:
 
 
 def _leave(connection: socket.socket, owner: int) -> None:
+    """Close the connection to the supervisor, which the process `owner` opened."""
     with connection, contextlib.suppress(OSError):
-        if os.getpid() == owner:  # A forked copy must not give up the original's share.
+        if os.getpid() == owner:  # A forked copy must not close the original's connection.
             connection.shutdown(socket.SHUT_WR)
             connection.recv(1)  # If we were the last, the supervisor hangs up only once the servers are gone.

@@ -17,19 +17,19 @@ _PACKAGES = {
 
 
 def variable(program: str) -> str:
-    """The environment variable that points to a user's own copy."""
+    """Return the name of the environment variable that points to a user's own copy of a program."""
     return "NETARENA_" + program.upper().replace("-", "_")
 
 
 def cached(program: str) -> Path:
-    home = os.environ.get("NETARENA_CACHE") or Path(
-        os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "netarena"
-    )
+    """Return the path at which `fetch()` keeps a program."""
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "netarena")
+    home = os.environ.get("NETARENA_CACHE") or default
     return Path(home).absolute() / f"{program}-{_PACKAGES[program][1]}" / program
 
 
 def find_programs() -> dict[str, str]:
-    """The path of each program. `PATH` is not searched: another version's output would change the observations."""
+    """Return each program's path. `PATH` is not searched: another version's output would change the observations."""
     if absent := missing():
         raise SetupError(
             f"The Kubernetes environment needs {', '.join(absent)}. Fix: netarena setup "
@@ -39,6 +39,7 @@ def find_programs() -> dict[str, str]:
 
 
 def missing() -> list[str]:
+    """Return the programs that are neither in the cache nor given by an environment variable."""
     return [program for program in _PACKAGES if not _chosen(program) and not os.access(cached(program), os.X_OK)]
 
 
@@ -69,6 +70,7 @@ def fetch() -> None:
 
 
 async def _install(programs: list[str], scratch: Path) -> None:
+    """Install the programs' conda packages into `scratch/prefix`."""
     import rattler
 
     pins = dict(_PACKAGES[program] for program in programs)
@@ -84,6 +86,7 @@ async def _install(programs: list[str], scratch: Path) -> None:
 
 
 def _chosen(program: str) -> str | None:
+    """Return the path of the user's own copy of a program, or None if its variable is not set."""
     if not (given := os.environ.get(variable(program))):
         return None
     if not (path := shutil.which(os.path.expanduser(given))):

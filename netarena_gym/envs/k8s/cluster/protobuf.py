@@ -13,7 +13,7 @@ _IN_METADATA = (1, 3)
 
 
 def with_namespace(body: bytes, resource: str, translate: Callable[[str], str]) -> bytes:
-    """A message that cannot be read is left for the server to refuse."""
+    """Return a message with its namespace translated. One that cannot be read is left for the server to refuse."""
     place = (_RAW, *_NAMESPACE_AT.get(resource, _IN_METADATA))
     try:
         return _MAGIC + _rewrite(body.removeprefix(_MAGIC), place, translate)
@@ -22,6 +22,7 @@ def with_namespace(body: bytes, resource: str, translate: Callable[[str], str]) 
 
 
 def _rewrite(message: bytes, place: Sequence[int], translate: Callable[[str], str]) -> bytes:
+    """Return a message with one string translated, which the field numbers in `place` lead to."""
     if not place:
         return message and translate(message.decode()).encode()
     rewritten, offset = bytearray(), 0
@@ -41,6 +42,7 @@ def _rewrite(message: bytes, place: Sequence[int], translate: Callable[[str], st
 
 
 def _read_varint(data: bytes, offset: int) -> tuple[int, int]:
+    """Return the variable-length integer at `offset`, and the offset after it."""
     value = 0
     for index in range(10):
         value |= (data[offset + index] & 0x7F) << 7 * index
@@ -50,4 +52,5 @@ def _read_varint(data: bytes, offset: int) -> tuple[int, int]:
 
 
 def _varint(value: int) -> bytes:
+    """Encode a variable-length integer."""
     return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)

@@ -15,10 +15,9 @@ Json = dict[str, Any]
 _SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
 
 
-def _suffix(key: str, length: int = 5) -> str:
-    return "".join(
-        _SUFFIX_LETTERS[byte % len(_SUFFIX_LETTERS)] for byte in hashlib.sha256(key.encode()).digest()[:length]
-    )
+def _suffix(key: str) -> str:
+    """Return five letters like the random ones that end a Pod's name, but always the same for `key`."""
+    return "".join(_SUFFIX_LETTERS[byte % len(_SUFFIX_LETTERS)] for byte in hashlib.sha256(key.encode()).digest()[:5])
 
 
 def pod_name(workload: Workload) -> str:
@@ -26,6 +25,7 @@ def pod_name(workload: Workload) -> str:
 
 
 def _pod_spec(workload: Workload) -> Json:
+    """Return the `spec` of a workload's Pod."""
     container: Json = {
         "name": "app",
         "image": workload.image,
@@ -42,8 +42,10 @@ def _pod_spec(workload: Workload) -> Json:
 
 
 def pod(workload: Workload, address: str) -> Json:
+    """Return a workload's Pod, with the status of one that is running and ready at `address`."""
     spec = _pod_spec(workload)
     running = {"ready": True, "started": True, "state": {"running": {"startedAt": CREATED}}}
+    statuses = [{"name": each["name"], "image": each["image"], **running} for each in spec["containers"]]
     return {
         "metadata": {"name": pod_name(workload), "labels": workload.labels},
         "spec": spec,
@@ -52,14 +54,13 @@ def pod(workload: Workload, address: str) -> Json:
             "podIP": address,
             "startTime": CREATED,
             "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": CREATED}],
-            "containerStatuses": [
-                {"name": each["name"], "image": each["image"], **running} for each in spec["containers"]
-            ],
+            "containerStatuses": statuses,
         },
     }
 
 
 def deployment(workload: Workload) -> Json:
+    """Return a workload's Deployment, with the status of one whose single replica is available."""
     template = {"metadata": {"labels": workload.labels}, "spec": _pod_spec(workload)}
     counts = ("observedGeneration", "replicas", "updatedReplicas", "readyReplicas", "availableReplicas")
     return {
@@ -70,7 +71,7 @@ def deployment(workload: Workload) -> Json:
 
 
 def endpoints(service: Service, inventory: Inventory, addresses: dict[str, str]) -> dict[str, list[Json]]:
-    """A Service's Endpoints and EndpointSlices, by resource. Pods with the same ports are listed together."""
+    """Return a Service's Endpoints and EndpointSlices, by resource. Pods with the same ports are listed together."""
     groups: dict[tuple[int | None, ...], list[Workload]] = {}
     for workload in inventory.selected_by(service):
         numbers = tuple(workload.port_number(port.target, port.protocol) for port in service.ports)
@@ -96,6 +97,7 @@ def endpoints(service: Service, inventory: Inventory, addresses: dict[str, str])
 
 
 def _slice(service: Service, number: int, pods: Sequence[tuple[str, Json]], ports: list[Json]) -> Json:
+    """Return one EndpointSlice of a Service. `pods` holds an address and a reference for each Pod."""
     name = f"{service.name}-{_suffix(f'{service.key} {number}')}"
     return {
         "metadata": {"name": name, "labels": {"kubernetes.io/service-name": service.name}},

@@ -32,7 +32,7 @@ _IDLE_SECONDS = 10
 _MAX_LOG_BYTES = 1024 * 1024
 _ENVIRONMENT = {"ETCD_UNSUPPORTED_ARCH": "arm64"} if os.uname().machine == "aarch64" else {}  # Or etcd 3.4 refuses.
 _ETCD = "unix://localhost:2379"  # A socket file of this name in the private folder: etcd has no access control.
-# They need controllers, or they would add random names and times to objects.
+# Admission plugins that are turned off. They need controllers, or they would add random names and times to objects.
 _ADMISSION_OFF = (
     "ServiceAccount,DefaultTolerationSeconds,LimitRanger,ResourceQuota,PodSecurity,Priority,RuntimeClass,"
     "NamespaceLifecycle,MutatingAdmissionWebhook,ValidatingAdmissionWebhook,ValidatingAdmissionPolicy"
@@ -40,17 +40,20 @@ _ADMISSION_OFF = (
 
 
 def peer_of(connection: socket.socket) -> tuple[int, int]:
-    """The process and user at the other end."""
+    """Return the process ID and user ID at the other end of a Unix socket."""
     pid, uid, _ = struct.unpack("3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
     return pid, uid
 
 
 class _Servers:
+    """The etcd and kube-apiserver processes, which keep their files in one private folder."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.processes: list[subprocess.Popen[bytes]] = []
 
     def start(self, etcd: str, api_server: str) -> dict[str, object]:
+        """Start both servers and wait until they are ready. Return the API server's port, token and certificate."""
         token = secrets.token_hex(24)
         (self._folder / "tokens.csv").write_text(f"{token},netarena,netarena,system:masters\n")
         (self._folder / "accounts.key").write_text(_signing_key())
@@ -91,6 +94,7 @@ class _Servers:
             process.wait()
 
     def _spawn(self, *command: str) -> None:
+        """Start a server, which the kernel kills if the supervisor dies."""
         with open(self._folder / "log", "ab") as log:
             process = subprocess.Popen(
                 command,
@@ -103,6 +107,7 @@ class _Servers:
         self.processes.append(process)
 
     def _pause(self) -> None:
+        """Sleep briefly during start-up, and raise if a server has ended."""
         time.sleep(0.02)
         for process in self.processes:
             if process.poll() is not None:
@@ -120,15 +125,14 @@ class _Servers:
 
 
 def _signing_key() -> str:
-    """A random P-256 key in SEC 1 form. The server insists on one, though no ServiceAccount token is ever issued."""
-    der = (
-        bytes.fromhex("30310201010420") + b"\x7f" + secrets.token_bytes(31) + bytes.fromhex("a00a06082a8648ce3d030107")
-    )
+    """Return a random P-256 key in SEC 1 form. The server needs one, though no ServiceAccount token is issued."""
+    header, curve = bytes.fromhex("30310201010420"), bytes.fromhex("a00a06082a8648ce3d030107")
+    der = header + b"\x7f" + secrets.token_bytes(31) + curve
     return f"-----BEGIN EC PRIVATE KEY-----\n{base64.encodebytes(der).decode()}-----END EC PRIVATE KEY-----\n"
 
 
 def _remove_abandoned_folders() -> None:
-    """A supervisor that was killed outright leaves its folder, with the lock on it released."""
+    """Remove the folders of supervisors that were killed outright, which are those whose lock is free."""
     for lock in Path(tempfile.gettempdir()).glob(f"{_FOLDER_PREFIX}*/locked"):
         with contextlib.suppress(OSError), open(lock) as held:
             if lock.parent.lstat().st_uid == os.geteuid():
@@ -137,31 +141,35 @@ def _remove_abandoned_folders() -> None:
 
 
 def _readable(watched: list[socket.socket | int]) -> set[object]:
+    """Return the sockets and descriptors that are readable, waiting up to `_IDLE_SECONDS` for one."""
     with selectors.PollSelector() as selector:
         for each in watched:
             selector.register(each, selectors.EVENT_READ)
         return {key.fileobj for key, _ in selector.select(_IDLE_SECONDS)}
 
 
-def _serve(door: socket.socket, greeting: dict[str, object], servers: list[int], log: Path) -> list[socket.socket]:
-    """Until the last user has left, or a server has died. Returns the users who wait to hear that all has ended."""
+def _serve(listener: socket.socket, greeting: dict[str, object], servers: list[int], log: Path) -> list[socket.socket]:
+    """Greet each user who connects, until the last has left or a server has died. `servers` are their pidfds.
+
+    Returns the connections that are still open. Closing them tells those users that the servers have ended.
+    """
     users: dict[socket.socket, int] = {}
-    seats: dict[socket.socket, int] = {}
+    slots: dict[socket.socket, int] = {}
     salt = secrets.token_hex(4)
-    while (ready := _readable([door, *servers, *users, *users.values()])) or users:
+    while (ready := _readable([listener, *servers, *users, *users.values()])) or users:
         with contextlib.suppress(OSError):
             if log.stat().st_size > _MAX_LOG_BYTES:
                 os.truncate(log, 0)
         if ready.intersection(servers):
             break
-        if door in ready:
-            user = door.accept()[0]
+        if listener in ready:
+            user = listener.accept()[0]
             with contextlib.suppress(OSError):
                 pid, uid = peer_of(user)
                 if uid == os.geteuid():
-                    # Seats are reused, so what a killed user leaves in the server is cleared by the next.
-                    seats[user] = min(set(range(len(users) + 1)) - {seats[other] for other in users})
-                    user.sendall(json.dumps({**greeting, "tenant": f"t{salt}-{seats[user]}"}).encode() + b"\n")
+                    # The lowest free number names the tenant, so the next user clears what a killed one left.
+                    slots[user] = min(set(range(len(users) + 1)) - {slots[other] for other in users})
+                    user.sendall(json.dumps({**greeting, "tenant": f"t{salt}-{slots[user]}"}).encode() + b"\n")
                     # The socket alone would not show a user's death: its forked children hold it open too.
                     users[user] = os.pidfd_open(pid)
             if user not in users:
@@ -171,18 +179,19 @@ def _serve(door: socket.socket, greeting: dict[str, object], servers: list[int],
             break
         for user in leaving:
             os.close(users.pop(user))
-            del seats[user]
+            del slots[user]
             user.close()
     return list(users)
 
 
 def _main(name: str, etcd: str, api_server: str) -> None:
-    door = socket.socket(socket.AF_UNIX)
+    """Claim the abstract socket `name`, detach, run the servers for as long as they are used, and clean up."""
+    listener = socket.socket(socket.AF_UNIX)
     try:
-        door.bind("\0" + name)
+        listener.bind("\0" + name)
     except OSError:  # Another supervisor was quicker.
         return
-    door.listen(1024)
+    listener.listen(1024)
     if os.fork():
         return
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
@@ -200,9 +209,9 @@ def _main(name: str, etcd: str, api_server: str) -> None:
             except (OSError, RuntimeError) as error:
                 greeting, watched = {"error": str(error)}, []
             greeting["pids"] = [os.getpid(), *(process.pid for process in servers.processes)]
-            waiting = _serve(door, greeting, watched, folder / "log")
+            waiting = _serve(listener, greeting, watched, folder / "log")
         finally:
-            door.close()
+            listener.close()
             servers.stop()
             shutil.rmtree(folder, ignore_errors=True)
     for user in waiting:

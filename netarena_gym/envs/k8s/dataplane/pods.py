@@ -1,4 +1,4 @@
-"""The network itself, inside a worker: a namespace for each Pod, one for the outside, and the node that joins them."""
+"""The cluster's network, inside a worker: a namespace for each Pod, one for the outside, and a node that joins them."""
 
 import contextlib
 import time
@@ -37,17 +37,18 @@ table ip cluster {
 
 
 def pod_address(index: int) -> str:
+    """Return the IP address of the Pod with this index."""
     return f"10.244.{1 + index // 200}.{10 + index % 200}"
 
 
 def source_ports(index: int, count: int) -> range:
-    """The source ports that lead to one of a Service's `count` backends."""
+    """Return the source ports that lead to the backend at `index`, among a Service's `count` backends."""
     share = len(_SOURCE_PORTS) // count
     return _SOURCE_PORTS[index * share : (index + 1) * share if index + 1 < count else None]
 
 
 class PodNetwork:
-    """No agent can touch these namespaces, so they serve one task after another."""
+    """The network namespaces of the Pods, the outside and the node. No agent can touch them, so tasks reuse them."""
 
     def __init__(self) -> None:
         self.node = Namespace()
@@ -62,12 +63,13 @@ class PodNetwork:
         self.node.netlink.add_route("0.0.0.0/0", via=_FAR_GATEWAY, index=index)
 
     def grow(self, pods: int) -> None:
+        """Add Pods until there are at least this many."""
         for index in range(self._pods, pods):
             self._attach(f"pod{index}", pod_address(index))
         self._pods = max(pods, self._pods)
 
     def host(self, address: str) -> Namespace:
-        """The Pod with this address. Any other address is given to the outside."""
+        """Return the namespace of the Pod with this address. Any other address is added to the outside's namespace."""
         if address not in self._hosts:
             self._outside.netlink.add_address(_ETH0, f"{address}/32")
             self._hosts[address] = self._outside
@@ -87,12 +89,14 @@ class PodNetwork:
         self._nftables.apply("\n".join(batch))
 
     def _attach(self, name: str, address: str) -> tuple[Namespace, int]:
-        """Neighbours are static, so nothing waits for ARP or takes room in the host's table."""
+        """Create a host that is linked to the node. Return its namespace, and the index of the node's end of the link.
+
+        Neighbour entries are static, so nothing waits for ARP or takes room in the machine's ARP table.
+        """
         host = self._hosts[address] = Namespace()
         node, index = self.node.netlink, self.node.next_index()
-        node.add_veth(
-            LinkEnd(name, index, self.node.descriptor, _NODE_MAC), LinkEnd("eth0", _ETH0, host.descriptor, _POD_MAC)
-        )
+        pod_end = LinkEnd("eth0", _ETH0, host.descriptor, _POD_MAC)
+        node.add_veth(LinkEnd(name, index, self.node.descriptor, _NODE_MAC), pod_end)
         ends = ((node, index, _GATEWAY, address, _POD_MAC), (host.netlink, _ETH0, address, _GATEWAY, _NODE_MAC))
         for netlink, link, own, neighbour, mac in ends:
             netlink.set_link(link)

@@ -7,7 +7,7 @@ from typing import Any
 from netarena_gym.core.errors import EmulatorError
 from netarena_gym.emulator.namespace import Namespace
 from netarena_gym.envs.k8s.dataplane.pods import PodNetwork
-from netarena_gym.envs.k8s.dataplane.traffic import Attempt, Endpoint, Traffic
+from netarena_gym.envs.k8s.dataplane.traffic import ConnectionAttempt, Traffic
 from netarena_gym.sandbox.jail import Limits
 from netarena_gym.sandbox.monitor import RefusedError, SyscallMonitor
 from netarena_gym.sandbox.seccomp import Call
@@ -28,17 +28,16 @@ _ENVIRONMENT = {"GOMAXPROCS": "2", "GOGC": "off", "GOMEMLIMIT": "128MiB"}
 _NO_CONTAINERS = "no application code runs here; read the objects with get and describe"
 _NO_WAITING = "nothing changes here but by your commands, so there is nothing to wait for"
 _CANNOT_WORK = {
-    "edit": "there is no editor; use patch, apply or replace",
+    **dict.fromkeys(["edit", "apply edit-last-applied"], "there is no editor; use patch, apply or replace"),
     "proxy": "a command ends with its action; use kubectl itself",
     **dict.fromkeys(["exec", "logs", "attach", "cp", "port-forward", "top"], _NO_CONTAINERS),
     **dict.fromkeys(["wait", "rollout status"], _NO_WAITING),
-    "apply edit-last-applied": "there is no editor; use patch, apply or replace",
 }
 _FLAGS_WITH_VALUES = ("-n", "--namespace", "--context", "--kubeconfig", "-s", "--server", "-v", "--request-timeout")
 
 
 def _words(arguments: Iterable[str]) -> list[str]:
-    """The subcommand and its operands."""
+    """Return the arguments of a kubectl command line that are not flags or their values."""
     words, previous = [], ""
     for argument in arguments:
         if not argument.startswith("-") and previous not in _FLAGS_WITH_VALUES:
@@ -47,8 +46,11 @@ def _words(arguments: Iterable[str]) -> list[str]:
     return words
 
 
-class _KubectlSupervisor(SyscallMonitor):
-    """This guards nothing. It only saves an agent from waiting for what cannot work."""
+class _KubectlMonitor(SyscallMonitor):
+    """Refuses kubectl subcommands that cannot work here, so that an agent does not wait for them.
+
+    It is a convenience, and no part of the sandbox's security.
+    """
 
     def starting(self, program: str, call: Call) -> None:
         if program == "kubectl":
@@ -59,42 +61,52 @@ class _KubectlSupervisor(SyscallMonitor):
 
 
 class ClusterService:
-    def __init__(self, handover: int) -> None:
-        """The shell's network holds one socket, which is handed to the parent to answer as the API server."""
+    """The object in the worker whose methods `K8sWorld` and `ConnectivityVerifier` call."""
+
+    def __init__(self, parent_socket: int) -> None:
+        """Create the shell and the Pods' network.
+
+        The shell's network holds one listening socket. It is sent through `parent_socket` to the parent process, which
+        answers on it as the API server.
+        """
         self._shell = Shell(_LIMITS)
         self._shell_network = Namespace()
-        with socket.socket(fileno=handover) as parent, socket.create_server(API_ADDRESS) as door:
-            socket.send_fds(parent, [b"."], [door.fileno()])
+        with socket.socket(fileno=parent_socket) as parent, socket.create_server(API_ADDRESS) as api_socket:
+            socket.send_fds(parent, [b"."], [api_socket.fileno()])
         self._network = PodNetwork()
         self._traffic = Traffic(self._network)
-        self._declared: list[Endpoint] = []
+        self._declared: Sequence[Sequence[Any]] = []
 
     def load(self, pods: int, listeners: Sequence[Sequence[Any]]) -> None:
+        """Prepare for a task: have at least this many Pods, and listen on each address, protocol and port given."""
         self._network.grow(pods)
-        self._declared = [(address, protocol, port) for address, protocol, port in listeners]
+        self._declared = listeners
         self._traffic.listen_only_on(self._declared)
 
     def enforce(self, chains: Mapping[str, Sequence[str]]) -> None:
+        """Replace the rules of these nftables chains."""
         self._network.enforce(chains)
 
     def send(self, attempts: Sequence[Sequence[Any]], listeners: Sequence[Sequence[Any]]) -> list[str]:
-        """`listeners` are opened beside the Pods' own, so that a closed port is never taken for a blocked one."""
-        self._traffic.listen_only_on(
-            [*self._declared, *((address, protocol, port) for address, protocol, port in listeners)]
-        )
+        """Try connections, and return the results of `Traffic.send()`.
+
+        `listeners` are opened beside the Pods' own meanwhile, so that a closed port is never taken for a blocked one.
+        """
+        self._traffic.listen_only_on([*self._declared, *listeners])
         try:
-            return self._traffic.send([Attempt(*attempt) for attempt in attempts])
+            return self._traffic.send([ConnectionAttempt(*attempt) for attempt in attempts])
         finally:
             self._traffic.listen_only_on(self._declared)
 
-    def furnish(self, kubeconfig: str) -> None:
-        """Empty the shell's home, and put kubectl's two files there."""
+    def reset_shell(self, kubeconfig: str) -> None:
+        """Empty the shell's home folder, and put kubectl's configuration and preferences there."""
         self._shell.reset({"/etc/skel/.kube/config": kubeconfig, "/etc/skel/.kube/kuberc": _PREFERENCES})
         if complaint := self.run("cp -r /etc/skel/.kube ~", seconds=60, commands=1)["output"]:
             raise EmulatorError(f"kubectl could not be set up: {complaint}")
 
     def run(self, script: str, seconds: float, commands: int) -> dict[str, Any]:
-        monitor = _KubectlSupervisor(commands)
+        """Run a script in the agent's shell, within its limits. Return its output, time and count of commands."""
+        monitor = _KubectlMonitor(commands)
         result = self._shell.run(
             script,
             node="workstation",

@@ -1,4 +1,4 @@
-"""Real connections between Pods, inside a worker, and the evidence of where each one ended."""
+"""Real TCP and UDP connections between Pods, inside a worker, and the evidence of where each one ended."""
 
 import contextlib
 import errno
@@ -7,7 +7,7 @@ import select
 import socket
 import struct
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from netarena_gym.emulator.delivery import DeliveryBarrier, on_one_cpu
 from netarena_gym.envs.k8s.dataplane.pods import PodNetwork
@@ -16,14 +16,16 @@ BLOCKED, HALF_OPEN = "blocked", "seen, but not answered"
 
 _KINDS = {"TCP": socket.SOCK_STREAM | socket.SOCK_NONBLOCK, "UDP": socket.SOCK_DGRAM | socket.SOCK_NONBLOCK}
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
-_AT_ONCE = 64  # So many datagrams fit in a socket's buffer.
+_BATCH_SIZE = 64  # This many datagrams fit in a socket's buffer.
 _TOKEN_BYTES, _MAX_BYTES = 8, 1200
 
-Endpoint = tuple[str, str, int]
+SocketAddress = tuple[str, str, int]
 """An address, a protocol and a port."""
 
 
-class Attempt(NamedTuple):
+class ConnectionAttempt(NamedTuple):
+    """A connection to try, from the address `source` to `address`. A `source_port` of 0 lets the kernel choose."""
+
     source: str
     address: str
     protocol: str
@@ -32,17 +34,20 @@ class Attempt(NamedTuple):
 
 
 class Traffic:
+    """Echo listeners in the Pods' namespaces, and the clients that try to reach them."""
+
     def __init__(self, network: PodNetwork) -> None:
         self._network = network
         network.node.enter()
         self._barrier = DeliveryBarrier()
         self._events = select.epoll()
-        self._listeners: dict[Endpoint, socket.socket] = {}
-        self._endpoints: dict[int, Endpoint] = {}
+        self._listeners: dict[SocketAddress, socket.socket] = {}
+        self._endpoints: dict[int, SocketAddress] = {}
         self._random = random.Random()
 
-    def listen_only_on(self, endpoints: Iterable[Endpoint]) -> None:
-        wanted = set(endpoints)
+    def listen_only_on(self, endpoints: Iterable[Sequence[Any]]) -> None:
+        """Listen on each of these triples of an address, a protocol and a port, and close all other listeners."""
+        wanted = {(address, protocol, port) for address, protocol, port in endpoints}
         for endpoint in self._listeners.keys() - wanted:
             del self._endpoints[self._listeners[endpoint].fileno()]
             self._listeners.pop(endpoint).close()
@@ -52,17 +57,21 @@ class Traffic:
             listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, protocol == "TCP")
             listener.bind((address, port))
             if protocol == "TCP":
-                listener.listen(_AT_ONCE * 2)
+                listener.listen(_BATCH_SIZE * 2)
             self._endpoints[listener.fileno()] = endpoint
             self._events.register(listener, select.EPOLLIN)
 
-    def send(self, attempts: Sequence[Attempt]) -> list[str]:
-        """For each: `address:port` of the listener that saw it and whose reply came back, `BLOCKED` or `HALF_OPEN`."""
+    def send(self, attempts: Sequence[ConnectionAttempt]) -> list[str]:
+        """Try the connections, and return a result for each.
+
+        A result is the `address:port` of the listener whose reply came back, or `BLOCKED`, or `HALF_OPEN`.
+        """
         with on_one_cpu():
-            batches = (attempts[start : start + _AT_ONCE] for start in range(0, len(attempts), _AT_ONCE))
+            batches = (attempts[start : start + _BATCH_SIZE] for start in range(0, len(attempts), _BATCH_SIZE))
             return [result for batch in batches for result in self._exchange(batch)]
 
-    def _exchange(self, attempts: Sequence[Attempt]) -> list[str]:
+    def _exchange(self, attempts: Sequence[ConnectionAttempt]) -> list[str]:
+        """Try one batch: connect, send a random token, let the listeners echo it reversed, and check each echo."""
         opened = [self._dial(attempt) for attempt in attempts]
         try:
             self._barrier.wait()
@@ -90,8 +99,11 @@ class Traffic:
             for each in opened:
                 each.close()
 
-    def _serve(self, opened: list[socket.socket]) -> dict[bytes, tuple[Endpoint, str]]:
-        """Answer all that has arrived. Returns where each request came to, and from whom."""
+    def _serve(self, opened: list[socket.socket]) -> dict[bytes, tuple[SocketAddress, str]]:
+        """Answer every request that has arrived, and add the accepted connections to `opened`.
+
+        Returns, for each request, the listener that got it and the address that it came from.
+        """
         seen = {}
         for descriptor, _ in self._events.poll(0):
             endpoint = self._endpoints[descriptor]
@@ -110,7 +122,8 @@ class Traffic:
                         connection.send(request[::-1], socket.MSG_NOSIGNAL)
         return seen
 
-    def _dial(self, attempt: Attempt) -> socket.socket:
+    def _dial(self, attempt: ConnectionAttempt) -> socket.socket:
+        """Return a client socket that has started to connect, or an unconnected one if its source port is taken."""
         client = self._open(attempt.source, attempt.protocol)
         if attempt.protocol == "TCP":
             client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
@@ -124,5 +137,6 @@ class Traffic:
         return client
 
     def _open(self, address: str, protocol: str) -> socket.socket:
+        """Return a new socket in the namespace that has `address`."""
         self._network.host(address).enter()
         return socket.socket(socket.AF_INET, _KINDS[protocol])

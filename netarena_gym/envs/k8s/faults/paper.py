@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from netarena_gym.envs.k8s.apps.parts import pods
-from netarena_gym.envs.k8s.faults.base import FaultKind, RuleLocation, Scene, spliced
+from netarena_gym.envs.k8s.faults.base import AppSampler, FaultKind, RuleLocation, spliced
 from netarena_gym.envs.k8s.model.application import Workload
-from netarena_gym.envs.k8s.model.policy import Peer, Policy, PolicyPort, Rule, Selector
-from netarena_gym.envs.k8s.task import Fault
+from netarena_gym.envs.k8s.model.policy import NetworkPolicy, Peer, PolicyPort, Rule, Selector
+from netarena_gym.envs.k8s.task import ObjectEdit
 
 
 def _listed_values(peer: Peer) -> tuple[str, ...]:
-    """The values of a peer that is just one `In` list."""
+    """Return the values of a peer whose Pod selector is a single `In` expression, and none for any other peer."""
     selector = peer.pod_selector
     if selector and not selector.match_labels and [each.operator for each in selector.match_expressions] == ["In"]:
         return selector.match_expressions[0].values
@@ -18,6 +18,7 @@ def _listed_values(peer: Peer) -> tuple[str, ...]:
 
 
 def _listing(peer: Peer, values: tuple[str, ...]) -> Peer:
+    """Return such a peer with other values in its `In` expression."""
     assert peer.pod_selector
     listed = peer.pod_selector.match_expressions[0].but(values=values)
     return pods(Selector(match_expressions=(listed,)), peer.namespace_selector)
@@ -28,14 +29,13 @@ class IngressPeerRemoved(FaultKind, name="ingress_peer_removed"):
 
     family = "paper"
 
-    def propose(self, scene: Scene) -> Iterator[Fault]:
-        for site, index, peer in scene.peers("ingress"):
+    def propose(self, sampler: AppSampler) -> Iterator[ObjectEdit]:
+        for location, index, peer in sampler.peers("ingress"):
             if len(values := _listed_values(peer)) > 1:
-                yield site.fault(
-                    site.with_peer(index, _listing(peer, spliced(values, scene.rng.randrange(len(values)))))
-                )
+                fewer = spliced(values, sampler.rng.randrange(len(values)))
+                yield location.fault(location.with_peer(index, _listing(peer, fewer)))
             elif peer.pod_selector:
-                yield site.fault(site.with_peer(index))
+                yield location.fault(location.with_peer(index))
 
 
 class IngressPeerAdded(FaultKind, name="ingress_peer_added"):
@@ -43,20 +43,21 @@ class IngressPeerAdded(FaultKind, name="ingress_peer_added"):
 
     family = "paper"
 
-    def propose(self, scene: Scene) -> Iterator[Fault]:
-        for site in scene.sites("ingress"):
-            if site.rule.peers:
-                yield from (site.fault(self._admit(scene, site, stranger)) for stranger in scene.strangers(site)[:2])
+    def propose(self, sampler: AppSampler) -> Iterator[ObjectEdit]:
+        for location in sampler.rules("ingress"):
+            if location.rule.peers:
+                for other in sampler.unmentioned(location)[:2]:
+                    yield location.fault(self._admit(sampler, location, other))
 
-    def _admit(self, scene: Scene, site: RuleLocation, stranger: Workload) -> Policy:
-        """In the rule's own style, and anywhere in its list."""
-        index = scene.rng.randrange(len(site.rule.peers))
-        peer = site.rule.peers[index]
+    def _admit(self, sampler: AppSampler, location: RuleLocation, other: Workload) -> NetworkPolicy:
+        """Return the policy with `other` added to the rule's peers, in the rule's own style and at a random place."""
+        index = sampler.rng.randrange(len(location.rule.peers))
+        peer = location.rule.peers[index]
         if peer.pod_selector and (values := _listed_values(peer)) and not peer.namespace_selector:
-            value = stranger.labels.get(peer.pod_selector.match_expressions[0].key)
+            value = other.labels.get(peer.pod_selector.match_expressions[0].key)
             if value:
-                return site.with_peer(index, _listing(peer, tuple(sorted([*values, value]))))
-        return site.with_peer(index, *scene.shuffled([peer, scene.peer_for(stranger, site.policy)]))
+                return location.with_peer(index, _listing(peer, tuple(sorted([*values, value]))))
+        return location.with_peer(index, *sampler.shuffled([peer, sampler.peer_for(other, location.policy)]))
 
 
 class WrongPort(FaultKind, name="wrong_port"):
@@ -64,10 +65,10 @@ class WrongPort(FaultKind, name="wrong_port"):
 
     family = "paper"
 
-    def propose(self, scene: Scene) -> Iterator[Fault]:
-        for site, index, entry in scene.ports():
+    def propose(self, sampler: AppSampler) -> Iterator[ObjectEdit]:
+        for location, index, entry in sampler.ports():
             if isinstance(entry.port, int) and not entry.end_port:
-                yield site.fault(site.with_port(index, entry.but(port=scene.near(entry.port))))
+                yield location.fault(location.with_port(index, entry.but(port=sampler.near(entry.port))))
 
 
 class WrongProtocol(FaultKind, name="wrong_protocol"):
@@ -75,11 +76,11 @@ class WrongProtocol(FaultKind, name="wrong_protocol"):
 
     family = "paper"
 
-    def propose(self, scene: Scene) -> Iterator[Fault]:
-        for site, index, entry in scene.ports():
+    def propose(self, sampler: AppSampler) -> Iterator[ObjectEdit]:
+        for location, index, entry in sampler.ports():
             swapped = entry.but(protocol="UDP" if entry.protocol == "TCP" else "TCP")
-            if swapped not in site.rule.ports:
-                yield site.fault(site.with_port(index, swapped))
+            if swapped not in location.rule.ports:
+                yield location.fault(location.with_port(index, swapped))
 
 
 class WrongEgress(FaultKind, name="wrong_egress"):
@@ -87,17 +88,17 @@ class WrongEgress(FaultKind, name="wrong_egress"):
 
     family = "paper"
 
-    def propose(self, scene: Scene) -> Iterator[Fault]:
-        for site in scene.sites("egress"):
-            for stranger in scene.strangers(site)[:1]:
-                peer = scene.peer_for(stranger, site.policy)
-                if not site.rule.peers:
-                    ports = [PolicyPort(protocol=own.protocol, port=own.container_port) for own in stranger.ports[:1]]
-                    narrowed = Rule(peers=(peer,), ports=site.rule.ports or tuple(ports))
-                    yield site.fault(site.with_rule(narrowed), excised=site.with_rule())
-                elif (first := site.rule.peers[0]).pod_selector and not first.namespace_selector:
-                    yield site.fault(site.with_peer(0, peer))
-            if site.rule.peers == (pods(Selector()),):
-                callee = scene.rng.choice(scene.servers(site) or scene.app.workloads)
+    def propose(self, sampler: AppSampler) -> Iterator[ObjectEdit]:
+        for location in sampler.rules("egress"):
+            for other in sampler.unmentioned(location)[:1]:
+                peer = sampler.peer_for(other, location.policy)
+                if not location.rule.peers:
+                    ports = [PolicyPort(protocol=own.protocol, port=own.container_port) for own in other.ports[:1]]
+                    narrowed = Rule(peers=(peer,), ports=location.rule.ports or tuple(ports))
+                    yield location.fault(location.with_rule(narrowed), excised=location.with_rule())
+                elif (first := location.rule.peers[0]).pod_selector and not first.namespace_selector:
+                    yield location.fault(location.with_peer(0, peer))
+            if location.rule.peers == (pods(Selector()),):
+                callee = sampler.rng.choice(sampler.servers(location) or sampler.app.workloads)
                 if callee.labels:
-                    yield site.fault(site.with_peer(0, scene.peer_for(callee, site.policy)), excised=site.with_rule())
+                    yield location.peer_fault(0, sampler.peer_for(callee, location.policy))

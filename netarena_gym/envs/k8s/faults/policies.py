@@ -1,11 +1,11 @@
-"""Whole policies that are missing, too many, or in force for the wrong direction."""
+"""Faults of whole policies, which are missing, superfluous, or in force for the wrong direction."""
 
 from collections.abc import Iterator
 
-from netarena_gym.envs.k8s.apps.parts import EXTRA_POLICY_WORDS, labelled, pods
-from netarena_gym.envs.k8s.faults.base import FaultKind, Scene
-from netarena_gym.envs.k8s.model.policy import DIRECTIONS, EVERYTHING, Peer, Policy, Rule, default_types
-from netarena_gym.envs.k8s.task import Fault
+from netarena_gym.envs.k8s.apps.parts import EXTRA_POLICY_WORDS, labelled, network_policy, pods
+from netarena_gym.envs.k8s.faults.base import AppSampler, FaultKind
+from netarena_gym.envs.k8s.model.policy import DIRECTIONS, EVERYTHING, Peer, Rule, default_types
+from netarena_gym.envs.k8s.task import ObjectEdit
 
 
 class MissingPolicyTypes(FaultKind, name="missing_policy_types"):
@@ -13,11 +13,11 @@ class MissingPolicyTypes(FaultKind, name="missing_policy_types"):
 
     family = "policies"
 
-    def propose(self, scene: Scene) -> Iterator[Fault]:
-        for policy in scene.policies():
+    def propose(self, sampler: AppSampler) -> Iterator[ObjectEdit]:
+        for policy in sampler.policies():
             for types in dict.fromkeys([default_types(has_egress_rules=bool(policy.egress)), ("Ingress",)]):
                 if types != policy.policy_types:
-                    yield Fault(right=policy, wrong=policy.but(policy_types=types))
+                    yield ObjectEdit(right=policy, wrong=policy.but(policy_types=types))
 
 
 class StrayAllowAll(FaultKind, name="stray_allow_all"):
@@ -25,27 +25,19 @@ class StrayAllowAll(FaultKind, name="stray_allow_all"):
 
     family = "policies"
 
-    def propose(self, scene: Scene) -> Iterator[Fault]:
-        taken = {policy.key for policy in scene.app.policies}
-        for workload in scene.workloads():
+    def propose(self, sampler: AppSampler) -> Iterator[ObjectEdit]:
+        taken = {policy.key for policy in sampler.app.policies}
+        for workload in sampler.workloads():
             if not workload.labels:
                 continue
-            direction = scene.rng.choice([*DIRECTIONS, DIRECTIONS[0]])
-            peers = scene.rng.choice([(), (), (pods(EVERYTHING),), (Peer(namespace_selector=EVERYTHING),)])
-            stray = Policy.model_validate(
-                {
-                    "namespace": workload.namespace,
-                    "name": f"{workload.name}-{scene.rng.choice(EXTRA_POLICY_WORDS)}",
-                    "pod_selector": labelled(scene.identity(workload)),
-                    "policy_types": [direction.capitalize()],
-                    direction: [Rule(peers=peers)],
-                }
-            )
-            isolated = any(
-                p.governs(direction) and workload.key in scene.inventory.subjects(p) for p in scene.app.policies
-            )
-            if isolated and stray.key not in taken:
-                yield Fault(right=None, wrong=stray)
+            direction = sampler.rng.choice([*DIRECTIONS, DIRECTIONS[0]])
+            peers = sampler.rng.choice([(), (), (pods(EVERYTHING),), (Peer(namespace_selector=EVERYTHING),)])
+            name = f"{workload.name}-{sampler.rng.choice(EXTRA_POLICY_WORDS)}"
+            rules: dict[str, tuple[Rule, ...]] = {direction: (Rule(peers=peers),)}
+            stray = network_policy(workload.namespace, name, labelled(sampler.identity(workload)), **rules)
+            governing = (policy for policy in sampler.app.policies if policy.governs(direction))
+            if stray.key not in taken and any(workload.key in sampler.inventory.subjects(p) for p in governing):
+                yield ObjectEdit(right=None, wrong=stray)
 
 
 class AllowPolicyDeleted(FaultKind, name="allow_policy_deleted"):
@@ -53,8 +45,10 @@ class AllowPolicyDeleted(FaultKind, name="allow_policy_deleted"):
 
     family = "policies"
 
-    def propose(self, scene: Scene) -> Iterator[Fault]:
-        return (Fault(right=policy, wrong=None) for policy in scene.policies() if policy.ingress or policy.egress)
+    def propose(self, sampler: AppSampler) -> Iterator[ObjectEdit]:
+        return (
+            ObjectEdit(right=policy, wrong=None) for policy in sampler.policies() if policy.ingress or policy.egress
+        )
 
 
 class DefaultDenyDeleted(FaultKind, name="default_deny_deleted"):
@@ -62,7 +56,7 @@ class DefaultDenyDeleted(FaultKind, name="default_deny_deleted"):
 
     family = "policies"
 
-    def propose(self, scene: Scene) -> Iterator[Fault]:
-        for policy in scene.policies():
+    def propose(self, sampler: AppSampler) -> Iterator[ObjectEdit]:
+        for policy in sampler.policies():
             if policy.pod_selector == EVERYTHING and not (policy.ingress or policy.egress):
-                yield Fault(right=policy, wrong=None)
+                yield ObjectEdit(right=policy, wrong=None)

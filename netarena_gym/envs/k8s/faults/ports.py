@@ -1,11 +1,11 @@
-"""Mistakes about which port a rule means."""
+"""Faults in the ports of a rule."""
 
 from collections.abc import Iterator
 
-from netarena_gym.envs.k8s.faults.base import FaultKind, Scene
+from netarena_gym.envs.k8s.faults.base import AppSampler, FaultKind
 from netarena_gym.envs.k8s.model.application import DNS
 from netarena_gym.envs.k8s.model.ports import LAST_PORT
-from netarena_gym.envs.k8s.task import Fault
+from netarena_gym.envs.k8s.task import ObjectEdit
 
 _PORT_NAMES = ("http", "https", "web", "grpc", "api", "tcp")
 
@@ -15,12 +15,13 @@ class EgressForgetsDns(FaultKind, name="egress_forgets_dns"):
 
     family = "ports"
 
-    def propose(self, scene: Scene) -> Iterator[Fault]:
-        for site, index, entry in scene.ports("egress"):
+    def propose(self, sampler: AppSampler) -> Iterator[ObjectEdit]:
+        for location, index, entry in sampler.ports("egress"):
             if (entry.protocol, entry.port) == ("UDP", DNS.ports[0].container_port):
-                alone = len(site.policy.egress) == 1  # A policy for DNS that has no rule would be no mistake to make.
-                forgotten = site.with_port(index) if alone or scene.rng.random() < 0.3 else site.with_rule()
-                yield site.fault(forgotten)
+                # Nobody writes a policy for DNS without its one rule, so such a policy loses only the port.
+                alone = len(location.policy.egress) == 1
+                forgotten = location.with_port(index) if alone or sampler.rng.random() < 0.3 else location.with_rule()
+                yield location.fault(forgotten)
 
 
 class ServicePortInPolicy(FaultKind, name="service_port_in_policy"):
@@ -28,16 +29,16 @@ class ServicePortInPolicy(FaultKind, name="service_port_in_policy"):
 
     family = "ports"
 
-    def propose(self, scene: Scene) -> Iterator[Fault]:
-        for site, index, entry in scene.ports():
-            servers = scene.servers(site)
+    def propose(self, sampler: AppSampler) -> Iterator[ObjectEdit]:
+        for location, index, entry in sampler.ports():
+            servers = sampler.servers(location)
             if len(servers) != 1 or entry.port is None or entry.end_port:
                 continue
             backend = servers[0].key, servers[0].port_number(entry.port, entry.protocol)
-            for service in scene.app.services:
+            for service in sampler.app.services:
                 for port in service.ports:
-                    if port.port != backend[1] and backend in scene.inventory.backends(service, port):
-                        yield site.fault(site.with_port(index, entry.but(port=port.port)))
+                    if port.port != backend[1] and backend in sampler.inventory.backends(service, port):
+                        yield location.fault(location.with_port(index, entry.but(port=port.port)))
 
 
 class WrongNamedPort(FaultKind, name="wrong_named_port"):
@@ -45,12 +46,12 @@ class WrongNamedPort(FaultKind, name="wrong_named_port"):
 
     family = "ports"
 
-    def propose(self, scene: Scene) -> Iterator[Fault]:
-        for site, index, entry in scene.ports():
-            declared = [own for server in scene.servers(site) for own in server.ports if own.name]
+    def propose(self, sampler: AppSampler) -> Iterator[ObjectEdit]:
+        for location, index, entry in sampler.ports():
+            declared = [own for server in sampler.servers(location) for own in server.ports if own.name]
             if not entry.end_port and any(entry.port in (own.name, own.container_port) for own in declared):
-                names = [scene.rng.choice(_PORT_NAMES), scene.rng.choice(declared).name]
-                yield site.fault(site.with_port(index, entry.but(port=scene.rng.choice(names))))
+                names = [sampler.rng.choice(_PORT_NAMES), sampler.rng.choice(declared).name]
+                yield location.fault(location.with_port(index, entry.but(port=sampler.rng.choice(names))))
 
 
 class WrongEndPort(FaultKind, name="wrong_end_port"):
@@ -58,9 +59,10 @@ class WrongEndPort(FaultKind, name="wrong_end_port"):
 
     family = "ports"
 
-    def propose(self, scene: Scene) -> Iterator[Fault]:
-        for site, index, entry in scene.ports():
+    def propose(self, sampler: AppSampler) -> Iterator[ObjectEdit]:
+        for location, index, entry in sampler.ports():
             if entry.end_port and isinstance(entry.port, int) and entry.port < entry.end_port:
                 ends = [None, entry.end_port - 1, *(min(LAST_PORT, entry.end_port + extra) for extra in (1, 100, 1000))]
-                for end in scene.shuffled(ends)[:2]:
-                    yield site.fault(site.with_port(index, entry.but(end_port=end)), excised=site.with_port(index))
+                for end in sampler.shuffled(ends)[:2]:
+                    wrong = location.with_port(index, entry.but(end_port=end))
+                    yield location.fault(wrong, excised=location.with_port(index))

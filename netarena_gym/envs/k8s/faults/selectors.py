@@ -1,27 +1,27 @@
-"""Mistakes about whom a policy or a rule means."""
+"""Faults in the selectors and address blocks that say whom a policy or a rule applies to."""
 
 from collections.abc import Callable, Iterator
 from ipaddress import IPv4Network
 
 from netarena_gym.envs.k8s.apps.parts import in_namespace, labelled
-from netarena_gym.envs.k8s.faults.base import FaultKind, RuleLocation, Scene, spliced
+from netarena_gym.envs.k8s.faults.base import AppSampler, FaultKind, RuleLocation, spliced
 from netarena_gym.envs.k8s.model.outside import ANYWHERE, network
-from netarena_gym.envs.k8s.model.policy import EVERYTHING, Peer, Policy, Selector
-from netarena_gym.envs.k8s.task import Fault
+from netarena_gym.envs.k8s.model.policy import EVERYTHING, NetworkPolicy, Peer, Selector
+from netarena_gym.envs.k8s.task import ObjectEdit
 
 _DOCUMENTATION_RANGES = ("192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24")
 
 
-def _each_pod_selector(scene: Scene, spoil: Callable[[Selector], Selector | None]) -> Iterator[Fault]:
-    """Spoil the selector of a policy, or that of a peer."""
-    targets: list[Policy | tuple[RuleLocation, int, Peer]] = [*scene.policies(), *scene.peers()]
-    for target in scene.shuffled(targets):
+def _each_pod_selector(sampler: AppSampler, corrupt: Callable[[Selector], Selector | None]) -> Iterator[ObjectEdit]:
+    """Yield a fault for each Pod selector, of a policy or of a peer, for which `corrupt` returns a wrong one."""
+    targets: list[NetworkPolicy | tuple[RuleLocation, int, Peer]] = [*sampler.policies(), *sampler.peers()]
+    for target in sampler.shuffled(targets):
         if isinstance(target, tuple):
-            site, index, peer = target
-            if peer.pod_selector and (spoiled := spoil(peer.pod_selector)):
-                yield site.fault(site.with_peer(index, peer.but(pod_selector=spoiled)), excised=site.with_peer(index))
-        elif spoiled := spoil(target.pod_selector):
-            yield Fault(right=target, wrong=target.but(pod_selector=spoiled))
+            location, index, peer = target
+            if peer.pod_selector and (corrupted := corrupt(peer.pod_selector)):
+                yield location.peer_fault(index, peer.but(pod_selector=corrupted))
+        elif corrupted := corrupt(target.pod_selector):
+            yield ObjectEdit(right=target, wrong=target.but(pod_selector=corrupted))
 
 
 class AndTurnedOr(FaultKind, name="and_turned_or"):
@@ -29,11 +29,11 @@ class AndTurnedOr(FaultKind, name="and_turned_or"):
 
     family = "selectors"
 
-    def propose(self, scene: Scene) -> Iterator[Fault]:
-        for site, index, peer in scene.peers():
+    def propose(self, sampler: AppSampler) -> Iterator[ObjectEdit]:
+        for location, index, peer in sampler.peers():
             if peer.namespace_selector and peer.pod_selector:
                 halves = Peer(namespace_selector=peer.namespace_selector), Peer(pod_selector=peer.pod_selector)
-                yield site.fault(site.with_peer(index, *halves), excised=site.with_peer(index))
+                yield location.peer_fault(index, *halves)
 
 
 class SelectorMatchesNothing(FaultKind, name="selector_matches_nothing"):
@@ -41,15 +41,15 @@ class SelectorMatchesNothing(FaultKind, name="selector_matches_nothing"):
 
     family = "selectors"
 
-    def propose(self, scene: Scene) -> Iterator[Fault]:
+    def propose(self, sampler: AppSampler) -> Iterator[ObjectEdit]:
         def mistype(selector: Selector) -> Selector | None:
             if not selector.match_labels:
                 return None
-            key, value = scene.rng.choice(sorted(selector.match_labels.items()))
-            spoiled = selector.but(match_labels={**selector.match_labels, key: scene.mistyped(value)})
-            return None if any(spoiled.matches(workload.labels) for workload in scene.app.workloads) else spoiled
+            key, value = sampler.rng.choice(sorted(selector.match_labels.items()))
+            corrupted = selector.but(match_labels={**selector.match_labels, key: sampler.mistyped(value)})
+            return None if any(corrupted.matches(workload.labels) for workload in sampler.app.workloads) else corrupted
 
-        return _each_pod_selector(scene, mistype)
+        return _each_pod_selector(sampler, mistype)
 
 
 class InForNotIn(FaultKind, name="in_for_not_in"):
@@ -57,7 +57,7 @@ class InForNotIn(FaultKind, name="in_for_not_in"):
 
     family = "selectors"
 
-    def propose(self, scene: Scene) -> Iterator[Fault]:
+    def propose(self, sampler: AppSampler) -> Iterator[ObjectEdit]:
         def invert(selector: Selector) -> Selector | None:
             for index, expression in enumerate(selector.match_expressions):
                 if opposite := {"In": "NotIn", "NotIn": "In"}.get(expression.operator):
@@ -65,7 +65,7 @@ class InForNotIn(FaultKind, name="in_for_not_in"):
                     return selector.but(match_expressions=inverted)
             return None
 
-        return _each_pod_selector(scene, invert)
+        return _each_pod_selector(sampler, invert)
 
 
 class WrongNamespaceSelector(FaultKind, name="wrong_namespace_selector"):
@@ -73,19 +73,16 @@ class WrongNamespaceSelector(FaultKind, name="wrong_namespace_selector"):
 
     family = "selectors"
 
-    def propose(self, scene: Scene) -> Iterator[Fault]:
-        for site, index, peer in scene.peers():
+    def propose(self, sampler: AppSampler) -> Iterator[ObjectEdit]:
+        for location, index, peer in sampler.peers():
             if peer.namespace_selector and peer.namespace_selector != EVERYTHING:
-                other = scene.rng.choice(scene.app.namespaces).name
+                other = sampler.rng.choice(sampler.app.namespaces).name
                 wrong: list[Selector | None] = [in_namespace(other)]
-                wrong += [
-                    labelled({key: scene.mistyped(value)})
-                    for key, value in peer.namespace_selector.match_labels.items()
-                ]
-                wrong += [labelled({"name": value}) for value in peer.namespace_selector.match_labels.values()]
+                labels = peer.namespace_selector.match_labels
+                wrong += [labelled({key: sampler.mistyped(value)}) for key, value in labels.items()]
+                wrong += [labelled({"name": value}) for value in labels.values()]
                 wrong += [None] if peer.pod_selector else []
-                spoiled = peer.but(namespace_selector=scene.rng.choice(wrong))
-                yield site.fault(site.with_peer(index, spoiled), excised=site.with_peer(index))
+                yield location.peer_fault(index, peer.but(namespace_selector=sampler.rng.choice(wrong)))
 
 
 class WrongIpBlockExcept(FaultKind, name="wrong_ip_block_except"):
@@ -93,14 +90,15 @@ class WrongIpBlockExcept(FaultKind, name="wrong_ip_block_except"):
 
     family = "selectors"
 
-    def propose(self, scene: Scene) -> Iterator[Fault]:
-        for site, index, peer in scene.peers():
+    def propose(self, sampler: AppSampler) -> Iterator[ObjectEdit]:
+        for location, index, peer in sampler.peers():
             if (block := peer.ip_block) and (whole := network(block.cidr)) and whole.prefixlen < 30:
-                if block.excepted and scene.rng.random() < 0.6:
-                    excepted = spliced(block.excepted, scene.rng.randrange(len(block.excepted)))
+                if block.excepted and sampler.rng.random() < 0.6:
+                    excepted = spliced(block.excepted, sampler.rng.randrange(len(block.excepted)))
                 else:
-                    excepted = tuple(sorted({*block.excepted, self._part_of(whole, scene)}))
-                yield site.fault(site.with_peer(index, Peer(ip_block=block.but(excepted=excepted))))
+                    excepted = tuple(sorted({*block.excepted, self._part_of(whole, sampler)}))
+                yield location.fault(location.with_peer(index, Peer(ip_block=block.but(excepted=excepted))))
 
-    def _part_of(self, whole: IPv4Network, scene: Scene) -> str:
-        return str(scene.rng.choice(_DOCUMENTATION_RANGES if whole == ANYWHERE else list(whole.subnets(2))))
+    def _part_of(self, whole: IPv4Network, sampler: AppSampler) -> str:
+        """Return a random range inside `whole`: a quarter of it, or a documentation range if it is every address."""
+        return str(sampler.rng.choice(_DOCUMENTATION_RANGES if whole == ANYWHERE else list(whole.subnets(2))))

@@ -1,15 +1,18 @@
-"""Services that lead to the wrong place."""
+"""Faults that make a Service lead to the wrong Pods or port."""
 
 from collections.abc import Iterator
 
-from netarena_gym.envs.k8s.faults.base import FaultKind, Scene, spliced
+from netarena_gym.envs.k8s.faults.base import AppSampler, FaultKind, spliced
 from netarena_gym.envs.k8s.model.application import Service
-from netarena_gym.envs.k8s.task import Fault
+from netarena_gym.envs.k8s.task import ObjectEdit
 
 
-def _services(scene: Scene) -> list[Service]:
-    """None where faults must hide one another: a Service's symptoms are its own."""
-    return [] if scene.focus else scene.shuffled(each for each in scene.app.services if each.selector)
+def _services(sampler: AppSampler) -> list[Service]:
+    """Return the Services that have a selector, in random order.
+
+    There are none when a fault must hide another, because no other fault shares a Service's symptoms.
+    """
+    return [] if sampler.focus else sampler.shuffled(each for each in sampler.app.services if each.selector)
 
 
 class WrongServiceSelector(FaultKind, name="wrong_service_selector"):
@@ -17,15 +20,15 @@ class WrongServiceSelector(FaultKind, name="wrong_service_selector"):
 
     family = "services"
 
-    def propose(self, scene: Scene) -> Iterator[Fault]:
-        for service in _services(scene):
-            key, value = scene.rng.choice(sorted(service.selector.items()))
-            other = scene.rng.choice(scene.app.workloads).labels
-            wrong = [{**service.selector, key: scene.mistyped(value)}, {**service.selector, "version": "v2"}]
+    def propose(self, sampler: AppSampler) -> Iterator[ObjectEdit]:
+        for service in _services(sampler):
+            key, value = sampler.rng.choice(sorted(service.selector.items()))
+            other = sampler.rng.choice(sampler.app.workloads).labels
+            wrong = [{**service.selector, key: sampler.mistyped(value)}, {**service.selector, "version": "v2"}]
             wrong += [{**service.selector, key: other[key]}] if key in other else []
-            backends = scene.inventory.selected_by(service)
+            backends = sampler.inventory.selected_by(service)
             wrong += [{name: text} for backend in backends[:1] for name, text in backend.labels.items() if name != key]
-            yield Fault(right=service, wrong=service.but(selector=scene.rng.choice(wrong)))
+            yield ObjectEdit(right=service, wrong=service.but(selector=sampler.rng.choice(wrong)))
 
 
 class WrongTargetPort(FaultKind, name="wrong_target_port"):
@@ -33,10 +36,10 @@ class WrongTargetPort(FaultKind, name="wrong_target_port"):
 
     family = "services"
 
-    def propose(self, scene: Scene) -> Iterator[Fault]:
-        for service in _services(scene):
-            for index, port in scene.shuffled(enumerate(service.ports)):
-                near = scene.near(port.target) if isinstance(port.target, int) else "web"
-                target = scene.rng.choice([near, port.port]) if port.port != port.target else near
+    def propose(self, sampler: AppSampler) -> Iterator[ObjectEdit]:
+        for service in _services(sampler):
+            for index, port in sampler.shuffled(enumerate(service.ports)):
+                near = sampler.near(port.target) if isinstance(port.target, int) else "web"
+                target = sampler.rng.choice([near, port.port]) if port.port != port.target else near
                 wrong = service.but(ports=spliced(service.ports, index, port.but(target_port=target)))
-                yield Fault(right=service, wrong=wrong)
+                yield ObjectEdit(right=service, wrong=wrong)

@@ -13,6 +13,7 @@ import yaml
 from netarena_gym.core.files import decode_text
 
 Place = Sequence[str | int]
+"""The keys and indices that lead to a value inside a document."""
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _MAX_BYTES = 64 * 1024 * 1024
@@ -25,49 +26,53 @@ _HINTS = {
 
 
 class ManifestError(ValueError):
-    """The message starts with the file and, where there is one, the line."""
+    """A mistake in the user's manifests. The message starts with the file and, where there is one, the line."""
 
 
 @dataclass(frozen=True)
 class _File:
+    """A manifest file's path and text."""
+
     path: Path
     text: str
 
-    def error(self, line: int, problem: str) -> ManifestError:
-        """`line` counts from 0."""
+    def error(self, line: int, problem: str, *, yaml_syntax: bool = False) -> ManifestError:
+        """Return an error at `line`, counted from 0, with a hint if a template or a common YAML slip is near it."""
         lines = self.text.split("\n")
         line = min(line, len(lines) - 1)
         for near in (line, line - 1):
             if near >= 0 and _PLACEHOLDER.search(lines[near]):
                 advice = "render it first, with `helm template`, `kustomize build` or `envsubst`"
                 return ManifestError(f"{self.path}:{near + 1}: this looks like a template: {advice} ({problem})")
-        hints = [
-            hint
-            for pattern, hint in _HINTS.items()
-            if re.search(pattern, "\n".join(lines[max(0, line - 1) : line + 1]))
-        ]
-        hint = f" ({hints[0]})" if hints and problem.startswith("not valid Y") else ""
+        nearby = "\n".join(lines[max(0, line - 1) : line + 1])
+        hints = [hint for pattern, hint in _HINTS.items() if re.search(pattern, nearby)]
+        hint = f" ({hints[0]})" if hints and yaml_syntax else ""
         return ManifestError(f"{self.path}:{line + 1}: {problem}{hint}")
 
 
 @dataclass(frozen=True)
-class Document:
+class ManifestDocument:
+    """A parsed YAML or JSON document, or a value inside one, that knows which line each of its values is on."""
+
     data: Any
     _file: _File
     _node: yaml.Node | None
     _first_line: int = 0
 
-    def part(self, *place: str | int) -> "Document":
+    def part(self, *place: str | int) -> "ManifestDocument":
+        """Return the value at `place` as a document of its own."""
         data = self.data
         for step in place:
             data = data[step]
-        return Document(data, self._file, self._find(place), self._first_line)
+        return ManifestDocument(data, self._file, self._find(place), self._first_line)
 
     def error(self, problem: str, place: Place = ()) -> ManifestError:
+        """Return an error that names the file and the line of the value at `place`."""
         return self._file.error(self._line(place), problem)
 
     @property
     def position(self) -> str:
+        """Where the document starts, as `file:line`."""
         return f"{self._file.path}:{self._line(()) + 1}"
 
     def _line(self, place: Place) -> int:
@@ -75,7 +80,7 @@ class Document:
         return self._first_line + (node.start_mark.line if node else 0)
 
     def _find(self, place: Place) -> yaml.Node | None:
-        """The deepest node on the way to `place` that exists."""
+        """Return the YAML node at `place`, or the deepest one on the way there that exists."""
         node = self._node
         for step in place:
             if isinstance(node, yaml.MappingNode):
@@ -86,6 +91,8 @@ class Document:
 
 
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """PyYAML's safe loader, changed to refuse a repeated key."""
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
         # A repeated key would silently hide the first: most often, a whole object before a forgotten `---`.
         keys = [key for key, _ in node.value if isinstance(key, yaml.ScalarNode) and key.value != "<<"]
@@ -106,7 +113,7 @@ for _tag in ("timestamp", "value"):
 
 
 def files_in(paths: Sequence[str | Path]) -> list[Path]:
-    """Each file, and the YAML and JSON files under each folder, but for hidden ones."""
+    """Return each file in `paths`, and the YAML and JSON files under each folder, except hidden ones."""
     files = []
     for path in (Path(given).expanduser() for given in paths):
         if not path.exists():
@@ -119,7 +126,8 @@ def files_in(paths: Sequence[str | Path]) -> list[Path]:
     return files
 
 
-def documents_in(path: Path) -> Iterator[Document]:
+def documents_in(path: Path) -> Iterator[ManifestDocument]:
+    """Yield the documents of a YAML or JSON file. Raises `ManifestError`."""
     file = _File(path, _text_of(path))
     try:
         looks_like_json = path.suffix.lower() == ".json" or re.match(r'\s*\{\s*"', file.text)
@@ -146,7 +154,8 @@ def _text_of(path: Path) -> str:
     return re.sub(r"\r+\n|\r", "\n", text).rstrip("\x1a")
 
 
-def _yaml_documents(file: _File) -> Iterator[Document]:
+def _yaml_documents(file: _File) -> Iterator[ManifestDocument]:
+    """Yield the documents of a YAML file, after refusing characters that would give a confusing error."""
     if odd := re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]", file.text):
         raise file.error(file.text.count("\n", 0, odd.start()), f"not text: it holds the character {odd[0]!r}")
     if odd := re.search(r"^ *\xa0", file.text, re.MULTILINE):
@@ -155,14 +164,15 @@ def _yaml_documents(file: _File) -> Iterator[Document]:
     try:
         while loader.check_node():
             node = loader.get_node()
-            yield Document(loader.construct_document(node), file, node)
+            yield ManifestDocument(loader.construct_document(node), file, node)
     except (yaml.YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
-        raise file.error(mark.line if mark else 0, f"not valid YAML: {getattr(error, 'problem', error)}") from None
+        problem = f"not valid YAML: {getattr(error, 'problem', error)}"
+        raise file.error(mark.line if mark else 0, problem, yaml_syntax=True) from None
 
 
-def _json_documents(file: _File) -> Iterator[Document]:
-    """One value, or several in a row."""
+def _json_documents(file: _File) -> Iterator[ManifestDocument]:
+    """Yield the values of a JSON file, which may hold several in a row."""
     end = 0
     while start := re.compile(r"\S").search(file.text, end):
         data, end = json.JSONDecoder().raw_decode(file.text, start.start())
@@ -170,4 +180,4 @@ def _json_documents(file: _File) -> Iterator[Document]:
             node = yaml.compose(file.text[start.start() : end].replace("\t", " "), _Loader)
         except yaml.YAMLError:  # Only the line numbers are lost.
             node = None
-        yield Document(data, file, node, file.text.count("\n", 0, start.start()))
+        yield ManifestDocument(data, file, node, file.text.count("\n", 0, start.start()))

@@ -19,7 +19,8 @@ PEERS_FIELD = {"ingress": "from", "egress": "to"}
 _WORD = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 
 
-def _spelled(pattern: str, what: str) -> Callable[[str], str]:
+def _must_match(pattern: str, what: str) -> Callable[[str], str]:
+    """Return a validator that refuses a text which does not match `pattern`, as "not a valid `what`"."""
     spelling = re.compile(pattern)
 
     def check(text: str) -> str:
@@ -31,6 +32,7 @@ def _spelled(pattern: str, what: str) -> Callable[[str], str]:
 
 
 def _number_or_name(port: object) -> int | str:
+    """Validate a port, which is a number or a port's name."""
     if type(port) is int and 1 <= port <= LAST_PORT:
         return port
     if isinstance(port, str) and re.fullmatch(r"(?=.*[a-z])[a-z0-9](?:[-a-z0-9]{0,13}[a-z0-9])?", port):
@@ -45,17 +47,17 @@ def _cidr(text: str) -> str:
     return text
 
 
-Name = Annotated[str, AfterValidator(_spelled(r"[A-Za-z0-9][-A-Za-z0-9_.]{0,252}", "name"))]
-LabelKey = Annotated[str, AfterValidator(_spelled(rf"(?:[a-z0-9][-a-z0-9.]*/)?{_WORD}", "label key"))]
-LabelValue = Annotated[str, AfterValidator(_spelled(f"(?:{_WORD})?", "label value"))]
+ObjectName = Annotated[str, AfterValidator(_must_match(r"[A-Za-z0-9][-A-Za-z0-9_.]{0,252}", "name"))]
+LabelKey = Annotated[str, AfterValidator(_must_match(rf"(?:[a-z0-9][-a-z0-9.]*/)?{_WORD}", "label key"))]
+LabelValue = Annotated[str, AfterValidator(_must_match(f"(?:{_WORD})?", "label value"))]
 Labels = dict[LabelKey, LabelValue]
 PortNumber = Annotated[int, Field(strict=True, ge=1, le=LAST_PORT)]
 PortOrName = Annotated[int | str, PlainValidator(_number_or_name)]
 Cidr = Annotated[str, AfterValidator(_cidr)]
 
 
-class Part(TaskData):
-    """Immutable data, spelled as in a manifest."""
+class K8sModel(TaskData):
+    """The base of Kubernetes objects and their parts: immutable, with camelCase fields in JSON, as in a manifest."""
 
     model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True)
 
@@ -65,10 +67,13 @@ class Part(TaskData):
         return {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else data
 
     def but(self, **changes: Any) -> Self:
+        """Return a copy with these fields changed. The new values are not validated."""
         return self.model_copy(update=changes)
 
 
-class Expression(Part):
+class Expression(K8sModel):
+    """One entry of a selector's `matchExpressions`."""
+
     key: LabelKey
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
     values: tuple[LabelValue, ...] = ()
@@ -84,7 +89,9 @@ class Expression(Part):
         return found == (self.operator in ("In", "Exists"))
 
 
-class Selector(Part):
+class Selector(K8sModel):
+    """A label selector. An empty one matches everything."""
+
     match_labels: Labels = {}  # noqa: RUF012
     match_expressions: tuple[Expression, ...] = ()
 
@@ -98,12 +105,16 @@ class Selector(Part):
 EVERYTHING = Selector()
 
 
-class IpBlock(Part):
+class IpBlock(K8sModel):
+    """A range of addresses, less the ranges in its `except` list."""
+
     cidr: Cidr
     excepted: tuple[Cidr, ...] = Field(default=(), validation_alias="except", serialization_alias="except")
 
 
-class Peer(Part):
+class Peer(K8sModel):
+    """One entry of a rule's `from` or `to` list: a range of addresses, or a set of Pods."""
+
     ip_block: IpBlock | None = None
     namespace_selector: Selector | None = None
     pod_selector: Selector | None = None
@@ -115,7 +126,9 @@ class Peer(Part):
         return self
 
 
-class PolicyPort(Part):
+class PolicyPort(K8sModel):
+    """One entry of a rule's `ports`: a number, a range, a name, or with no `port`, every port of the protocol."""
+
     protocol: Protocol = "TCP"
     port: PortOrName | None = None
     end_port: PortNumber | None = None
@@ -127,23 +140,38 @@ class PolicyPort(Part):
         return self
 
 
-class Rule(Part):
-    """No peers means every peer, and no ports means every port."""
+class Rule(K8sModel):
+    """An ingress or egress rule. With no peers it allows every peer, and with no ports every port."""
 
     peers: tuple[Peer, ...] = Field(default=(), validation_alias=AliasChoices("from", "to"))
     ports: tuple[PolicyPort, ...] = ()
 
 
-class Named(Part):
-    namespace: Name
-    name: Name
+class NamespacedObject(K8sModel):
+    """An object that has a name inside a namespace."""
+
+    namespace: ObjectName
+    name: ObjectName
 
     @property
     def key(self) -> str:
+        """Its `namespace/name`, by which the rest of the code refers to it."""
         return f"{self.namespace}/{self.name}"
 
+    @property
+    def kind(self) -> str:
+        """The class's name, which for a NetworkPolicy or a Service is its kind in Kubernetes."""
+        return type(self).__name__
 
-class Policy(Named):
+    @property
+    def reference(self) -> tuple[str, str]:
+        """The kind and the key, which tell a NetworkPolicy from a Service of the same name."""
+        return self.kind, self.key
+
+
+class NetworkPolicy(NamespacedObject):
+    """A Kubernetes NetworkPolicy."""
+
     pod_selector: Selector = EVERYTHING
     policy_types: tuple[Literal["Ingress", "Egress"], ...]
     ingress: tuple[Rule, ...] = ()
@@ -151,7 +179,8 @@ class Policy(Named):
 
     @model_validator(mode="before")
     @classmethod
-    def _as_the_server_reads_it(cls, data: Any) -> Any:
+    def _with_server_defaults(cls, data: Any) -> Any:
+        """Default `policyTypes` as the API server does, and refuse `to` under ingress or `from` under egress."""
         if not isinstance(data, dict):
             return data
         for direction, other in (DIRECTIONS, DIRECTIONS[::-1]):
@@ -163,13 +192,14 @@ class Policy(Named):
         return {**data, "policyTypes": default_types(has_egress_rules=bool(data.get("egress")))}
 
     def governs(self, direction: Direction) -> bool:
+        """Return whether the policy is in force for a direction. Its rules for any other are ignored."""
         return direction.capitalize() in self.policy_types
 
     def rules(self, direction: Direction) -> tuple[Rule, ...]:
         return self.ingress if direction == "ingress" else self.egress
 
     def spec(self) -> dict[str, Any]:
-        """As the API server stores it."""
+        """Return the `spec` of its manifest, as the API server stores it."""
         spec = {"podSelector": {}, **self.model_dump(mode="json", exclude_defaults=True, exclude={"namespace", "name"})}
         for direction in DIRECTIONS:
             for rule in spec.get(direction, ()):
@@ -179,19 +209,12 @@ class Policy(Named):
                     rule["ports"] = [{"protocol": "TCP", **port} for port in rule.pop("ports")]
         return spec
 
-    def manifest(self) -> dict[str, Any]:
-        metadata = {"name": self.name, "namespace": self.namespace}
-        return {
-            "apiVersion": "networking.k8s.io/v1",
-            "kind": "NetworkPolicy",
-            "metadata": metadata,
-            "spec": self.spec(),
-        }
-
     @classmethod
     def read(cls, namespace: str, name: str, spec: Mapping[str, Any]) -> Self:
+        """Build a policy from the `spec` of a manifest."""
         return cls.model_validate({**spec, "namespace": namespace, "name": name})
 
 
 def default_types(*, has_egress_rules: bool) -> tuple[str, ...]:
+    """Return the `policyTypes` that the API server gives a policy which states none."""
     return ("Ingress", "Egress") if has_egress_rules else ("Ingress",)

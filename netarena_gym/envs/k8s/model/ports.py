@@ -10,16 +10,18 @@ Protocol = Literal["TCP", "UDP", "SCTP"]
 PROTOCOLS: tuple[Protocol, ...] = get_args(Protocol)
 LAST_PORT = 65535
 
-_STRIDE = 100_000  # The protocols lie along one axis, too far apart for a range to join two.
+_STRIDE = 100_000  # All protocols' ports lie on one axis, this far apart, so that no range joins two protocols.
 
 
 class Ports(NamedTuple):
+    """An immutable set of TCP, UDP and SCTP ports, stored as ranges, with the operators of a set."""
+
     edges: tuple[int, ...] = ()
-    """Where membership changes along the axis."""
+    """The ascending positions on that axis at which a run of members starts or stops."""
 
     @classmethod
-    def of(cls, protocol: Protocol, first: int = 1, last: int | None = None) -> "Ports":
-        """One port, or a range."""
+    def of(cls, protocol: Protocol, first: int, last: int | None = None) -> "Ports":
+        """Return the set of one port, or of the range from `first` to `last`."""
         origin = PROTOCOLS.index(protocol) * _STRIDE
         return cls((origin + first, origin + (last or first) + 1))
 
@@ -42,21 +44,26 @@ class Ports(NamedTuple):
         return bisect_right(self.edges, PROTOCOLS.index(protocol) * _STRIDE + port) % 2 == 1
 
     def ranges(self) -> Iterator[tuple[Protocol, int, int]]:
+        """Yield the protocol, first port and last port of each range."""
         for start, stop in zip(self.edges[::2], self.edges[1::2], strict=True):
             yield PROTOCOLS[start // _STRIDE], start % _STRIDE, stop % _STRIDE - 1
 
     def by_protocol(self) -> dict[str, list[list[int]]]:
+        """Return the ranges as JSON data, such as `{"TCP": [[80, 80]]}`."""
         grouped: dict[str, list[list[int]]] = {}
         for protocol, first, last in self.ranges():
             grouped.setdefault(protocol, []).append([first, last])
         return grouped
 
-    def __str__(self) -> str:
+    def listed(self) -> "Ports":
+        """Return the ports that this set's text lists: its own, or those that it lacks where that is shorter."""
         rest = ALL_PORTS - self
-        if not rest:
-            return "all ports"
-        if len(rest.edges) < len(self.edges) and all(self.has(protocol, LAST_PORT) for protocol in PROTOCOLS):
-            return f"all ports but {rest}"
+        inverted = len(rest.edges) < len(self.edges) and all(self.has(protocol, LAST_PORT) for protocol in PROTOCOLS)
+        return rest if inverted else self
+
+    def __str__(self) -> str:
+        if (listed := self.listed()) != self:
+            return f"all ports but {listed}" if listed else "all ports"
         return " and ".join(
             f"{protocol} " + ",".join(str(first) if first == last else f"{first}-{last}" for first, last in ranges)
             for protocol, ranges in self.by_protocol().items()
@@ -65,6 +72,7 @@ class Ports(NamedTuple):
 
 @functools.lru_cache(maxsize=4096)
 def _combine(one: Ports, other: Ports, keep: Callable[[int, int], int]) -> Ports:
+    """Return the ports for which `keep(is in one, is in other)` is true."""
     edges: list[int] = []
     for edge in sorted({*one.edges, *other.edges}):
         if keep(bisect_right(one.edges, edge) % 2, bisect_right(other.edges, edge) % 2) != len(edges) % 2:

@@ -1,58 +1,80 @@
 """What NetworkPolicies allow and where Services lead, worked out exactly."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 
 from netarena_gym.envs.k8s.model.application import Application, Service, ServicePort, Workload
-from netarena_gym.envs.k8s.model.outside import Region
-from netarena_gym.envs.k8s.model.policy import DIRECTIONS, Direction, Peer, Policy, Rule, Selector
+from netarena_gym.envs.k8s.model.outside import OutsideRange
+from netarena_gym.envs.k8s.model.policy import DIRECTIONS, Direction, NetworkPolicy, Peer, Rule, Selector
 from netarena_gym.envs.k8s.model.ports import ALL_PORTS, LAST_PORT, NO_PORTS, Ports
 
 Pair = tuple[str, str]
-"""A source and a destination: each a workload's key, or a region's name."""
+"""A source and a destination: each a workload's key, or the name of an `OutsideRange`."""
 Flows = dict[Pair, Ports]
-"""A pair that is absent has no ports."""
+"""A set of ports for each pair. A pair that is absent has no ports."""
 Backend = tuple[str, int]
+"""Where a Service sends a connection: a workload's key, and a port number."""
+
+
+def common(one: Flows, other: Flows) -> Flows:
+    """Return the ports of each pair that both have."""
+    return {pair: ports for pair in one if pair in other and (ports := one[pair] & other[pair])}
+
+
+def without(one: Flows, other: Flows) -> Flows:
+    """Return the ports of each pair that `one` has and `other` lacks."""
+    return {pair: ports for pair in one if (ports := one[pair] - other.get(pair, NO_PORTS))}
+
+
+def union(parts: Iterable[Flows]) -> Flows:
+    """Return the ports of each pair that any of `parts` has."""
+    whole: Flows = {}
+    for pair, ports in itertools.chain.from_iterable(part.items() for part in parts):
+        whole[pair] = whole.get(pair, NO_PORTS) | ports
+    return whole
 
 
 class Inventory:
-    """An application's workloads, which never change, and what any policies or Services mean for them."""
+    """An application's workloads and namespaces, which never change. It resolves policies and Services against them."""
 
     def __init__(self, app: Application) -> None:
         self.workloads = {workload.key: workload for workload in app.workloads}
         self._namespaces = {namespace.name: namespace.all_labels for namespace in app.namespaces}
         self._matches: dict[tuple[str | Selector, Selector | None], tuple[str, ...]] = {}
 
-    def subjects(self, policy: Policy) -> tuple[str, ...]:
+    def subjects(self, policy: NetworkPolicy) -> tuple[str, ...]:
+        """Return the keys of the workloads that a policy's own `podSelector` selects."""
         return self._matching(policy.namespace, policy.pod_selector)
 
-    def peers(self, policy: Policy, peer: Peer) -> tuple[str, ...]:
-        """An `ipBlock` matches no Pod, as with Cilium: it is for addresses outside the cluster."""
+    def peers(self, policy: NetworkPolicy, peer: Peer) -> tuple[str, ...]:
+        """Return the keys of the workloads that a peer selects. An `ipBlock` selects none, as with Cilium."""
         return () if peer.ip_block else self._matching(peer.namespace_selector or policy.namespace, peer.pod_selector)
 
-    def rule_peers(self, policy: Policy, rule: Rule) -> list[str]:
+    def rule_peers(self, policy: NetworkPolicy, rule: Rule) -> list[str]:
+        """Return the keys of the workloads that a rule allows, which is all of them if it lists no peers."""
         if not rule.peers:
             return list(self.workloads)
         return list(dict.fromkeys(key for peer in rule.peers for key in self.peers(policy, peer)))
 
     def selected_by(self, service: Service) -> list[Workload]:
-        wanted = service.selector.items()
-        return [
-            w
-            for w in self.workloads.values()
-            if wanted and wanted <= w.labels.items() and w.namespace == service.namespace
-        ]
+        """Return the workloads that a Service selects. An empty selector selects none."""
+        neighbours = (w for w in self.workloads.values() if w.namespace == service.namespace)
+        return [w for w in neighbours if service.selector and service.selector.items() <= w.labels.items()]
 
     def backends(self, service: Service, port: ServicePort) -> list[Backend]:
-        """Where a connection to one port of a Service may end up. A headless Service translates no ports."""
+        """Return where a connection to one port of a Service may end up. A headless Service translates no ports."""
         target = port.port if service.headless else port.target
         numbers = {workload.key: workload.port_number(target, port.protocol) for workload in self.selected_by(service)}
         return [(key, number) for key, number in numbers.items() if number]
 
-    def allowed(self, policies: Sequence[Policy], outside: Sequence[Region] = ()) -> Flows:
-        """A connection needs both the source's egress and the destination's ingress to allow it."""
+    def allowed(self, policies: Sequence[NetworkPolicy], outside: Sequence[OutsideRange] = ()) -> Flows:
+        """Return the ports that the policies allow between workloads, and between them and the `outside` ranges.
+
+        A connection needs both the source's egress and the destination's ingress to allow it.
+        """
         ingress, egress = (self._permits(policies, direction, outside) for direction in DIRECTIONS)
         pods = dict.fromkeys(self.workloads, ALL_PORTS)
-        everyone = pods | {region.name: ALL_PORTS for region in outside}
+        everyone = pods | {each.name: ALL_PORTS for each in outside}
         flows = {}
         for destination in everyone:
             for source, ports in ingress.get(destination, everyone if destination in pods else pods).items():
@@ -64,9 +86,9 @@ class Inventory:
         return flows
 
     def _permits(
-        self, policies: Iterable[Policy], direction: Direction, outside: Sequence[Region]
+        self, policies: Iterable[NetworkPolicy], direction: Direction, outside: Sequence[OutsideRange]
     ) -> dict[str, dict[str, Ports]]:
-        """For each workload that is isolated in `direction`, the ports that each peer is allowed."""
+        """Return, for each workload that is isolated in `direction`, the ports that each peer is allowed."""
         permits: dict[str, dict[str, Ports]] = {}
         for policy in policies:
             if not policy.governs(direction):
@@ -75,56 +97,47 @@ class Inventory:
             for rule in policy.rules(direction):
                 blocks = [peer.ip_block for peer in rule.peers if peer.ip_block]
                 peers = self.rule_peers(policy, rule)
-                peers += [region.name for region in outside if not rule.peers or any(map(region.is_in, blocks))]
-                numbered, named = numbered_ports(rule), any(isinstance(port.port, str) for port in rule.ports)
+                peers += [each.name for each in outside if not rule.peers or any(map(each.is_in, blocks))]
+                numbered, named = _rule_ports(rule), any(isinstance(port.port, str) for port in rule.ports)
                 for subject, table in tables.items():
                     for peer in peers:
-                        ports = numbered
-                        if named and (server := self.workloads.get(subject if direction == "ingress" else peer)):
-                            ports |= named_ports(rule, server)
+                        server = subject if direction == "ingress" else peer
+                        ports = _rule_ports(rule, self.workloads.get(server)) if named else numbered
                         table[peer] = table[peer] | ports if peer in table else ports
         return permits
 
     def _matching(self, where: str | Selector, pods: Selector | None) -> tuple[str, ...]:
+        """Return the keys of the workloads that `pods` selects, in the namespaces that `where` names or selects."""
         found = self._matches.get((where, pods))
         if found is None:
-            namespaces = (
-                [where]
-                if isinstance(where, str)
-                else [n for n, labels in self._namespaces.items() if where.matches(labels)]
-            )
-            found = self._matches[where, pods] = tuple(
-                key
-                for key, workload in self.workloads.items()
-                if workload.namespace in namespaces and (pods is None or pods.matches(workload.labels))
-            )
+            namespaces = [where] if isinstance(where, str) else self._namespaces_matching(where)
+            inside = (w for w in self.workloads.values() if w.namespace in namespaces)
+            found = self._matches[where, pods] = tuple(w.key for w in inside if pods is None or pods.matches(w.labels))
         return found
 
+    def _namespaces_matching(self, selector: Selector) -> list[str]:
+        return [name for name, labels in self._namespaces.items() if selector.matches(labels)]
 
-def numbered_ports(rule: Rule) -> Ports:
+
+def _rule_ports(rule: Rule, destination: Workload | None = None) -> Ports:
+    """Return the ports that a rule allows. Named ports are looked up on `destination`, and left out without one."""
     ports = NO_PORTS if rule.ports else ALL_PORTS
     for entry in rule.ports:
         if entry.port is None:
             ports |= Ports.of(entry.protocol, 1, LAST_PORT)
         elif isinstance(entry.port, int):
             ports |= Ports.of(entry.protocol, entry.port, entry.end_port)
-    return ports
-
-
-def named_ports(rule: Rule, destination: Workload) -> Ports:
-    ports = NO_PORTS
-    for entry in rule.ports:
-        if isinstance(entry.port, str) and (number := destination.port_number(entry.port, entry.protocol)):
+        elif destination and (number := destination.port_number(entry.port, entry.protocol)):
             ports |= Ports.of(entry.protocol, number)
     return ports
 
 
 def reach(app: Application) -> Flows:
-    """What may connect to what, among the workloads. Pods of one owner go by its name, and pool what they may do."""
+    """Return the ports on which each workload may connect to each other one, for `netarena reach`.
+
+    Workloads that share an owner go by its name, and have the union of their ports.
+    """
     names = {w.key: f"{w.namespace}/{w.owner or w.name}" for w in app.workloads}
-    flows: Flows = {}
-    for (source, destination), ports in Inventory(app).allowed(app.policies).items():
-        pair = names[source], names[destination]
-        if pair[0] != pair[1]:
-            flows[pair] = flows.get(pair, NO_PORTS) | ports
+    allowed = Inventory(app).allowed(app.policies)
+    flows = union({(names[s], names[d]): ports} for (s, d), ports in allowed.items() if names[s] != names[d])
     return dict(sorted(flows.items()))
