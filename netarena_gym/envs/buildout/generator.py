@@ -5,15 +5,13 @@ import random
 from collections.abc import Sequence
 
 from netarena_gym.envs.buildout.operations import CATALOG, V0_KINDS
-from netarena_gym.envs.buildout.oracle import fewest_replies
 from netarena_gym.envs.buildout.planner import Planner
 from netarena_gym.envs.buildout.simulator import CheckSimulator
+from netarena_gym.envs.buildout.survey import MAX_TASK_SIZE, task_size
 from netarena_gym.envs.buildout.task import BuildoutTask, Request, structure
 from netarena_gym.envs.linux.cabling import OUTSIDE
 from netarena_gym.envs.linux.intents import Directory
 from netarena_gym.envs.linux.sampling import DoesNotApplyError, StaticNetworkGenerator, draw_kinds
-
-_MAX_REPLIES = 20  # The default `max_steps`.
 
 
 class BuildoutGenerator(StaticNetworkGenerator[BuildoutTask]):
@@ -47,7 +45,7 @@ class BuildoutGenerator(StaticNetworkGenerator[BuildoutTask]):
             look_only=self.look_only({step.node for request in requests for step in request.steps}),
             probe_seed=self.rng.getrandbits(53),
         )
-        if fewest_replies(task) > _MAX_REPLIES:
+        if task_size(task) > MAX_TASK_SIZE:
             raise DoesNotApplyError
         return task.model_copy(update={"requests": _rehearsed(task)})
 
