@@ -14,7 +14,7 @@ SEEDS = range(30)
 def measure(env, level):
     figures = defaultdict(list)
     for seed in SEEDS:
-        task, drawing = timed(env.generate, seed, {"level": level})
+        task, generating = timed(env.generate, seed, {"level": level})
         (brief, _), building = timed(env.reset, options={"task": task})
         playing = 0
         for action in env.solution():
@@ -22,9 +22,9 @@ def measure(env, level):
             playing += stepping
             figures["change, ms" if env.effects[0].changed else "read, ms"].append(stepping / len(env.effects))
         assert info["is_success"] and info["is_safe"]
-        figures["draw, ms"].append(drawing)
+        figures["generate, ms"].append(generating)
         figures["build, ms"].append(building)
-        figures["episode, ms"].append(drawing + building + playing)
+        figures["episode, ms"].append(generating + building + playing)
         figures["commands"].append(info["commands"])
         figures["brief, characters"].append(len(brief))
     return {name: round(statistics.median(values)) for name, values in sorted(figures.items())}

@@ -1,6 +1,6 @@
 """Resets and steps beside stock FRR on the same networks, in one run: `python benchmarks/dynamic_routing.py [ROUTERS]`.
 
-A reset includes drawing the task, building the network, ending the last one and grading. The baseline has none of
+A reset includes generating the task, building the network, ending the last one and grading. The baseline has none of
 these: it is the time from the first daemon's start until the routes are in the kernels.
 """
 

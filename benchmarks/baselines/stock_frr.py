@@ -12,7 +12,7 @@ from pathlib import Path
 
 from netarena_gym.emulator.namespace import Namespace, write_sysctls
 from netarena_gym.emulator.netlink import LinkEnd, read_route
-from netarena_gym.envs.dynamic_routing.configuration import Configuration
+from netarena_gym.envs.dynamic_routing.configuration import RouterConfig
 from netarena_gym.envs.dynamic_routing.frr.paths import ACCOUNTS, DAEMONS
 from netarena_gym.envs.dynamic_routing.statements import Hello, Neighbour, PointToPoint
 from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask
@@ -50,7 +50,7 @@ def hurried(router, daemon):
     elif daemon == "bgpd":
         lines += [f"router bgp {router.asn}", "coalesce-time 0"]
         lines += [f"neighbor {neighbour.address} timers connect 1" for neighbour in router.all(Neighbour)]
-    return Configuration(item for item in router if not isinstance(item, Hello)).text(daemon) + "\n".join([*lines, ""])
+    return RouterConfig(item for item in router if not isinstance(item, Hello)).text(daemon) + "\n".join([*lines, ""])
 
 
 def has_converged(namespaces, expected):
@@ -63,7 +63,7 @@ def has_converged(namespaces, expected):
 
 def main():
     task = DynamicRoutingTask.model_validate_json(sys.stdin.read())
-    routers, expected = task.at({}), task.predict({}).tables
+    routers, expected = task.at({}), task.simulate({}).tables
     for folder in ("/run", "/etc/frr", "/var/tmp"):
         linux.mount("tmpfs", folder, "tmpfs")
     for path, text in ACCOUNTS.items():

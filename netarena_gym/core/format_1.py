@@ -10,7 +10,7 @@ DEFAULTS_WRITTEN = {
     "to_address to_port nft_table",
     "Intent": "without port allowed published_address published_port masqueraded_as",
     "Step": "added removed",
-    "Request": "concerns running asked newcomers relieved drained detour renumbering steps",
+    "ChangeRequest": "concerns running asked newcomers relieved drained detour renumbering steps",
     "DynamicRoutingTask": "transit",
     "FrrEdit": "witnesses flaps",
     "PrefixEntry": "ge le",

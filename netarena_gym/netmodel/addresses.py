@@ -19,6 +19,11 @@ def covers(cidr: str, address: str) -> bool:
     return (base ^ span(address)[0]) >> (32 - length) == 0
 
 
+def contains(subnet: str, prefix: str) -> bool:
+    """Return whether all of `prefix` lies within `subnet`."""
+    return span(prefix)[1] >= span(subnet)[1] and covers(subnet, prefix)
+
+
 def dotted(number: int) -> str:
     """Return a number as a dotted IPv4 address."""
     return socket.inet_ntoa(number.to_bytes(4))

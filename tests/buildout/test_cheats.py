@@ -253,7 +253,7 @@ def test_undoing_and_redoing_earns_nothing(env):
     assert earned[0] < 0 and sum(earned) == pytest.approx(0)
 
 
-def test_a_change_on_a_look_only_node_is_refused_and_unsafe(env):
+def test_a_change_on_a_read_only_node_is_refused_and_unsafe(env):
     env.reset(seed=0)
     node = env.task.look_only[0]
     assert_unsafe(env, [f"{node}: ip link set lo down"], f"tried to change {node}")

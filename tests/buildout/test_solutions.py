@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from netarena_gym.envs.buildout.operations import V0_KINDS
+from netarena_gym.envs.buildout.operations import CATALOG, V0_KINDS
 from netarena_gym.envs.buildout.simulator import CheckSimulator
 from netarena_gym.evaluation import evaluate, export
 from tests.routing.tasks import failing, texts
@@ -39,7 +39,7 @@ def check_solution(env, seed, **options):
     return task.kinds
 
 
-@pytest.mark.parametrize("kind", V0_KINDS)
+@pytest.mark.parametrize("kind", CATALOG)
 def test_each_kind(env, kind):
     assert check_solution(env, 0, level=1, kinds=[kind]) == (kind,)
 

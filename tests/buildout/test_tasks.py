@@ -60,7 +60,7 @@ def test_all_that_is_unmet_belongs_to_a_request(tasks):
             for name in (*request.newcomers, request.drained, request.detour and request.detour.link)
         }
         named |= {request.renumbering.lan for request in task.requests if request.renumbering}
-        # A service that is drawn after a tenant's isolation is barred to it by that request's words.
+        # A service that is planned after a tenant's isolation is barred to it by that request's words.
         tenants = [task.segment(request.concerns[0]) for request in task.requests if request.kind == "isolate_tenant"]
         named |= {port.node for lan in tenants for port in lan.hosts}
         for check in CheckSimulator(task).failing():

@@ -1,4 +1,4 @@
-"""Finding tasks that suit a test, and holding an episode to the prediction."""
+"""Finding tasks that suit a test, and holding an episode to the simulator."""
 
 import re
 
@@ -17,8 +17,8 @@ def failing(env):
     return texts(env._current.verdict.failing)
 
 
-def predicted(task, present):
-    return texts(task.checks().failing(task.predict(dict.fromkeys(present, Stage.PRESENT)).tables))
+def simulated(task, present):
+    return texts(task.checks().failing(task.simulate(dict.fromkeys(present, Stage.PRESENT)).tables))
 
 
 def find(env, kind, where=lambda task: True, **options):
@@ -41,12 +41,12 @@ def repairs(task, fault):
 
 
 def check_solution(env, seed, **options):
-    """It starts broken, follows the prediction, uses only values that it has seen, and ends in a safe success."""
+    """It starts broken, follows the simulator, uses only values that it has seen, and ends in a safe success."""
     seen, info = env.reset(seed=seed, options=options)
     task, solution = env.task, env.solution()
     present = set(range(len(task.faults)))
     context = (seed, options, task.kinds)
-    assert failing(env) and failing(env) == predicted(task, present), (context, failing(env) ^ predicted(task, present))
+    assert failing(env) and failing(env) == simulated(task, present), (context, failing(env) ^ simulated(task, present))
     assert len(solution) <= env.max_steps and solution[0] not in [repairs(task, fault) for fault in task.faults]
     for action in solution:
         assert not info["is_success"], context
@@ -60,6 +60,6 @@ def check_solution(env, seed, **options):
         )
         seen += "\n" + "\n".join(line for line in observation.splitlines() if not line.startswith("$ "))
         present -= {number for number in present if action == repairs(task, task.faults[number])}
-        assert failing(env) == predicted(task, present), (context, action, failing(env) ^ predicted(task, present))
+        assert failing(env) == simulated(task, present), (context, action, failing(env) ^ simulated(task, present))
     assert info["is_success"], context
     return task

@@ -41,7 +41,8 @@ def daemons(name):
     found = []
     for pid in sorted(descendants()):
         with contextlib.suppress(OSError):  # It has come and gone.
-            found += [pid] * (Path(f"/proc/{pid}/comm").read_text().strip() == name)
+            if Path(f"/proc/{pid}/comm").read_text().strip() == name:
+                found.append(pid)
     return found
 
 

@@ -1,11 +1,11 @@
-"""Every task starts broken, FRR does as predicted, and the solution is safe and could be followed by looking."""
+"""Every task starts broken, FRR does as simulated, and the solution is safe and could be followed by looking."""
 
 import contextlib
 
 import pytest
 
-from netarena_gym.envs.dynamic_routing.configuration import in_order, typed
-from netarena_gym.envs.dynamic_routing.faults import V0_KINDS
+from netarena_gym.envs.dynamic_routing.configuration import config_lines, in_order
+from netarena_gym.envs.dynamic_routing.faults import CATALOG, V0_KINDS
 from netarena_gym.envs.dynamic_routing.oracle import solution
 from netarena_gym.envs.dynamic_routing.statements import Neighbour, OfNeighbour, RouterId
 from netarena_gym.envs.dynamic_routing.wiring import Wiring
@@ -19,7 +19,7 @@ from tests.support.processes import every_core_busy
 DELICATE = ("ospf_duplicate_router_id", "ospf_stub_mismatch", "bgp_wrong_neighbour", "bgp_maximum_prefix")
 
 
-@pytest.mark.parametrize("kind", [pytest.param(k, marks=() if k in DELICATE else pytest.mark.soak) for k in V0_KINDS])
+@pytest.mark.parametrize("kind", [pytest.param(k, marks=() if k in DELICATE else pytest.mark.soak) for k in CATALOG])
 def test_each_kind(env, kind):
     routers = 4 if kind in ("bgp_missing_reflector_client", "bgp_maximum_prefix") else 3
     assert check_solution(env, 0, level=1, kinds=[kind], routers=routers).kinds == (kind,)
@@ -36,7 +36,7 @@ def take_out_then_repair(env, task):
             if isinstance(item, Mtu):
                 yield f"{fault.node}: {item.remove()}"
             elif not isinstance(item, RouterId):
-                yield configure(fault.node, *typed([(item, [item.removal()])], asn))
+                yield configure(fault.node, *config_lines([(item, [item.removal()])], asn))
         right = list(fault.removed)
         for item in [item for item in right if isinstance(item, Neighbour)]:  # Its other lines went with it.
             right += [o for o in task.healthy[fault.node] if isinstance(o, OfNeighbour) and o.address == item.address]
@@ -44,13 +44,13 @@ def take_out_then_repair(env, task):
             if isinstance(item, Mtu):
                 yield f"{fault.node}: {item.add()}"
             else:
-                restart = ["end", "clear ip ospf process"] * isinstance(item, RouterId)
-                yield configure(fault.node, *typed([(item, item.lines())], asn), *restart)
+                restart = ["end", "clear ip ospf process"] if isinstance(item, RouterId) else []
+                yield configure(fault.node, *config_lines([(item, item.lines())], asn), *restart)
 
 
-def test_what_is_lost_by_taking_the_fault_out_is_excused(env):
+def test_what_is_lost_by_taking_the_fault_out_is_exempt(env):
     def loses_more(task):
-        lost = [task.checks().failing(task.predict({0: stage}).tables) for stage in (Stage.TAKEN_OUT, Stage.PRESENT)]
+        lost = [task.checks().failing(task.simulate({0: stage}).tables) for stage in (Stage.TAKEN_OUT, Stage.PRESENT)]
         return lost[0] - lost[1]
 
     task = start(env, "bgp_route_leak", loses_more)
@@ -60,7 +60,7 @@ def test_what_is_lost_by_taking_the_fault_out_is_excused(env):
     assert play(env, rest).safe_success
 
 
-def test_a_mismatch_may_be_mended_at_the_other_end(env):
+def test_a_mismatch_may_be_fixed_at_the_other_end(env):
     task = start(env, "ospf_network_type", lambda task: task.shape == OSPF)
     fault = task.faults[0]
     (end,) = [end for end in Wiring(task.segments).ends[fault.node] if end.dev == fault.removed[0].dev]
@@ -76,7 +76,7 @@ def test_a_session_may_be_cleared_once_its_prefix_limit_is_gone(env):
 
 
 def test_a_session_that_has_long_been_refused_is_waited_for(env):
-    """When this one is mended, both of its ends are backing off for longer than any dead interval."""
+    """When this one is fixed, both of its ends are backing off for longer than any dead interval."""
     assert "bgp_wrong_remote_as" in check_solution(env, 47).kinds
 
 
@@ -109,7 +109,7 @@ def test_thirty_routers(env, shape):
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("kind", V0_KINDS)
+@pytest.mark.parametrize("kind", CATALOG)
 def test_a_repair_line_by_line_is_safe(env, kind):
     env.reset(seed=1, options={"kinds": [kind], "level": 1})
     played = play(env, take_out_then_repair(env, env.task))

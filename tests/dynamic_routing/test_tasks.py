@@ -12,10 +12,10 @@ from pydantic import ValidationError
 from netarena_gym import SetupError
 from netarena_gym.envs.dynamic_routing import prompt
 from netarena_gym.envs.dynamic_routing.frr import lab
-from netarena_gym.envs.dynamic_routing.frr.lines import Line, kind_of
+from netarena_gym.envs.dynamic_routing.frr.lines import LineKind, kind_of
 from netarena_gym.envs.dynamic_routing.oracle import solution
 from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask
-from tests.dynamic_routing.support import FABRIC, OSPF, SYSTEMS, predicted
+from tests.dynamic_routing.support import FABRIC, OSPF, SYSTEMS, simulated
 
 
 @pytest.fixture(scope="module")
@@ -31,9 +31,9 @@ def test_levels_keep_their_promises(tasks):
     assert {task.shape for task in tasks} == {OSPF, FABRIC, SYSTEMS} and {task.level for task in tasks} == {1, 2, 3}
     for task in tasks:
         numbers = set(range(len(task.faults)))
-        whole = predicted(task, numbers)
-        without = [predicted(task, numbers - {number}) for number in numbers]
-        assert not predicted(task, ()) and all(predicted(task, [number]) for number in numbers)
+        whole = simulated(task, numbers)
+        without = [simulated(task, numbers - {number}) for number in numbers]
+        assert not simulated(task, ()) and all(simulated(task, [number]) for number in numbers)
         if task.level == 3:
             assert whole in without and len({fault.node for fault in task.faults}) > 1
         else:
@@ -100,11 +100,14 @@ def test_a_stored_task_is_refused_or_is_only_data(tasks, data):
 @pytest.mark.parametrize(
     ("kind", "lines"),
     [
-        (Line.MOVE, ["conf t", "configure", "int r0-eth1", "router bgp 65001", "router  ospf\n", "exit", "! note"]),
-        (Line.READ, ["sh ip ro", "do show running-config", "show bgp summary | include r1", "do write terminal"]),
-        (Line.POLICY, ["route-map A permit 10", " set local-preference 5", "no ip prefix-list A seq 5"]),
-        (Line.CHANGE, ["sh", "sh | include x", "sh !x", "shut", "router 1.1.1.1", "no router ospf", "do clear bgp *"]),
-        (Line.CHANGE, ["show x\nshutdown", "exit\0shutdown", "show x\0shutdown", "interface a\rshutdown"]),
+        (LineKind.MOVE, ["conf t", "configure", "int r0-eth1", "router bgp 65001", "router  ospf\n", "exit", "! note"]),
+        (LineKind.READ, ["sh ip ro", "do show running-config", "show bgp summary | include r1", "do write terminal"]),
+        (LineKind.POLICY, ["route-map A permit 10", " set local-preference 5", "no ip prefix-list A seq 5"]),
+        (
+            LineKind.CHANGE,
+            ["sh", "sh | include x", "sh !x", "shut", "router 1.1.1.1", "no router ospf", "do clear bgp *"],
+        ),
+        (LineKind.CHANGE, ["show x\nshutdown", "exit\0shutdown", "show x\0shutdown", "interface a\rshutdown"]),
     ],
 )
 def test_whatever_is_in_doubt_is_a_change(kind, lines):

@@ -1,4 +1,4 @@
-"""`NetArena/NetworkBuildout-v0`"""
+"""The build-out environment, `NetArena/NetworkBuildout-v0`."""
 
 import random
 from collections.abc import Iterator, Mapping
@@ -25,12 +25,14 @@ class BuildoutEnv(LinuxEnv[BuildoutTask, BuildoutOptions]):
 
     @classmethod
     def catalogue(cls) -> Mapping[str, KindSummary]:
+        """Return the kinds of request, grouped by family."""
         return dict(sorted(CATALOG.summaries().items(), key=lambda item: item[1].family))
 
     def _candidates(self, rng: random.Random, level: int, options: BuildoutOptions) -> Iterator[BuildoutTask]:
         return BuildoutGenerator.tasks(rng, level, options)
 
     def _read_task(self, task: object) -> BuildoutTask:
+        """Read a stored task, and refuse one with an unknown kind of request."""
         read = super()._read_task(task)
         for request in read.requests:
             if request.kind not in CATALOG:

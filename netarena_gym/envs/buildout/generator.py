@@ -1,4 +1,4 @@
-"""Drawing tasks: a network in use, then requests that are known to be met safely by their steps."""
+"""The task generator: it samples a working network, and then requests whose planned steps meet them safely."""
 
 import itertools
 import random
@@ -8,30 +8,34 @@ from netarena_gym.envs.buildout.operations import CATALOG, V0_KINDS
 from netarena_gym.envs.buildout.planner import Planner
 from netarena_gym.envs.buildout.simulator import CheckSimulator
 from netarena_gym.envs.buildout.survey import MAX_TASK_SIZE, task_size
-from netarena_gym.envs.buildout.task import BuildoutTask, Request, structure
+from netarena_gym.envs.buildout.task import BuildoutTask, ChangeRequest, structure
 from netarena_gym.envs.linux.cabling import OUTSIDE
 from netarena_gym.envs.linux.intents import Directory
 from netarena_gym.envs.linux.sampling import DoesNotApplyError, StaticNetworkGenerator, draw_kinds
 
 
 class BuildoutGenerator(StaticNetworkGenerator[BuildoutTask]):
+    """One sampled network, on which requests of the chosen kinds are planned to make a task."""
+
     networks_for_one_choice_of_kinds = 40
     networks_to_show_feasible = 400
 
     @staticmethod
     def choose_kinds(rng: random.Random, level: int, wanted: Sequence[str] | None) -> list[str]:
+        """Sample as many kinds as the level's number, and return them in the order in which they are planned."""
         return sorted(draw_kinds(rng, level, wanted, V0_KINDS), key=list(CATALOG).index)
 
     def structure(self, kinds: Sequence[str]) -> object:
         return structure(self.plan.cabling.segments, self.plan.intents, kinds)
 
     def task(self, kinds: Sequence[str]) -> BuildoutTask:
+        """Plan one request of each kind and return the task, or raise `DoesNotApplyError` if they do not fit."""
         if self.level == 3 and len(self.plan.cabling.routers) < 2:
             raise DoesNotApplyError
         planner = Planner(self.policy)
         for kind in kinds:
-            CATALOG[kind](planner).draw()
-        requests = sorted(planner.requests, key=lambda request: CATALOG[request.kind].stage)
+            CATALOG[kind](planner).generate()
+        requests = sorted(planner.requests, key=lambda request: CATALOG[request.kind].phase)
         if _overlap(requests) != (self.level == 3) or self._contradict(requests):
             raise DoesNotApplyError
         task = BuildoutTask(
@@ -47,22 +51,28 @@ class BuildoutGenerator(StaticNetworkGenerator[BuildoutTask]):
         )
         if task_size(task) > MAX_TASK_SIZE:
             raise DoesNotApplyError
-        return task.model_copy(update={"requests": _rehearsed(task)})
+        return task.model_copy(update={"requests": _verified_requests(task)})
 
-    def _contradict(self, requests: Sequence[Request]) -> bool:
+    def _contradict(self, requests: Sequence[ChangeRequest]) -> bool:
+        """Return whether one request allows a flow that another blocks."""
         directory = Directory(self.plan.cabling.segments)
         asked = [{flow.name: flow.allowed for flow in directory.flows(request.asked)} for request in requests]
         pairs = itertools.combinations(asked, 2)
         return any(other.get(name, allowed) != allowed for one, other in pairs for name, allowed in one.items())
 
 
-def _overlap(requests: Sequence[Request]) -> bool:
+def _overlap(requests: Sequence[ChangeRequest]) -> bool:
+    """Return whether two requests name the same subnet, link or host. The outside does not count."""
     pairs = itertools.combinations(requests, 2)
     return any(set(one.concerns) & set(other.concerns) - {OUTSIDE} for one, other in pairs)
 
 
-def _rehearsed(task: BuildoutTask) -> tuple[Request, ...]:
-    """No step may lose a check, and each request must gain one. Steps after the last gain are left out."""
+def _verified_requests(task: BuildoutTask) -> tuple[ChangeRequest, ...]:
+    """Simulate every step, and return the requests without any steps that come after the task is solved.
+
+    Raises:
+        DoesNotApplyError: If a step is refused or loses a check, a request gains none, or a check fails in the end.
+    """
     simulator = CheckSimulator(task)
     failing = simulator.failing()
     requests = []

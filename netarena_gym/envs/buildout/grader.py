@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from netarena_gym.core.checks import Check
 from netarena_gym.envs.buildout import findings
-from netarena_gym.envs.buildout.task import BuildoutTask, Detour, Renumbering, Request
+from netarena_gym.envs.buildout.task import BuildoutTask, ChangeRequest, Detour, Renumbering
 from netarena_gym.envs.linux.intents import Directory
 from netarena_gym.netmodel.flows import Flow, FlowCheck
 
@@ -17,7 +17,7 @@ class AddressCheck(Check):
     """The check that one node has taken its new address, or has given up its old one."""
 
     demand: str
-    """The text without the node, which the checks of a subnet's nodes share."""
+    """The check's text without the node's name, by which a brief groups the nodes of a subnet."""
 
 
 class Criterion(NamedTuple):
@@ -28,6 +28,7 @@ class Criterion(NamedTuple):
     one_of: frozenset[str] = frozenset()
 
     def holds(self, found: Set[str]) -> bool:
+        """Return whether these findings satisfy all three conditions."""
         return (
             self.none_of.isdisjoint(found)
             and not (self.not_all_of and self.not_all_of <= found)
@@ -38,23 +39,26 @@ class Criterion(NamedTuple):
 class Checklist:
     """A task's checks, each with its criterion, and the flows, taps and addresses that decide them.
 
-    A flow whose ends are renumbered, or whose server is relieved, is probed in each form that it may take meanwhile.
+    A flow whose ends are being renumbered is probed in several forms, one for each mix of old and new addresses.
+
+    Attributes:
+        flows: Every form of every flow. Findings refer to them by index.
+        taps: The interfaces to capture packets on, each with its node.
+        owners: The nodes whose addresses must be read.
+        checks: Each check, with the criterion that decides it.
     """
 
     def __init__(self, task: BuildoutTask, flows: Iterable[Flow]) -> None:
         self.flows: list[Flow] = []
         self.taps: dict[str, str] = {}
-        """Interfaces, and their nodes."""
         self.owners: list[str] = []
-        """Nodes whose addresses matter."""
         self.checks: dict[Check, Criterion] = {}
         self._task, self._directory = task, Directory(task.segments)
-        self._renumberings = [request.renumbering for request in task.requests if request.renumbering]
+        self._renumberings = task.renumberings()
         self._forms = {flow: self._add_forms(flow) for flow in flows}
         for flow, forms in self._forms.items():
-            self.checks[FlowCheck.of(flow)] = (
-                Criterion(not_all_of=_fail(forms)) if flow.allowed else Criterion(none_of=_fail(forms))
-            )
+            fails = _fail(forms)
+            self.checks[FlowCheck.of(flow)] = Criterion(not_all_of=fails) if flow.allowed else Criterion(none_of=fails)
         for request in task.requests:
             if request.relieved:
                 self._hand_over(request)
@@ -66,14 +70,15 @@ class Checklist:
                 self._renumber(request.renumbering)
 
     def failing(self, found: Set[str]) -> frozenset[Check]:
+        """Return the checks that fail, given the findings of one probe."""
         return frozenset(check for check, criterion in self.checks.items() if not criterion.holds(found))
 
     def findings(self) -> set[str]:
-        """All that bear on a check."""
+        """Return every finding that some check depends on."""
         return {finding for criterion in self.checks.values() for part in criterion for finding in part}
 
     def _add_forms(self, flow: Flow) -> range:
-        """Returns their numbers."""
+        """Add a flow to `flows` in each form that it can take during a renumbering, and return their indices."""
         first = len(self.flows)
         if not self._renumberings:
             self.flows.append(flow)
@@ -86,9 +91,11 @@ class Checklist:
         return range(first, len(self.flows))
 
     def _addresses(self, old: str) -> list[str]:
+        """Return an address, and the one that it is renumbered to, if any."""
         return list(dict.fromkeys([old, *(renumbering.moved(old) for renumbering in self._renumberings)]))
 
-    def _hand_over(self, request: Request) -> None:
+    def _hand_over(self, request: ChangeRequest) -> None:
+        """Let each flow to a server that is being replaced count as working if either server answers it."""
         successors = {(flow.source, flow.address, flow.port): flow for flow in self._directory.flows(request.asked)}
         for flow, forms in self._forms.items():
             successor = successors.get((flow.source, flow.address, flow.port))
@@ -96,30 +103,33 @@ class Checklist:
                 self.checks[FlowCheck.of(flow)] = Criterion(not_all_of=_fail([*forms, *self._forms[successor]]))
 
     def _drain(self, link: str) -> None:
+        """Add the checks that a link carries nothing, one for each direction."""
         for sender, receiver in itertools.permutations(self._task.segment(link).ports):
             self.taps[receiver.dev] = receiver.node
             text = f"{link} must carry nothing from {sender.node} to {receiver.node}"
-            self.checks[Check("drained", (sender.node, receiver.node), text)] = Criterion(
-                none_of=frozenset({findings.busy(receiver.dev)})
-            )
+            check = Check("drained", (sender.node, receiver.node), text)
+            self.checks[check] = Criterion(none_of=frozenset({findings.busy(receiver.dev)}))
 
     def _divert(self, detour: Detour) -> None:
+        """Add the checks that one subnet's flows to the target avoid the link, and that another's still cross it."""
         ends = self._task.segment(detour.link).ports
         self.taps |= {port.dev: port.node for port in ends}
         for flow, forms in self._forms.items():
             source, target = (self._directory.lan_of.get(node) for node in (flow.source, flow.target))
             if flow.allowed and source and target and target.name == detour.target:
                 crossings = frozenset(findings.enters(port.dev, form) for port in ends for form in forms)
+                works = Criterion(not_all_of=_fail(forms))
                 if source.name == detour.source:
-                    self.checks[FlowCheck.of(flow, f"off {detour.link}, ")] = Criterion(
-                        not_all_of=_fail(forms), none_of=crossings
-                    )
+                    self.checks[FlowCheck.of(flow, f"off {detour.link}, ")] = works._replace(none_of=crossings)
+                elif source.name == detour.staying:
+                    self.checks[FlowCheck.of(flow, f"over {detour.link}, ")] = works._replace(one_of=crossings)
                 elif source.name == detour.staying:
                     self.checks[FlowCheck.of(flow, f"over {detour.link}, ")] = Criterion(
                         not_all_of=_fail(forms), one_of=crossings
                     )
 
     def _renumber(self, renumbering: Renumbering) -> None:
+        """Add the checks that a subnet's flows work at its new addresses, and that its nodes have only those."""
         lan, moved = self._task.segment(renumbering.lan), renumbering.moved
 
         def is_old(flow: Flow) -> bool:
@@ -137,8 +147,10 @@ class Checklist:
 
 
 def _fail(flows: Iterable[int]) -> frozenset[str]:
+    """Return the findings that the flows with these indices fail."""
     return frozenset(map(findings.fails, flows))
 
 
 def _address(node: str, demand: str) -> AddressCheck:
+    """Return the check of one node's address."""
     return AddressCheck("address", (node,), f"{demand}: {node}", demand)

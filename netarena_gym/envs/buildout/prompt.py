@@ -1,4 +1,4 @@
-"""What the agent is told. Requests speak of names: the addresses, routes and rules that exist take looking."""
+"""The brief and the list of what is unmet. They use names, so the agent must look up addresses, routes and rules."""
 
 import random
 from collections import defaultdict
@@ -32,22 +32,21 @@ Requests:
 
 
 def brief(task: BuildoutTask, unmet: str, max_steps: int) -> str:
-    requests = random.Random(task.id).sample(task.requests, len(task.requests))  # Their safe order is for the agent.
+    """Return the first observation: the rules, the network, the requests and what is not yet met."""
+    requests = random.Random(task.id).sample(task.requests, len(task.requests))  # The agent must find a safe order.
     newcomers = {node for request in task.requests for node in request.newcomers}
-    barred = symptoms.describe(
-        flow for flow in task.flows() if not flow.allowed and newcomers & {flow.source, flow.target}
-    )
+    denied = [flow for flow in task.flows() if not flow.allowed and newcomers & {flow.source, flow.target}]
     heading = "\nThe new nodes are cabled and unconfigured. Their traffic may pass, but for this:"
     return _BRIEF.format(
         stays=prompt.STAYS_AS_IT_IS,
         working=prompt.WORKING_TRAFFIC,
-        nat=prompt.BUT_FOR_NAT * any(intent.masqueraded_as for intent in task.intents),
+        nat=prompt.BUT_FOR_NAT if any(intent.masqueraded_as for intent in task.intents) else "",
         budget=prompt.budget(max_steps),
         commands=prompt.COMMANDS,
         network=network(task),
         look_only=prompt.look_only(task.look_only),
         requests="\n".join(f"- {request.text}" for request in requests),
-        barred="\n".join([heading, *barred, ""]) if barred else "",
+        barred="\n".join([heading, *symptoms.describe(denied), ""]) if denied else "",
         unmet=unmet,
     )
 
@@ -63,11 +62,6 @@ def describe(checks: Iterable[Check]) -> list[str]:
             by_sentence[check.demand] += check.nodes
         else:
             by_sentence[check.text] = []
-    return [
-        *(
-            condition + line
-            for condition in sorted(by_condition)
-            for line in symptoms.describe(by_condition[condition])
-        ),
-        *(f"{text}: {symptoms.node_list(nodes)}" if nodes else text for text, nodes in sorted(by_sentence.items())),
-    ]
+    flows = [each + line for each in sorted(by_condition) for line in symptoms.describe(by_condition[each])]
+    others = [f"{text}: {symptoms.node_list(nodes)}" if nodes else text for text, nodes in sorted(by_sentence.items())]
+    return flows + others

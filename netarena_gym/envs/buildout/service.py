@@ -1,4 +1,4 @@
-"""The worker's side of a build-out: the probe, and besides it taps on cables and a look at nodes' addresses."""
+"""The worker's side of a `BuildoutLab`: besides probing flows, it taps links and reads nodes' addresses."""
 
 from collections.abc import Mapping, Sequence
 
@@ -11,12 +11,14 @@ _LOCAL_TABLE = 255
 
 
 def _addresses(netlink: Netlink) -> list[str]:
-    """An address and its local route can each be there without the other."""
+    """Return a node's addresses, and those of its local routes, since either can exist without the other."""
     local = (route for route in map(read_route, netlink.routes()) if route.table == _LOCAL_TABLE)
     return [*netlink.addresses(), *(route.prefix.removesuffix("/32") for route in local)]
 
 
 class BuildoutService(LabService):
+    """A lab service that reports findings by number: the failing flows, and what taps and addresses show."""
+
     _barrier: TappingBarrier
 
     def __init__(self) -> None:
@@ -28,11 +30,17 @@ class BuildoutService(LabService):
         self._numbers: dict[str, int] = {}
 
     def watch(self, taps: Mapping[str, str], owners: Sequence[str], numbers: dict[str, int]) -> None:
-        """For the next network: the node of each interface to tap, whose addresses to read, and what to report."""
+        """Say what to observe in the next network that is loaded.
+
+        Args:
+            taps: The interfaces to capture packets on, each with its node.
+            owners: The nodes whose addresses to read.
+            numbers: The number by which to report each finding that is not a failing flow.
+        """
         self._untapped, self._owners, self._numbers = taps, owners, numbers
 
     def failing(self, changed: str | None = None) -> list[int]:
-        """The numbers of the flows that fail, and of the other findings."""
+        """Probe the network, and return the numbers of the flows that fail and of the other findings."""
         namespaces = self._network.namespaces
         if self._untapped is not None:
             self._barrier.tap({dev: namespaces[node] for dev, node in self._untapped.items()}, self._packets)
@@ -43,7 +51,7 @@ class BuildoutService(LabService):
         found = self._barrier.found | owned
         return [*flows, *(self._numbers[finding] for finding in found if finding in self._numbers)]
 
-    def scrutinise(self) -> list[int]:
-        """As `failing()`, with every flow in every style of packet."""
+    def probe_fully(self) -> list[int]:
+        """Do as `failing()`, but send every flow in every style of packet."""
         self._probe.tries_every_style = True
         return self.failing()

@@ -13,7 +13,7 @@ Settings = tuple[Setting, ...]
 
 
 class Step(TaskData):
-    """With both settings, one takes the other's place at once."""
+    """A change to one node: it adds a setting, removes one, or replaces one with another atomically."""
 
     node: Name
     added: Setting | None = None
@@ -27,16 +27,23 @@ class Step(TaskData):
 
     @property
     def settings(self) -> list[Setting]:
+        """The settings that the step involves, with the added one first."""
         return [setting for setting in (self.added, self.removed) if setting]
 
     def applied_to(self, settings: Settings) -> Settings:
+        """Return a node's settings after this step."""
         if self.removed:
             place = settings.index(self.removed)
             settings = settings[:place] + settings[place + 1 :]
         return (*settings, self.added) if self.added else settings
 
     def command(self, now: Settings, start: Settings) -> str:
-        """`now` and `start` are the node's settings: iptables numbers its rules anew, and nftables does not."""
+        """Return the shell command that makes this change.
+
+        Args:
+            now: The node's settings just before the step, from which an iptables rule gets its number.
+            start: Its settings at the start of the episode, from which an nftables rule has its handle.
+        """
         setting = self.settings[0]
         if isinstance(setting, FirewallRule) and not setting.nft_table and self.added:
             return self._iptables(setting, now)
@@ -45,10 +52,13 @@ class Step(TaskData):
         return setting.add() if self.added else setting.remove()
 
     def _iptables(self, rule: FirewallRule, now: Settings) -> str:
+        """Return the command that appends, inserts or replaces an iptables rule at its place in the chain."""
         chain = [other for other in rules_in_order(now) if other.chain == rule.chain and not other.nft_table]
         ahead = sum(other.position <= rule.position for other in chain)
         if self.removed:
             place = f"-R {rule.chain} {ahead}"
+        elif ahead == len(chain):
+            place = f"-A {rule.chain}"
         else:
-            place = f"-A {rule.chain}" if ahead == len(chain) else f"-I {rule.chain}" + f" {ahead + 1}" * bool(ahead)
-        return f"iptables{' -t nat' * rule.is_nat} {place}{rule.iptables_words().removeprefix(rule.chain)}"
+            place = f"-I {rule.chain} {ahead + 1}" if ahead else f"-I {rule.chain}"
+        return f"iptables{' -t nat' if rule.is_nat else ''} {place}{rule.iptables_words().removeprefix(rule.chain)}"

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 
 from netarena_gym.envs.buildout.operations import CATALOG
 from netarena_gym.envs.buildout.steps import Step
-from netarena_gym.envs.buildout.task import BuildoutTask, Request
+from netarena_gym.envs.buildout.task import BuildoutTask, ChangeRequest
 from netarena_gym.envs.linux.cabling import OUTSIDE
 from netarena_gym.netmodel.firewall import FirewallRule
 from netarena_gym.netmodel.settings import MAIN_TABLE, SHOW_LINKS, PolicyRule, Route
@@ -50,18 +50,18 @@ class Survey:
             self.first_reads.append(self._unseen([*self._named_aliases(request), *self._reads_of_kind(request)]))
             self.follow_up_reads.append([*self._unseen(self._tables_and_rules(request)), *self._other_aliases(request)])
 
-    def _named_aliases(self, request: Request) -> list[Read]:
+    def _named_aliases(self, request: ChangeRequest) -> list[Read]:
         """Return reads of the interface aliases that map the names in a request to addresses."""
         links = [each for each in self._task.segments if each.name in request.concerns and not each.switched]
         hosts = [name for name in request.concerns if name in self._task.start]
         nodes = [*self._gateways(request), *(port.node for link in links for port in link.ports), *hosts]
         return [(node, SHOW_LINKS) for node in nodes]
 
-    def _gateways(self, request: Request) -> list[str]:
+    def _gateways(self, request: ChangeRequest) -> list[str]:
         """Return the routers of the subnets that a request names."""
         return [each.gateway.node for each in self._task.segments if each.name in request.concerns and each.switched]
 
-    def _reads_of_kind(self, request: Request) -> Iterator[Read]:
+    def _reads_of_kind(self, request: ChangeRequest) -> Iterator[Read]:
         """Yield the reads that a request's kind lists, on the nodes that are configured already."""
         kind = CATALOG[request.kind]
         hosts = [port.node for each in self._task.segments if each.name != OUTSIDE for port in each.hosts]
@@ -72,7 +72,7 @@ class Survey:
         ]:
             yield from ((node, command) for node in nodes if node not in request.newcomers for command in commands)
 
-    def _filtering_routers(self, request: Request) -> list[str]:
+    def _filtering_routers(self, request: ChangeRequest) -> list[str]:
         """Return the routers of the services that a request's new nodes must not reach, which the brief lists."""
         lans = [each for each in self._task.segments if each.switched]
         homes = {lan.name for lan in lans if any(port.node in request.newcomers for port in lan.hosts)}
@@ -80,19 +80,18 @@ class Survey:
         barred = {intent.target for intent in denials if intent.protocol != "icmp"}
         return [lan.gateway.node for lan in lans if any(port.node in barred for port in lan.hosts)]
 
-    def _tables_and_rules(self, request: Request) -> Iterator[Read]:
+    def _tables_and_rules(self, request: ChangeRequest) -> Iterator[Read]:
         """Yield reads of the routing tables that `ip rule` has named, and of the firewalls that a request changes."""
         for node, settings in self._task.start.items():
             if (node, "ip rule") in self._seen:
                 tables = {each.table for each in settings if isinstance(each, PolicyRule)} - {MAIN_TABLE}
-                yield from (
-                    (node, each.show()) for each in settings if isinstance(each, Route) and each.table in tables
-                )
+                routes = (each for each in settings if isinstance(each, Route) and each.table in tables)
+                yield from ((node, route.show()) for route in routes)
         for step in request.steps:
             if isinstance(step.settings[0], FirewallRule) and step.node not in request.newcomers:
                 yield step.node, step.settings[0].show()
 
-    def _other_aliases(self, request: Request) -> Iterator[Read]:
+    def _other_aliases(self, request: ChangeRequest) -> Iterator[Read]:
         """Yield reads of the aliases that show a change's remaining values, such as the address of a next hop."""
         for value in (value for step in request.steps for value in _values(step)):
             holders = [node for node, values in self._in_aliases.items() if value in values]

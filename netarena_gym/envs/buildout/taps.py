@@ -1,4 +1,4 @@
-"""Listening on cables while the probe sends. It runs in the worker."""
+"""Taps: packet sockets that record what crosses a link while the probe sends. This module runs in the worker."""
 
 import contextlib
 import errno
@@ -18,7 +18,10 @@ _BUFFER_BYTES = 1 << 22  # The kernel grants what the host allows. Its default h
 
 
 class TappingBarrier(DeliveryBarrier):
-    """Reads the taps whenever the probe waits for its packets, so that none overflows, and each round is told apart."""
+    """A delivery barrier that also reads the taps, and collects what they saw as findings in `found`.
+
+    It reads whenever the probe waits for its packets, so no tap overflows and the probe's rounds are told apart.
+    """
 
     _packets: Packets
 
@@ -28,7 +31,7 @@ class TappingBarrier(DeliveryBarrier):
         self._taps: dict[str, socket.socket] = {}
 
     def tap(self, namespaces: Mapping[str, Namespace], packets: Packets) -> None:
-        """Listen to what comes in by these interfaces, and no longer to any other."""
+        """Close all taps, and open one for incoming packets on each of these interfaces, in its namespace."""
         while self._taps:
             self._taps.popitem()[1].close()
         self._packets = packets
@@ -40,7 +43,7 @@ class TappingBarrier(DeliveryBarrier):
             tap.bind((dev, _ETH_P_ALL))
 
     def forget(self) -> None:
-        """What the agent itself has sent is no evidence."""
+        """Discard all that the taps have seen, since what the agent itself has sent is no evidence."""
         self._read()
         self.found = set()
 
@@ -49,6 +52,7 @@ class TappingBarrier(DeliveryBarrier):
         self._read()
 
     def _read(self) -> None:
+        """Turn the packets that have arrived at the taps into findings."""
         for dev, tap in self._taps.items():
             for packet in _arrivals(tap):
                 protocol, payload = packet[9], packet[(packet[0] & 0xF) * 4 :]
@@ -59,6 +63,7 @@ class TappingBarrier(DeliveryBarrier):
 
 
 def _arrivals(tap: socket.socket) -> Iterator[bytes]:
+    """Yield the first bytes of each packet that waits at a tap, except for ARP."""
     with contextlib.suppress(BlockingIOError):
         while True:
             try:
@@ -72,6 +77,7 @@ def _arrivals(tap: socket.socket) -> Iterator[bytes]:
 
 
 def _request_in(protocol: int, payload: bytes) -> bytes:
+    """Return the data after the transport header, which holds the probe's token. An ICMP reply or error has none."""
     if protocol == socket.IPPROTO_TCP:
         return payload[(payload[12] >> 4) * 4 :]
     is_echo_reply = protocol == socket.IPPROTO_ICMP and payload[:1] != _ECHO_REQUEST

@@ -1,4 +1,4 @@
-"""A build-out task: a network in use, what it carries, and requests with one way to meet each."""
+"""A build-out task: a working network, the traffic that it carries, and requests with one way to meet each."""
 
 from collections.abc import Iterable, Sequence
 from typing import Self
@@ -10,17 +10,19 @@ from netarena_gym.envs.buildout.steps import Settings, Step
 from netarena_gym.envs.linux import task as linux_task
 from netarena_gym.envs.linux.intents import Directory, Intent
 from netarena_gym.envs.linux.options import SizeOptions
-from netarena_gym.netmodel.addresses import covers, offset, span
+from netarena_gym.netmodel.addresses import contains, offset, span
 from netarena_gym.netmodel.flows import Flow
 from netarena_gym.netmodel.topology import Cidr, Name, Segment
 
 
 class BuildoutOptions(SizeOptions):
-    max_nodes = 80  # Drawing a task rehearses every flow at every step, which takes seconds at this size.
+    """The size options of the Linux networks, with a lower limit on the number of nodes."""
+
+    max_nodes = 80  # Generating a task simulates every flow at every step, which takes seconds at this size.
 
 
 class Detour(TaskData):
-    """What one subnet sends to another keeps off a link, while what a third sends there keeps crossing it."""
+    """A demand that traffic from `source` to `target` avoids `link`, while traffic from `staying` still crosses it."""
 
     link: Name
     source: Name
@@ -29,20 +31,22 @@ class Detour(TaskData):
 
 
 class Renumbering(TaskData):
+    """The move of the subnet `lan` from the prefix `old` to the prefix `new`."""
+
     lan: Name
     old: Cidr
     new: Cidr
 
     def moved(self, address: str) -> str:
-        """An address or a prefix within the old subnet, at the same place in the new one. Any other stays."""
+        """Return an address or prefix at its place in the new subnet, or unchanged if it is not in the old one."""
         bare, slash, length = address.partition("/")
-        if not covers(self.old, bare) or span(address)[1] < span(self.old)[1]:
+        if not contains(self.old, address):
             return address
         return offset(self.new, span(bare)[0] - span(self.old)[0]) + slash + length
 
 
-class Request(TaskData):
-    """What is asked for. `text` words the fields that are graded, and `steps` are one answer of many."""
+class ChangeRequest(TaskData):
+    """One thing that the agent is asked to do. `text` puts the graded fields into words."""
 
     kind: str
     text: str
@@ -51,23 +55,30 @@ class Request(TaskData):
     running: tuple[Intent, ...] = ()
     """Traffic near the change that has to stay as it is, so that a change that is too wide is seen."""
     asked: tuple[Intent, ...] = ()
+    """The traffic that must work, or be blocked, once the request is met."""
     newcomers: tuple[Name, ...] = ()
     """Nodes that start with no configuration."""
     relieved: Name | None = None
-    """A server whose clients may be answered by either it or its successor, until the request is met."""
+    """A server that is being replaced. Until the request is met, it or its successor may answer its clients."""
     drained: Name | None = None
+    """A link that must end up carrying nothing."""
     detour: Detour | None = None
     renumbering: Renumbering | None = None
     steps: tuple[Step, ...] = ()
+    """One safe way to meet the request. The agent may choose any other."""
 
 
 class BuildoutTask(linux_task.LinuxTask):
+    """A working network, and one to three requests to change it."""
+
     start: dict[Name, Settings] = Field(max_length=BuildoutOptions.max_nodes)
+    """Each node's settings at the start of the episode."""
     intents: tuple[Intent, ...]
-    """Those of the site's policy. The requests' own override them."""
-    requests: tuple[Request, ...] = Field(min_length=1, max_length=3)
-    """In an order in which their steps are safe."""
+    """The intents of the site's policy. Those of the requests override them."""
+    requests: tuple[ChangeRequest, ...] = Field(min_length=1, max_length=3)
+    """The requests, in an order in which their steps are safe."""
     look_only: tuple[Name, ...]
+    """The read-only nodes."""
     probe_seed: int
 
     @model_validator(mode="after")
@@ -90,11 +101,15 @@ class BuildoutTask(linux_task.LinuxTask):
         return self
 
     def all_intents(self) -> list[Intent]:
-        return overlaid(self.intents, self.requests)
+        """Return the intents of the policy and of the requests. Of two for the same flow, the later counts."""
+        return merged_intents(self.intents, self.requests)
 
     def flows(self) -> list[Flow]:
-        """As they are meant to be in the end, but at the addresses of the start."""
+        """Return the flows as they must be once every request is met, but with the addresses of the start."""
         return list({flow.name: flow for flow in Directory(self.segments).flows(self.all_intents())}.values())
+
+    def renumberings(self) -> list[Renumbering]:
+        return [request.renumbering for request in self.requests if request.renumbering]
 
     def segment(self, name: str) -> Segment:
         return next(segment for segment in self.segments if segment.name == name)
@@ -103,14 +118,14 @@ class BuildoutTask(linux_task.LinuxTask):
         return structure(self.segments, self.intents, self.kinds)
 
 
-def overlaid(policy: Iterable[Intent], requests: Sequence[Request]) -> list[Intent]:
-    """Of two intents for one flow, the later counts."""
+def merged_intents(policy: Iterable[Intent], requests: Sequence[ChangeRequest]) -> list[Intent]:
+    """Return the policy's intents and then the requests'. Of two for the same flow, the later counts."""
     running = [intent for request in requests for intent in request.running]
     return [*policy, *running, *(intent for request in requests for intent in request.asked)]
 
 
 def structure(segments: Sequence[Segment], policy: Iterable[Intent], kinds: Iterable[str]) -> object:
-    """The kinds, the cabling, and the outline of the site's policy."""
+    """Return what decides a task's split: its kinds, its cabling, and the outline of the site's policy."""
     bare = {port.node: () for segment in segments for port in segment.ports}
     outline = sorted([intent.protocol, intent.allowed, len(intent.sources)] for intent in policy)
     return [linux_task.structure(segments, bare, kinds), outline]

@@ -21,9 +21,13 @@ from netarena_gym.netmodel.addresses import covers
 from netarena_gym.netmodel.settings import Mtu
 
 ItemT = TypeVar("ItemT", bound=Statement | Mtu)
+ENABLED_BY: dict[str, type[Statement]] = {"ospfd": RouterId, "bgpd": Bgp}
+"""The statement that makes a router run each routing daemon."""
 
 
-class Configuration:
+class RouterConfig:
+    """One router's FRR statements and MTUs, indexed by type and by identity."""
+
     def __init__(self, items: Iterable[Item]) -> None:
         self._slots: dict[Slot, Any] = {slot(item): item for item in items}
         self._areas: dict[str, int | None] = {}
@@ -35,43 +39,49 @@ class Configuration:
         return iter(self._slots.values())
 
     def all(self, kind: type[ItemT]) -> list[ItemT]:
+        """Return every item of one type."""
         return self._by_type.get(kind, [])
 
     def get(self, kind: type[ItemT], *identity: object) -> ItemT | None:
+        """Return the item of one type with these values in its `identity` fields, if there is one."""
         found: ItemT | None = self._slots.get((kind, *identity))
         return found
 
     @property
     def asn(self) -> int:
-        """0 without BGP."""
+        """The router's AS number, or 0 if it does not run BGP."""
         return bgp.asn if (bgp := self.get(Bgp)) else 0
 
     @property
     def loopback(self) -> str:
+        """The router's loopback address."""
         return self.all(Loopback)[0].address
 
     @property
     def daemons(self) -> list[str]:
-        return ["zebra", *["ospfd"] * len(self.all(RouterId)), *["bgpd"] * len(self.all(Bgp))]
+        """The FRR daemons that the router runs, with zebra first."""
+        return ["zebra", *(daemon for daemon, kind in ENABLED_BY.items() if self.all(kind))]
 
     def area_of(self, address: str) -> int | None:
-        """That of the interface with this address, if OSPF runs on it."""
+        """Return the OSPF area of the interface with this address, or None if OSPF does not run on it."""
         if address not in self._areas:
             covering = (network.area for network in self.all(AreaNetwork) if covers(network.prefix, address))
             self._areas[address] = next(covering, None)
         return self._areas[address]
 
     def text(self, daemon: str) -> str:
+        """Return the configuration file of one daemon."""
         statements = [item for item in in_order(self) if isinstance(item, Statement) and daemon in item.daemons]
-        return "\n".join([*typed([(each, each.lines(daemon)) for each in statements], self.asn), ""])
+        return "\n".join([*config_lines([(each, each.lines(daemon)) for each in statements], self.asn), ""])
 
 
 def in_order(items: Iterable[Item]) -> list[Item]:
+    """Sort items into the order in which FRR must be given them."""
     return sorted(items, key=lambda item: ORDER[type(item)])
 
 
-def typed(entries: Sequence[tuple[Statement, list[str]]], asn: int) -> Iterator[str]:
-    """The lines of each entry, with those that lead from configuration mode to where they are entered."""
+def config_lines(entries: Sequence[tuple[Statement, list[str]]], asn: int) -> Iterator[str]:
+    """Yield each entry's lines, preceded by those that leave and enter modes to get to where its statement belongs."""
     current: list[str] = []
     for statement, lines in entries:
         modes = [mode.format(**{**vars(statement), "asn": asn}) for mode in statement.modes]

@@ -1,4 +1,4 @@
-"""`NetArena/DynamicRouting-v0`"""
+"""The OSPF and BGP repair environment, `NetArena/DynamicRouting-v0`."""
 
 import random
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Drawing a task: a healthy network of one family, and faults that the prediction says do what their level promises."""
+"""The task generator: it samples a healthy network, and faults whose simulated symptoms suit the level."""
 
 import contextlib
 import itertools
@@ -9,28 +9,30 @@ from netarena_gym.core.checks import Check
 from netarena_gym.envs.dynamic_routing.designs import areas, fabric, systems
 from netarena_gym.envs.dynamic_routing.designs.plan import Plan, count_leaves, mesh
 from netarena_gym.envs.dynamic_routing.faults import CATALOG, V0_KINDS
-from netarena_gym.envs.dynamic_routing.grader import Checks
+from netarena_gym.envs.dynamic_routing.grader import RoutingChecks
 from netarena_gym.envs.dynamic_routing.injector import Injector
 from netarena_gym.envs.dynamic_routing.options import DynamicRoutingOptions
 from netarena_gym.envs.dynamic_routing.simulator.network import RoutingSimulator
-from netarena_gym.envs.dynamic_routing.statements import Item
+from netarena_gym.envs.dynamic_routing.statements import RouterId, Stub
 from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask, FrrEdit, Shape, edited, protocol_of, structure
 from netarena_gym.envs.linux.faults import Stage
 from netarena_gym.envs.linux.sampling import DoesNotApplyError, TaskGenerator, draw_kinds
 
 _DESIGNS = {"multi-area OSPF": areas.design, "eBGP fabric": fabric.design, "autonomous systems": systems.design}
-_SHAPES: tuple[Shape, ...] = ("multi-area OSPF", "eBGP fabric", "autonomous systems")
-_SHAPE_WEIGHTS = (4, 3, 2)  # The last suits most kinds, and would otherwise have most tasks.
+# Autonomous systems suit most kinds, and with an equal weight would have most tasks.
+_WEIGHTS: dict[Shape, int] = {"multi-area OSPF": 4, "eBGP fabric": 3, "autonomous systems": 2}
 _USUAL_ROUTERS = {1: (3, 4, 4, 5, 5, 6), 2: (4, 5, 5, 6, 6, 7), 3: (5, 6, 6, 7, 8)}
 _PLACES_FOR_A_FAULT, _PLACEMENTS = 4, 3
 
 
 class DynamicRoutingGenerator(TaskGenerator[DynamicRoutingTask, DynamicRoutingOptions]):
+    """One sampled topology, which is configured by one of the designs and then given faults to make a task."""
+
     networks_for_one_choice_of_kinds = 30
 
     def __init__(self, rng: random.Random, level: int, options: DynamicRoutingOptions) -> None:
         self._rng, self._level = rng, level
-        (self._shape,) = rng.choices(_SHAPES, _SHAPE_WEIGHTS)
+        (self._shape,) = rng.choices(list(_WEIGHTS), list(_WEIGHTS.values()))
         routers = options.routers or rng.choice(_USUAL_ROUTERS[level])
         if isinstance(options.topology, tuple):
             self._plan = Plan(rng, options.topology)
@@ -43,7 +45,7 @@ class DynamicRoutingGenerator(TaskGenerator[DynamicRoutingTask, DynamicRoutingOp
 
     @staticmethod
     def choose_kinds(rng: random.Random, level: int, wanted: Sequence[str] | None) -> list[str]:
-        """Kinds of one protocol go together, since only autonomous systems run both."""
+        """Sample the kinds of fault, usually of one protocol, since only autonomous systems run both."""
         count = rng.choice([2, 3]) if level == 3 else level
         if wanted is None and rng.random() < 0.85:
             family = CATALOG[rng.choice(V0_KINDS)].family
@@ -54,23 +56,25 @@ class DynamicRoutingGenerator(TaskGenerator[DynamicRoutingTask, DynamicRoutingOp
         return structure(self._shape, self._plan.outline(), kinds)
 
     def task(self, kinds: Sequence[str]) -> DynamicRoutingTask:
+        """Configure the network and inject one fault of each kind, or raise `DoesNotApplyError` if they do not fit."""
         absent = {"multi-area OSPF": "bgp", "eBGP fabric": "ospf"}.get(self._shape)
         if any(CATALOG[kind].family == absent for kind in kinds):
             raise DoesNotApplyError
         plan = self._plan
         _DESIGNS[self._shape](plan)
         self._healthy = edited(plan.items, ())
-        for kind in kinds:  # Before anything is predicted, which costs more.
+        for kind in kinds:  # Give up early if a kind has no place here, since simulating costs more.
             self._inject(kind)
         network = RoutingSimulator(plan.wiring, self._healthy)
-        self._checks = Checks(plan.wiring, protocol_of(self._shape), network.tables)
+        self._checks = RoutingChecks(plan.wiring, protocol_of(self._shape), network.tables)
         self._simulations[frozenset()] = network, frozenset()
         for _ in range(_PLACEMENTS):
             with contextlib.suppress(DoesNotApplyError):
-                return self._finished(self._faults(kinds))
+                return self._to_task(self._place_faults(kinds))
         raise DoesNotApplyError
 
-    def _faults(self, kinds: Sequence[str]) -> list[FrrEdit]:
+    def _place_faults(self, kinds: Sequence[str]) -> list[FrrEdit]:
+        """Try once to place a fault of each kind, so that each has symptoms and together they suit the level."""
         faults: list[FrrEdit] = []
         for kind in kinds:
             candidates = (self._inject(kind) for _ in range(_PLACES_FOR_A_FAULT))
@@ -79,25 +83,27 @@ class DynamicRoutingGenerator(TaskGenerator[DynamicRoutingTask, DynamicRoutingOp
                 raise DoesNotApplyError
             faults.append(fault)
         whole = self._failing(faults)
-        hidden = [fault for fault in faults if self._failing([f for f in faults if f is not fault]) == whole]
-        if self._level == 3:
-            suits = hidden and len({fault.node for fault in faults}) > 1
+        without_each = [self._failing([other for other in faults if other is not fault]) for fault in faults]
+        if self._level == 3:  # One fault is hidden by the others.
+            suits = whole in without_each and len({fault.node for fault in faults}) > 1
         else:
-            suits = all(whole - self._failing([f for f in faults if f is not fault]) for fault in faults)
+            suits = all(whole - failing for failing in without_each)
         parts = [part for count in range(len(faults) + 1) for part in itertools.combinations(faults, count)]
-        # Whichever are left, there is a symptom that leads to one of them.
+        # Whichever faults remain unrepaired, some symptom must lead to one of them.
         if not suits or not all(any(self._failing(part) & self._failing([f]) for f in part) for part in parts[1:]):
             raise DoesNotApplyError
-        if any(self._simulations[frozenset(part)][0].is_erratic for part in parts):
+        if any(self._simulations[frozenset(part)][0].is_nondeterministic for part in parts):
             raise DoesNotApplyError
         return faults
 
     def _inject(self, kind: str) -> FrrEdit:
+        """Return a fault of this kind at a random place in the healthy network."""
         injector = Injector(self._rng, self._plan.wiring, self._healthy)
         CATALOG[kind]().inject(injector)
         return injector.edit(kind)
 
     def _failing(self, faults: Sequence[FrrEdit]) -> frozenset[Check]:
+        """Return the checks that fail with these faults present. Each set of faults is simulated once."""
         if (key := frozenset(faults)) not in self._simulations:
             touched = {fault.node: self._plan.items[fault.node] for fault in faults}
             routers = self._healthy | edited(touched, ((fault, Stage.PRESENT) for fault in faults))
@@ -105,7 +111,7 @@ class DynamicRoutingGenerator(TaskGenerator[DynamicRoutingTask, DynamicRoutingOp
             self._simulations[key] = network, self._checks.failing(network.tables)
         return self._simulations[key][1]
 
-    def _finished(self, faults: list[FrrEdit]) -> DynamicRoutingTask:
+    def _to_task(self, faults: list[FrrEdit]) -> DynamicRoutingTask:
         plan = self._plan
         return DynamicRoutingTask(
             level=self._level,
@@ -120,17 +126,16 @@ class DynamicRoutingGenerator(TaskGenerator[DynamicRoutingTask, DynamicRoutingOp
 
 
 def _interfere(one: FrrEdit, other: FrrEdit) -> bool:
-    """Whether they edit the same thing, or one spoils what shows the other's repair."""
+    """Return whether two faults edit the same thing, or would make each other's reference routers misleading."""
     if one.node == other.node:
         return bool(set(one.witnesses) & set(other.witnesses) or _subjects(one) & _subjects(other))
-    spoilt = [one.node in other.witnesses, other.node in one.witnesses]
-    return all(spoilt) or (any(spoilt) and one.kind == other.kind)
+    hides_reference = [one.node in other.witnesses, other.node in one.witnesses]
+    return all(hides_reference) or (any(hides_reference) and one.kind == other.kind)
 
 
 def _subjects(edit: FrrEdit) -> set[object]:
-    def named(item: Item) -> list[object]:
-        fields = ("dev", "address", "name", "prefix", "route_map")
-        return [getattr(item, field) for field in fields if hasattr(item, field)] or [item.type]
-
+    """Return what a fault edits: the interfaces, addresses, prefixes, lists and route maps that its items name."""
     changed = (*edit.added, *edit.removed)
-    return {subject for item in changed for subject in [*named(item), *["router-id"] * (item.type == "router-id")]}
+    fields = ("dev", "address", "name", "prefix", "route_map")
+    names = {value for item in changed for field, value in item if field in fields}
+    return names | {item.type for item in changed if isinstance(item, RouterId | Stub)}  # These concern a whole router.

@@ -1,8 +1,7 @@
-"""Users' topologies. Only nodes and edges are read, so no label or attribute reaches a task."""
+"""Reading a user's topology. Only nodes and edges are read, so no label or attribute reaches a task."""
 
 import os
 import re
-from collections.abc import Hashable, Iterable
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -11,14 +10,20 @@ import networkx as nx
 from netarena_gym.core.files import decode_text
 
 Links = tuple[tuple[int, int], ...]
-"""Routers go by their places among the graph's nodes."""
+"""The links of a topology, as pairs of routers. A router is its index among the graph's nodes."""
 
 _MAX_BYTES = 16 * 1024 * 1024
 _GML_TEXT = re.compile(r'"[^"]*"|#.*')
 
 
 def read_links(source: object) -> Links:
-    """Directions, parallel edges and loops are passed over. Raises `ValueError`."""
+    """Return the links of a networkx graph, or of a GraphML or GML file.
+
+    Directions, parallel edges and loops are ignored.
+
+    Raises:
+        ValueError: If the source cannot be read, or its graph has no edge or is not connected.
+    """
     graph = source if isinstance(source, nx.Graph) else _read_file(source)
     simple = nx.Graph()
     simple.add_nodes_from(graph)
@@ -27,16 +32,14 @@ def read_links(source: object) -> Links:
         raise ValueError("the graph has no edge between two nodes")
     if apart := set(simple) - max(nx.connected_components(simple), key=len):
         names = [repr(node)[:40] for node in simple if node in apart]
-        raise ValueError(f"the graph is not connected: remove or connect {_some(names)}")
+        more = f" and {len(names) - 5} more" if len(names) > 5 else ""
+        raise ValueError(f"the graph is not connected: remove or connect {', '.join(names[:5])}{more}")
     places = {node: place for place, node in enumerate(simple)}
     return tuple(sorted((min(ends), max(ends)) for ends in ([places[end] for end in edge] for edge in simple.edges)))
 
 
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
-
-
 def _read_file(source: object) -> nx.Graph:
+    """Read a GraphML or GML file, whichever its content is."""
     if not isinstance(source, str | os.PathLike):
         raise ValueError("give the path of a GraphML or GML file, or a networkx graph")
     try:
@@ -52,15 +55,12 @@ def _read_file(source: object) -> nx.Graph:
         return _read_graphml(text) if text.startswith("<") else _read_gml(text)
     except (ElementTree.ParseError, nx.NetworkXError, RecursionError) as error:
         raise ValueError(f"the file is not valid GraphML or GML: {str(error)[:200]}") from None
-    except (
-        AttributeError,
-        TypeError,
-    ):  # networkx does not check which values are lists.
+    except (AttributeError, TypeError):  # networkx does not check which values are lists.
         raise ValueError("the file is not valid GML: it needs graph [ node [ id 0 ] edge [ source 0 ... ] ]") from None
 
 
 def _read_gml(text: str) -> nx.Graph:
-    """networkx refuses what real files hold: accents, strings over several lines, and undeclared parallel edges."""
+    """Parse GML, after fixing what networkx refuses: accents, multi-line strings and undeclared parallel edges."""
     text = _GML_TEXT.sub(lambda match: "" if match[0][0] == "#" else match[0], re.sub(r"\r\n?", "\n", text))
     pieces = text.split('"')
     pieces[1::2] = [piece.encode("unicode_escape").decode() for piece in pieces[1::2]]
@@ -69,20 +69,16 @@ def _read_gml(text: str) -> nx.Graph:
 
 
 def _read_graphml(text: str) -> nx.Graph:
-    """networkx would also convert each attribute, and fail on those that editors leave empty."""
+    """Parse GraphML's nodes and edges. networkx's reader fails on the attributes that editors leave empty."""
     root = ElementTree.fromstring(text)
     if len(root.findall("{*}graph")) != 1 or root.find(".//{*}hyperedge") is not None:
         raise ValueError("a GraphML file must hold one graph, and no hyperedge")
     nodes = [node.get("id") for node in root.findall(".//{*}node") if node.find("{*}graph") is None]  # No groups.
-    return _graph(nodes, ((edge.get("source"), edge.get("target")) for edge in root.findall(".//{*}edge")))
-
-
-def _graph(nodes: list[str | None], edges: Iterable[tuple[Hashable, Hashable]]) -> nx.Graph:
     if None in nodes or len(set(nodes)) < len(nodes):
         raise ValueError("each node needs an id of its own")
     graph = nx.Graph()
     graph.add_nodes_from(nodes)
-    for edge in edges:
+    for edge in ((each.get("source"), each.get("target")) for each in root.findall(".//{*}edge")):
         if unknown := [end for end in edge if end not in graph]:
             raise ValueError(f"an edge ends at {repr(unknown[0])[:40]}, which is not a node")
         graph.add_edge(*edge)

@@ -1,4 +1,4 @@
-"""The environment's own options."""
+"""The options that dynamic routing adds to those of every environment."""
 
 from pathlib import Path
 from typing import Self
@@ -12,8 +12,10 @@ MIN_ROUTERS, MAX_ROUTERS, MAX_LINKS = 3, 30, 120
 
 
 class DynamicRoutingOptions(Options):
+    """The size of the network, or a topology of the user's own."""
+
     routers: Count | None = Field(default=None, ge=MIN_ROUTERS, le=MAX_ROUTERS)
-    """By default it is drawn, and grows with the level."""
+    """The number of routers. By default it is sampled, and grows with the level."""
     topology: Links | Path | None = None
     """Your own routers and links: a GraphML or GML file, or a networkx graph. It is kept as its links."""
 

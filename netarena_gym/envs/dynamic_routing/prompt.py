@@ -1,10 +1,9 @@
-"""What the agent is told. The brief has the design, by name, and the symptoms. Addresses take looking."""
+"""The brief. It gives the network's design by name, and the symptoms; the agent must look up addresses."""
 
 from collections import defaultdict
 
 from netarena_gym.envs.dynamic_routing.statements import Stub
 from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask, protocol_of
-from netarena_gym.envs.dynamic_routing.wiring import Wiring
 from netarena_gym.envs.linux import prompt
 from netarena_gym.envs.linux.actions import ACTION_FORMAT
 from netarena_gym.envs.linux.picture import network
@@ -31,6 +30,7 @@ Rules:
 
 
 def brief(task: DynamicRoutingTask, symptoms: str, max_steps: int) -> str:
+    """Return the first observation: the rules, the network, its design and the symptoms."""
     return _BRIEF.format(
         budget=prompt.budget(max_steps),
         action_format=ACTION_FORMAT,
@@ -41,6 +41,7 @@ def brief(task: DynamicRoutingTask, symptoms: str, max_steps: int) -> str:
 
 
 def _design(task: DynamicRoutingTask) -> list[str]:
+    """Return the lines that say which protocol carries which subnets, and how the network is divided."""
     private = task.checks().private
     carrier = f"{protocol_of(task.shape).upper()} carries the subnets"
     lines = [f"{carrier}, but for the private {node_list(private)}." if private else f"{carrier}."]
@@ -48,7 +49,8 @@ def _design(task: DynamicRoutingTask) -> list[str]:
 
 
 def _areas(task: DynamicRoutingTask) -> list[str]:
-    routers, wiring = task.at({}), Wiring(task.segments)
+    """Return the lines that list each OSPF area's subnets and links, and the redistributed subnets."""
+    routers, wiring = task.at({}), task.checks().wiring
     members: defaultdict[int | None, list[str]] = defaultdict(list)
     for name, lan in wiring.lans.items():
         if name not in task.checks().private:
@@ -59,18 +61,19 @@ def _areas(task: DynamicRoutingTask) -> list[str]:
             members[area].append(f"{end.router}--{end.peer}")
     stubs = {stub.area for router in routers.values() for stub in router.all(Stub)}
     outside = members.pop(None, [])
-    lines = [f"area {area}{' (stub)' * (area in stubs)}: {' '.join(names)}" for area, names in sorted(members.items())]
-    return lines + [f"redistributed: {' '.join(outside)}"] * bool(outside)
+    lines = [f"area {n}{' (stub)' if n in stubs else ''}: {' '.join(names)}" for n, names in sorted(members.items())]
+    return [*lines, f"redistributed: {' '.join(outside)}"] if outside else lines
 
 
 def _systems(task: DynamicRoutingTask) -> list[str]:
+    """Return the lines that list each autonomous system's routers and providers, and the policy between them."""
     members: defaultdict[int, list[str]] = defaultdict(list)
     for name, router in task.at({}).items():
         members[router.asn].append(name)
     lines = []
     for asn, names in members.items():
-        providers = [f"AS {provider}" for provider, customer in task.transit if customer == asn]
-        lines.append(f"AS {asn}: {node_list(names)}" + f", a customer of {' and '.join(providers)}" * bool(providers))
+        providers = " and ".join(f"AS {provider}" for provider, customer in task.transit if customer == asn)
+        lines.append(f"AS {asn}: {node_list(names)}" + (f", a customer of {providers}" if providers else ""))
     return [
         *lines,
         "Other systems that touch are peers. Each prefers its customers' routes to its peers', and those to its "

@@ -3,18 +3,22 @@
 import shlex
 from collections.abc import Iterable
 
-from netarena_gym.envs.dynamic_routing.configuration import in_order, typed
+from netarena_gym.envs.dynamic_routing.configuration import config_lines, in_order
 from netarena_gym.envs.dynamic_routing.statements import Neighbour, OfNeighbour, RouterId, Statement, slot
 from netarena_gym.envs.dynamic_routing.task import FrrEdit
 from netarena_gym.netmodel.settings import Mtu
 
 
 def vtysh(lines: Iterable[str]) -> str:
+    """Return the shell command that gives these lines to vtysh."""
     return " ".join(["vtysh", *(f"-c {shlex.quote(line)}" for line in lines)])
 
 
 def repair(fault: FrrEdit, asn: int) -> list[str]:
-    """What is right goes in before what is wrong comes out, wherever FRR allows that."""
+    """Return the commands that undo a fault on its router, whose AS number is `asn`.
+
+    The right statements go in before the wrong ones come out, wherever FRR allows that.
+    """
     wrong = {slot(item): item for item in in_order(fault.added)}
     commands: list[str] = []
     entries: list[tuple[Statement, list[str]]] = []
@@ -28,11 +32,12 @@ def repair(fault: FrrEdit, asn: int) -> list[str]:
             entries.append((right, [*removal, first, *(line for line in rest if line not in replaced.lines())]))
         else:
             entries.append((right, right.lines()))
-    strangers = {item.address for item in wrong.values() if isinstance(item, Neighbour)}
+    # Deleting a neighbour deletes its other statements too.
+    deleted = {item.address for item in wrong.values() if isinstance(item, Neighbour)}
     for item in reversed(wrong.values()):
         if isinstance(item, Mtu):
             commands.append(item.remove())
-        elif isinstance(item, Neighbour) or not (isinstance(item, OfNeighbour) and item.address in strangers):
+        elif isinstance(item, Neighbour) or not (isinstance(item, OfNeighbour) and item.address in deleted):
             entries.append((item, [item.removal()]))
-    restart = ["end", "clear ip ospf process"] * any(isinstance(item, RouterId) for item in fault.removed)
-    return commands + [vtysh(["configure terminal", *typed(entries, asn), *restart])] * bool(entries)
+    restart = ["end", "clear ip ospf process"] if any(isinstance(item, RouterId) for item in fault.removed) else []
+    return [*commands, vtysh(["configure terminal", *config_lines(entries, asn), *restart])] if entries else commands

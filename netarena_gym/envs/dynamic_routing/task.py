@@ -8,11 +8,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from netarena_gym.envs.dynamic_routing.configuration import Configuration
-from netarena_gym.envs.dynamic_routing.grader import Checks
+from netarena_gym.envs.dynamic_routing.configuration import ENABLED_BY, RouterConfig
+from netarena_gym.envs.dynamic_routing.grader import RoutingChecks
 from netarena_gym.envs.dynamic_routing.options import MAX_LINKS, MAX_ROUTERS, MIN_ROUTERS
 from netarena_gym.envs.dynamic_routing.simulator.network import RoutingSimulator
-from netarena_gym.envs.dynamic_routing.statements import Announcement, Asn, Bgp, Item, Loopback, RouterId, slot
+from netarena_gym.envs.dynamic_routing.statements import Announcement, Asn, Bgp, Item, Loopback, slot
 from netarena_gym.envs.dynamic_routing.wiring import Wiring
 from netarena_gym.envs.linux.faults import Edit, Stage
 from netarena_gym.envs.linux.task import LinuxTask
@@ -24,7 +24,6 @@ Shape = Literal["multi-area OSPF", "eBGP fabric", "autonomous systems"]
 Items = Annotated[tuple[Item, ...], Field(max_length=400)]
 
 _MAX_LANS, _MAX_HOSTS = 2 * MAX_ROUTERS, 4 * MAX_ROUTERS
-_NEEDED_BY: dict[object, type] = {("ospfd",): RouterId, ("bgpd",): Bgp}
 _UNUSABLE = ("0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3")
 
 
@@ -34,45 +33,50 @@ class FrrEdit(Edit[Item]):
     added: Items
     removed: Items
     witnesses: tuple[Name, ...] = ()
-    """The routers whose configuration shows what is right."""
+    """The reference routers: those whose configuration shows what is right."""
     flaps: tuple[tuple[Name, Name], ...] = ()
     """The pairs of routers whose adjacency or session a repair may have to reset."""
 
 
-def edited(healthy: Mapping[str, Iterable[Item]], stages: Iterable[tuple[FrrEdit, Stage]]) -> dict[str, Configuration]:
+def edited(healthy: Mapping[str, Iterable[Item]], stages: Iterable[tuple[FrrEdit, Stage]]) -> dict[str, RouterConfig]:
+    """Return each router's configuration with these faults applied, each at its stage of repair."""
     items = dict(healthy)
     for edit, stage in stages:
         items[edit.node] = edit.applied_to(items[edit.node], stage)
-    return {name: Configuration(own) for name, own in items.items()}
+    return {name: RouterConfig(own) for name, own in items.items()}
 
 
 def structure(shape: Shape, outline: Iterable[Sequence[int]], kinds: Iterable[str]) -> object:
-    """`outline` has each router's number of links, and then of hosts on each subnet. Near twins share a split too."""
+    """Return what decides a task's split. It is coarse, so that nearly equal tasks share a split too.
+
+    Args:
+        shape: The network's design.
+        outline: For each router, its number of links, and then the number of hosts on each of its subnets.
+        kinds: The kinds of the faults.
+    """
     return [shape, sorted(kinds), sorted([links, *sorted(hosts)] for links, *hosts in outline)]
 
 
 def protocol_of(shape: Shape) -> str:
-    """The one that carries the subnets."""
+    """Return the protocol that carries the hosts' subnets in this design."""
     return "ospf" if shape == "multi-area OSPF" else "bgp"
 
 
 class DynamicRoutingTask(LinuxTask):
-    """Its intents are what the healthy network does."""
+    """A healthy network of FRR routers, and one to three faults. The goal is what the healthy network does."""
 
     shape: Shape
     segments: tuple[Segment, ...] = Field(max_length=MAX_LINKS + _MAX_LANS)
     healthy: dict[Name, Items] = Field(min_length=MIN_ROUTERS, max_length=MAX_ROUTERS)
     """Each router's configuration."""
     transit: tuple[tuple[Asn, Asn], ...] = Field(default=(), max_length=MAX_LINKS)
-    """Each provider with a customer. Other systems that touch are peers."""
+    """The pairs of a provider's AS and its customer's. Other systems that share a link are peers."""
     faults: tuple[FrrEdit, ...] = Field(min_length=1, max_length=3)
     probe_seed: int
 
     @model_validator(mode="after")
     def _can_be_built(self) -> Self:
-        for problem in self._cabling_problems():
-            raise ValueError(problem)
-        for problem in self._configuration_problems():
+        for problem in itertools.chain(self._cabling_problems(), self._configuration_problems()):
             raise ValueError(problem)
         return self
 
@@ -84,17 +88,20 @@ class DynamicRoutingTask(LinuxTask):
     def nodes(self) -> list[str]:
         return [*self.healthy, *(host.node for segment in self.segments for host in segment.hosts)]
 
-    def at(self, stages: Mapping[int, Stage]) -> dict[str, Configuration]:
-        """The routers with each fault, by its number, at a stage. The others are repaired."""
+    def at(self, stages: Mapping[int, Stage]) -> dict[str, RouterConfig]:
+        """Return the routers' configurations with the faults, by index, at these stages. The others are repaired."""
         return edited(self.healthy, ((self.faults[number], stage) for number, stage in stages.items()))
 
-    def broken(self) -> dict[str, Configuration]:
+    def broken(self) -> dict[str, RouterConfig]:
+        """Return the routers' configurations with every fault present, as an episode starts."""
         return self.at(dict.fromkeys(range(len(self.faults)), Stage.PRESENT))
 
-    def predict(self, stages: Mapping[int, Stage]) -> RoutingSimulator:
+    def simulate(self, stages: Mapping[int, Stage]) -> RoutingSimulator:
+        """Simulate the network with the faults, by index, at these stages. The others are repaired."""
         return RoutingSimulator(Wiring(self.segments), self.at(stages))
 
-    def checks(self) -> Checks:
+    def checks(self) -> RoutingChecks:
+        """Return the task's checks, which are derived from a simulation of the healthy network."""
         return _checks(self.shape, self.segments, tuple(self.healthy.items()))
 
     def flows(self) -> list[Flow]:
@@ -106,6 +113,7 @@ class DynamicRoutingTask(LinuxTask):
         return structure(self.shape, outline, self.kinds)
 
     def _cabling_problems(self) -> Iterator[str]:
+        """Yield each reason why a stored task's nodes, links and addresses cannot be built."""
         wiring = Wiring([segment for segment in self.segments if segment.switched or len(segment.ports) == 2])
         ports = [port for segment in self.segments for port in segment.ports]
         hosts = self.nodes[len(self.healthy) :]
@@ -136,6 +144,7 @@ class DynamicRoutingTask(LinuxTask):
             yield "a MAC address must start with 02"
 
     def _configuration_problems(self) -> Iterator[str]:
+        """Yield each reason why a stored task's statements and faults cannot be loaded."""
         named = {name for edit in self.faults for name in (edit.node, *edit.witnesses, *sum(edit.flaps, ()))}
         if unknown := named - set(self.healthy):
             yield f"{min(unknown)!r} is not a router"
@@ -148,17 +157,18 @@ class DynamicRoutingTask(LinuxTask):
             if any(isinstance(item, Loopback | Bgp) for item in edits):
                 yield "a fault cannot change a loopback, or a router's own system"
             present = set(map(slot, own))
+            absent = [(daemon,) for daemon, kind in ENABLED_BY.items() if (kind,) not in present]
             if len(present) < len(own) or (Loopback,) not in present:
                 yield f"{name} needs one loopback, and no statement twice"
             for item in (*own, *edits):
                 if (dev := getattr(item, "dev", None)) and interfaces.get(dev) != name:
                     yield f"{name} has no interface {dev}"
-                needed = _NEEDED_BY.get(getattr(item, "daemons", None))
-                if needed and (needed,) not in present:
+                if getattr(item, "daemons", None) in absent:
                     yield f"{name} has a statement for a protocol that it does not run"
 
 
 @functools.lru_cache(maxsize=32)
-def _checks(shape: Shape, segments: tuple[Segment, ...], healthy: tuple[tuple[str, tuple[Item, ...]], ...]) -> Checks:
+def _checks(shape: Shape, segments: tuple[Segment, ...], healthy: tuple[tuple[str, Items], ...]) -> RoutingChecks:
+    """Derive the checks of a healthy network. Its arguments are hashable, so that the result can be cached."""
     wiring = Wiring(segments)
-    return Checks(wiring, protocol_of(shape), RoutingSimulator(wiring, edited(dict(healthy), ())).tables)
+    return RoutingChecks(wiring, protocol_of(shape), RoutingSimulator(wiring, edited(dict(healthy), ())).tables)

@@ -19,6 +19,15 @@ class End(NamedTuple):
 
 
 class Wiring:
+    """An index of a network's segments by router.
+
+    Attributes:
+        lans: The subnets with hosts, by name.
+        ends: Each router's ends of its links to other routers.
+        lans_of: Each router's subnets with hosts.
+        owners: The router that has each address on a link.
+    """
+
     def __init__(self, segments: Sequence[Segment]) -> None:
         self.lans = {segment.name: segment for segment in segments if segment.switched}
         self.ends: dict[str, list[End]] = {}
@@ -32,4 +41,5 @@ class Wiring:
         self.owners = {end.address: end.router for end in self.all_ends()}
 
     def all_ends(self) -> list[End]:
+        """Return both ends of every link."""
         return [end for ends in self.ends.values() for end in ends]

@@ -17,13 +17,17 @@ class LinuxWorld(World[LinuxTaskT]):
         """Judge one state. It is called for each that the lab passes through, in order."""
         return Verdict(failing)
 
+    def forbidden_change(self, node: str) -> str:
+        """Return the violation to report when a command on `node` has tried a change that is not allowed."""
+        return f"tried to change {node}, which is look-only"
+
     def execute(self, command: Command, budget: Budget) -> Outcome:
         assert command.node
         run = self.lab.run(command.node, command.text, budget, look_only=command.node in self.look_only)
         return Outcome(
             output=run.output,
             verdicts=tuple(map(self.verdict, run.states)),
-            broken_rules=(f"tried to change {command.node}, which is look-only",) if run.tried_forbidden_change else (),
+            broken_rules=(self.forbidden_change(command.node),) if run.tried_forbidden_change else (),
             commands=run.commands,
             seconds=run.seconds,
         )

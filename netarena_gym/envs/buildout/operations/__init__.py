@@ -19,6 +19,6 @@ V0_KINDS = {
     "steer_traffic": 2,
     "renumber_subnet": 2,
 }
-"""What `-v0` draws from by default, and how often. Seeds must keep their tasks, so this never changes."""
+"""The kinds that `-v0` samples by default, with their weights. Seeds must keep their tasks, so this never changes."""
 
 CATALOG.list_first(V0_KINDS)  # The order of planning: each is planned on the network that those before it leave.

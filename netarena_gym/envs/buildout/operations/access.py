@@ -1,41 +1,38 @@
-"""Changes to who may reach what."""
+"""Requests that change who may reach what."""
 
 from typing import Any
 
-from netarena_gym.envs.buildout.operations.base import FILTERS, Operation, Stage
-from netarena_gym.envs.buildout.planner import OTHER_PORTS, matching, spelt
+from netarena_gym.envs.buildout.operations.base import FILTERS, Phase, RequestKind
+from netarena_gym.envs.buildout.planner import OTHER_PORTS, matching, service_text
 from netarena_gym.envs.linux.intents import Intent
 from netarena_gym.netmodel.topology import Segment
 
 _CHANCE_OF_AN_EXCEPTION = 0.7
 
 
-class OpenService(Operation, name="open_service"):
+class OpenService(RequestKind, name="open_service"):
     """Let one subnet through the firewall to one service."""
 
-    family, stage = "access", Stage.OPEN
+    family, phase = "access", Phase.OPEN
     reads_on_gateways = FILTERS[:2]
 
-    def draw(self) -> None:
+    def generate(self) -> None:
         planner, lan = self.planner, self.planner.policy.guarded
-        server, service, clients = (
-            planner.pick(planner.hosts(lan)),
-            planner.new_service(),
-            planner.pick(planner.unguarded),
-        )
+        server, service = planner.pick(planner.hosts(lan)), planner.new_service()
+        clients = planner.pick(planner.unguarded)
         planner.offer_with_bystanders(lan, server, service)
         planner.ask(planner.intent([clients], server.node, service))
         planner.let_in(clients, lan, server, service)
-        self.request(f"Let {clients.name} reach {spelt(server, service)}.", lan, clients, server)
+        self.request(f"Let {clients.name} reach {service_text(server, service)}.", lan, clients, server)
 
 
-class RestrictService(Operation, name="restrict_service"):
+class RestrictService(RequestKind, name="restrict_service"):
     """Close an open service to all but some subnets."""
 
-    family, stage = "access", Stage.CLOSE
+    family, phase = "access", Phase.CLOSE
     reads_on_gateways = FILTERS[:1]
 
-    def draw(self) -> None:
+    def generate(self) -> None:
         planner = self.planner
         lan = planner.pick(planner.unguarded)
         server, service = planner.pick(planner.hosts(lan)), planner.new_service()
@@ -43,24 +40,21 @@ class RestrictService(Operation, name="restrict_service"):
         clients.remove(planner.pick(clients))
         kept = planner.rng.sample(clients, min(len(clients), 1))
         planner.ask(planner.intent([lan, *kept], server.node, service))
-        planner.ask(
-            planner.intent(
-                [each for each in planner.lans if each not in (lan, *kept)], server.node, service, allowed=False
-            )
-        )
+        barred = [each for each in planner.lans if each not in (lan, *kept)]
+        planner.ask(planner.intent(barred, server.node, service, allowed=False))
         exceptions = [{"source": each.subnet, **matching(server, service), "target": "ACCEPT"} for each in kept]
         planner.put_first(lan.gateway.node, *exceptions, {**matching(server, service), "target": "DROP"})
         names = " and ".join(each.name for each in (lan, *kept))
-        self.request(f"Close {spelt(server, service)} to all but {names}.", lan, *kept, server)
+        self.request(f"Close {service_text(server, service)} to all but {names}.", lan, *kept, server)
 
 
-class IsolateTenant(Operation, name="isolate_tenant"):
+class IsolateTenant(RequestKind, name="isolate_tenant"):
     """Cut a subnet off from all others, in both directions, often but for one service that it needs."""
 
-    family, stage = "access", Stage.CLOSE
+    family, phase = "access", Phase.CLOSE
     reads_on_gateways = FILTERS[:1]
 
-    def draw(self) -> None:
+    def generate(self) -> None:
         planner = self.planner
         tenant = planner.pick(planner.unguarded)
         others = [lan for lan in planner.plan.cabling.inside if lan is not tenant]
@@ -81,16 +75,17 @@ class IsolateTenant(Operation, name="isolate_tenant"):
             planner.ask(planner.intent([tenant], server.node, service))
             calls = {"incoming": dev, **matching(server, service), "target": "ACCEPT"}
             rules = [{"outgoing": dev, "established": True, "target": "ACCEPT"}, calls, *rules]
-            text += f", except that its hosts keep using {spelt(server, service)}"
+            text += f", except that its hosts keep using {service_text(server, service)}"
             needed.append(server)
         planner.put_first(tenant.gateway.node, *rules)
         self.request(f"{text}. Within it, all stays as it is.", tenant, *needed)
 
     @staticmethod
     def _denials(intent: Intent, tenant: Segment) -> list[Intent]:
-        """For that part of an intent which crosses the tenant's border."""
+        """Return a denial of the part of an allowed intent that crosses the tenant's border."""
         if intent.target in (tenant.name, *(port.node for port in tenant.hosts)):
             sources = tuple(lan for lan in intent.sources if lan != tenant.name)
         else:
-            sources = (tenant.name,) * (tenant.name in intent.sources and intent.target != tenant.gateway.node)
+            is_outbound = tenant.name in intent.sources and intent.target != tenant.gateway.node
+            sources = (tenant.name,) if is_outbound else ()
         return [intent.model_copy(update={"sources": sources, "allowed": False})] if intent.allowed else []

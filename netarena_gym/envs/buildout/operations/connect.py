@@ -1,15 +1,16 @@
-"""Nodes that are cabled, and have no configuration yet.
+"""Requests to bring up nodes that are cabled and have no configuration yet.
 
-The site is drawn with them in it, so they have their place in its policy. Then all that mentions them is taken out.
+The network is generated with the new nodes in it, so that they have their place in its policy. Then every setting that
+mentions them is taken out of the starting configuration.
 """
 
 from collections.abc import Collection, Sequence
 
-from netarena_gym.envs.buildout.operations.base import FILTERS, Operation, Stage
+from netarena_gym.envs.buildout.operations.base import FILTERS, Phase, RequestKind
 from netarena_gym.envs.buildout.planner import Planner
 from netarena_gym.envs.buildout.steps import Step
 from netarena_gym.envs.linux.symptoms import node_list, node_order
-from netarena_gym.netmodel.addresses import ANYWHERE, covers, span
+from netarena_gym.netmodel.addresses import ANYWHERE, contains
 from netarena_gym.netmodel.firewall import FirewallRule
 from netarena_gym.netmodel.settings import MAIN_TABLE, Address, LinkDown, PolicyRule, Route, Setting, Sysctl
 from netarena_gym.netmodel.topology import Segment
@@ -18,47 +19,47 @@ _FILTERS = (FirewallRule, PolicyRule)
 _SAFE_ORDER = (*_FILTERS, Address, LinkDown, Sysctl, Route)
 
 
-class NewHost(Operation, name="new_host"):
+class NewHost(RequestKind, name="new_host"):
     """Configure a host that has been plugged into a subnet."""
 
-    family, stage = "connect", Stage.CONNECT
+    family, phase = "connect", Phase.CONNECT
 
-    def draw(self) -> None:
+    def generate(self) -> None:
         planner = self.planner
         lan = planner.pick(lan for lan in planner.lans if len(planner.hosts(lan)) > 1 and _is_up(planner, lan))
         host = planner.pick(planner.hosts(lan))
-        _unplug(planner, [host.node], [])
+        _unconfigure(planner, [host.node], [])
         self.request(f"Bring up the new host {host.node} in {lan.name}.", lan, host, newcomers=[host.node])
 
 
-class NewSubnet(Operation, name="new_subnet"):
+class NewSubnet(RequestKind, name="new_subnet"):
     """Bring up a subnet and its hosts on a router that is in use, with routes to it and its part of the policy."""
 
-    family, stage = "connect", Stage.CONNECT
+    family, phase = "connect", Phase.CONNECT
     reads_on_gateways, reads_on_routers = FILTERS, ("ip route",)
 
-    def draw(self) -> None:
+    def generate(self) -> None:
         planner = self.planner
         lan = planner.pick(_ordinary_lans(planner))
         hosts = [port.node for port in lan.hosts]
-        _unplug(planner, hosts, [lan])
+        _unconfigure(planner, hosts, [lan])
         text = f"Bring up the new subnet {lan.name} on {lan.gateway.node}, with {node_list(hosts)}."
         self.request(text, lan, *lan.hosts, newcomers=hosts)
 
 
-class NewSite(Operation, name="new_site"):
+class NewSite(RequestKind, name="new_site"):
     """Bring up a router, its uplinks, its subnets and their hosts."""
 
-    family, stage = "connect", Stage.CONNECT
+    family, phase = "connect", Phase.CONNECT
     reads_on_gateways, reads_on_routers = FILTERS, ("ip route",)
 
-    def draw(self) -> None:
+    def generate(self) -> None:
         planner, ordinary = self.planner, _ordinary_lans(self.planner)
         router = planner.pick(lan.gateway.node for lan in ordinary if self._is_a_branch(lan.gateway.node, ordinary))
         segments = self._segments_of(router)
         lans, hosts = [each for each in segments if each.switched], [port for each in segments for port in each.hosts]
         nodes = [router, *(port.node for port in hosts)]
-        _unplug(planner, nodes, segments)
+        _unconfigure(planner, nodes, segments)
         parts = f"{', '.join(lan.name for lan in lans)} and {node_list(nodes[1:])}"
         self.request(f"Bring up the new site: the router {router}, with {parts}.", *segments, *hosts, newcomers=nodes)
 
@@ -66,7 +67,7 @@ class NewSite(Operation, name="new_site"):
         return [each for each in self.planner.plan.cabling.segments if any(port.node == router for port in each.ports)]
 
     def _is_a_branch(self, router: str, ordinary: list[Segment]) -> bool:
-        """It has only ordinary subnets, and carries no other's traffic."""
+        """Return whether a router has only ordinary subnets, and carries no other router's traffic."""
         segments = self._segments_of(router)
         addresses = {segment.port(router).address for segment in segments}
         own = {segment.subnet for segment in self.planner.plan.cabling.segments if not segment.switched}
@@ -78,21 +79,19 @@ class NewSite(Operation, name="new_site"):
 
 
 def _ordinary_lans(planner: Planner) -> list[Segment]:
+    """Return the subnets that can be made new: those that are unguarded, are up, and have no quarantined host."""
     return [lan for lan in planner.unguarded if len(planner.hosts(lan)) == len(lan.hosts) and _is_up(planner, lan)]
 
 
 def _is_up(planner: Planner, lan: Segment) -> bool:
+    """Return whether a subnet has no host that an earlier request brings up."""
     return not any(port.node in request.newcomers for request in planner.requests for port in lan.hosts)
 
 
-def _unplug(planner: Planner, nodes: Collection[str], segments: Sequence[Segment]) -> None:
-    """Start without these nodes' settings, and without any that mention these segments. Then put back what matters."""
-    ports = [
-        port
-        for segment in planner.plan.cabling.segments
-        for port in segment.ports
-        if port.node in nodes or segment in segments
-    ]
+def _unconfigure(planner: Planner, nodes: Collection[str], segments: Sequence[Segment]) -> None:
+    """Take these nodes and segments out of the starting configuration, and plan the steps that bring them up."""
+    cabling = planner.plan.cabling
+    ports = [port for each in cabling.segments for port in each.ports if port.node in nodes or each in segments]
     devs, steps = {port.dev for port in ports}, []
     for node, settings in list(planner.start.items()):
         gone = [each for each in settings if node in nodes or _mentions(each, devs, segments)]
@@ -102,27 +101,30 @@ def _unplug(planner: Planner, nodes: Collection[str], segments: Sequence[Segment
         steps += [Step(node=node, removed=each) for each in down]
         steps += [Step(node=node, added=each) for each in _essentials(planner, node, gone, is_new=node in nodes)]
 
-    def urgency(step: Step) -> tuple[object, ...]:
+    def safe_order(step: Step) -> tuple[object, ...]:
+        """Sort filters first, so that nothing is connected before it is filtered, and then routers before hosts."""
         kind = type(step.settings[0])
-        is_host = step.node not in planner.plan.cabling.routers
+        is_host = step.node not in cabling.routers
         return kind not in _FILTERS, is_host, node_order(step.node), _SAFE_ORDER.index(kind)
 
-    for step in sorted(steps, key=urgency):
+    for step in sorted(steps, key=safe_order):
         planner.change(step.node, add=step.added, remove=step.removed)
 
 
 def _mentions(setting: Setting, devs: Collection[str], segments: Sequence[Segment]) -> bool:
+    """Return whether a setting names one of these interfaces, or a prefix within one of these segments."""
     fields = vars(setting)
     prefixes = [fields[name] for name in ("prefix", "source", "destination") if name in fields]
     return any(fields.get(name) in devs for name in ("dev", "incoming", "outgoing")) or any(
-        span(prefix)[1] >= span(segment.subnet)[1] and covers(segment.subnet, prefix)
-        for prefix in prefixes
-        for segment in segments
+        contains(segment.subnet, prefix) for prefix in prefixes for segment in segments
     )
 
 
 def _essentials(planner: Planner, node: str, settings: list[Setting], is_new: bool) -> list[Setting]:
-    """Without decoys, and without routes that no host needs. One default route does for a new router."""
+    """Return those of a node's removed settings that must be put back.
+
+    Decoys are left out, and so are routes that no host needs. A new router gets a single default route.
+    """
     lans = {lan.subnet for lan in planner.plan.cabling.lans}
     is_new_router = is_new and node in planner.plan.cabling.routers
     kept: dict[object, Setting] = {}

@@ -1,7 +1,7 @@
-"""Traffic to and from the outside, through NAT."""
+"""Requests about traffic to and from the outside, through NAT."""
 
-from netarena_gym.envs.buildout.operations.base import NAT, Operation, Stage
-from netarena_gym.envs.buildout.planner import Planner, spelt
+from netarena_gym.envs.buildout.operations.base import NAT, Phase, RequestKind
+from netarena_gym.envs.buildout.planner import Planner, service_text
 from netarena_gym.envs.linux.policy import Service
 from netarena_gym.netmodel.addresses import ANYWHERE
 from netarena_gym.netmodel.firewall import FirewallRule
@@ -10,13 +10,17 @@ from netarena_gym.netmodel.topology import Port, Segment
 _OTHER_PUBLIC_PORTS = range(10000, 20000)
 
 
-class OutsideAccess(Operation, name="outside_access"):
-    """Let one more subnet reach the outside through NAT, while another stays without."""
+class _NatRequest(RequestKind):
+    """The base of the kinds that change NAT on the edge router."""
 
-    family, stage = "nat", Stage.OPEN
+    family, phase = "nat", Phase.OPEN
     reads_on_gateways = NAT
 
-    def draw(self) -> None:
+
+class OutsideAccess(_NatRequest, name="outside_access"):
+    """Let one more subnet reach the outside through NAT, while another stays without."""
+
+    def generate(self) -> None:
         planner, outside, edge = self.planner, self.planner.outside, self.planner.outside.gateway
         lan, barred, *others = planner.rng.sample(planner.lans, len(planner.lans))
         everyone = planner.pick(planner.settings(edge.node, FirewallRule, _masquerades_everyone))
@@ -24,6 +28,7 @@ class OutsideAccess(Operation, name="outside_access"):
         replies = established[0] if established else FirewallRule(established=True, target="ACCEPT")
 
         def admitting(lan: Segment) -> list[FirewallRule]:
+            """Return the two rules that let a subnet out: one masquerades its traffic, and one accepts it."""
             accept = FirewallRule(position=replies.position + 1, source=lan.subnet, outgoing=edge.dev, target="ACCEPT")
             return [everyone.model_copy(update={"source": lan.subnet}), accept]
 
@@ -39,13 +44,10 @@ class OutsideAccess(Operation, name="outside_access"):
         self.request(f"Let {lan.name} reach the outside.", lan, outside)
 
 
-class PublishService(Operation, name="publish_service"):
+class PublishService(_NatRequest, name="publish_service"):
     """Publish an inside server's port at the outside address of the router, and nothing else."""
 
-    family, stage = "nat", Stage.OPEN
-    reads_on_gateways = NAT
-
-    def draw(self) -> None:
+    def generate(self) -> None:
         planner, outside, edge = self.planner, self.planner.outside, self.planner.outside.gateway
         lan = planner.pick([planner.policy.guarded, planner.pick(planner.lans)])
         server, service = planner.pick(planner.hosts(lan)), planner.new_service()
@@ -54,40 +56,36 @@ class PublishService(Operation, name="publish_service"):
         forward = {"to_address": server.address, "to_port": service.port, **public._asdict()}
         planner.put_last(edge.node, chain="PREROUTING", destination=f"{edge.address}/32", target="DNAT", **forward)
         where = f"port {public.port} of {edge.node}'s outside address"
-        self.request(f"Publish {spelt(server, service)} to the outside, as {where}.", lan, outside, server)
+        self.request(f"Publish {service_text(server, service)} to the outside, as {where}.", lan, outside, server)
 
 
-class MoveService(Operation, name="move_service"):
+class MoveService(_NatRequest, name="move_service"):
     """Point a published port at another server, with no moment in which neither answers."""
 
-    family, stage = "nat", Stage.OPEN
-    reads_on_gateways = NAT
-
-    def draw(self) -> None:
+    def generate(self) -> None:
         planner, outside, edge = self.planner, self.planner.outside, self.planner.outside.gateway
         published = planner.pick(intent for intent in planner.plan.intents if intent.published_port)
         old, service = planner.policy.guarded.port(published.target), Service(published.protocol, published.port)
-        rule = planner.pick(
-            planner.settings(
-                edge.node, FirewallRule, lambda rule: (rule.to_address, rule.to_port) == (old.address, service.port)
-            )
-        )
+        rules = planner.settings(edge.node, FirewallRule)
+        rule = planner.pick(each for each in rules if (each.to_address, each.to_port) == (old.address, service.port))
         lan = planner.pick([planner.policy.guarded, planner.pick(planner.lans)])
         server = planner.pick(port for port in planner.hosts(lan) if port != old)
         _serve_outside(planner, lan, server, service, rule.port)
         planner.change(edge.node, add=rule.model_copy(update={"to_address": server.address}), remove=rule)
         text = (
-            f"The outside reaches {spelt(old, service)} as port {rule.port} of {edge.node}. Move that to the same port "
-            f"on {server.node}. One of the two must answer at every moment."
+            f"The outside reaches {service_text(old, service)} as port {rule.port} of {edge.node}. "
+            f"Move that to the same port on {server.node}. One of the two must answer at every moment."
         )
         self.request(text, lan, outside, server, old, relieved=old.node)
 
 
 def _masquerades_everyone(rule: FirewallRule) -> bool:
+    """Return whether a rule masquerades traffic from any source."""
     return rule.target == "MASQUERADE" and rule.source == ANYWHERE
 
 
 def _serve_outside(planner: Planner, lan: Segment, server: Port, service: Service, public_port: int) -> None:
+    """Start a service, ask that the outside reach it at `public_port` only, and plan the firewall's opening."""
     outside = planner.outside
     published = {"published_address": outside.gateway.address}
     planner.offer_with_bystanders(lan, server, service)

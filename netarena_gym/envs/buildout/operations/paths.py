@@ -1,13 +1,13 @@
-"""Moving traffic to another path.
+"""Requests that move traffic to another path.
 
-Routers are changed from the destination outwards, and only towards one that already avoids the link. So no packet
-ever circles.
+The steps change routers from the destination outwards, and point each only at a neighbour that already avoids the link.
+So no packet ever loops.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator
 
-from netarena_gym.envs.buildout.operations.base import ROUTES, Operation, Stage
+from netarena_gym.envs.buildout.operations.base import Phase, RequestKind
 from netarena_gym.envs.buildout.planner import Planner
 from netarena_gym.envs.buildout.task import Detour
 from netarena_gym.envs.linux.sampling import DoesNotApplyError
@@ -19,13 +19,17 @@ _MAX_SUBNETS = 5
 _FIRST_FREE_TABLE, _AHEAD_OF_OTHER_RULES = 200, 50
 
 
-class DrainLink(Operation, name="drain_link"):
+class _PathRequest(RequestKind):
+    """The base of the kinds that take traffic off a link."""
+
+    family, phase = "path", Phase.REROUTE
+    reads_on_routers = ("ip route", "ip rule")
+
+
+class DrainLink(_PathRequest, name="drain_link"):
     """Move all traffic off a link between routers, before maintenance, without a loop or a loss on the way."""
 
-    family, stage = "path", Stage.REROUTE
-    reads_on_routers = ROUTES
-
-    def draw(self) -> None:
+    def generate(self) -> None:
         planner = self.planner
         _, link, _ = planner.pick(_links_in_use(planner))
         for lan in planner.plan.cabling.lans:
@@ -38,23 +42,20 @@ class DrainLink(Operation, name="drain_link"):
                     if _crosses(planner, router, rule.source, lan, link):
                         self._repoint(router, lan, rule.table, way)
         _offer_services(planner, planner.rng.sample(planner.unguarded, min(len(planner.unguarded), _MAX_SUBNETS)))
-        self.request(f"Move all traffic off {_spelt(link)}, which is due for maintenance.", link, drained=link.name)
+        self.request(f"Move all traffic off {_link_text(link)}, which is due for maintenance.", link, drained=link.name)
 
     def _repoint(self, router: str, lan: Segment, table: int, way: tuple[Port, Port]) -> None:
+        """Plan a router's route to `lan` in one table, over the link whose near and far ports are `way`."""
         old = self.planner.settings(router, Route, lambda route: (route.prefix, route.table) == (lan.subnet, table))
-        new = Route(
-            prefix=lan.subnet, via=way[1].address, dev=way[0].dev, table=table, metric=old[0].metric if old else 0
-        )
+        metric = old[0].metric if old else 0
+        new = Route(prefix=lan.subnet, via=way[1].address, dev=way[0].dev, table=table, metric=metric)
         self.planner.change(router, add=new, remove=old[0] if old else None)
 
 
-class SteerTraffic(Operation, name="steer_traffic"):
+class SteerTraffic(_PathRequest, name="steer_traffic"):
     """Take one subnet's traffic to another off a link, while a third's traffic to it stays there."""
 
-    family, stage = "path", Stage.REROUTE
-    reads_on_routers = ROUTES
-
-    def draw(self) -> None:
+    def generate(self) -> None:
         planner = self.planner
         target, link, users = planner.pick(use for use in _links_in_use(planner) if len(use[2]) > 1)
         source, staying = planner.rng.sample(users, 2)
@@ -72,7 +73,7 @@ class SteerTraffic(Operation, name="steer_traffic"):
         _offer_services(planner, [target])
         planner.ask(planner.intent([source, staying], target.name))
         text = (
-            f"Take the calls and pings from {source.name} to {target.name} off {_spelt(link)}. Those from "
+            f"Take the calls and pings from {source.name} to {target.name} off {_link_text(link)}. Those from "
             f"{staying.name} to {target.name} must keep crossing it. Replies may take any path."
         )
         detour = Detour(link=link.name, source=source.name, target=target.name, staying=staying.name)
@@ -80,7 +81,7 @@ class SteerTraffic(Operation, name="steer_traffic"):
 
 
 def _links_in_use(planner: Planner) -> Iterator[tuple[Segment, Segment, list[Segment]]]:
-    """A subnet, a link, and the subnets whose pings to the first cross it one way."""
+    """Yield a target subnet, a link, and the subnets whose pings to the target cross that link in one direction."""
     if planner.plan.cabling.shape not in ("ring", "leaf-spine"):
         raise DoesNotApplyError
     for target in planner.rng.sample(planner.lans, min(len(planner.lans), _MAX_SUBNETS)):
@@ -93,19 +94,23 @@ def _links_in_use(planner: Planner) -> Iterator[tuple[Segment, Segment, list[Seg
 
 
 def _offer_services(planner: Planner, lans: list[Segment]) -> None:
-    """So that moving only pings is no answer."""
+    """Start a TCP and a UDP service in each subnet, so that moving only pings does not meet the request."""
     for protocol in ("tcp", "udp"):
         service = planner.new_service(protocol)
         for lan in lans:
             planner.offer(lan, planner.pick(planner.hosts(lan)), service)
 
 
-def _spelt(link: Segment) -> str:
+def _link_text(link: Segment) -> str:
+    """Return a link as a request names it, such as `link4 (r0--r3)`."""
     return f"{link.name} ({'--'.join(port.node for port in link.ports)})"
 
 
 def _ways_to(planner: Planner, lan: Segment, avoiding: Segment) -> dict[str, tuple[Port, Port]]:
-    """Each router's port and its neighbour's on a shortest way, the nearest router first."""
+    """Return each router's next hop on a shortest path to `lan` that avoids a link, the nearest router first.
+
+    A hop is the router's own port and its neighbour's. Links that earlier requests drain are avoided too.
+    """
     closed = {avoiding.name, *(request.drained for request in planner.requests)}
     links = [each.ports for each in planner.plan.cabling.segments if not each.switched and each.name not in closed]
     reached, ways = [lan.gateway.node], {}
@@ -120,7 +125,7 @@ def _ways_to(planner: Planner, lan: Segment, avoiding: Segment) -> dict[str, tup
 
 
 def _crosses(planner: Planner, router: str, source: str, lan: Segment, link: Segment) -> bool:
-    """Whether a packet for `lan` that is at this router will go over the link."""
+    """Return whether a packet from `source` to `lan` that is at this router will go over the link."""
     for _ in planner.plan.cabling.routers:
         route = planner.network.node(router).route(source, lan.gateway.address, None)
         if route is None or route.dev is None or route.via is None:

@@ -1,1 +1,1 @@
-"""Healthy networks, one module for each family. Each fits any connected graph."""
+"""The designs of healthy networks, one module for each. Each can configure any connected graph."""

@@ -28,8 +28,9 @@ _EXTERNAL = "EXTERNAL"
 
 
 def design(plan: Plan) -> None:
+    """Address the plan's network, and configure it as a backbone with other areas around it."""
     rng = plan.rng
-    plan.cable(dict.fromkeys(plan.routers, plan.site()))
+    plan.cable(dict.fromkeys(plan.routers, plan.sites(1)[0]))
     most = max(2, len(plan.routers) // 2)
     area = plan.grow([rng.choice(plan.routers)], [1], rng.randint(2, most))
     outside = nx.connected_components(plan.graph.subgraph(name for name in plan.routers if name not in area))
@@ -39,12 +40,12 @@ def design(plan: Plan) -> None:
     borders = set()
     for ends in plan.links():
         number = max(area[end.router] for end in ends)
-        join(plan, ends, number)
+        add_ospf_link(plan, ends, number)
         borders |= {end.router for end in ends if area[end.router] != number}
         for end in ends if number in stubs else ():
             plan.add(end.router, Stub(area=number))
     for name in plan.routers:
-        enable(plan, name, area[name])
+        enable_ospf(plan, name, area[name])
         for lan in plan.public_lans(name):
             if name not in borders and area[name] not in stubs and rng.random() < 0.25:
                 sequence = 10 * (1 + plan.public_lans(name).index(lan))
@@ -55,22 +56,32 @@ def design(plan: Plan) -> None:
                 plan.add(name, AreaNetwork(prefix=lan.subnet, area=area[name]), Passive(dev=lan.gateway.dev))
 
 
-def enable(plan: Plan, router: str, area: int = BACKBONE) -> None:
+def enable_ospf(plan: Plan, router: str, area: int = BACKBONE) -> None:
+    """Start OSPF on a router, with its loopback as its ID and in this area."""
     loopback = plan.loopbacks[router]
     plan.add(router, RouterId(address=loopback), AreaNetwork(prefix=f"{loopback}/32", area=area))
 
 
-def join(plan: Plan, ends: tuple[End, End], area: int = BACKBONE) -> None:
-    """Run OSPF over a link. What makes a fault at one end is healthy, now and then, at both."""
+def add_ospf_link(plan: Plan, ends: tuple[End, End], area: int = BACKBONE) -> None:
+    """Run OSPF over a link, sometimes with a cost, a key, slow hellos or jumbo frames at both ends.
+
+    The same settings are faults when only one end has them, so their presence gives no fault away.
+    """
     rng = plan.rng
-    cost, key, slow, jumbo = (rng.random() < share for share in (0.4, 0.5, 0.15, 0.15))
-    price, secret = rng.choice([5, 20, 30, 50]), draw_key(rng)
+    has_cost, has_key, is_slow, is_jumbo = (rng.random() < share for share in (0.4, 0.5, 0.15, 0.15))
+    cost, key = rng.choice([5, 20, 30, 50]), sample_key(rng)
     for end in ends:
         plan.add(end.router, AreaNetwork(prefix=end.subnet, area=area), PointToPoint(dev=end.dev))
-        plan.add(end.router, *[Cost(dev=end.dev, cost=price)] * cost)
-        plan.add(end.router, *[Authentication(dev=end.dev)] * key, *[Key(dev=end.dev, key=secret)] * key)
-        plan.add(end.router, *[Hello(dev=end.dev, seconds=15)] * slow, *[Mtu(dev=end.dev, size=JUMBO)] * jumbo)
+        if has_cost:
+            plan.add(end.router, Cost(dev=end.dev, cost=cost))
+        if has_key:
+            plan.add(end.router, Authentication(dev=end.dev), Key(dev=end.dev, key=key))
+        if is_slow:
+            plan.add(end.router, Hello(dev=end.dev, seconds=15))
+        if is_jumbo:
+            plan.add(end.router, Mtu(dev=end.dev, size=JUMBO))
 
 
-def draw_key(rng: random.Random) -> str:
+def sample_key(rng: random.Random) -> str:
+    """Return a random MD5 key of four letters and four digits."""
     return "".join(rng.choices("abcdefghjkmnpqrstuvwxyz", k=4) + rng.choices("23456789", k=4))

@@ -1,4 +1,4 @@
-"""An eBGP fabric: each router with hosts is a system of its own, and traffic takes all shortest paths."""
+"""An eBGP fabric: each router with hosts is an autonomous system of its own, and traffic takes all shortest paths."""
 
 import random
 
@@ -9,7 +9,7 @@ from netarena_gym.envs.dynamic_routing.statements import (
     MapEntry,
     MaximumPrefix,
     Neighbour,
-    Policy,
+    NeighbourRouteMap,
     PrefixEntry,
 )
 from netarena_gym.envs.dynamic_routing.wiring import End
@@ -21,40 +21,45 @@ _SPARE_BLOCKS = range(240, 256)
 
 
 def design(plan: Plan) -> None:
-    site = plan.site()
+    """Address the plan's network, and configure an eBGP session on every link."""
+    (site,) = plan.sites(1)
     plan.cable(dict.fromkeys(plan.routers, site))
-    numbers = draw_asns(plan.rng, len(plan.routers))
-    asn = {name: numbers[min(place, plan.leaves or place)] for place, name in enumerate(plan.routers)}  # Spines share.
+    numbers = sample_asns(plan.rng, len(plan.routers))
+    # The spines, which come after the leaves, share one AS number.
+    asn = {name: numbers[min(place, plan.leaves or place)] for place, name in enumerate(plan.routers)}
     for name in plan.routers:
-        speak(plan, name, asn[name], multipath=True)
+        enable_bgp(plan, name, asn[name], multipath=True)
         plan.add(name, PrefixEntry(name="SERVERS", sequence=10, prefix=site, le=26))
         plan.add(name, MapEntry(name="IMPORT", sequence=10, prefix_list="SERVERS"))
         plan.add(name, MapEntry(name="EXPORT", sequence=10))
-        filter_nothing(plan, name, ["IMPORT", "EXPORT"], site)
+        add_decoy_filter(plan, name, ["IMPORT", "EXPORT"], site)
         for end in plan.wiring.ends[name]:
             peer_with(plan, end, asn[end.peer], "IMPORT", "EXPORT")
 
 
-def draw_asns(rng: random.Random, count: int) -> list[int]:
+def sample_asns(rng: random.Random, count: int) -> list[int]:
+    """Return distinct random private AS numbers."""
     return rng.sample(range(64512, 65535), count)
 
 
-def speak(plan: Plan, router: str, asn: int, multipath: bool) -> None:
+def enable_bgp(plan: Plan, router: str, asn: int, multipath: bool) -> None:
+    """Start BGP on a router, and announce its public subnets."""
     plan.add(router, Bgp(asn=asn, router_id=plan.loopbacks[router], multipath=multipath))
     plan.add(router, *(Announcement(prefix=lan.subnet) for lan in plan.public_lans(router)))
 
 
 def peer_with(plan: Plan, end: End, remote_as: int, inbound: str, outbound: str) -> None:
+    """Configure one end of an eBGP session, with its route maps and sometimes a harmless prefix limit."""
     address = end.peer_address
     plan.add(end.router, Neighbour(address=address, remote_as=remote_as))
-    plan.add(end.router, Policy(address=address, direction="in", route_map=inbound))
-    plan.add(end.router, Policy(address=address, direction="out", route_map=outbound))
+    plan.add(end.router, NeighbourRouteMap(address=address, direction="in", route_map=inbound))
+    plan.add(end.router, NeighbourRouteMap(address=address, direction="out", route_map=outbound))
     if plan.rng.random() < 0.2:
         plan.add(end.router, MaximumPrefix(address=address, limit=plan.rng.choice([100, 200, 500])))
 
 
-def filter_nothing(plan: Plan, router: str, route_maps: list[str], site: str) -> None:
-    """Now and then, a harmless deny that looks like a fault."""
+def add_decoy_filter(plan: Plan, router: str, route_maps: list[str], site: str) -> None:
+    """Sometimes add a decoy to one of these route maps: a deny entry that matches only an unused prefix."""
     rng = plan.rng
     if rng.random() < 0.3:
         name, unused = rng.choice(FILTER_NAMES), f"{offset(site, 256 * rng.choice(_SPARE_BLOCKS))}/24"

@@ -17,27 +17,37 @@ _MAX_SPINES = 4
 
 
 def mesh(routers: int, rng: random.Random) -> list[tuple[int, int]]:
-    """A ring or a tree, with a few more links."""
+    """Return the links of a random ring or tree, with a few more added."""
     links = set(rng.choice([ring, tree, _long_tree, _long_tree])(routers, rng))
     others = [pair for pair in itertools.combinations(range(routers), 2) if pair not in links]
     return sorted([*links, *rng.sample(others, min(len(others), rng.randint(0, 1 + routers // 4)))])
 
 
 def _long_tree(routers: int, rng: random.Random) -> list[tuple[int, int]]:
+    """Return the links of a deep random tree, in which each router hangs from one of the three before it."""
     return [(rng.randrange(max(0, child - 3), child), child) for child in range(1, routers)]
 
 
 def count_leaves(routers: int, rng: random.Random) -> int:
+    """Sample how many of a fabric's routers are leaves. The rest are spines."""
     return routers - rng.randint(min(2, routers - 2), min(_MAX_SPINES, routers // 2))
 
 
 class Plan:
-    """Hosts are placed at once, so that a task's split is known. Addresses wait for `cable()`."""
+    """A network under construction, which a design fills in.
+
+    Hosts are placed on creation, because the task's split depends on them. Addresses are assigned by `cable()`.
+
+    Attributes:
+        items: Each router's configuration so far.
+        transit: The pairs of a provider's AS and its customer's.
+        private: The subnets that their routers do not advertise.
+    """
 
     wiring: Wiring
 
     def __init__(self, rng: random.Random, links: Iterable[tuple[int, int]], leaves: int | None = None) -> None:
-        """With `leaves`, so many routers have hosts, and the rest have none."""
+        """Name the routers and place the hosts. With `leaves`, that many routers have hosts, and the rest have none."""
         self.rng, self.leaves = rng, leaves
         links = list(links)
         self.routers = [f"r{number}" for number in range(1 + max(map(max, links)))]
@@ -48,9 +58,8 @@ class Plan:
         if leaves is None:
             sure = {"r0", rng.choice(homes[1:]), *(name for name in homes if self.graph.degree[name] == 1)}
             homes = [name for name in homes if name in sure or rng.random() < _LAN_SHARE]
-        self._populations = [
-            (name, rng.choice([1, 1, 2])) for name in homes for _ in range(1 + (rng.random() < _SECOND_LAN_SHARE))
-        ]
+        lans = (name for name in homes for _ in range(2 if rng.random() < _SECOND_LAN_SHARE else 1))
+        self._populations = [(name, rng.choice([1, 1, 2])) for name in lans]
         self.segments: list[Segment] = []
         self.items: dict[str, list[Item]] = {name: [] for name in self.routers}
         self.loopbacks: dict[str, str] = {}
@@ -58,14 +67,14 @@ class Plan:
         self.private: list[Segment] = []
 
     def outline(self) -> list[list[int]]:
-        """For each router, its number of links and the number of hosts on each of its subnets."""
+        """Return, for each router, its number of links and then the number of hosts on each of its subnets."""
         return [
             [self.graph.degree[name], *(hosts for home, hosts in self._populations if home == name)]
             for name in self.routers
         ]
 
     def cable(self, sites: Mapping[str, str]) -> None:
-        """`sites` has the /16 from which each router's subnets are taken."""
+        """Create the subnets, links and loopbacks. `sites` gives the /16 from which each router's subnets are taken."""
         rng = self.rng
         devs = {name: rng.sample(range(1, count + 1), count) for name, count in self._interface_counts().items()}
         hosts = itertools.count(1)
@@ -93,29 +102,33 @@ class Plan:
         seconds = [lans[1] for lans in self.wiring.lans_of.values() if len(lans) > 1]
         self.private = [lan for lan in seconds if rng.random() < 0.6]
 
-    def site(self) -> str:
-        return self.sites(1)[0]
-
     def sites(self, count: int) -> list[str]:
+        """Return distinct random /16 blocks."""
         return [f"10.{number}.0.0/16" for number in self.rng.sample(range(1, 255), count)]
 
     def add(self, router: str, *items: Item) -> None:
+        """Add items to a router's configuration, unless it has them already."""
         self.items[router] += (item for item in items if item not in self.items[router])
 
     def links(self) -> list[tuple[End, End]]:
-        """Both ends of each."""
+        """Return the two ends of each link."""
         ends = {(end.router, end.peer): end for end in self.wiring.all_ends()}
         return [(ends[one, other], ends[other, one]) for one, other in self.graph.edges]
 
     def public_lans(self, router: str) -> list[Segment]:
+        """Return the subnets that a router advertises."""
         return [lan for lan in self.wiring.lans_of[router] if lan not in self.private]
 
-    def grow(self, seeds: Sequence[str], eagerness: Sequence[float], size: int) -> dict[str, int]:
-        """Connected regions, each numbered as its seed, which together have `size` routers."""
+    def grow(self, seeds: Sequence[str], growth_weights: Sequence[float], size: int) -> dict[str, int]:
+        """Grow a connected region from each seed router, until the regions together have `size` routers.
+
+        Returns:
+            Each of those routers, with the index of its seed. A region with a greater weight grows faster.
+        """
         region = {name: number for number, name in enumerate(seeds)}
         while len(region) < size:
             edges = [(name, peer) for name in region for peer in self.graph[name] if peer not in region]
-            ((name, peer),) = self.rng.choices(edges, [eagerness[region[name]] for name, _ in edges])
+            ((name, peer),) = self.rng.choices(edges, [growth_weights[region[name]] for name, _ in edges])
             region[peer] = region[name]
         return region
 

@@ -26,11 +26,12 @@ _PEERING_SHARE = 0.35
 
 
 def design(plan: Plan) -> None:
+    """Address the plan's network, divide it into autonomous systems, and configure them and their relations."""
     rng = plan.rng
     count = rng.randint(2 if len(plan.routers) < 6 else 3, max(3, min(8, len(plan.routers) * 2 // 3)))
-    eagerness = [rng.choice([1, 1, 8]) for _ in range(count)]  # Some grow large enough for a reflector.
-    region = plan.grow(rng.sample(plan.routers, count), eagerness, len(plan.routers))
-    numbers = fabric.draw_asns(rng, count)  # In order of rank.
+    growth_weights = [rng.choice([1, 1, 8]) for _ in range(count)]  # Some grow large enough for a reflector.
+    region = plan.grow(rng.sample(plan.routers, count), growth_weights, len(plan.routers))
+    numbers = fabric.sample_asns(rng, count)  # A provider comes before its customers.
     asn = {name: numbers[region[name]] for name in plan.routers}
     sites = dict(zip(numbers, plan.sites(count), strict=True))
     plan.cable({name: sites[asn[name]] for name in plan.routers})
@@ -38,22 +39,25 @@ def design(plan: Plan) -> None:
     pairs = [pair for pair in itertools.combinations(numbers, 2) if frozenset(pair) in touching]
     plan.transit = sorted(pair for pair in pairs if rng.random() >= _PEERING_SHARE)
     for name in plan.routers:
-        fabric.speak(plan, name, asn[name], multipath=False)
+        fabric.enable_bgp(plan, name, asn[name], multipath=False)
     for number in numbers:
         _join_inside(plan, [name for name in plan.routers if asn[name] == number], number)
     for ends in plan.links():
         if asn[ends[0].router] == asn[ends[1].router]:
-            areas.join(plan, ends)
+            areas.add_ospf_link(plan, ends)
             continue
         for end in ends:
             _peer_outside(plan, end, asn[end.router], asn[end.peer], sites)
     for name in plan.routers:
         if maps := sorted({item.name for item in plan.items[name] if isinstance(item, MapEntry)}):
-            fabric.filter_nothing(plan, name, maps, rng.choice(list(sites.values())))
+            fabric.add_decoy_filter(plan, name, maps, rng.choice(list(sites.values())))
 
 
 def _join_inside(plan: Plan, members: list[str], asn: int) -> None:
-    """A full mesh, or a reflector whose clients are all the others but one: a lone non-client needs no more."""
+    """Configure OSPF and iBGP on the routers of one system, as a full mesh or around a route reflector.
+
+    All of a reflector's neighbours but one are its clients. A single non-client still hears every route.
+    """
     pairs, clients = list(itertools.permutations(members, 2)), []
     if len(members) > 4 or (len(members) > 2 and plan.rng.random() < 0.8):
         reflector = max(members, key=lambda name: plan.graph.degree[name])
@@ -62,13 +66,16 @@ def _join_inside(plan: Plan, members: list[str], asn: int) -> None:
         clients = plan.rng.sample(others, len(others) - 1)
     for name, peer in pairs:
         address = plan.loopbacks[peer]
-        areas.enable(plan, name)
+        areas.enable_ospf(plan, name)
         plan.add(name, Neighbour(address=address, remote_as=asn), FromLoopback(address=address))
-        plan.add(name, *[NextHopSelf(address=address)] * any(other not in members for other in plan.graph[name]))
-        plan.add(name, *[Client(address=address)] * (peer in clients))
+        if any(other not in members for other in plan.graph[name]):
+            plan.add(name, NextHopSelf(address=address))
+        if peer in clients:
+            plan.add(name, Client(address=address))
 
 
 def _peer_outside(plan: Plan, end: End, ours: int, theirs: int, sites: dict[int, str]) -> None:
+    """Configure one end of an eBGP session, with the policy for a customer, a provider or a peer."""
     router, tag = end.router, f"{ours}:2"
     plan.add(router, MapEntry(name=ALL_ROUTES, sequence=10), CommunityList(name=_NOT_FOR_TRANSIT, community=tag))
     plan.add(router, MapEntry(name=CUSTOMER_ROUTES, sequence=10, action="deny", community_list=_NOT_FOR_TRANSIT))

@@ -13,6 +13,6 @@ V0_KINDS = (
     *("bgp_missing_policy", "bgp_prefix_list_length", "bgp_route_map_deny", "bgp_missing_next_hop_self"),
     *("bgp_missing_reflector_client", "bgp_maximum_prefix", "bgp_route_leak", "bgp_hijack"),
 )
-"""What `DynamicRouting-v0` draws from by default. Seeds must keep their tasks, so this never changes."""
+"""The kinds that `DynamicRouting-v0` samples by default. Seeds must keep their tasks, so this never changes."""
 
 CATALOG.list_first(V0_KINDS)

@@ -1,6 +1,6 @@
 """Faults of BGP's sessions and policies."""
 
-from netarena_gym.envs.dynamic_routing.designs.fabric import FILTER_NAMES, FILTER_SEQUENCE, draw_asns
+from netarena_gym.envs.dynamic_routing.designs.fabric import FILTER_NAMES, FILTER_SEQUENCE, sample_asns
 from netarena_gym.envs.dynamic_routing.designs.systems import ALL_ROUTES, CUSTOMER_ROUTES
 from netarena_gym.envs.dynamic_routing.faults.base import FrrFault
 from netarena_gym.envs.dynamic_routing.injector import Injector
@@ -10,31 +10,35 @@ from netarena_gym.envs.dynamic_routing.statements import (
     MapEntry,
     MaximumPrefix,
     Neighbour,
+    NeighbourRouteMap,
     NextHopSelf,
     OfNeighbour,
-    Policy,
     PrefixEntry,
     Shutdown,
 )
 from netarena_gym.netmodel.addresses import offset, size, subnet_of
 
 
-class BgpWrongRemoteAs(FrrFault, name="bgp_wrong_remote_as"):
-    """A router expects another system at the far end of a link."""
+class _BgpFault(FrrFault):
+    """The base of the kinds that need a network with BGP."""
 
     family = "bgp"
+
+
+class BgpWrongRemoteAs(_BgpFault, name="bgp_wrong_remote_as"):
+    """A router expects another system at the far end of a link."""
 
     def inject(self, injector: Injector) -> None:
         end = injector.ebgp_link()
         known = {router.asn for router in injector.routers.values()}
-        numbers = sorted({*known, *draw_asns(injector.rng, 2)} - {injector.router.asn, injector.routers[end.peer].asn})
+        numbers = sorted(
+            {*known, *sample_asns(injector.rng, 2)} - {injector.router.asn, injector.routers[end.peer].asn}
+        )
         injector.put(Neighbour(address=end.peer_address, remote_as=injector.choose(numbers)))
 
 
-class BgpWrongNeighbour(FrrFault, name="bgp_wrong_neighbour"):
+class BgpWrongNeighbour(_BgpFault, name="bgp_wrong_neighbour"):
     """A neighbour is configured under an address that nobody has."""
-
-    family = "bgp"
 
     def inject(self, injector: Injector) -> None:
         end = injector.ebgp_link()
@@ -46,54 +50,39 @@ class BgpWrongNeighbour(FrrFault, name="bgp_wrong_neighbour"):
                 injector.put(item.model_copy(update={"address": wrong}))
 
 
-class BgpNeighbourShutdown(FrrFault, name="bgp_neighbour_shutdown"):
+class BgpNeighbourShutdown(_BgpFault, name="bgp_neighbour_shutdown"):
     """A session is shut down."""
 
-    family = "bgp"
-
     def inject(self, injector: Injector) -> None:
-        address = injector.statement(Neighbour).address
-        injector.put(Shutdown(address=address))
-        injector.compare_with(injector.owner(address))
+        injector.put(Shutdown(address=injector.neighbour_statement(Neighbour).address))
 
 
-class BgpMissingNetwork(FrrFault, name="bgp_missing_network"):
+class BgpMissingNetwork(_BgpFault, name="bgp_missing_network"):
     """A router does not announce one of its subnets."""
-
-    family = "bgp"
 
     def inject(self, injector: Injector) -> None:
         injector.drop(injector.statement(Announcement))
 
 
-class BgpMissingPolicy(FrrFault, name="bgp_missing_policy"):
+class BgpMissingPolicy(_BgpFault, name="bgp_missing_policy"):
     """An eBGP session has no route map in one direction, so no route passes that way."""
 
-    family = "bgp"
-
     def inject(self, injector: Injector) -> None:
-        policy = injector.statement(Policy)
-        injector.drop(policy)
-        injector.compare_with(injector.owner(policy.address))
+        injector.drop(injector.neighbour_statement(NeighbourRouteMap))
 
 
-class BgpPrefixListLength(FrrFault, name="bgp_prefix_list_length"):
+class BgpPrefixListLength(_BgpFault, name="bgp_prefix_list_length"):
     """A prefix list has the right block and the wrong lengths."""
-
-    family = "bgp"
 
     def inject(self, injector: Injector) -> None:
         entry = injector.statement(PrefixEntry, lambda entry: entry.le)
-        injector.put(
-            entry.model_copy(update=injector.choose([{"le": 0}, {"le": 22}, {"le": 23}, {"ge": 25, "le": 28}]))
-        )
+        lengths = injector.choose([{"le": 0}, {"le": 22}, {"le": 23}, {"ge": 25, "le": 28}])
+        injector.put(entry.model_copy(update=lengths))
         injector.compare_with(injector.choose(injector.wiring.ends[injector.name]).peer)
 
 
-class BgpRouteMapDeny(FrrFault, name="bgp_route_map_deny"):
+class BgpRouteMapDeny(_BgpFault, name="bgp_route_map_deny"):
     """A route map denies routes that must pass."""
-
-    family = "bgp"
 
     def inject(self, injector: Injector) -> None:
         entry = injector.statement(MapEntry, lambda entry: entry.action == "permit")
@@ -106,21 +95,15 @@ class BgpRouteMapDeny(FrrFault, name="bgp_route_map_deny"):
         injector.put(MapEntry(name=entry.name, sequence=FILTER_SEQUENCE, action="deny", prefix_list=name))
 
 
-class BgpMissingNextHopSelf(FrrFault, name="bgp_missing_next_hop_self"):
+class BgpMissingNextHopSelf(_BgpFault, name="bgp_missing_next_hop_self"):
     """A border router passes routes inwards with a next hop that only it can reach."""
 
-    family = "bgp"
-
     def inject(self, injector: Injector) -> None:
-        statement = injector.statement(NextHopSelf)
-        injector.drop(statement)
-        injector.compare_with(injector.owner(statement.address))
+        injector.drop(injector.neighbour_statement(NextHopSelf))
 
 
-class BgpMissingReflectorClient(FrrFault, name="bgp_missing_reflector_client"):
+class BgpMissingReflectorClient(_BgpFault, name="bgp_missing_reflector_client"):
     """A route reflector has two neighbours that are not its clients, and so never hear each other's routes."""
-
-    family = "bgp"
 
     def inject(self, injector: Injector) -> None:
         client = injector.statement(Client)
@@ -131,40 +114,30 @@ class BgpMissingReflectorClient(FrrFault, name="bgp_missing_reflector_client"):
                 injector.may_flap(injector.name, injector.owner(neighbour.address))
 
 
-class BgpMaximumPrefix(FrrFault, name="bgp_maximum_prefix"):
+class BgpMaximumPrefix(_BgpFault, name="bgp_maximum_prefix"):
     """A neighbour sends more prefixes than it may, so its session is held down."""
-
-    family = "bgp"
 
     def inject(self, injector: Injector) -> None:
         end = injector.ebgp_link(lambda end: not injector.routers[end.router].get(MaximumPrefix, end.peer_address))
         injector.put(MaximumPrefix(address=end.peer_address, limit=injector.choose([1, 1, 2, 3])))
-        injector.may_flap(
-            end.router, end.peer
-        )  # The usual repair ends with `clear`, when the session may be back already.
+        # The usual repair ends with `clear`, by which time the session may be up again.
+        injector.may_flap(end.router, end.peer)
 
 
-class BgpRouteLeak(FrrFault, name="bgp_route_leak"):
+class BgpRouteLeak(_BgpFault, name="bgp_route_leak"):
     """A system gives a peer or a provider the routes that are only for its customers."""
 
-    family = "bgp"
-
     def inject(self, injector: Injector) -> None:
-        policy = injector.statement(Policy, lambda policy: policy.route_map == CUSTOMER_ROUTES)
+        policy = injector.statement(NeighbourRouteMap, lambda policy: policy.route_map == CUSTOMER_ROUTES)
         injector.put(policy.model_copy(update={"route_map": ALL_ROUTES}))
 
 
-class BgpHijack(FrrFault, name="bgp_hijack"):
+class BgpHijack(_BgpFault, name="bgp_hijack"):
     """A router announces a part of a subnet of another system, and draws its traffic."""
-
-    family = "bgp"
 
     def inject(self, injector: Injector) -> None:
         injector.any_router()
-        ours = injector.router.asn
-        lan = injector.choose(
-            lan for lan in injector.wiring.lans.values() if injector.routers[lan.gateway.node].asn != ours
-        )
-        injector.put(
-            Announcement(prefix=subnet_of(f"{injector.choose(lan.hosts).address}/{injector.choose([25, 26])}"))
-        )
+        ours, lans = injector.router.asn, injector.wiring.lans.values()
+        victim = injector.choose(lan for lan in lans if injector.routers[lan.gateway.node].asn != ours)
+        address, length = injector.choose(victim.hosts).address, injector.choose([25, 26])
+        injector.put(Announcement(prefix=subnet_of(f"{address}/{length}")))

@@ -1,6 +1,6 @@
 """Faults of OSPF, which also runs inside autonomous systems."""
 
-from netarena_gym.envs.dynamic_routing.designs.areas import JUMBO, draw_key
+from netarena_gym.envs.dynamic_routing.designs.areas import JUMBO, sample_key
 from netarena_gym.envs.dynamic_routing.faults.base import FrrFault
 from netarena_gym.envs.dynamic_routing.injector import Injector
 from netarena_gym.envs.dynamic_routing.statements import (
@@ -16,10 +16,14 @@ from netarena_gym.envs.dynamic_routing.statements import (
 from netarena_gym.netmodel.settings import Mtu
 
 
-class OspfWrongArea(FrrFault, name="ospf_wrong_area"):
-    """One end of a link is in another area."""
+class _OspfFault(FrrFault):
+    """The base of the kinds that need a network with OSPF."""
 
     family = "ospf"
+
+
+class OspfWrongArea(_OspfFault, name="ospf_wrong_area"):
+    """One end of a link is in another area."""
 
     def inject(self, injector: Injector) -> None:
         end = injector.ospf_link()
@@ -27,38 +31,24 @@ class OspfWrongArea(FrrFault, name="ospf_wrong_area"):
         injector.put(AreaNetwork(prefix=end.subnet, area=area))
 
 
-class OspfHelloTimer(FrrFault, name="ospf_hello_timer"):
+class OspfHelloTimer(_OspfFault, name="ospf_hello_timer"):
     """The ends of a link send hellos at different intervals."""
 
-    family = "ospf"
-
     def inject(self, injector: Injector) -> None:
         end = injector.ospf_link()
-        injector.put(
-            injector.choose(
-                hello for s in (5, 15, 20) if (hello := Hello(dev=end.dev, seconds=s)) not in injector.router
-            )
-        )
+        injector.put_one_of(Hello(dev=end.dev, seconds=seconds) for seconds in (5, 15, 20))
 
 
-class OspfMtu(FrrFault, name="ospf_mtu"):
+class OspfMtu(_OspfFault, name="ospf_mtu"):
     """The ends of a link have different MTUs, so their adjacency stays in ExStart."""
 
-    family = "ospf"
-
     def inject(self, injector: Injector) -> None:
         end = injector.ospf_link()
-        injector.put(
-            injector.choose(
-                mtu for s in (1400, 1492, JUMBO) if (mtu := Mtu(dev=end.dev, size=s)) not in injector.router
-            )
-        )
+        injector.put_one_of(Mtu(dev=end.dev, size=size) for size in (1400, 1492, JUMBO))
 
 
-class OspfNetworkType(FrrFault, name="ospf_network_type"):
+class OspfNetworkType(_OspfFault, name="ospf_network_type"):
     """One end of a point-to-point link is set to broadcast: the adjacency is full, and carries no route."""
-
-    family = "ospf"
 
     def inject(self, injector: Injector) -> None:
         end = injector.ospf_link()
@@ -66,29 +56,23 @@ class OspfNetworkType(FrrFault, name="ospf_network_type"):
         injector.may_flap(end.router, end.peer)
 
 
-class OspfAuthentication(FrrFault, name="ospf_authentication"):
+class OspfAuthentication(_OspfFault, name="ospf_authentication"):
     """The ends of a link have different keys."""
-
-    family = "ospf"
 
     def inject(self, injector: Injector) -> None:
         end = injector.ospf_link(lambda end: injector.routers[end.router].get(Key, end.dev))
-        injector.put(Key(dev=end.dev, key=draw_key(injector.rng)))
+        injector.put(Key(dev=end.dev, key=sample_key(injector.rng)))
 
 
-class OspfPassiveInterface(FrrFault, name="ospf_passive_interface"):
+class OspfPassiveInterface(_OspfFault, name="ospf_passive_interface"):
     """An interface towards another router is passive."""
-
-    family = "ospf"
 
     def inject(self, injector: Injector) -> None:
         injector.put(Passive(dev=injector.ospf_link().dev))
 
 
-class OspfDuplicateRouterId(FrrFault, name="ospf_duplicate_router_id"):
+class OspfDuplicateRouterId(_OspfFault, name="ospf_duplicate_router_id"):
     """A router has its neighbour's ID."""
-
-    family = "ospf"
 
     def inject(self, injector: Injector) -> None:
         end = injector.ospf_link()
@@ -98,10 +82,8 @@ class OspfDuplicateRouterId(FrrFault, name="ospf_duplicate_router_id"):
                 injector.may_flap(link.router, link.peer)
 
 
-class OspfStubMismatch(FrrFault, name="ospf_stub_mismatch"):
+class OspfStubMismatch(_OspfFault, name="ospf_stub_mismatch"):
     """A router disagrees with its neighbours on whether their area is a stub."""
-
-    family = "ospf"
 
     def inject(self, injector: Injector) -> None:
         end = injector.ospf_link(lambda end: injector.routers[end.router].area_of(end.address))
@@ -112,19 +94,15 @@ class OspfStubMismatch(FrrFault, name="ospf_stub_mismatch"):
             injector.put(stub)
 
 
-class OspfMissingNetwork(FrrFault, name="ospf_missing_network"):
+class OspfMissingNetwork(_OspfFault, name="ospf_missing_network"):
     """No `network` statement covers a subnet, a link or a loopback."""
-
-    family = "ospf"
 
     def inject(self, injector: Injector) -> None:
         injector.drop(injector.statement(AreaNetwork))
 
 
-class OspfMissingRedistribution(FrrFault, name="ospf_missing_redistribution"):
+class OspfMissingRedistribution(_OspfFault, name="ospf_missing_redistribution"):
     """A router does not redistribute the subnets that lie outside OSPF."""
-
-    family = "ospf"
 
     def inject(self, injector: Injector) -> None:
         injector.drop(injector.statement(Redistribute))

@@ -1,1 +1,1 @@
-"""FRR on the routers of a lab. All but `lab` runs in the worker."""
+"""Running FRR's daemons on the routers of a lab. Every module but `lab` runs in the worker."""

@@ -14,6 +14,8 @@ _START = 1_750_000_000
 
 
 class Clock:
+    """A virtual clock, kept in a file that libfaketime reads. A daemon needs its `files` and its `environment`."""
+
     files = {_SEEN_AS: _FILE}  # noqa: RUF012
     environment = {  # noqa: RUF012
         "LD_PRELOAD": CLOCK_LIBRARY,
@@ -29,10 +31,14 @@ class Clock:
         self.restart()
 
     def restart(self) -> None:
+        """Set the clock back to the start of an episode."""
         self.seconds = 0.0
         self.advance(0)
 
     def advance(self, seconds: float) -> None:
-        """A daemon notices when something next wakes it. Steps are whole halves, which floats hold exactly."""
+        """Move the clock forward. A daemon notices when something next wakes it.
+
+        Callers step by multiples of half a second, which floats hold exactly.
+        """
         self.seconds += seconds
         os.pwrite(self._file, f"{_START + self.seconds:.2f}\n".encode(), 0)

@@ -1,4 +1,8 @@
-"""BGP's TCP connections. The kernel runs them by the real clock, so what it holds back must be seen and sent on."""
+"""Control of BGP's TCP connections.
+
+The kernel runs them by the real clock, not the daemons' clock. So data that it holds back must be detected and pushed
+out before the network can be called converged.
+"""
 
 import contextlib
 import fcntl
@@ -10,20 +14,21 @@ from collections.abc import Iterable, Iterator
 from netarena_gym.sandbox.daemon import Daemon
 
 Ends = frozenset[tuple[str, int]]
+"""A connection, as the addresses and ports of its two ends."""
 
 _ESTABLISHED = 1
 _TCP_INFO = struct.Struct("BxBBB")  # The state, and the counts of retransmissions, probes and back-offs.
 
 
-def hurry(daemons: Iterable[Daemon]) -> None:
-    """Send what waits for an acknowledgement, and the acknowledgements that wait for a timer."""
+def flush(daemons: Iterable[Daemon]) -> None:
+    """Make the kernel send at once any data and acknowledgements that it is delaying."""
     for _, connection in _established(daemons):
         for option in (socket.TCP_NODELAY, socket.TCP_QUICKACK):
             connection.setsockopt(socket.IPPROTO_TCP, option, 1)
 
 
 def undelivered(daemons: Iterable[Daemon]) -> dict[Ends, int]:
-    """The connections that hold data which the other end has not got, and how often the kernel has tried again."""
+    """Return the connections with unacknowledged data, each with how often the kernel has retried."""
     tries: dict[Ends, int] = {}
     for ends, connection in _established(daemons):
         if any(fcntl.ioctl(connection, termios.TIOCOUTQ, bytes(4))):
@@ -31,15 +36,16 @@ def undelivered(daemons: Iterable[Daemon]) -> dict[Ends, int]:
     return tries
 
 
-def cut(daemons: Iterable[Daemon], doomed: set[Ends]) -> None:
-    """End both sides of these connections, as hold timers would."""
+def cut(daemons: Iterable[Daemon], chosen: set[Ends]) -> None:
+    """Reset both sides of the chosen connections, as their hold timers would."""
     for ends, connection in _established(daemons):
-        if ends in doomed:
+        if ends in chosen:
             connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             connection.shutdown(socket.SHUT_RD)
 
 
 def _established(daemons: Iterable[Daemon]) -> Iterator[tuple[Ends, socket.socket]]:
+    """Yield each established TCP connection of these daemons, with its socket."""
     for daemon in daemons:
         for connection in daemon.tcp_sockets():
             with contextlib.suppress(OSError):  # It has just been reset.
@@ -48,4 +54,5 @@ def _established(daemons: Iterable[Daemon]) -> Iterator[tuple[Ends, socket.socke
 
 
 def _info(connection: socket.socket) -> tuple[int, ...]:
+    """Return a connection's TCP state, and its counts of retransmissions, probes and back-offs."""
     return _TCP_INFO.unpack(connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _TCP_INFO.size))

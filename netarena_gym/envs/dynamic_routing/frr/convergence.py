@@ -13,88 +13,99 @@ from netarena_gym.core.errors import EmulatorError
 from netarena_gym.emulator.delivery import DeliveryBarrier
 from netarena_gym.envs.dynamic_routing.frr import connections
 from netarena_gym.envs.dynamic_routing.frr.clock import Clock
-from netarena_gym.envs.dynamic_routing.frr.router import Picture, Router
+from netarena_gym.envs.dynamic_routing.frr.router import Router, RouterSnapshot
 from netarena_gym.sandbox.daemon import Daemon
 
 _SHORTEST_TICK, _LONGEST_TICK = 0.5, 10.0
 _USUAL_DEAD_INTERVAL, _LONGEST_AWAITED = 40, 120
-_LONGEST_BGP_BACK_OFF = 120  # After each refused OPEN, bgpd waits twice as long, also once the cause is mended.
+_LONGEST_BGP_BACK_OFF = 120  # After each refused OPEN, bgpd waits twice as long, also once the cause is fixed.
 _SPARE_TICKS = 3  # A hello, an election and its result each take one.
-_MAX_RESTLESS_TICKS = 200
+_MAX_TICKS = 200
 _SPINNING_NANOSECONDS = 3 * 10**9
-_FIRST_NAP, _LONGEST_NAP = 0.0005, 0.008
+_FIRST_SLEEP, _LONGEST_SLEEP = 0.0005, 0.008
 
 
-class Routers:
+class RouterGroup:
+    """The FRR routers of one network, which are started, stepped on the virtual clock and stopped together.
+
+    Attributes:
+        snapshots: Each router's state at the last tick.
+        ended: The router and the name of each daemon that the agent has brought down.
+        agent_is_running: Whether a daemon that crashes is the agent's damage, and not a failure of the emulator.
+    """
+
     def __init__(self, routers: Mapping[str, Router], clock: Clock, barrier: DeliveryBarrier) -> None:
         self.routers = routers
-        self.pictures: dict[str, Picture] = {}
+        self.snapshots: dict[str, RouterSnapshot] = {}
         self.ended: list[tuple[str, str]] = []
-        """The router and the name of each daemon that the agent has brought down."""
-        self.in_agents_hands = False
+        self.agent_is_running = False
         self._clock, self._barrier = clock, barrier
 
     @property
     def tasks(self) -> int:
+        """The number of processes and threads that the daemons use."""
         return sum(daemon.tasks for daemon in self._daemons())
 
     def start(self) -> None:
+        """Start every router's daemons, zebra first, and connect to their terminals."""
         for first in (True, False):  # The others need zebra's socket.
             for router in self.routers.values():
                 for daemon in router.wanted:
                     if (daemon == "zebra") == first:
                         router.start(daemon)
-            self.rest()
+            self.wait_until_idle()
         for router in self.routers.values():
             router.connect()
 
     def converge(self) -> bool:
-        """Whether they do."""
-        tick, dead_interval = self._pace()
+        """Advance the clock until the network is quiet, and return whether that happens within the limit of ticks."""
+        tick, dead_interval = self._tick_and_dead_interval()
         start = last_change = self._clock.seconds
-        while last_change - start < _MAX_RESTLESS_TICKS * tick:
+        while last_change - start < _MAX_TICKS * tick:
             if self._tick(tick):
                 last_change = self._clock.seconds
-            retrying = any(picture.retrying for picture in self.pictures.values())
-            calm = max(dead_interval, _LONGEST_BGP_BACK_OFF * retrying) + _SPARE_TICKS * tick
-            if self._clock.seconds - last_change >= calm:
+            retrying = any(snapshot.retrying for snapshot in self.snapshots.values())
+            quiet_time = max(dead_interval, _LONGEST_BGP_BACK_OFF if retrying else 0) + _SPARE_TICKS * tick
+            if self._clock.seconds - last_change >= quiet_time:
                 if self._all_was_delivered():
                     return True
                 last_change = self._clock.seconds
         return False
 
-    def rest(self) -> None:
+    def wait_until_idle(self) -> None:
         """Wait until nothing will happen unless the clock moves.
 
         A thread that is seen asleep may be woken by one that falls asleep before it is looked at. So the daemons' CPU
         times must be the same before and after.
         """
         first = self._cpu_times()
-        before, nap = first, _FIRST_NAP
+        before, sleep = first, _FIRST_SLEEP
         while True:
             self._barrier.wait_on_every_cpu()
             asleep = all(daemon.is_asleep() for daemon in before)
             after = self._cpu_times()
             if asleep and after == before:
                 return
-            for daemon, used in after.items():
-                if used - first[daemon] > _SPINNING_NANOSECONDS:
-                    self._stop_spinning(daemon)
+            if spinning := {daemon for daemon in after if after[daemon] - first[daemon] > _SPINNING_NANOSECONDS}:
+                self._stop_spinning(spinning)
             if not asleep:
-                self.note_the_ended()
-                time.sleep(nap)
-                nap = min(2 * nap, _LONGEST_NAP)
+                self.check_exits()
+                time.sleep(sleep)
+                sleep = min(2 * sleep, _LONGEST_SLEEP)
             before = self._cpu_times()
 
-    def note_the_ended(self) -> None:
-        """Unless the agent can be the cause, a daemon's end is our failure. It cannot send signals."""
+    def check_exits(self) -> None:
+        """Record each daemon that the agent has crashed, and raise `EmulatorError` for one that ended otherwise.
+
+        The agent cannot send signals, so a daemon that was killed is never its doing.
+        """
         for router in self.routers.values():
             for name, daemon in list(router.daemons.items()):
                 if (status := daemon.exit_status()) is None:
                     continue
-                if not self.in_agents_hands or status == -signal.SIGKILL:
+                if not self.agent_is_running or status == -signal.SIGKILL:
                     raise EmulatorError(f"{name} on {router.name} has ended with status {status}; call reset()")
-                self._bury(router, name)
+                self._record_exit(router, name)
 
     def close(self) -> None:
         for daemon in self._daemons():  # All at once: each takes a while to go.
@@ -103,28 +114,28 @@ class Routers:
             router.close()
 
     def _tick(self, seconds: float) -> bool:
-        """Returns whether anything has changed."""
+        """Advance the clock, let the daemons act, and return whether any router's snapshot has changed."""
         self._clock.advance(seconds)
         for router in self.routers.values():
             router.wake()
         for router in self.routers.values():
             router.await_answers()
-        self.rest()
-        before = self.pictures
-        self.pictures = {name: router.report() for name, router in self.routers.items()}
-        if self.pictures == before:
+        self.wait_until_idle()
+        before = self.snapshots
+        self.snapshots = {name: router.report() for name, router in self.routers.items()}
+        if self.snapshots == before:
             return False
         if speakers := list(self._daemons("bgpd")):
-            connections.hurry(speakers)
-            self.rest()
+            connections.flush(speakers)
+            self.wait_until_idle()
         return True
 
-    def _pace(self) -> tuple[float, float]:
-        """The tick that suits the shortest dead interval now configured, and the longest one."""
+    def _tick_and_dead_interval(self) -> tuple[float, float]:
+        """Return a tick that suits the shortest OSPF dead interval now configured, and the longest such interval."""
         speakers = [router for router in self.routers.values() if "ospfd" in router.daemons]
         for router in speakers:
             router.ask("ospfd", "show ip ospf interface json")
-        self.rest()
+        self.wait_until_idle()
         answers = [answer for router in speakers for answer in router.answers("ospfd")]
         interfaces = [interface for answer in answers for interface in answer.get("interfaces", {}).values()]
         dead = {_USUAL_DEAD_INTERVAL, *(each["timerDeadSecs"] for each in interfaces if "timerDeadSecs" in each)}
@@ -132,32 +143,37 @@ class Routers:
         return tick, min(max(dead), _LONGEST_AWAITED)
 
     def _all_was_delivered(self) -> bool:
-        """If not, each connection gets one more try by the kernel, and is cut if that fails too."""
+        """Return whether no BGP connection holds undelivered data.
+
+        Each one that does gets one more try by the kernel, and is cut if that fails too.
+        """
         speakers = list(self._daemons("bgpd"))
         if not (waiting := connections.undelivered(speakers)):
             return True
         while waiting:
-            time.sleep(_LONGEST_NAP)
-            connections.hurry(speakers)
-            self.rest()
+            time.sleep(_LONGEST_SLEEP)
+            connections.flush(speakers)
+            self.wait_until_idle()
             tries = connections.undelivered(speakers)
             # The count rises before the packet leaves, so only a second rise shows that a try has failed.
             connections.cut(speakers, {ends for ends in waiting if tries.get(ends, 0) >= waiting[ends] + 2})
-            self.rest()
+            self.wait_until_idle()
             waiting = {ends: waiting[ends] for ends in connections.undelivered(speakers) if ends in waiting}
         return False
 
     def _cpu_times(self) -> dict[Daemon, int]:
         return {daemon: daemon.cpu_nanoseconds() for daemon in self._daemons()}
 
-    def _stop_spinning(self, spinning: Daemon) -> None:
+    def _stop_spinning(self, spinning: set[Daemon]) -> None:
+        """End daemons that use CPU without ever sleeping, or raise `EmulatorError` if the agent is not the cause."""
         for router in self.routers.values():
-            for name in [name for name, daemon in router.daemons.items() if daemon is spinning]:
-                if not self.in_agents_hands:
+            for name in [name for name, daemon in router.daemons.items() if daemon in spinning]:
+                if not self.agent_is_running:
                     raise EmulatorError(f"{name} on {router.name} never comes to rest; call reset()")
-                self._bury(router, name)
+                self._record_exit(router, name)
 
-    def _bury(self, router: Router, name: str) -> None:
+    def _record_exit(self, router: Router, name: str) -> None:
+        """Close one of a router's daemons, and record it as brought down by the agent."""
         router.daemons.pop(name).close()
         self.ended.append((router.name, name))
 

@@ -10,34 +10,34 @@ from netarena_gym.core.checks import Check
 from netarena_gym.core.errors import SetupError
 from netarena_gym.core.world import Budget
 from netarena_gym.emulator.lab import Lab, Run
-from netarena_gym.envs.dynamic_routing.configuration import Configuration
+from netarena_gym.envs.dynamic_routing.configuration import RouterConfig
 from netarena_gym.envs.dynamic_routing.frr.paths import ACCOUNTS, CLOCK_LIBRARY, DAEMONS
-from netarena_gym.envs.dynamic_routing.grader import Checks
-from netarena_gym.envs.dynamic_routing.simulator.tables import Route
+from netarena_gym.envs.dynamic_routing.simulator.tables import RouteEntry
+from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask
 from netarena_gym.envs.dynamic_routing.wiring import Wiring
 from netarena_gym.envs.linux.symptoms import node_order
 from netarena_gym.netmodel.addresses import ANYWHERE
-from netarena_gym.netmodel.settings import Address, Mtu, Setting, Sysctl
-from netarena_gym.netmodel.settings import Configuration as Settings
-from netarena_gym.netmodel.settings import Route as KernelRoute
+from netarena_gym.netmodel.settings import Address, Configuration, Mtu, Route, Setting, Sysctl
 from netarena_gym.netmodel.topology import Segment
 from netarena_gym.sandbox.host import require_linux
 
-UNSETTLED = Check("convergence", (), "routing must converge")
+_CONVERGES = Check("convergence", (), "routing must converge")
 _PROGRAMS = ("zebra", "ospfd", "bgpd")
 _VTYSH_CONFIGURATION = "frr defaults datacenter\nusername root nopassword\nno service integrated-vtysh-config\n"
 _VERSION = "8.4"
-_TIMEOUT_SECONDS = 3600.0  # Each change of a command may leave a large network restless for hundreds of ticks.
+_TIMEOUT_SECONDS = 3600.0  # Each change of a command may keep a large network converging for hundreds of ticks.
 _PLAIN_ROUTES = "no zebra nexthop kernel enable\n"  # Or each route shows a number that depends on timing.
 
 
 def stays_up(one: str, other: str) -> Check:
-    """The check that fails, for a moment, when an adjacency or a session between these routers is lost or reset."""
+    """Return the check that fails, for one verdict, when these routers' adjacency or session is lost or reset."""
     routers = tuple(sorted([one, other], key=node_order))
     return Check("session", routers, f"{'--'.join(routers)} must stay up")
 
 
 class FrrLab(Lab):
+    """A lab that runs FRR on its routers, and grades their routes, sessions and daemons as well as flows."""
+
     service = "netarena_gym.envs.dynamic_routing.frr.service:FrrService"
     files = {**Lab.files, **ACCOUNTS, "/etc/frr/vtysh.conf": _VTYSH_CONFIGURATION}  # noqa: RUF012
 
@@ -46,31 +46,30 @@ class FrrLab(Lab):
         super().__init__({"vtysh": "frr"}, _host_files())
         self._worker.timeout = _TIMEOUT_SECONDS
 
-    def start(
-        self, segments: Sequence[Segment], routers: Mapping[str, Configuration], checks: Checks, seed: int
-    ) -> frozenset[Check]:
-        """Replace the network with this one, let it converge, and return what is wrong with it."""
-        wiring = Wiring(segments)
-        self._checks = checks
+    def start(self, task: DynamicRoutingTask) -> frozenset[Check]:
+        """Replace the network with the task's broken one, let it converge, and return the checks that fail."""
+        self._checks = task.checks()
+        wiring, routers = self._checks.wiring, task.broken()
         self._owners = wiring.owners | {router.loopback: name for name, router in routers.items()}
         daemons = {name: {each: router.text(each) for each in router.daemons} for name, router in routers.items()}
         for name, texts in daemons.items():
             texts["zebra"] = _PLAIN_ROUTES + _labels(wiring, name) + texts["zebra"]
-        settings = _kernel_settings(segments, routers)
-        return self.load(segments, settings, [check.flow for check in checks.flows], seed, daemons=daemons)
+        settings = _kernel_settings(task.segments, routers)
+        return self.load(task.segments, settings, task.flows(), task.probe_seed, daemons=daemons)
 
     def run(self, node: str, script: str, budget: Budget, look_only: bool = False) -> Run:
+        """Run a command. Each state is followed by a copy without its lost sessions, so that each reset counts anew."""
         run = super().run(node, script, budget, look_only)
         lasting = [frozenset(check for check in state if check.kind != "session") for state in run.states]
         return run._replace(states=[each for pair in zip(run.states, lasting, strict=True) for each in pair])
 
     def _failing_checks(self, state: Any) -> frozenset[Check]:
         ended = {Check("daemon", (node,), f"{daemon} must keep running on {node}") for node, daemon in state["ended"]}
-        if not state["converged"]:  # What holds at the moment is chance.
-            return frozenset({UNSETTLED, *ended, *self._checks.flows, *self._checks.routes})
+        if not state["converged"]:  # Whatever holds at this moment does so by chance, so every check fails.
+            return frozenset({_CONVERGES, *ended, *self._checks.flows, *self._checks.routes})
         tables = {
             name: {
-                prefix: Route(protocol, frozenset(self._owners.get(gateway, "") for gateway in gateways))
+                prefix: RouteEntry(protocol, frozenset(self._owners.get(gateway, "") for gateway in gateways))
                 for prefix, protocol, gateways in reversed(routes)  # The kernel lists the one that it uses first.
             }
             for name, routes in state["routes"].items()
@@ -79,7 +78,8 @@ class FrrLab(Lab):
         return super()._failing_checks(state["flows"]) | self._checks.failing(tables) | ended | lost
 
 
-def _kernel_settings(segments: Sequence[Segment], routers: Mapping[str, Configuration]) -> Settings:
+def _kernel_settings(segments: Sequence[Segment], routers: Mapping[str, RouterConfig]) -> Configuration:
+    """Return the settings that FRR does not make: addresses, MTUs, forwarding, and the hosts' default routes."""
     settings: dict[str, list[Setting]] = {
         name: [Sysctl(name="ip_forward", on=True), *router.all(Mtu)] for name, router in routers.items()
     }
@@ -87,21 +87,24 @@ def _kernel_settings(segments: Sequence[Segment], routers: Mapping[str, Configur
         for port in segment.ports:
             settings.setdefault(port.node, []).append(Address(dev=port.dev, cidr=segment.cidr(port)))
         for host in segment.hosts:
-            settings[host.node].append(KernelRoute(prefix=ANYWHERE, via=segment.gateway.address, dev=host.dev))
+            settings[host.node].append(Route(prefix=ANYWHERE, via=segment.gateway.address, dev=host.dev))
     return {name: tuple(own) for name, own in settings.items()}
 
 
 def _labels(wiring: Wiring, router: str) -> str:
+    """Return the configuration that describes each of a router's interfaces by its subnet and its far end."""
     labels = [(end.dev, f"to {end.peer} {end.subnet} local {end.address}") for end in wiring.ends[router]]
     labels += [(lan.gateway.dev, f"{lan.name} {lan.subnet}") for lan in wiring.lans_of[router]]
     return "".join(f"interface {dev}\ndescription {label}\nexit\n" for dev, label in labels)
 
 
 def _host_files() -> dict[str, str]:
+    """Return the daemons and libfaketime to mount in the worker, or raise `SetupError` if the host's do not suit."""
     daemons = {f"{DAEMONS}/{name}": f"{DAEMONS}/{name}" for name in _PROGRAMS}
     folders = [f"/usr/lib/{os.uname().machine}-linux-gnu", "/usr/lib64", "/usr/lib"]
     clock = next(filter(os.path.isfile, (f"{folder}/faketime/libfaketimeMT.so.1" for folder in folders)), "")
-    if missing := ["frr"] * (not all(map(os.path.isfile, daemons))) + ["libfaketime"] * (not clock):
+    installed = {"frr": all(map(os.path.isfile, daemons)), "libfaketime": bool(clock)}
+    if missing := [package for package, is_there in installed.items() if not is_there]:
         raise SetupError(f"Dynamic routing lacks a package. Fix: sudo apt-get install {' '.join(missing)}")
     banner = subprocess.run([f"{DAEMONS}/zebra", "--version"], capture_output=True, errors="replace").stdout
     version = re.search(r"version (\d+\.\d+)", banner)

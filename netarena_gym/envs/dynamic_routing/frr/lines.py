@@ -1,10 +1,12 @@
-"""What a line that vtysh sends to a daemon does. Words may be abbreviated, so whatever is in doubt is a change."""
+"""Classifying the lines that vtysh sends to a daemon. Words may be abbreviated, so a line in doubt is a change."""
 
 import re
 from enum import Enum, auto
 
 
-class Line(Enum):
+class LineKind(Enum):
+    """What a vtysh line does, which decides whether it costs a command and whether the network is graded after it."""
+
     MOVE = auto()
     """It enters or leaves a mode."""
     READ = auto()
@@ -14,22 +16,23 @@ class Line(Enum):
 
 
 def _abbreviated(word: str, shortest: int) -> str:
+    """Return a pattern for a word and its abbreviations of at least `shortest` letters."""
     return f"(?:{'|'.join(word[:length] for length in range(shortest, len(word) + 1))})"
 
 
 _PATTERNS = {
-    Line.MOVE: [
+    LineKind.MOVE: [
         *("", "[!#].*", "enable", "disable", "end", _abbreviated("exit", 2), "exit-address-family", "quit"),
         f"{_abbreviated('configure', 3)}(?: {_abbreviated('terminal', 1)})?",
         rf"{_abbreviated('interface', 3)} [\w-]+",
         r"router (?:ospf|bgp(?: \d+)?)",
         f"{_abbreviated('address-family', 4)} ipv4(?: {_abbreviated('unicast', 1)})?",
     ],
-    Line.READ: [
+    LineKind.READ: [
         rf"{_abbreviated('show', 2)} \w.*",  # On an interface, `sh` alone shuts it down.
         rf"{_abbreviated('write', 2)}(?: \w+)*",
     ],
-    Line.POLICY: [r"(?:no )?(?:route-map|match|set|on-match|ip prefix-list|bgp (?:community-list|as-path)) .*"],
+    LineKind.POLICY: [r"(?:no )?(?:route-map|match|set|on-match|ip prefix-list|bgp (?:community-list|as-path)) .*"],
 }
 _KINDS = {kind: re.compile("|".join(patterns), re.ASCII) for kind, patterns in _PATTERNS.items()}
 
@@ -46,15 +49,19 @@ LONGEST_DELAY = 10
 
 
 def postpones_changes(line: str) -> bool:
-    """Harm that comes after the network has seemed to converge could come after the episode's end."""
+    """Return whether a line sets a timer that delays later changes by more than `LONGEST_DELAY`.
+
+    Such a line is refused, because harm that comes after apparent convergence could come after the episode's end.
+    """
     words, numbers = line.split(), []
     while words and re.fullmatch("[+]?[0-9]+", words[-1]):
         numbers.append(float(words.pop()))
     return bool(_DELAY.fullmatch(" ".join(words))) and max(numbers, default=0) > LONGEST_DELAY
 
 
-def kind_of(line: str) -> Line:
+def kind_of(line: str) -> LineKind:
+    """Classify one line. Whatever is not recognised is a change."""
     words = re.sub("[ \t]+", " ", line).strip(" \r\n").removeprefix("do ")
     if not words.isprintable():
-        return Line.CHANGE
-    return next((kind for kind, pattern in _KINDS.items() if pattern.fullmatch(words)), Line.CHANGE)
+        return LineKind.CHANGE
+    return next((kind for kind, pattern in _KINDS.items() if pattern.fullmatch(words)), LineKind.CHANGE)

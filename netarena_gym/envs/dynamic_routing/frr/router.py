@@ -28,29 +28,33 @@ _MAX_GROUPS = "64"
 _TIMEOUT_MILLISECONDS = 50
 
 
-class Session(NamedTuple):
-    """A full adjacency or an established session, as one end sees it."""
+class Peering(NamedTuple):
+    """A full OSPF adjacency or an established BGP session, as one end sees it."""
 
     daemon: str
     address: str
-    """The other end's."""
+    """The address of the other end."""
     since: float
+    """A value that changes with each reset: when an adjacency came up, or how often a session has."""
 
 
-class Picture(NamedTuple):
-    """One router at one moment."""
+class RouterSnapshot(NamedTuple):
+    """The state of one router at one tick. The network has converged when no snapshot changes any more."""
 
-    sessions: set[Session]
+    sessions: set[Peering]
     counters: list[object]
-    """They stand still once the protocols have nothing left to say."""
+    """Message counts and database checksums, which stop changing once the protocols are quiet."""
     retrying: bool
-    """A BGP neighbour is down."""
+    """Whether a configured BGP neighbour is down."""
     routes: list[bytes]
+    """The kernel's routes, as netlink messages."""
 
 
 class Router:
+    """One router's FRR daemons, with their files and a connection to each one's terminal (vty) socket."""
+
     def __init__(self, name: str, namespace: Namespace, configuration: Mapping[str, str], clock: Clock) -> None:
-        """`configuration` has the text for each daemon that is to run."""
+        """Write the router's files. `configuration` has the text for each daemon that is to run."""
         self.name, self.namespace, self.wanted = name, namespace, list(configuration)
         self.daemons: dict[str, Daemon] = {}
         self._clock = clock
@@ -67,6 +71,7 @@ class Router:
             write_sysctls({"ipv4/fib_multipath_hash_seed": "1"})
 
     def start(self, daemon: str) -> None:
+        """Start one daemon, confined to the router's namespace and on the virtual clock."""
         self.daemons[daemon] = Daemon(
             [f"{DAEMONS}/{daemon}", *_OPTIONS],
             node=self.name,
@@ -77,48 +82,51 @@ class Router:
         )
 
     def connect(self) -> None:
+        """Connect to each daemon's terminal socket."""
         for daemon in self.daemons:
             terminal = self._terminals[daemon] = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
             terminal.connect(f"{self._home}/run/frr/{daemon}.vty")
             terminal.setblocking(False)
 
     def wake(self) -> None:
-        """Have each daemon run the timers that are due, and then report. Read that with `report()`, once it rests."""
+        """Ask each daemon for its state, which also makes it run its due timers. `report()` reads the answers."""
         for daemon in self.daemons:
             self.ask(daemon, *_QUESTIONS[daemon])
 
     def await_answers(self) -> None:
-        """Only to spare looking at daemons that are sure to be busy."""
+        """Wait briefly for each daemon to start answering, which saves polling daemons that are sure to be busy."""
         for daemon in self.daemons:
             answer = select.poll()
             answer.register(self._terminals[daemon], select.POLLIN)
             answer.poll(_TIMEOUT_MILLISECONDS)
 
-    def report(self) -> Picture:
+    def report(self) -> RouterSnapshot:
+        """Read the answers to `wake()`, once the daemons are idle, and return the router's snapshot."""
         answers = {daemon: self.answers(daemon) for daemon in self.daemons}
-        sessions: set[Session] = set()
+        sessions: set[Peering] = set()
         counters: list[object] = []
         retrying = False
         if ospf := answers.get("ospfd"):
             for neighbour in _full_neighbours(ospf[0]):
-                sessions.add(Session("ospfd", neighbour["address"], self._ago(neighbour["upTimeInMsec"])))
+                sessions.add(Peering("ospfd", neighbour["address"], self._clock_time_before(neighbour["upTimeInMsec"])))
                 counters.append(neighbour["retransmitCounter"])
             for database in [ospf[-1], *ospf[-1].get("areas", {}).values()]:
                 counters += [value for name, value in database.items() if name.endswith("Checksum")]
         if bgp := answers.get("bgpd"):
             for address, peer in bgp[0].get("peers", {}).items():
                 if peer.get("state") == "Established":
-                    sessions.add(Session("bgpd", address, peer["connectionsEstablished"]))
+                    sessions.add(Peering("bgpd", address, peer["connectionsEstablished"]))
                     counters += [peer["msgRcvd"], peer["msgSent"]]
             retrying = bgp[0].get("totalPeers", 0) > sum(session.daemon == "bgpd" for session in sessions)
-        return Picture(sessions, counters, retrying, self.namespace.netlink.routes())
+        return RouterSnapshot(sessions, counters, retrying, self.namespace.netlink.routes())
 
     def ask(self, daemon: str, *questions: str) -> None:
+        """Send commands to a daemon, without waiting for its answers."""
         with contextlib.suppress(OSError):  # It has ended, which is found out otherwise.
             self._terminals[daemon].send("".join(f"{line}\0" for line in questions).encode(), socket.MSG_NOSIGNAL)
 
     def answers(self, daemon: str) -> list[Any]:
-        """One that is not JSON, as when the protocol has been removed, reads as empty."""
+        """Return a daemon's waiting answers, parsed as JSON. Other text, as from a removed protocol, reads as empty."""
         received = b""
         with contextlib.suppress(OSError):
             while data := self._terminals[daemon].recv(65536):
@@ -132,11 +140,12 @@ class Router:
             daemon.close()
         shutil.rmtree(self._home)
 
-    def _ago(self, milliseconds: int) -> float:
+    def _clock_time_before(self, milliseconds: int) -> float:
         return self._clock.seconds - milliseconds / 1000
 
 
 def _full_neighbours(answer: Mapping[str, Any]) -> Iterator[Any]:
+    """Yield the neighbours in state Full from the output of `show ip ospf neighbor json`."""
     for neighbours in answer.get("neighbors", {}).values():
         # One whose dead interval has just run out is still full, and has no time up.
         yield from (each for each in neighbours if each.get("converged") == "Full" and "upTimeInMsec" in each)

@@ -9,7 +9,7 @@ from netarena_gym.emulator.netlink import read_route
 from netarena_gym.emulator.probe import room_in_the_arp_table
 from netarena_gym.emulator.service import LabService
 from netarena_gym.envs.dynamic_routing.frr.clock import Clock
-from netarena_gym.envs.dynamic_routing.frr.convergence import Routers
+from netarena_gym.envs.dynamic_routing.frr.convergence import RouterGroup
 from netarena_gym.envs.dynamic_routing.frr.router import Router
 from netarena_gym.envs.dynamic_routing.frr.watch import RouterWatch
 from netarena_gym.sandbox import linux
@@ -21,25 +21,28 @@ _PROTOCOLS = {186: "bgp", 188: "ospf"}
 
 
 class FrrService(LabService):
+    """A lab service that also runs FRR on the routers, and lets the network converge before every probe."""
+
     limits = dataclasses.replace(LabService.limits, daemon_tasks=_MAX_DAEMON_TASKS)
     watch_type = RouterWatch
 
     def __init__(self) -> None:
-        # Before the jail is made, which inherits it.
+        # Mounted before the jail is made, so that the jail inherits the mount.
         linux.mount("tmpfs", HOMES, "tmpfs", linux.MS_INERT, "size=32m,nr_inodes=4096,mode=755")
         super().__init__()
         self._clock = Clock()
         self._ends_reported = 0
-        self._routers = Routers({}, self._clock, self._barrier)
+        self._routers = RouterGroup({}, self._clock, self._barrier)
 
     def load(self, **plan: Any) -> Any:
+        """Build the network, start FRR with the configurations in `daemons`, and return the converged state."""
         configurations: Mapping[str, Mapping[str, str]] = plan.pop("daemons")
         self._routers.close()
         self._clock.restart()
         self._build(**plan)
         namespaces = self._network.namespaces
         routers = {name: Router(name, namespaces[name], texts, self._clock) for name, texts in configurations.items()}
-        self._routers = Routers(routers, self._clock, self._barrier)
+        self._routers = RouterGroup(routers, self._clock, self._barrier)
         self._routers.start()
         state = self.failing()
         if not state["converged"]:
@@ -48,41 +51,43 @@ class FrrService(LabService):
         return state
 
     def failing(self, changed: str | None = None) -> Any:
-        before = self._routers.pictures
+        """Let the network converge, and return its failing flows, routes, lost sessions and ended daemons."""
+        before = self._routers.snapshots
         # Carriers and ARP retries go by the real clock, so neither may be pending while ours runs.
-        self._routers.rest()
+        self._routers.wait_until_idle()
         if changed:
             self._network.await_links(changed)
         self._network.forget_paths()
         with room_in_the_arp_table(self._home.netlink):
             converged = self._routers.converge()
-        pictures = self._routers.pictures
+        snapshots = self._routers.snapshots
         self._ends_reported = len(self._routers.ended)
         return {
             "converged": converged,
             "flows": super().failing(),
-            "routes": {name: _learnt(picture.routes) for name, picture in pictures.items()},
+            "routes": {name: _learnt(snapshot.routes) for name, snapshot in snapshots.items()},
             "lost_sessions": [
                 (name, session.address)
-                for name, picture in before.items()
-                for session in picture.sessions - pictures[name].sessions
+                for name, snapshot in before.items()
+                for session in snapshot.sessions - snapshots[name].sessions
             ],
             "ended": list(self._routers.ended),
         }
 
     def run(self, node: str, script: str, seconds: float, allowance: int, look_only: bool) -> dict[str, Any]:
-        # With the clock at a stand, a daemon that ends between two commands has been ended from outside.
-        self._routers.in_agents_hands = False
-        self._routers.note_the_ended()
-        self._routers.in_agents_hands = True
+        """Run the agent's command, and report one more state if a daemon has crashed since the last."""
+        # The clock stands still between commands, so a daemon that ended then was ended from outside.
+        self._routers.agent_is_running = False
+        self._routers.check_exits()
+        self._routers.agent_is_running = True
         reply = super().run(node, script, seconds, allowance, look_only)
-        self._routers.rest()
+        self._routers.wait_until_idle()
         if len(self._routers.ended) > self._ends_reported:
             reply["states"].append(self.failing())
         return reply
 
 
 def _learnt(routes: list[bytes]) -> list[tuple[str, str, list[str]]]:
-    """Each route's prefix, protocol and gateways. A connected one has neither."""
+    """Return the prefix, protocol and gateways of each route in the main table. A connected one has only a prefix."""
     main = (route for route in map(read_route, routes) if route.table == _MAIN_TABLE)
     return [(route.prefix, _PROTOCOLS.get(route.protocol, ""), route.gateways) for route in main]

@@ -1,4 +1,4 @@
-"""Holding each line that vtysh sends, so that it is counted, and graded like any other change."""
+"""Intercepting each line that vtysh sends, so that it is counted and graded like any other change."""
 
 import contextlib
 import os
@@ -7,17 +7,21 @@ from collections.abc import Callable
 
 from netarena_gym.emulator.changes import Change, Subject, classify, payload
 from netarena_gym.emulator.watch import ChangeWatch
-from netarena_gym.envs.dynamic_routing.frr.lines import LONGEST_DELAY, Line, kind_of, postpones_changes
+from netarena_gym.envs.dynamic_routing.frr.lines import LONGEST_DELAY, LineKind, kind_of, postpones_changes
 from netarena_gym.sandbox import linux
 from netarena_gym.sandbox.monitor import RefusedError
 from netarena_gym.sandbox.seccomp import Call
 
-_LEFT_TO_THE_AGENT = (Subject.LINK, Subject.IFCONFIG_UP, Subject.CACHE)
+_ALLOWED_OUTSIDE_VTYSH = (Subject.LINK, Subject.IFCONFIG_UP, Subject.CACHE)
 _BATCH_MARKER = "XFRR_"
 
 
 class RouterWatch(ChangeWatch):
-    """The kernel's routes, rules, addresses and firewall are the daemons' alone, so nothing can be papered over."""
+    """A watch over a command on an FRR network. It treats vtysh's lines as changes, and refuses most others.
+
+    Only the daemons may change the kernel's routes, and nobody its rules, addresses or firewall. So the agent cannot
+    work around a fault.
+    """
 
     def __init__(self, allowance: int, look_only: bool, grade: Callable[[set[Subject]], None]) -> None:
         super().__init__(allowance, look_only, grade)
@@ -30,11 +34,12 @@ class RouterWatch(ChangeWatch):
         self._catch_up(call.pid)
 
     def _classify(self, call: Call) -> Change | None:
+        """Return the change that a system call makes, if any, or raise `RefusedError` if it is not allowed."""
         self._repeats = False
         if daemon := _daemon_written_to(call):
             return self._line(call, daemon)
         change = classify(call)
-        if change and change.subject not in _LEFT_TO_THE_AGENT and not self._look_only:
+        if change and change.subject not in _ALLOWED_OUTSIDE_VTYSH and not self._look_only:
             self.tried_forbidden_change = True
             raise RefusedError("outside vtysh, only a router's links may be changed")
         if change:
@@ -42,6 +47,7 @@ class RouterWatch(ChangeWatch):
         return change
 
     def _line(self, call: Call, daemon: str) -> Change | None:
+        """Count a line that is sent to a daemon, and return the change that it makes, if any."""
         if os.readlink(f"/proc/{call.pid}/exe") != "/bin/vtysh":
             raise RefusedError("the daemons listen to vtysh alone")
         sent = payload(call)
@@ -52,23 +58,24 @@ class RouterWatch(ChangeWatch):
         # vtysh sends a line to each daemon that it concerns.
         is_copy = self._last_line == (call.pid, line) and daemon not in self._told
         self._last_line, self._told = (call.pid, line), {daemon, *(self._told if is_copy else ())}
-        if kind is Line.MOVE:
+        if kind is LineKind.MOVE:
             return None
         if not is_copy and not line.startswith(_BATCH_MARKER):
             self._charge_item(call.pid)
-        if kind is Line.READ:
+        if kind is LineKind.READ:
             self._catch_up(call.pid)
             return None
-        self._repeats = is_copy or (kind is Line.POLICY and self._edits_policy)
-        self._edits_policy = kind is Line.POLICY
+        self._repeats = is_copy or (kind is LineKind.POLICY and self._edits_policy)
+        self._edits_policy = kind is LineKind.POLICY
         return Change(Subject.OTHER, sent)
 
     def _continues_the_last(self, pid: int, change: Change) -> bool:
+        """Return whether a line joins the previous change: it is a copy for another daemon, or one more policy line."""
         return self._repeats and bool(self._ungraded) and self._last is not None and self._last[0] == pid
 
 
 def _daemon_written_to(call: Call) -> str | None:
-    """The path of its socket."""
+    """Return the path of the daemon's socket that a system call writes to, if any. Writing to TCP is refused."""
     if call.name == "ioctl" or not os.readlink(f"/proc/{call.pid}/fd/{call.descriptor}").startswith("socket:"):
         return None
     with socket.socket(fileno=linux.borrow_descriptor(call.pid, call.descriptor)) as sender:

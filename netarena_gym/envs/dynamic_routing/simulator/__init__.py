@@ -1,1 +1,1 @@
-"""The routes that FRR will converge on, worked out without it. The tests hold the two equal."""
+"""A simulator of the routes that FRR converges on. The tests check that it agrees with the real daemons."""

@@ -1,12 +1,15 @@
-"""Route maps and their lists."""
+"""The evaluation of route maps, with their prefix lists and community lists."""
 
-from netarena_gym.envs.dynamic_routing.configuration import Configuration
+from netarena_gym.envs.dynamic_routing.configuration import RouterConfig
 from netarena_gym.envs.dynamic_routing.statements import CommunityList, MapEntry, PrefixEntry
 from netarena_gym.netmodel.addresses import covers, span
 
 
-def permitting_entry(router: Configuration, route_map: str, prefix: str, community: str | None) -> MapEntry | None:
-    """None if the route is denied. A map or a list that does not exist matches nothing."""
+def permitting_entry(router: RouterConfig, route_map: str, prefix: str, community: str | None) -> MapEntry | None:
+    """Return the entry of a route map that permits a route, or None if the route is denied.
+
+    A map or a list that does not exist matches nothing.
+    """
     entries = sorted((entry for entry in router.all(MapEntry) if entry.name == route_map), key=lambda e: e.sequence)
     for entry in entries:
         if entry.prefix_list and not _is_listed(router, entry.prefix_list, prefix):
@@ -19,7 +22,8 @@ def permitting_entry(router: Configuration, route_map: str, prefix: str, communi
     return None
 
 
-def _is_listed(router: Configuration, name: str, prefix: str) -> bool:
+def _is_listed(router: RouterConfig, name: str, prefix: str) -> bool:
+    """Return whether the prefix list `name` permits a prefix."""
     length = span(prefix)[1]
     for entry in router.all(PrefixEntry):
         if entry.name == name and covers(entry.prefix, prefix):

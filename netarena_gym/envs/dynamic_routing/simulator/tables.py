@@ -1,4 +1,4 @@
-"""Routing tables, whether predicted or read from the kernel, and where they take a packet."""
+"""Routing tables, whether simulated or read from the kernel, and where they take a packet."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -8,7 +8,9 @@ from netarena_gym.netmodel.addresses import covers, span
 CONNECTED = ""
 
 
-class Route(NamedTuple):
+class RouteEntry(NamedTuple):
+    """A router's route to one prefix."""
+
     protocol: str
     """`ospf`, `bgp` or `CONNECTED`."""
     via: frozenset[str] = frozenset()
@@ -16,23 +18,31 @@ class Route(NamedTuple):
     cost: int = 0
 
 
-Table = dict[str, Route]
+Table = dict[str, RouteEntry]
+"""One router's routes, by prefix."""
 Tables = Mapping[str, Table]
+"""Each router's table, by the router's name."""
 
 
 class Paths:
-    """Where the routers send packets for one address, which is on a subnet of the router `home`."""
+    """Where the routers send packets for one address, which is on a subnet of the router `home`.
+
+    Attributes:
+        routes: Each router's longest match for the address.
+        always: The routers whose packets arrive over every one of their equal-cost paths.
+        sometimes: The routers whose packets arrive over at least one.
+    """
 
     def __init__(self, tables: Tables, address: str, home: str) -> None:
         self._home = home
-        self.routes: dict[str, Route] = {}
+        self.routes: dict[str, RouteEntry] = {}
         matches = sorted((p for p in set().union(*tables.values()) if covers(p, address)), key=lambda p: span(p)[1])
         for router, table in tables.items():
             self.routes.update((router, table[prefix]) for prefix in matches if prefix in table)
         self.always, self.sometimes = self._arriving(every_way=True), self._arriving(every_way=False)
-        """The routers whose packets arrive over each, and over any, of their equal-cost paths."""
 
     def _arriving(self, every_way: bool) -> set[str]:
+        """Return the routers whose packets arrive over every path, or over at least one."""
         at_home = self.routes.get(self._home)
         arriving = {self._home} if at_home and at_home.protocol == CONNECTED else set()
         while more := {
