@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from netarena_gym.envs.buildout.grader import Checklist
 from netarena_gym.envs.buildout.simulator import CheckSimulator
+from netarena_gym.envs.buildout.survey import task_size
 from netarena_gym.envs.buildout.task import Renumbering
 from netarena_gym.envs.linux.intents import Directory
 from netarena_gym.envs.linux.symptoms import describe
@@ -39,6 +40,19 @@ def test_seeds_keep_their_tasks(hash_seed):
     """If this fails, a change has altered released tasks: it needs a new `-vN`."""
     digest = subprocess.check_output([sys.executable, "-c", DIGEST], env={**os.environ, "PYTHONHASHSEED": hash_seed})
     assert digest.decode().strip() == GOLDEN
+
+
+def test_the_measure_of_size_is_the_releases(tasks):
+    """The generator rejects tasks by this measure, so a change to it would change which task a seed gives."""
+    released = [3, 4, 2, 6, 3, 2, 5, 2, 2, 3, 3, 2, 2, 2, 4, 2, 2, 5, 4, 2, 2, 2, 2, 3, 3, 2, 3, 5, 2, 5]
+    assert [task_size(task) for task in tasks] == released
+
+
+@pytest.mark.soak
+def test_a_seed_whose_first_candidate_is_just_too_large_keeps_its_task(env):
+    """The first candidate has size 21, and the second 20."""
+    options = {"routers": 36, "subnets": 36, "hosts_per_subnet": 1, "level": 2, "kinds": ["renumber_subnet"]}
+    assert env.generate(6, options).id == "8b3a23c2553a1958"
 
 
 def test_levels(tasks):
