@@ -22,7 +22,7 @@ class KVCache:
 def supports_prefix_caching(model: Any) -> bool:
     """Return whether the model's cache can be cut back to a prefix, and handed to it again.
 
-    That of sliding windows and recurrent layers cannot.
+    This fails for models with sliding-window attention or recurrent layers.
     """
     from transformers.cache_utils import DynamicCache, DynamicLayer
 

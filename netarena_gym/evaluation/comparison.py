@@ -39,9 +39,9 @@ def compare(*runs: str | os.PathLike[str]) -> list[dict[str, Any]]:
 
     Returns:
         A dict for each pair of runs, which says how the second differs from the first. Each of its `success`, `safe`
-            and `safe_success` has both `rates`, their `difference` and its `interval`, a `p_value`, `is_real`, and, if
-            it is not, `tasks_needed`: about how many tasks would show a difference of the size seen. With more than two
-            runs, the p-values allow for the number of pairs.
+        and `safe_success` has both `rates`, their `difference` and its `interval`, a `p_value`, `is_real`, and, if it
+        is not, `tasks_needed`: about how many tasks would show a difference of the size seen. With more than two runs,
+        the p-values allow for the number of pairs.
     """
     if len(runs) < 2:
         raise ValueError("a comparison needs at least two runs")

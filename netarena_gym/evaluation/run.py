@@ -118,7 +118,7 @@ def rollout(
 
     Yields:
         Each `Episode` as it ends. When the emulator or the endpoint fails, a `Failure` is yielded and the job is tried
-            once more. Any other error, such as a refused key, is raised at once.
+        once more. Any other error, such as a refused key, is raised at once.
     """
     with contextlib.closing(_make_pool(make_agent(agent), workers, server, ray)) as pool:
         yield from pool.play(jobs)

@@ -75,7 +75,7 @@ def export(
 
     Returns:
         An object with `written`, the number of examples; `left_out`, the other episodes' counts by reason; `longest`,
-            in tokens; and `overlong`, the examples that exceed `max_length`, which are written whole all the same.
+        in tokens; and `overlong`, the examples that exceed `max_length`, which are written whole all the same.
     """
     if keep not in _KEEPS:
         raise unknown_name("value of keep", keep, _KEEPS)

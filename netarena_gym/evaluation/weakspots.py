@@ -63,7 +63,7 @@ def find_weakspots(
 
     Returns:
         The content of `weakspots.json`: the `findings`, the suspicions that were `not_confirmed`, and the rates on
-            tasks drawn `at_random`.
+        tasks drawn `at_random`.
     """
     if budget < MIN_BUDGET or batch < 1:
         raise ValueError(f"the budget must be at least {MIN_BUDGET} and the batch 1, not {budget} and {batch}")

@@ -45,7 +45,7 @@ class GRPOArena(AbstractContextManager["GRPOArena"]):
         self.reward_funcs = [_reward_func(term) for term in _TERMS]
 
     def dataset(self, tasks: int = 10_000, seed: int = 0) -> Any:
-        """Make the trainer's `train_dataset`. TRL repeats a row for its group, whose generations so share a task.
+        """Make the trainer's `train_dataset`. TRL repeats a row for its group, so a group shares one task.
 
         Args:
             tasks: how many rows.
@@ -78,7 +78,7 @@ class GRPOArena(AbstractContextManager["GRPOArena"]):
 
         Returns:
             A list for each of TRL's `prompt_ids`, `completion_ids`, `logprobs` and `env_mask`, which is 1 at the tokens
-                to train on, and for `netarena_result`, which `reward_funcs` read.
+            to train on, and for `netarena_result`, which `reward_funcs` read.
         """
         if not all(isinstance(prompt, list) and "seed" in prompt[-1] for prompt in prompts):
             raise ValueError("each prompt's last message needs a 'seed': train on GRPOArena.dataset()")
@@ -175,7 +175,7 @@ class ToolEnvironment:
 
 
 def _reward_func(term: str) -> Callable[..., list[float | None]]:
-    """Make the TRL reward function for one term of the reward. That of the first term also logs the rates."""
+    """Make the TRL reward function for one term of the reward. The first term's also logs the rates."""
 
     def reward(
         log_metric: Callable[[str, float], None],

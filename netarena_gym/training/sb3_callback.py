@@ -58,7 +58,7 @@ class SB3EvalCallback(BaseCallback):  # type: ignore[misc]
 
         Returns:
             `episodes` and `unscored`; and `success_rate`, `safe_rate`, `safe_success_rate`, `commands` and `reward`,
-                each with the `_low` and `_high` ends of its 95% interval.
+            each with the `_low` and `_high` ends of its 95% interval.
         """
         with self._env:
             played = [self._play(model, seed) for seed in range(self._episodes)]

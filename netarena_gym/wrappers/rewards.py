@@ -38,7 +38,7 @@ class SparseReward(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
 
         Returns:
             The observation, a reward of 1 or 0, `terminated`, `truncated`, and `info` with that reward as its
-                `correctness` term.
+            `correctness` term.
         """
         observation, _, terminated, truncated, info = self.env.step(action)
         reward = float(info["is_success"] and info["is_safe"] and not self._paid)
@@ -79,7 +79,7 @@ class SafetyCost(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArg
 
         Returns:
             The observation, the reward without its safety term, `terminated`, `truncated`, and `info` with a `cost` of
-                1 if the step had a violation, or else 0.
+            1 if the step had a violation, or else 0.
         """
         observation, reward, terminated, truncated, info = self.env.step(action)
         terms = info["reward_terms"]
