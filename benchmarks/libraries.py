@@ -44,10 +44,10 @@ def with_pyroute2(namespace):
 
 
 def netlink():
-    from netarena_gym.emulator.namespace import Namespace
+    from netarena_gym.emulator.namespace import NetworkNamespace
 
     for name, build in [("ours", with_ours), ("pyroute2", with_pyroute2)]:
-        median = statistics.median(milliseconds(build, Namespace()) for _ in range(ROUNDS))
+        median = statistics.median(milliseconds(build, NetworkNamespace()) for _ in range(ROUNDS))
         print(f"{CABLES} cables, each with an address and a route, {name}: {median:.1f} ms")
 
 

@@ -10,7 +10,7 @@ import sys
 import time
 from pathlib import Path
 
-from netarena_gym.emulator.namespace import Namespace, write_sysctls
+from netarena_gym.emulator.namespace import NetworkNamespace, write_sysctls
 from netarena_gym.emulator.netlink import LinkEnd, read_route
 from netarena_gym.envs.dynamic_routing.configuration import RouterConfig
 from netarena_gym.envs.dynamic_routing.frr.paths import ACCOUNTS, DAEMONS
@@ -25,9 +25,9 @@ def build(task):
     """Hosts are left out: a router's interface towards them ends in a namespace with nothing else in it."""
     namespaces = {}
     for name in task.routers:
-        namespaces[name] = Namespace()
+        namespaces[name] = NetworkNamespace()
         write_sysctls({"ipv4/ip_forward": "1"})
-    nowhere = Namespace()
+    nowhere = NetworkNamespace()
     for segment in task.segments:
         ends = [(namespaces.get(port.node, nowhere), port) for port in segment.ports[:2]]
         cable = [LinkEnd(port.dev, namespace.next_index(), namespace.descriptor) for namespace, port in ends]

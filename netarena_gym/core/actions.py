@@ -21,7 +21,7 @@ _ACTION_LABEL = re.compile(
 )
 
 
-class Reading(NamedTuple):
+class ReadAction(NamedTuple):
     """The commands that were found in a reply."""
 
     commands: list[Command]
@@ -29,7 +29,7 @@ class Reading(NamedTuple):
     """How many readable blocks or labelled actions there are besides the one that runs."""
 
 
-def read_action(action: str, parse: Callable[[str], list[Command]]) -> Reading:
+def read_action(action: str, parse: Callable[[str], list[Command]]) -> ReadAction:
     """Return the commands in a reply, by trying `parse` on each place where they may stand, likeliest first.
 
     Raises:
@@ -51,7 +51,7 @@ def read_action(action: str, parse: Callable[[str], list[Command]]) -> Reading:
         if sum(command.cost for command in commands) > ACTION_COMMANDS:
             raise UnreadableActionError(f"an action holds at most {ACTION_COMMANDS} commands, so none was run")
         if commands:
-            return Reading(commands, sum(_is_readable(block, parse) for block in blocks[place:]))
+            return ReadAction(commands, sum(_is_readable(block, parse) for block in blocks[place:]))
     raise errors[0] if errors else UnreadableActionError("the action holds no command")
 
 

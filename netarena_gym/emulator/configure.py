@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from netarena_gym.core.errors import EmulatorError
-from netarena_gym.emulator.namespace import Namespace
+from netarena_gym.emulator.namespace import NetworkNamespace
 
 
-def apply_calls(namespace: Namespace, indexes: Mapping[str, int], calls: Sequence[Sequence[Any]]) -> None:
+def apply_calls(namespace: NetworkNamespace, indexes: Mapping[str, int], calls: Sequence[Sequence[Any]]) -> None:
     """Make each `KernelCall` of a node's settings. `indexes` has the index of each of its interfaces."""
     for _, method, arguments in calls:
         if dev := arguments.pop("dev", None):

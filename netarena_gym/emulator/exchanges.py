@@ -13,7 +13,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from netarena_gym.emulator.namespace import Namespace, write_sysctls
+from netarena_gym.emulator.namespace import NetworkNamespace, write_sysctls
 from netarena_gym.emulator.packets import TOKEN_BYTES, Packets
 from netarena_gym.netmodel.flows import Flow
 
@@ -29,7 +29,7 @@ _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 class Wires:
     """What the senders of all protocols share: the namespaces, the flows, the packets' contents and the barrier."""
 
-    namespaces: Mapping[str, Namespace]
+    namespaces: Mapping[str, NetworkNamespace]
     flows: Sequence[Flow]
     packets: Packets
     await_delivery: Callable[[], None]

@@ -36,7 +36,7 @@ _FILES = {
 }
 
 
-class Run(NamedTuple):
+class CommandResult(NamedTuple):
     """The result of one command on one node."""
 
     output: str
@@ -94,7 +94,7 @@ class Lab:
         """
         nodes = {
             name: {
-                "calls": sorted((call for each in settings for call in each.kernel_calls()), key=lambda c: c.phase),
+                "calls": sorted((call for each in settings for call in each.kernel_calls()), key=lambda c: c.order),
                 "iptables": iptables_script(settings),
                 "nft": nft_script(settings),
             }
@@ -122,12 +122,12 @@ class Lab:
         """Probe every flow again, and return the checks that fail."""
         return self._failing_checks(self._worker.call("failing"))
 
-    def run(self, node: str, script: str, budget: Budget, look_only: bool = False) -> Run:
+    def run(self, node: str, script: str, budget: Budget, look_only: bool = False) -> CommandResult:
         """Run a shell script on a node. With `look_only`, any change is refused."""
         reply = self._worker.call(
             "run", node=node, script=script, seconds=budget.seconds, allowance=budget.commands, look_only=look_only
         )
-        return Run(**reply | {"states": [self._failing_checks(state) for state in reply["states"]]})
+        return CommandResult(**reply | {"states": [self._failing_checks(state) for state in reply["states"]]})
 
     def close(self) -> None:
         self._worker.close()

@@ -30,7 +30,7 @@ _BASELINE = {
 }
 
 
-class Namespace:
+class NetworkNamespace:
     """A network namespace, held by a descriptor and with no process of its own.
 
     Making or entering one moves the calling thread into it, so sockets and sysctls that are opened next are the
@@ -75,10 +75,10 @@ class Spares:
 
     def __init__(self) -> None:
         self.wanted = 0
-        self._ready: list[Namespace] = []
+        self._ready: list[NetworkNamespace] = []
 
-    def take(self) -> Namespace:
-        return self._ready.pop() if self._ready else Namespace()
+    def take(self) -> NetworkNamespace:
+        return self._ready.pop() if self._ready else NetworkNamespace()
 
     def add_one(self) -> bool:
         """Bring the pool one namespace nearer to its wanted size, and return whether there is more to do."""
@@ -86,7 +86,7 @@ class Spares:
             self._ready.pop().close()
         try:
             if len(self._ready) < self.wanted:
-                self._ready.append(Namespace())
+                self._ready.append(NetworkNamespace())
         except EmulatorError:  # If the host is still out of them at the next reset, that will say so.
             return False
         return len(self._ready) < self.wanted

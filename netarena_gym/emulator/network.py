@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from netarena_gym.emulator.configure import IptablesLoad, apply_calls
-from netarena_gym.emulator.namespace import Namespace, write_sysctls
+from netarena_gym.emulator.namespace import NetworkNamespace, write_sysctls
 from netarena_gym.emulator.netlink import LinkEnd
 from netarena_gym.emulator.nftables import Nftables
 
@@ -37,8 +37,8 @@ class _Topology(topo.Topo):  # type: ignore[misc]
         self,
         nodes: Mapping[str, Any],
         segments: Sequence[Mapping[str, Any]],
-        namespaces: Mapping[str, Namespace],
-        switches: Namespace,
+        namespaces: Mapping[str, NetworkNamespace],
+        switches: NetworkNamespace,
     ) -> None:
         for name, configuration in nodes.items():
             self.addHost(name, namespace=namespaces[name], **configuration)
@@ -62,7 +62,7 @@ class _Host(node.Host):  # type: ignore[misc]
     bridge = None
 
     def startShell(self) -> None:
-        self.namespace: Namespace = self.params["namespace"]
+        self.namespace: NetworkNamespace = self.params["namespace"]
         self.namespace.enter()
         self.indexes: dict[str, int] = {}
         self.route_cache = os.open("/proc/sys/net/ipv4/route/flush", os.O_WRONLY)
@@ -86,7 +86,7 @@ class _Bridge(node.Switch):  # type: ignore[misc]
     """A Mininet switch that is a Linux bridge. All of a network's bridges share one namespace."""
 
     def startShell(self) -> None:
-        self.namespace: Namespace = self.params["namespace"]
+        self.namespace: NetworkNamespace = self.params["namespace"]
         self.indexes: dict[str, int] = {}
         self.bridge = self.namespace.next_index()
         self.namespace.netlink.add_bridge(self.name, self.bridge)
@@ -127,7 +127,7 @@ class Network:
         self,
         nodes: Mapping[str, Any],
         segments: Sequence[Mapping[str, Any]],
-        blank: Callable[[], Namespace] = Namespace,
+        blank: Callable[[], NetworkNamespace] = NetworkNamespace,
     ) -> None:
         self._switches = blank()
         self.namespaces = {name: blank() for name in nodes}
@@ -173,7 +173,7 @@ class Network:
                     time.sleep(0.001)
 
 
-def _shorten_ping_tracking(namespace: Namespace) -> None:
+def _shorten_ping_tracking(namespace: NetworkNamespace) -> None:
     """Make conntrack forget pings quickly. Probes of a large network would otherwise fill its table."""
     namespace.enter()
     with contextlib.suppress(FileNotFoundError):

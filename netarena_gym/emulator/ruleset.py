@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from netarena_gym.emulator.namespace import Namespace
+from netarena_gym.emulator.namespace import NetworkNamespace
 
 _PORTS = re.compile(r"\b([sd])port ([^a-z]*)")
 _DESTINATION = re.compile(r"daddr ([\d.]+) ")
@@ -27,7 +27,7 @@ class Suspicions(NamedTuple):
     translates: bool
 
 
-def list_rules(namespace: Namespace) -> str:
+def list_rules(namespace: NetworkNamespace) -> str:
     """Return a node's whole ruleset, iptables' rules included, with numbers in place of names."""
     namespace.enter()
     return subprocess.run(["/bin/nft", "-nn", "list", "ruleset"], capture_output=True, errors="replace").stdout

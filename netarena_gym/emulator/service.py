@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from netarena_gym.core.errors import SetupError
 from netarena_gym.emulator.changes import Subject
 from netarena_gym.emulator.delivery import DeliveryBarrier
-from netarena_gym.emulator.namespace import Namespace, Spares
+from netarena_gym.emulator.namespace import NetworkNamespace, Spares
 from netarena_gym.emulator.network import Network
 from netarena_gym.emulator.packets import Packets
 from netarena_gym.emulator.probe import Probe
@@ -34,7 +34,7 @@ class LabService:
 
     def __init__(self) -> None:
         self._shell = Shell(self.limits)
-        self._home = Namespace()
+        self._home = NetworkNamespace()
         self._barrier = DeliveryBarrier()
         self._spares = Spares()
         self._loaded = False
@@ -78,7 +78,7 @@ class LabService:
         return self._spares.add_one()
 
     def run(self, node: str, script: str, seconds: float, allowance: int, look_only: bool) -> dict[str, Any]:
-        """Run a script on a node, probe after each change that it makes, and return the fields of a `Run`."""
+        """Run a script on a node, probe after each change, and return the fields of a `CommandResult`."""
         states = []
 
         def grade(subjects: set[Subject]) -> None:

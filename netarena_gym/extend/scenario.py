@@ -157,7 +157,7 @@ class Scenario:
             nodes: any but `r0`.
         """
         if "r0" in nodes:
-            raise ValueError("r0 cannot be look-only")
+            raise ValueError("r0 cannot be read-only")
         self._look_only += map(self._node, nodes)
 
     def solve(self, *actions: str) -> None:

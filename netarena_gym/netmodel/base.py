@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 from netarena_gym.core.task import TaskData
 
 
-class Phase(IntEnum):
+class ApplyOrder(IntEnum):
     """The order in which a node's settings are applied. Routes need their addresses, for example."""
 
     LINK = auto()
@@ -19,9 +19,9 @@ class Phase(IntEnum):
 
 
 class KernelCall(NamedTuple):
-    """How the emulator applies a setting: a method of the node's `Namespace`, with its arguments."""
+    """How the emulator applies a setting: a method of the node's `NetworkNamespace`, with its arguments."""
 
-    phase: Phase
+    order: ApplyOrder
     method: str
     arguments: dict[str, Any]
     """An interface is named by `dev`, which the method receives as its `index`."""
@@ -56,6 +56,6 @@ class BaseSetting(TaskData):
         """Return what the setting affects. Changes to one node that touch nothing in common work in any order."""
         return set()
 
-    def _call(self, phase: Phase, method: str, **arguments: Any) -> list[KernelCall]:
+    def _call(self, order: ApplyOrder, method: str, **arguments: Any) -> list[KernelCall]:
         """Return one call, whose arguments are the setting's fields unless others are given."""
-        return [KernelCall(phase, method, arguments or {name: value for name, value in self if name != "type"})]
+        return [KernelCall(order, method, arguments or {name: value for name, value in self if name != "type"})]

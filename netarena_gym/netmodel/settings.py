@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from netarena_gym.netmodel.addresses import ANYWHERE, subnet_of
-from netarena_gym.netmodel.base import BaseSetting, KernelCall, Phase
+from netarena_gym.netmodel.base import ApplyOrder, BaseSetting, KernelCall
 from netarena_gym.netmodel.firewall import ChainPolicy, FirewallRule
 from netarena_gym.netmodel.topology import Cidr, Ip, Mac, Name
 
@@ -42,7 +42,7 @@ class Address(InterfaceSetting):
     metric: Number = 0
 
     def kernel_calls(self) -> list[KernelCall]:
-        return self._call(Phase.ADDRESS, "netlink.add_address")
+        return self._call(ApplyOrder.ADDRESS, "netlink.add_address")
 
     def add(self) -> str:
         return f"ip addr add {self.cidr} dev {self.dev}"
@@ -61,7 +61,7 @@ class LinkDown(InterfaceSetting):
     type: Literal["down"] = "down"
 
     def kernel_calls(self) -> list[KernelCall]:
-        return self._call(Phase.LINK, "netlink.set_link", dev=self.dev, up=False)
+        return self._call(ApplyOrder.LINK, "netlink.set_link", dev=self.dev, up=False)
 
     def add(self) -> str:
         return f"ip link set {self.dev} down"
@@ -78,7 +78,7 @@ class Mtu(InterfaceSetting):
     size: int = Field(ge=68, le=65535)
 
     def kernel_calls(self) -> list[KernelCall]:
-        return self._call(Phase.LINK, "netlink.set_mtu")
+        return self._call(ApplyOrder.LINK, "netlink.set_mtu")
 
     def add(self) -> str:
         return f"ip link set {self.dev} mtu {self.size}"
@@ -102,7 +102,7 @@ class Qdisc(InterfaceSetting):
         return self.burst < _SMALLEST_FRAME if self.bits_per_second else self.limit == 0
 
     def kernel_calls(self) -> list[KernelCall]:
-        return self._call(Phase.DETAIL, "netlink.add_qdisc")
+        return self._call(ApplyOrder.DETAIL, "netlink.add_qdisc")
 
     def add(self) -> str:
         kind = f"tbf rate {self.bits_per_second}bit burst {self.burst}" if self.bits_per_second else "pfifo"
@@ -121,7 +121,7 @@ class StaticArp(InterfaceSetting):
     mac: Mac
 
     def kernel_calls(self) -> list[KernelCall]:
-        return self._call(Phase.DETAIL, "netlink.add_neighbour")
+        return self._call(ApplyOrder.DETAIL, "netlink.add_neighbour")
 
     def add(self) -> str:
         return f"ip neigh replace {self.address} lladdr {self.mac} dev {self.dev} nud permanent"
@@ -155,7 +155,7 @@ class Route(BaseSetting):
         return self.shown_by if self.table == MAIN_TABLE else f"ip route show table {self.table}"
 
     def kernel_calls(self) -> list[KernelCall]:
-        return self._call(Phase.ROUTE, "netlink.add_route")
+        return self._call(ApplyOrder.ROUTE, "netlink.add_route")
 
     def add(self) -> str:
         return f"ip route replace {self._words()}"
@@ -194,7 +194,7 @@ class PolicyRule(BaseSetting):
     table: Number = MAIN_TABLE
 
     def kernel_calls(self) -> list[KernelCall]:
-        return self._call(Phase.DETAIL, "netlink.add_rule")
+        return self._call(ApplyOrder.DETAIL, "netlink.add_rule")
 
     def add(self) -> str:
         incoming = f" iif {self.incoming}" if self.incoming else ""
@@ -220,7 +220,7 @@ class Sysctl(BaseSetting):
         return "ip -4 netconf" if in_netconf else f"sysctl net.ipv4.{self.name}"
 
     def kernel_calls(self) -> list[KernelCall]:
-        return self._call(Phase.INTERFACE_SYSCTL if "." in self.name else Phase.SYSCTL, "set_switch")
+        return self._call(ApplyOrder.INTERFACE_SYSCTL if "." in self.name else ApplyOrder.SYSCTL, "set_switch")
 
     def add(self) -> str:
         return f"sysctl -w net.ipv4.{self.name}={int(self.on)}"

@@ -44,7 +44,7 @@ def scenario(host="a", block=1, seed=0):
         (lambda s: s.must_work("a", "b", "tcp/other"), "is no service"),
         (lambda s: s.address("r0"), "valid choices: left, link1"),
         (lambda s: s.prepare("r9", "true"), "unknown node 'r9'"),
-        (lambda s: s.look_only("r0"), "r0 cannot be look-only"),
+        (lambda s: s.look_only("r0"), "r0 cannot be read-only"),
     ],
 )
 def test_mistakes_are_named(mistake, message):

@@ -25,7 +25,9 @@ def test_calls_keep_working(now, released):
             after = now["names"][name]
             positional = [each for each in before if each[1].startswith("positional")]
             assert after[: len(positional)] == positional, name
-            assert [each for each in before if each not in after] == [], name
+            # No caller can tell what `*args` and `**kwargs` are called.
+            lost = [each for each in before if each not in after]
+            assert [each for each in lost if each[1] not in {kind for _, kind, _ in after if "var" in kind}] == [], name
             added = [each for each in after if each not in before and not each[1].startswith("var")]
             assert [each for each in added if each[2] == "required"] == [], name
 

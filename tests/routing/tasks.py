@@ -27,7 +27,7 @@ def failing(env):
 
 
 def predicted_failing(task):
-    network = task.predict(dict.fromkeys(range(len(task.faults)), Stage.PRESENT))
+    network = task.simulate(dict.fromkeys(range(len(task.faults)), Stage.PRESENT))
     return {flow.name for flow in task.flows() if not network.holds(flow)}
 
 

@@ -32,7 +32,7 @@ def tasks(env):
 
 
 def symptoms(task, *present):
-    network = task.predict(dict.fromkeys(present, Stage.PRESENT))
+    network = task.simulate(dict.fromkeys(present, Stage.PRESENT))
     return {flow.name for flow in task.flows() if not network.holds(flow)}
 
 

@@ -7,7 +7,7 @@ from netarena_gym.envs.buildout.steps import Settings, Step
 from netarena_gym.envs.buildout.task import ChangeRequest, merged_intents
 from netarena_gym.envs.linux.blueprint import POSITION_STEP
 from netarena_gym.envs.linux.intents import Intent, flow
-from netarena_gym.envs.linux.policy import Policy, Service
+from netarena_gym.envs.linux.policy import NetworkService, SecurityPolicy
 from netarena_gym.envs.linux.sampling import DoesNotApplyError, pick
 from netarena_gym.netmodel.firewall import FirewallRule, rules_in_order
 from netarena_gym.netmodel.settings import Setting
@@ -18,9 +18,11 @@ T = TypeVar("T")
 SettingT = TypeVar("SettingT", bound=Setting)
 
 # None of these is a port of the site's policy.
-_TCP = [Service("tcp", port) for port in (25, 389, 636, 873, 1433, 2049, 3000, 5000, 5672, 6443, 9090, 9092, 27017)]
-_UDP = [Service("udp", port) for port in (69, 161, 1194, 2055, 4500, 51820)]
-OTHER_PORTS = (Service("tcp", 0), Service("udp", 0))
+_TCP = [
+    NetworkService("tcp", port) for port in (25, 389, 636, 873, 1433, 2049, 3000, 5000, 5672, 6443, 9090, 9092, 27017)
+]
+_UDP = [NetworkService("udp", port) for port in (69, 161, 1194, 2055, 4500, 51820)]
+OTHER_PORTS = (NetworkService("tcp", 0), NetworkService("udp", 0))
 """The services that stand for every TCP or UDP port on which no named service runs."""
 
 
@@ -35,7 +37,7 @@ class Planner:
         network: A simulator of the network as it will be after every step planned so far.
     """
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: SecurityPolicy) -> None:
         self.plan, self.policy, self.rng = policy.plan, policy, policy.rng
         self.lans = self.plan.open_lans
         self.start = dict(self.plan.configuration())
@@ -74,13 +76,15 @@ class Planner:
         """Return the settings of one type that a node has after the steps so far, and that satisfy `where`."""
         return [item for item in self.network.node(node).settings if isinstance(item, kind) and where(item)]
 
-    def journey(self, lan: Segment, server: Port, service: Service | None = None) -> Journey:
+    def journey(self, lan: Segment, server: Port, service: NetworkService | None = None) -> Journey:
         """Simulate a ping, or a call to `service`, from the first host of `lan` to `server`."""
         return self.network.journey(flow(self.intent([lan], server.node, service), self.hosts(lan)[0], server))
 
     # Stating intents.
 
-    def intent(self, sources: Iterable[Segment], target: str, service: Service | None = None, **fields: Any) -> Intent:
+    def intent(
+        self, sources: Iterable[Segment], target: str, service: NetworkService | None = None, **fields: Any
+    ) -> Intent:
         """Build an intent for pings, or calls to `service`, from some subnets to a host or a subnet."""
         ends = {"sources": [lan.name for lan in sources], "target": target, "without": self.plan.quarantined}
         return Intent.model_validate({**ends, **(service._asdict() if service else {"protocol": "icmp"}), **fields})
@@ -93,13 +97,13 @@ class Planner:
         """Record intents that the request asks for."""
         self._asked += [intent for intent in intents if intent.sources]
 
-    def new_service(self, protocol: str | None = None) -> Service:
+    def new_service(self, protocol: str | None = None) -> NetworkService:
         """Return a random service that nothing uses yet, of this protocol if one is given."""
         service = next(each for each in self._services if protocol in (None, each.protocol))
         self._services.remove(service)
         return service
 
-    def offer(self, lan: Segment, server: Port, service: Service) -> list[Segment]:
+    def offer(self, lan: Segment, server: Port, service: NetworkService) -> list[Segment]:
         """Start a service on a host of `lan`, record who reaches it, and return the other subnets that do."""
         journeys = [(other, self.journey(other, server, service)) for other in self.lans if other is not lan]
         clients = [other for other, journey in journeys if journey.answered]
@@ -108,7 +112,7 @@ class Planner:
         self.expect(self.intent(barred, server.node, service, allowed=False))
         return clients
 
-    def offer_with_bystanders(self, lan: Segment, server: Port, service: Service) -> list[Segment]:
+    def offer_with_bystanders(self, lan: Segment, server: Port, service: NetworkService) -> list[Segment]:
         """Do as `offer()`, and also start another port on the server and the same port on a neighbour.
 
         These bystanders expose a firewall rule that is too wide because it leaves out the port or the address.
@@ -148,7 +152,7 @@ class Planner:
         last = max((rule.position for rule in rules_in_order(self.network.node(node).settings)), default=0)
         self.change(node, add=FirewallRule(position=last + POSITION_STEP, **fields))
 
-    def let_in(self, clients: Segment, lan: Segment, server: Port, service: Service) -> None:
+    def let_in(self, clients: Segment, lan: Segment, server: Port, service: NetworkService) -> None:
         """Plan the rules that let `clients` reach a service, if `lan` is behind the firewall."""
         if lan is self.policy.guarded:
             rule = {"source": clients.subnet, **matching(server, service), "target": "ACCEPT"}
@@ -164,11 +168,11 @@ class Planner:
         self._running, self._asked, self._steps = [], [], []
 
 
-def matching(server: Port, service: Service) -> dict[str, Any]:
+def matching(server: Port, service: NetworkService) -> dict[str, Any]:
     """Return the fields of a firewall rule that matches calls to a service."""
     return {"destination": f"{server.address}/32", **service._asdict()}
 
 
-def service_text(server: Port, service: Service) -> str:
+def service_text(server: Port, service: NetworkService) -> str:
     """Return a service as a request names it, such as `tcp/389 on h1`."""
     return f"{service.protocol}/{service.port} on {server.node}"

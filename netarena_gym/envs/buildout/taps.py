@@ -6,7 +6,7 @@ import socket
 from collections.abc import Iterator, Mapping
 
 from netarena_gym.emulator.delivery import DeliveryBarrier
-from netarena_gym.emulator.namespace import Namespace
+from netarena_gym.emulator.namespace import NetworkNamespace
 from netarena_gym.emulator.packets import TOKEN_BYTES, Packets
 from netarena_gym.envs.buildout import findings
 
@@ -30,7 +30,7 @@ class TappingBarrier(DeliveryBarrier):
         self.found: set[str] = set()
         self._taps: dict[str, socket.socket] = {}
 
-    def tap(self, namespaces: Mapping[str, Namespace], packets: Packets) -> None:
+    def tap(self, namespaces: Mapping[str, NetworkNamespace], packets: Packets) -> None:
         """Close all taps, and open one for incoming packets on each of these interfaces, in its namespace."""
         while self._taps:
             self._taps.popitem()[1].close()

@@ -22,7 +22,7 @@ class Exemptions:
 
     Args:
         faults: how many the task has.
-        predict: tells which checks hold when each fault, by its number, is at a given stage.
+        simulate: tells which checks hold when each fault, by its number, is at a given stage.
         checks: lists the checks that can be simulated, each with whether it demands traffic or forbids it.
         failing: the checks that fail at the start.
     """
@@ -30,12 +30,12 @@ class Exemptions:
     def __init__(
         self,
         faults: int,
-        predict: Callable[[Mapping[int, Stage]], Holds],
+        simulate: Callable[[Mapping[int, Stage]], Holds],
         checks: Callable[[], Mapping[Check, bool]],
         failing: frozenset[Check],
     ) -> None:
         self._faults, self._checks = range(faults), functools.cache(checks)
-        self._predict = functools.cache(lambda stages: predict(dict(enumerate(stages))))
+        self._simulate = functools.cache(lambda stages: simulate(dict(enumerate(stages))))
         self._history = [failing]
 
     def exempt(self, failing: frozenset[Check]) -> frozenset[Check]:
@@ -50,7 +50,7 @@ class Exemptions:
 
     def _lost_in_a_repair(self, check: Check, unfixed: set[int]) -> bool:
         """Return whether some step in the repair of these faults loses the check."""
-        holds = functools.cache(lambda stages: self._predict(stages)(check))
+        holds = functools.cache(lambda stages: self._simulate(stages)(check))
         return any(holds(before) and not holds(after) for before, after in self._repair_steps(unfixed))
 
     def _repair_steps(self, unfixed: set[int]) -> Iterator[tuple[_Stages, _Stages]]:
@@ -75,4 +75,4 @@ class Exemptions:
     def _symptoms(self) -> list[set[Check]]:
         """For each fault, the checks that it breaks by itself."""
         alone = (tuple(Stage.PRESENT if n == fault else Stage.REPAIRED for n in self._faults) for fault in self._faults)
-        return [{check for check in self._checks() if not holds(check)} for holds in map(self._predict, alone)]
+        return [{check for check in self._checks() if not holds(check)} for holds in map(self._simulate, alone)]

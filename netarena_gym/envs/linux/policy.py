@@ -15,19 +15,19 @@ _MAX_CLIENT_SUBNETS = 6
 _MAX_INTERFACES_LISTED = 6
 
 
-class Service(NamedTuple):
+class NetworkService(NamedTuple):
     """A protocol and a port on which a host listens."""
 
     protocol: Protocol
     port: int
 
 
-_TCP = [Service("tcp", port) for port in (80, 443, 993, 1883, 3306, 5432, 6379, 8080, 8443, 9200)]
-_UDP = [Service("udp", port) for port in (53, 123, 514, 1812, 5060)]
-_ADMINISTRATIVE = [Service("tcp", port) for port in (22, 3389, 9100)]
+_TCP = [NetworkService("tcp", port) for port in (80, 443, 993, 1883, 3306, 5432, 6379, 8080, 8443, 9200)]
+_UDP = [NetworkService("udp", port) for port in (53, 123, 514, 1812, 5060)]
+_ADMINISTRATIVE = [NetworkService("tcp", port) for port in (22, 3389, 9100)]
 
 
-class Policy:
+class SecurityPolicy:
     """The generator of a security policy. It gives each subnet a role, and `write()` adds intents and rules."""
 
     def __init__(self, plan: Blueprint) -> None:
@@ -96,7 +96,7 @@ class Policy:
                 rule = PolicyRule(priority=priority, source=source.subnet, destination=target.subnet, action="prohibit")
                 self.plan.add(router, rule)
 
-    def _offer(self, service: Service) -> Port:
+    def _offer(self, service: NetworkService) -> Port:
         """Open a service on a guarded host to some trusted subnets, and return that host."""
         server = self.plan.any_host(self.guarded)
         clients = self.rng.sample(self.trusted, self.rng.randint(1, min(len(self.trusted), _MAX_CLIENT_SUBNETS)))
@@ -109,11 +109,11 @@ class Policy:
         """Give a guarded host a service that only its own subnet may use."""
         self._intend_service(server, self.rng.choice(_ADMINISTRATIVE), [self.guarded])
 
-    def _let_in(self, clients: Segment, server: Port, service: Service) -> None:
+    def _let_in(self, clients: Segment, server: Port, service: NetworkService) -> None:
         match = {"source": clients.subnet, "destination": f"{server.address}/32", **service._asdict()}
         self.plan.add_rule(self.firewall, target="ACCEPT", **match)
 
-    def _intend_service(self, server: Port, service: Service, clients: list[Segment]) -> None:
+    def _intend_service(self, server: Port, service: NetworkService, clients: list[Segment]) -> None:
         """Add the intents that `clients` reach a service, and that no other subnet does."""
         names = {lan.name for lan in clients}
         for allowed in (True, False):

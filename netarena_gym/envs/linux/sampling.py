@@ -15,7 +15,7 @@ from netarena_gym.envs.linux.blueprint import Blueprint
 from netarena_gym.envs.linux.cabling import draw_cabling
 from netarena_gym.envs.linux.decoys import add_decoys
 from netarena_gym.envs.linux.options import SizeOptions
-from netarena_gym.envs.linux.policy import Policy
+from netarena_gym.envs.linux.policy import SecurityPolicy
 from netarena_gym.envs.linux.quarantine import quarantine
 
 T = TypeVar("T")
@@ -107,7 +107,7 @@ class StaticNetworkGenerator(TaskGenerator[TaskT, SizeOptions]):
         self.rng, self.level = rng, level
         self.plan = Blueprint(rng, draw_cabling(rng, level, options))
         quarantine(self.plan)
-        self.policy = Policy(self.plan)
+        self.policy = SecurityPolicy(self.plan)
         self.policy.write()
         add_decoys(self.plan)
         self.configuration = self.plan.configuration()

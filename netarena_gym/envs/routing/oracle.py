@@ -61,7 +61,7 @@ class _Oracle:
         self._task = task
         self._flows = task.flows()
         self._directory = Directory(task.segments)
-        self._healthy = task.predict({})
+        self._healthy = task.simulate({})
         self._aliases = dict.fromkeys(task.healthy, "")
         for segment in task.segments:
             for port in segment.ports:
@@ -73,7 +73,7 @@ class _Oracle:
         """Return each reply's lines, and whether the reply repairs or only inspects."""
         unfixed = dict(enumerate(self._task.faults))
         while unfixed:
-            network = self._task.predict(dict.fromkeys(unfixed, Stage.PRESENT))
+            network = self._task.simulate(dict.fromkeys(unfixed, Stage.PRESENT))
             failing = [flow for flow in self._flows if not network.holds(flow)]
             self._fix(unfixed.pop(self._diagnose(self._choose_symptom(failing), failing, network, unfixed)))
         return self._replies
@@ -91,7 +91,7 @@ class _Oracle:
         self, symptom: Flow, failing: Sequence[Flow], network: Simulator, unfixed: dict[int, RoutingEdit]
     ) -> int:
         """Inspect until the output has shown a fault that explains the symptom, and return that fault's number."""
-        culprits = [n for n in unfixed if not self._task.predict({n: Stage.PRESENT}).holds(symptom)] or list(unfixed)
+        culprits = [n for n in unfixed if not self._task.simulate({n: Stage.PRESENT}).holds(symptom)] or list(unfixed)
         if symptom.target in self._directory.hosts:  # Routes and rules speak of addresses, and symptoms of names.
             self._read_aliases([symptom.source, symptom.target])
         for node, commands in self._looks(symptom, failing, network):

@@ -85,7 +85,7 @@ class RoutingTask(LinuxTask):
         """Return the configuration that an episode starts with."""
         return {**self.healthy, **edited(self.healthy, ((fault, Stage.PRESENT) for fault in self.faults))}
 
-    def predict(self, stages: Mapping[int, Stage]) -> Simulator:
+    def simulate(self, stages: Mapping[int, Stage]) -> Simulator:
         """Return a simulator of the network with each fault, by its number, at a stage. The others are repaired."""
         changes = edited(self.healthy, ((self.faults[number], stage) for number, stage in sorted(stages.items())))
         return Simulator(self.segments, {**self.healthy, **changes})

@@ -18,14 +18,14 @@ class RoutingWorld(LinuxWorld[RoutingTask]):
     def load(self, task: RoutingTask) -> Verdict:
         flows = task.flows()
 
-        def predict(stages: Mapping[int, Stage]) -> Holds:
-            network = task.predict(stages)
+        def simulate(stages: Mapping[int, Stage]) -> Holds:
+            network = task.simulate(stages)
             return lambda check: isinstance(check, FlowCheck) and network.holds(check.flow)
 
         failing = self.lab.load(task.segments, task.broken(), flows, task.probe_seed, static=True)
         self.look_only = task.look_only
         self._exemptions = Exemptions(
-            len(task.faults), predict, lambda: {FlowCheck.of(flow): flow.allowed for flow in flows}, failing
+            len(task.faults), simulate, lambda: {FlowCheck.of(flow): flow.allowed for flow in flows}, failing
         )
         return Verdict(failing)
 

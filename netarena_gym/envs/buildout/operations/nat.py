@@ -2,7 +2,7 @@
 
 from netarena_gym.envs.buildout.operations.base import NAT, Phase, RequestKind
 from netarena_gym.envs.buildout.planner import Planner, service_text
-from netarena_gym.envs.linux.policy import Service
+from netarena_gym.envs.linux.policy import NetworkService
 from netarena_gym.netmodel.addresses import ANYWHERE
 from netarena_gym.netmodel.firewall import FirewallRule
 from netarena_gym.netmodel.topology import Port, Segment
@@ -65,7 +65,7 @@ class MoveService(_NatRequest, name="move_service"):
     def generate(self) -> None:
         planner, outside, edge = self.planner, self.planner.outside, self.planner.outside.gateway
         published = planner.pick(intent for intent in planner.plan.intents if intent.published_port)
-        old, service = planner.policy.guarded.port(published.target), Service(published.protocol, published.port)
+        old, service = planner.policy.guarded.port(published.target), NetworkService(published.protocol, published.port)
         rules = planner.settings(edge.node, FirewallRule)
         rule = planner.pick(each for each in rules if (each.to_address, each.to_port) == (old.address, service.port))
         lan = planner.pick([planner.policy.guarded, planner.pick(planner.lans)])
@@ -84,7 +84,7 @@ def _masquerades_everyone(rule: FirewallRule) -> bool:
     return rule.target == "MASQUERADE" and rule.source == ANYWHERE
 
 
-def _serve_outside(planner: Planner, lan: Segment, server: Port, service: Service, public_port: int) -> None:
+def _serve_outside(planner: Planner, lan: Segment, server: Port, service: NetworkService, public_port: int) -> None:
     """Start a service, ask that the outside reach it at `public_port` only, and plan the firewall's opening."""
     outside = planner.outside
     published = {"published_address": outside.gateway.address}

@@ -9,7 +9,7 @@ from typing import Any
 from netarena_gym.core.checks import Check
 from netarena_gym.core.errors import SetupError
 from netarena_gym.core.world import Budget
-from netarena_gym.emulator.lab import Lab, Run
+from netarena_gym.emulator.lab import CommandResult, Lab
 from netarena_gym.envs.dynamic_routing.configuration import RouterConfig
 from netarena_gym.envs.dynamic_routing.frr.paths import ACCOUNTS, CLOCK_LIBRARY, DAEMONS
 from netarena_gym.envs.dynamic_routing.simulator.tables import RouteEntry
@@ -57,7 +57,7 @@ class FrrLab(Lab):
         settings = _kernel_settings(task.segments, routers)
         return self.load(task.segments, settings, task.flows(), task.probe_seed, daemons=daemons)
 
-    def run(self, node: str, script: str, budget: Budget, look_only: bool = False) -> Run:
+    def run(self, node: str, script: str, budget: Budget, look_only: bool = False) -> CommandResult:
         """Run a command. Each state is followed by a copy without its lost sessions, so that each reset counts anew."""
         run = super().run(node, script, budget, look_only)
         lasting = [frozenset(check for check in state if check.kind != "session") for state in run.states]

@@ -9,7 +9,7 @@ import socket
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from netarena_gym.emulator.namespace import Namespace, write_sysctls
+from netarena_gym.emulator.namespace import NetworkNamespace, write_sysctls
 from netarena_gym.emulator.service import CAPABILITIES
 from netarena_gym.envs.dynamic_routing.frr.clock import Clock
 from netarena_gym.envs.dynamic_routing.frr.paths import ACCOUNTS, DAEMONS
@@ -53,7 +53,7 @@ class RouterSnapshot(NamedTuple):
 class Router:
     """One router's FRR daemons, with their files and a connection to each one's terminal (vty) socket."""
 
-    def __init__(self, name: str, namespace: Namespace, configuration: Mapping[str, str], clock: Clock) -> None:
+    def __init__(self, name: str, namespace: NetworkNamespace, configuration: Mapping[str, str], clock: Clock) -> None:
         """Write the router's files. `configuration` has the text for each daemon that is to run."""
         self.name, self.namespace, self.wanted = name, namespace, list(configuration)
         self.daemons: dict[str, Daemon] = {}

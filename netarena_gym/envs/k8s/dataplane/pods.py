@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 
 from netarena_gym.core.errors import EmulatorError
-from netarena_gym.emulator.namespace import Namespace, write_sysctls
+from netarena_gym.emulator.namespace import NetworkNamespace, write_sysctls
 from netarena_gym.emulator.netlink import LinkEnd
 from netarena_gym.emulator.nftables import Nftables
 
@@ -51,13 +51,13 @@ class PodNetwork:
     """The network namespaces of the Pods, the outside and the node. No agent can touch them, so tasks reuse them."""
 
     def __init__(self) -> None:
-        self.node = Namespace()
+        self.node = NetworkNamespace()
         write_sysctls({"ipv4/ip_forward": "1"})
         self._nftables = Nftables()
         self._nftables.apply(_TABLE)
         with contextlib.suppress(OSError):  # Only to keep the table of connections small.
             write_sysctls({f"netfilter/nf_conntrack_{name}": "2" for name in _SHORT_LIVED})
-        self._hosts: dict[str, Namespace] = {}
+        self._hosts: dict[str, NetworkNamespace] = {}
         self._pods = 0
         self._outside, index = self._attach(OUTSIDE, _FAR_GATEWAY)
         self.node.netlink.add_route("0.0.0.0/0", via=_FAR_GATEWAY, index=index)
@@ -68,7 +68,7 @@ class PodNetwork:
             self._attach(f"pod{index}", pod_address(index))
         self._pods = max(pods, self._pods)
 
-    def host(self, address: str) -> Namespace:
+    def host(self, address: str) -> NetworkNamespace:
         """Return the namespace of the Pod with this address. Any other address is added to the outside's namespace."""
         if address not in self._hosts:
             self._outside.netlink.add_address(_ETH0, f"{address}/32")
@@ -88,12 +88,12 @@ class PodNetwork:
                 size += len(rule)
         self._nftables.apply("\n".join(batch))
 
-    def _attach(self, name: str, address: str) -> tuple[Namespace, int]:
+    def _attach(self, name: str, address: str) -> tuple[NetworkNamespace, int]:
         """Create a host that is linked to the node. Return its namespace, and the index of the node's end of the link.
 
         Neighbour entries are static, so nothing waits for ARP or takes room in the machine's ARP table.
         """
-        host = self._hosts[address] = Namespace()
+        host = self._hosts[address] = NetworkNamespace()
         node, index = self.node.netlink, self.node.next_index()
         pod_end = LinkEnd("eth0", _ETH0, host.descriptor, _POD_MAC)
         node.add_veth(LinkEnd(name, index, self.node.descriptor, _NODE_MAC), pod_end)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from netarena_gym.core.errors import EmulatorError
-from netarena_gym.emulator.namespace import Namespace
+from netarena_gym.emulator.namespace import NetworkNamespace
 from netarena_gym.envs.k8s.dataplane.pods import PodNetwork
 from netarena_gym.envs.k8s.dataplane.traffic import ConnectionAttempt, Traffic
 from netarena_gym.sandbox.jail import Limits
@@ -70,7 +70,7 @@ class ClusterService:
         answers on it as the API server.
         """
         self._shell = Shell(_LIMITS)
-        self._shell_network = Namespace()
+        self._shell_network = NetworkNamespace()
         with socket.socket(fileno=parent_socket) as parent, socket.create_server(API_ADDRESS) as api_socket:
             socket.send_fds(parent, [b"."], [api_socket.fileno()])
         self._network = PodNetwork()
