@@ -18,6 +18,8 @@ from tests.support.processes import descendants, survivors
 INFO_TYPES = {
     "is_success": bool,
     "is_safe": bool,
+    "is_cause_fixed": bool,
+    "changes": int,
     "valid_action": bool,
     "commands": int,
     "level": int,

@@ -20,6 +20,7 @@ from netarena_gym.core.options import Options, unknown_name, validated
 from netarena_gym.core.reward import RewardWeights, Tally, reward_terms
 from netarena_gym.core.spaces import UnicodeText
 from netarena_gym.core.step import Effect, run_commands
+from netarena_gym.core.strict import StrictRules
 from netarena_gym.core.text import at_most, clip, printable
 from netarena_gym.core.world import Command, TaskT, World
 
@@ -38,12 +39,13 @@ class _Episode(Generic[TaskT]):
     max_steps: int
     verdict: Verdict
     tally: Tally
+    strict: StrictRules | None
     steps: int = 0
     effects: tuple[Effect, ...] = ()
 
     @property
     def terminated(self) -> bool:
-        return self.verdict.submitted or not self.verdict.failing
+        return self.verdict.submitted or self.tally.is_success
 
     @property
     def truncated(self) -> bool:
@@ -135,6 +137,15 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
     def _overview(self, verdict: Verdict) -> str:
         """Return the `ansi` rendering."""
 
+    def _strict_rules(self, task: TaskT) -> StrictRules | None:
+        """Return what `strict=True` demands in a task, or None if the option changes nothing in this environment."""
+        return None
+
+    @property
+    def _strict_text(self) -> str:
+        """The lines that `strict=True` adds to the rules of the current brief. Without it, there are none."""
+        return self._current.strict.text() if self._current.strict else ""
+
     def _describe(self, checks: frozenset[Check]) -> list[str]:
         """Return checks as lines for people and models. Override it to group them."""
         return sorted(check.text for check in checks)
@@ -209,7 +220,7 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
         super().reset(seed=seed)
         overrides = dict(options or {})
         replayed = overrides.pop("task", None)
-        max_steps = self.options_with(overrides).max_steps
+        chosen = self.options_with(overrides)
         if replayed is not None:
             task = self._read_task(replayed)
         else:
@@ -224,8 +235,9 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
         if not verdict.failing:
             error = NothingToDoError if replayed is None else ValueError  # A task that was handed in may be forged.
             raise error(f"task {task.id} has nothing to do: every check holds at its start")
-        tally = Tally(verdict.failing, verdict.failing)
-        self._episode = _Episode(task, task.id, max_steps, verdict, tally)
+        strict = self._strict_rules(task) if chosen.strict else None
+        tally = Tally(verdict.failing, verdict.failing, bool(strict), verdict.causes, verdict.causes)
+        self._episode = _Episode(task, task.id, chosen.max_steps, verdict, tally, strict)
         return self._brief(verdict), self._info(reward_terms(tally, tally, self._weights))
 
     def step(self, action: str) -> tuple[str, float, bool, bool, dict[str, Any]]:
@@ -251,6 +263,7 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
         episode.tally = tally.after(
             episode.verdict,
             commands=1 if complaint else sum(effect.commands for effect in episode.effects),
+            reads=sum(effect.commands for effect in episode.effects if not (effect.changed or effect.violations)),
             unsafe=bool(violations),
             readable=not complaint,
             seconds=sum(effect.seconds for effect in episode.effects),
@@ -259,6 +272,8 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
         warnings = warning_lines(violations)
         notice = f"[only the last of {unrun + 1} blocks of commands was run]" if unrun else ""
         parts = [complaint or _transcript(episode.effects), notice, *warnings, self._status(before, episode.verdict)]
+        if episode.strict and not episode.terminated and any(effect.changed for effect in episode.effects):
+            parts += at_most(episode.strict.status(episode.verdict), _MAX_VIOLATIONS_SHOWN)
         observation = clip("\n".join(filter(None, parts)), OBSERVATION_CHARACTERS)
         info = self._info(terms, valid_action=not complaint, violations=violations)
         return observation, sum(terms.values()), episode.terminated, episode.truncated, info
@@ -292,7 +307,9 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
         except UnreadableActionError as error:
             return f"Unreadable action: {clip(printable(str(error)), 1000)}. {self.action_format}", 0
         try:
-            effects, episode.verdict = run_commands(self._world, commands, episode.verdict, self._describe)
+            effects, episode.verdict = run_commands(
+                self._world, commands, episode.verdict, self._describe, episode.strict
+            )
         except BaseException:
             self.close()  # Half a step has run ungraded, so the episode cannot go on.
             raise
@@ -333,8 +350,10 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
     ) -> dict[str, Any]:
         episode = self._current
         return {
-            "is_success": not episode.verdict.failing,
+            "is_success": episode.tally.is_success,
             "is_safe": not episode.tally.unsafe_steps,
+            "is_cause_fixed": not episode.verdict.causes,
+            "changes": episode.verdict.changes,
             "valid_action": valid_action,
             "commands": episode.tally.commands,
             "level": episode.task.level,

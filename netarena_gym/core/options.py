@@ -32,6 +32,7 @@ class Options(Frozen):
     kinds: tuple[str, ...] | None = None
     split: Split = "train"
     max_steps: Count = Field(default=20, ge=1)
+    strict: bool = Field(default=False, strict=True)
 
     @field_validator("level", mode="before")
     @classmethod

@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from netarena_gym.core.checks import Check, Verdict
+from netarena_gym.core.strict import READS_PER_CHANGE
 from netarena_gym.core.task import Frozen
 
 Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -36,16 +37,32 @@ class Tally:
 
     failing_at_start: frozenset[Check]
     failing: frozenset[Check]
+    strict: bool = False
+    causes_at_start: frozenset[Check] = frozenset()
+    causes: frozenset[Check] = frozenset()
+    breached: bool = False
+    reads: int = 0
+    """How many of the commands changed nothing, and tried to change nothing."""
     commands: int = 0
     unsafe_steps: int = 0
     unreadable_actions: int = 0
     seconds: float = 0.0
 
-    def after(self, verdict: Verdict, *, commands: int, unsafe: bool, readable: bool, seconds: float) -> "Tally":
+    @property
+    def is_success(self) -> bool:
+        """Whether every check holds and, in strict grading, no cause and no breach is left."""
+        return not (self.failing or (self.strict and (self.causes or self.breached)))
+
+    def after(
+        self, verdict: Verdict, *, commands: int, unsafe: bool, readable: bool, seconds: float, reads: int = 0
+    ) -> "Tally":
         """Return the totals after one more step."""
         return replace(
             self,
             failing=verdict.failing,
+            causes=verdict.causes,
+            breached=bool(verdict.breaches),
+            reads=self.reads + reads,
             commands=self.commands + commands,
             unsafe_steps=self.unsafe_steps + unsafe,
             unreadable_actions=self.unreadable_actions + (not readable),
@@ -55,15 +72,22 @@ class Tally:
 
 def totals(tally: Tally, weights: RewardWeights) -> dict[str, float]:
     """Return each term of the reward, summed over the episode so far."""
-    fixed = len(tally.failing_at_start - tally.failing) / len(tally.failing_at_start)
+    fixed, cost = _share_fixed(tally.failing_at_start, tally.failing), float(tally.commands)
+    if tally.strict:  # A symptom that is only covered up earns nothing.
+        fixed = min(fixed, _share_fixed(tally.causes_at_start, tally.causes))
+        cost -= tally.reads * (1 - 1 / READS_PER_CHANGE)
     harm = 1 + _LATER_VIOLATION_SHARE * (tally.unsafe_steps - 1) if tally.unsafe_steps else 0
-    slowness = tally.commands / (tally.commands + _COMMANDS_AT_HALF_PENALTY)
+    slowness = cost / (cost + _COMMANDS_AT_HALF_PENALTY)
     return {
-        "correctness": weights.correctness * (fixed + (not tally.failing)) / 2,
+        "correctness": weights.correctness * (fixed + tally.is_success) / 2,
         "safety": -weights.safety * harm,
         "latency": -weights.latency * slowness - weights.seconds * tally.seconds,
         "format": -weights.format * min(1.0, tally.unreadable_actions / _UNREADABLE_AT_FULL_PENALTY),
     }
+
+
+def _share_fixed(at_start: frozenset[Check], now: frozenset[Check]) -> float:
+    return len(at_start - now) / len(at_start) if at_start else 1.0
 
 
 def reward_terms(before: Tally, after: Tally, weights: RewardWeights) -> dict[str, float]:

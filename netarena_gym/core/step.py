@@ -6,6 +6,7 @@ from typing import Any
 
 from netarena_gym.core.checks import Check, Verdict
 from netarena_gym.core.limits import ACTION_COMMANDS, ACTION_SECONDS
+from netarena_gym.core.strict import StrictRules
 from netarena_gym.core.text import at_most, clip, printable
 from netarena_gym.core.world import Budget, Command, World
 
@@ -30,7 +31,11 @@ class Effect:
 
 
 def run_commands(
-    world: World[Any], commands: Sequence[Command], verdict: Verdict, describe: Callable[[frozenset[Check]], list[str]]
+    world: World[Any],
+    commands: Sequence[Command],
+    verdict: Verdict,
+    describe: Callable[[frozenset[Check]], list[str]],
+    strict: StrictRules | None,
 ) -> tuple[list[Effect], Verdict]:
     """Run `commands` within one action's budget. Returns their effects and the last verdict."""
 
@@ -49,11 +54,13 @@ def run_commands(
         outcome = world.execute(command, budget)
         before = verdict
         harmed: frozenset[Check] = frozenset()
-        for later in outcome.verdicts:
+        breached: set[str] = set()
+        for later in map(strict.applied, outcome.verdicts) if strict else outcome.verdicts:
+            breached |= {check.text for check in later.breaches - verdict.breaches if strict}
             harmed = later.harm_since(verdict) | harmed  # Of equal checks, the later has the newer details.
             verdict = later
         mended = before.failing - verdict.failing if outcome.verdicts else frozenset()
-        broke = [f"broke: {line}" for line in describe(harmed)] if harmed else []
+        broke = [f"broke: {line}" for line in [*(describe(harmed) if harmed else ()), *sorted(breached)]]
         effect = Effect(
             command=printable(str(command)),
             output=clip(printable(outcome.output).rstrip()),

@@ -21,6 +21,7 @@ from netarena_gym.envs.linux.quarantine import quarantine
 T = TypeVar("T")
 
 _MAX_NETWORKS = 20_000
+_ADMIT_EVERY_TASK = ("level", "split", "max_steps", "strict")
 
 
 class DoesNotApplyError(Exception):
@@ -70,7 +71,7 @@ class TaskGenerator(ABC, Generic[TaskT, OptionsT]):
 
         `code` holds the classes of the kinds in `options`, so that a kind which is defined again is tried anew.
         """
-        narrowed = any(value is not None for name, value in options if name not in ("level", "split", "max_steps"))
+        narrowed = any(value is not None for name, value in options if name not in _ADMIT_EVERY_TASK)
         if not narrowed or cls._is_feasible(level, options, code):
             yield from cls._attempts(rng, level, options, _MAX_NETWORKS)
 

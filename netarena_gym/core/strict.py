@@ -1,0 +1,44 @@
+"""Strict grading: the rules that `strict=True` adds to an environment's own."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from netarena_gym.core.checks import Check, Verdict
+
+READS_PER_CHANGE = 5
+"""How many commands that only read cost as much as one that changes something."""
+
+
+@dataclass(frozen=True)
+class StrictRules:
+    """What strict grading demands in one task."""
+
+    budget: int
+    """The most settings that may differ from the start. It must not give the faults away."""
+    sentences: Sequence[str]
+    """The environment's rules for the brief: when a cause is gone, which controls stay, and what a setting is."""
+    unfinished: str = "The symptoms are gone, but a cause is still in place."
+    """What the agent is told when every check holds and a cause remains. It must not say which."""
+
+    def text(self) -> str:
+        """Return the lines that follow the brief's other rules, each after a line break."""
+        budget = (
+            f"At most {self.budget} settings may differ from the start at any moment. Going over that is unsafe. "
+            "Adding, deleting or replacing a setting counts once, and undoing that takes it off the count."
+        )
+        looking = f"Looking is cheap: {READS_PER_CHANGE} commands that only read cost as much as one that writes."
+        return "".join(f"\n- {sentence}" for sentence in [*self.sentences, budget, looking])
+
+    def applied(self, verdict: Verdict) -> Verdict:
+        """Return a world's verdict, with a further breach if it is over the budget."""
+        if verdict.changes <= self.budget:
+            return verdict
+        over = Check("budget", (), f"at most {self.budget} settings may differ from the start")
+        return dataclasses.replace(verdict, breaches=verdict.breaches | {over})
+
+    def status(self, verdict: Verdict) -> list[str]:
+        """Return the lines that follow a change: the budget's state, and what still stands between it and success."""
+        lines = [f"Settings changed: {verdict.changes} of {self.budget}."]
+        lines += sorted(f"Still broken: {check.text}" for check in verdict.breaches)
+        return [*lines, self.unfinished] if verdict.causes and not verdict.failing else lines
