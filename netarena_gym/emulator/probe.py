@@ -30,7 +30,7 @@ def room_in_the_arp_table(netlink: Netlink) -> Iterator[None]:
     if table.overflows != overflows:
         raise EmulatorError(
             f"the host's ARP table overflowed its {table.limit} entries, so this episode cannot be graded. "
-            f"CommandResult fewer environments, or: sudo sysctl -w net.ipv4.neigh.default.gc_thresh3={table.limit * 16}"
+            f"Run fewer environments, or: sudo sysctl -w net.ipv4.neigh.default.gc_thresh3={table.limit * 16}"
         )
 
 
