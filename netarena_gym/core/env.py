@@ -1,5 +1,6 @@
 """`NetArenaEnv`, the Gymnasium loop that every environment shares."""
 
+import os
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
@@ -79,6 +80,7 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
         self, render_mode: str | None = None, reward: Mapping[str, float] | RewardWeights | None = None, **options: Any
     ) -> None:
         self._world: World[TaskT] | None = None
+        self._owner = os.getpid()
         self._episode: _Episode[TaskT] | None = None
         if render_mode is not None and render_mode not in self.metadata["render_modes"]:
             raise unknown_name("render_mode", render_mode, self.metadata["render_modes"])
@@ -226,6 +228,7 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
         else:
             task = self.generate(int(self.np_random.integers(2**63)) if seed is None else seed, overrides)
         self._episode = None
+        self._drop_inherited_world()
         try:
             self._world = self._world or self._make_world()
             verdict = self._world.load(task)
@@ -250,6 +253,7 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
             The observation, the reward, `terminated`, `truncated` and `info`.
         """
         episode = self._current
+        self._drop_inherited_world()
         if not isinstance(action, str):
             raise TypeError(f"an action is a str, not {type(action).__name__}")
         before, tally = episode.verdict, episode.tally
@@ -286,9 +290,15 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
 
     def close(self) -> None:
         """End every process that the environment has started."""
+        self._drop_inherited_world()
         world, self._world = self._world, None
         if world is not None:
             world.close()
+
+    def _drop_inherited_world(self) -> None:
+        """In a forked child, let go of the parent's world without closing it."""
+        if self._owner != os.getpid():
+            self._world, self._owner = None, os.getpid()
 
     @property
     def _current(self) -> _Episode[TaskT]:
@@ -301,7 +311,7 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
         episode = self._current
         episode.effects = ()
         if self._world is None:
-            raise EmulatorError("this episode's world has died or was closed: call reset()")
+            raise EmulatorError("this episode's world has died, was closed, or is another process's: call reset()")
         try:
             commands, unrun = read_action(action, self._parse)
         except UnreadableActionError as error:

@@ -65,7 +65,8 @@ class Worker:
         self._channel = Channel(ours)
         self.timeout = _TIMEOUT_SECONDS
         """How long a call may take before the worker counts as hung."""
-        self._finalizer = weakref.finalize(self, _end, self._supervisor, ours, os.getpid())
+        self._owner = os.getpid()
+        self._finalizer = weakref.finalize(self, _end, self._supervisor, ours, self._owner)
         config = {
             "service": service,
             "arguments": arguments or {},
@@ -84,8 +85,11 @@ class Worker:
     def call(self, method: str, /, **arguments: Any) -> Any:
         """Call a method of the service, and return its result.
 
-        If the service fails, hangs or has died, the worker is closed and `EmulatorError` is raised.
+        If the service fails, hangs or has died, the worker is closed and `EmulatorError` is raised. A forked
+        child gets that error too, and the worker goes on serving its parent.
         """
+        if self._owner != os.getpid():
+            raise EmulatorError("the emulator's worker is another process's; call reset()")
         return self._exchange([method, arguments])
 
     def close(self) -> None:
