@@ -30,14 +30,19 @@ class Subject(Enum):
     """A mask or a broadcast address, which `ifconfig` sends in further calls after the address."""
     IFCONFIG_UP = auto()
     """The call with which `ifconfig` brings an interface up, also after giving it an address."""
+    ROUTE_TUNING = auto()
+    """A route from `route add` that has an MSS, a window or a round-trip time."""
     OTHER = auto()
 
 
 class Change(NamedTuple):
-    """One change that a command is about to make. For a sysctl, `content` is its path and its new value."""
+    """One change that a command is about to make."""
 
     subject: Subject
     content: bytes = b""
+    """The netlink messages, or a sysctl's path and its new value."""
+    adds: bool = False
+    """Whether it adds an address, a route or a routing rule."""
 
 
 _SOCK_DIAG, _XFRM, _NETFILTER, _GENERIC = 4, 6, 12, 16
@@ -61,6 +66,7 @@ _MAX_BYTES = 1 << 20
 
 _SIOCSIFFLAGS, _SIOCSIFADDR, _SIOCSIFBRDADDR, _SIOCSIFNETMASK = 0x8914, 0x8916, 0x891A, 0x891C
 _SIOCSIFMTU, _IFREQ_FLAGS_OFFSET = 0x8922, 16
+_SIOCADDRT, _RTENTRY_FLAGS_OFFSET, _RTF_MTU_WINDOW_OR_IRTT = 0x890B, 56, 0x1C0
 _TUNNEL_IOCTLS = range(0x89F1, 0x8A00)
 # SIOCADDRT, SIOCDELRT, SIOCDARP, SIOCSARP, and the SIOCSIF* and SIOC*MULTI calls of linux/sockios.h.
 _OTHER_SETTING_IOCTLS = {
@@ -97,6 +103,9 @@ def _ioctl(call: Call) -> Change | None:
     if request == _SIOCSIFFLAGS:
         flags = int.from_bytes(call.read(call.arguments[2] + _IFREQ_FLAGS_OFFSET, 2), "little")
         return Change(Subject.IFCONFIG_UP if flags & netlink.IFF_UP else Subject.LINK)
+    if request == _SIOCADDRT:
+        flags = int.from_bytes(call.read(call.arguments[2] + _RTENTRY_FLAGS_OFFSET, 2), "little")
+        return Change(Subject.ROUTE_TUNING if flags & _RTF_MTU_WINDOW_OR_IRTT else Subject.OTHER)
     if request == _SIOCSIFMTU:
         return Change(Subject.LINK)
     if request in (_SIOCSIFNETMASK, _SIOCSIFBRDADDR):
@@ -117,7 +126,7 @@ def _netlink(protocol: int, data: bytes) -> Change | None:
             raise RefusedError("IPsec, tunnels and other extensions of netlink are not available")
     if found and _MIRRORS_OR_REWRITES.search(data):
         raise RefusedError("packets cannot be mirrored, or rewritten other than by NAT")
-    return found
+    return found and found._replace(content=data)
 
 
 def _rtnetlink(kind: int, flags: int, body: bytes) -> Change | None:
@@ -129,9 +138,10 @@ def _rtnetlink(kind: int, flags: int, body: bytes) -> Change | None:
         return None if kind == netlink.RTM_GETLINK or is_feature_test else Change(Subject.LINK)
     if kind < _FIRST_REQUEST or kind % 4 == _GET:
         return None
+    adds = kind in (netlink.RTM_NEWADDR, netlink.RTM_NEWROUTE, netlink.RTM_NEWRULE)
     if kind == netlink.RTM_NEWRULE and not _PORT_RANGES.isdisjoint(dict(netlink.attributes(body[_RULE_HEADER_BYTES:]))):
-        return Change(Subject.CLASSIFIER)
-    return Change(_SUBJECTS.get(kind, Subject.OTHER))
+        return Change(Subject.CLASSIFIER, adds=adds)
+    return Change(_SUBJECTS.get(kind, Subject.OTHER), adds=adds)
 
 
 def payload(call: Call) -> bytes:

@@ -12,9 +12,8 @@ from netarena_gym.emulator.namespace import NetworkNamespace
 def apply_calls(namespace: NetworkNamespace, indexes: Mapping[str, int], calls: Sequence[Sequence[Any]]) -> None:
     """Make each `KernelCall` of a node's settings. `indexes` has the index of each of its interfaces."""
     for _, method, arguments in calls:
-        if dev := arguments.pop("dev", None):
-            arguments["index"] = indexes[dev]
-        operator.attrgetter(method)(namespace)(**arguments)
+        index = {"index": indexes[arguments["dev"]]} if arguments.get("dev") else {}
+        operator.attrgetter(method)(namespace)(**index, **{key: arguments[key] for key in arguments.keys() - {"dev"}})
 
 
 class IptablesLoad:

@@ -48,6 +48,20 @@ class CommandResult(NamedTuple):
     """The failing checks after each change that the command made."""
     tried_forbidden_change: bool
     """Whether it tried a change that the brief forbids, such as any on a read-only node."""
+    reviews: Sequence[Any] = ()
+    """The review of each of the `states`, if the lab makes reviews."""
+
+
+def node_plans(configuration: Configuration) -> dict[str, Any]:
+    """Return each node's settings as the worker takes them: kernel calls, and scripts for its firewall."""
+    return {
+        name: {
+            "calls": sorted((call for each in settings for call in each.kernel_calls()), key=lambda call: call.order),
+            "iptables": iptables_script(settings),
+            "nft": nft_script(settings),
+        }
+        for name, settings in configuration.items()
+    }
 
 
 def _described_ports(segment: Segment) -> list[dict[str, str]]:
@@ -92,14 +106,6 @@ class Lab:
 
         `static` promises that only commands change the nodes, so that flows far from a change need no probe.
         """
-        nodes = {
-            name: {
-                "calls": sorted((call for each in settings for call in each.kernel_calls()), key=lambda c: c.order),
-                "iptables": iptables_script(settings),
-                "nft": nft_script(settings),
-            }
-            for name, settings in configuration.items()
-        }
         rules = [rule for settings in configuration.values() for rule in rules_in_order(settings)]
         named_ports = {(rule.destination.removesuffix("/32"), rule.port) for rule in rules}
         named_ports |= {(flow.address, flow.port) for flow in flows if flow.port}
@@ -107,7 +113,7 @@ class Lab:
         self._worker.timeout = max(self._worker.timeout, len(flows) * _TIMEOUT_SECONDS_PER_FLOW)
         failing = self._worker.call(
             "load",
-            nodes=nodes,
+            nodes=node_plans(configuration),
             segments=[{**vars(segment), "ports": _described_ports(segment)} for segment in segments],
             flows=flows,
             files=self.files,

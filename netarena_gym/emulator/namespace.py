@@ -1,12 +1,11 @@
 """Network namespaces, and their sysctls."""
 
-import contextlib
 import functools
 import os
 from collections.abc import Mapping
 
 from netarena_gym.core.errors import EmulatorError
-from netarena_gym.emulator.netlink import Netlink
+from netarena_gym.emulator.netlink import NETLINK_NETFILTER, Netlink
 from netarena_gym.sandbox import linux
 
 LOOPBACK = 1
@@ -51,6 +50,12 @@ class NetworkNamespace:
         write_sysctls(_baseline_corrections())
         self.netlink.set_link(LOOPBACK)
 
+    @functools.cached_property
+    def netfilter(self) -> Netlink:
+        """A socket to the namespace's nftables and connection tracking."""
+        self.enter()
+        return Netlink(NETLINK_NETFILTER)
+
     def enter(self) -> None:
         linux.setns(self.descriptor, linux.CLONE_NEWNET)
 
@@ -67,6 +72,8 @@ class NetworkNamespace:
     def close(self) -> None:
         """Let go of the namespace. The kernel removes it, and all in it, once its last socket is closed too."""
         self.netlink.close()
+        if "netfilter" in vars(self):
+            self.netfilter.close()
         os.close(self.descriptor)
 
 
@@ -92,6 +99,18 @@ class Spares:
         return len(self._ready) < self.wanted
 
 
+def read_sysctl(path: str) -> str:
+    """Return a sysctl of the current namespace, given by its path under `/proc/sys/net`, or "" if it has none."""
+    try:
+        sysctl = os.open(f"/proc/sys/net/{path}", os.O_RDONLY)
+    except OSError:
+        return ""
+    try:
+        return os.read(sysctl, 4096).decode().strip()
+    finally:
+        os.close(sysctl)
+
+
 def write_sysctls(values: Mapping[str, str]) -> None:
     """Set sysctls of the current namespace, given by their paths under `/proc/sys/net`."""
     for path, value in values.items():
@@ -105,9 +124,4 @@ def write_sysctls(values: Mapping[str, str]) -> None:
 @functools.cache
 def _baseline_corrections() -> dict[str, str]:
     """Return the sysctls in which a new namespace, such as the current one, differs from the baseline."""
-    corrections = {}
-    for path, value in _BASELINE.items():
-        with contextlib.suppress(FileNotFoundError), open(f"/proc/sys/net/{path}") as sysctl:
-            if sysctl.read().strip() != value:
-                corrections[path] = value
-    return corrections
+    return {path: value for path, value in _BASELINE.items() if read_sysctl(path) not in ("", value)}

@@ -13,13 +13,15 @@ from typing import NamedTuple
 RTM_NEWLINK, RTM_DELLINK, RTM_GETLINK, RTM_SETLINK = 16, 17, 18, 19
 RTM_NEWADDR, RTM_NEWROUTE, RTM_GETROUTE, RTM_NEWRULE, RTM_NEWQDISC = 20, 24, 26, 32, 36
 RTM_NEWNEIGH, RTM_DELNEIGH, RTM_GETNEIGH, RTM_GETQDISC, RTM_GETNEIGHTBL = 28, 29, 30, 38, 66
+RTM_GETADDR, RTM_DELROUTE, RTM_GETRULE = 22, 25, 34
+NETLINK_NETFILTER, _CONNTRACK_DELETE = 12, 1 << 8 | 2
 NLM_F_DUMP, NLM_F_CREATE = 0x300, 0x400
 IFF_UP = 0x1
 
 HEADER = struct.Struct("IHHII")
 LINK_HEADER = struct.Struct("BxHiII")
 
-_NLMSG_ERROR, _NLMSG_DONE, _RTM_GETADDR = 2, 3, 22
+_NLMSG_ERROR, _NLMSG_DONE = 2, 3
 _REQUEST, _ACK = 0x1, 0x4
 _IFF_RUNNING, _IFF_LOWER_UP = 0x40, 0x10000
 _IFLA_ADDRESS, _IFLA_IFNAME, _IFLA_MTU, _IFLA_MASTER, _IFLA_LINKINFO, _IFLA_NET_NS_FD = 1, 3, 4, 10, 18, 28
@@ -100,7 +102,8 @@ def read_route(body: bytes) -> KernelRoute:
     return KernelRoute(f"{socket.inet_ntoa(fields.get(_RTA_DST, bytes(4)))}/{length}", table, protocol, gateways)
 
 
-def _attribute(kind: int, value: bytes | str | int) -> bytes:
+def attribute(kind: int, value: bytes | str | int) -> bytes:
+    """Pack one netlink attribute."""
     if isinstance(value, int):
         value = struct.pack("I", value)
     elif isinstance(value, str):
@@ -121,47 +124,55 @@ def _link_end(end: LinkEnd) -> bytes:
     return b"".join(
         [
             LINK_HEADER.pack(0, 0, end.number, 0, 0),
-            _attribute(_IFLA_IFNAME, end.name),
-            _attribute(_IFLA_NET_NS_FD, end.namespace),
-            _attribute(_IFLA_NUM_TX_QUEUES, 1),  # The default is one for each CPU, and each costs time.
-            _attribute(_IFLA_NUM_RX_QUEUES, 1),
-            _attribute(_IFLA_ADDRESS, _mac(end.mac)) if end.mac else b"",
+            attribute(_IFLA_IFNAME, end.name),
+            attribute(_IFLA_NET_NS_FD, end.namespace),
+            attribute(_IFLA_NUM_TX_QUEUES, 1),  # The default is one for each CPU, and each costs time.
+            attribute(_IFLA_NUM_RX_QUEUES, 1),
+            attribute(_IFLA_ADDRESS, _mac(end.mac)) if end.mac else b"",
         ]
     )
 
 
 class Netlink:
-    """An rtnetlink socket of the network namespace in which it was made. Interfaces go by their index."""
+    """A netlink socket of the network namespace in which it was made. Interfaces go by their index."""
 
-    def __init__(self) -> None:
-        self._socket = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)
+    def __init__(self, protocol: int = socket.NETLINK_ROUTE) -> None:
+        self._socket = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, protocol)
 
     def close(self) -> None:
         self._socket.close()
 
+    def dump(self, kind: int, query: bytes) -> list[bytes]:
+        """Return the body of each object that a dump request lists."""
+        return self._request(kind, NLM_F_DUMP, query)
+
+    def flush_connections(self) -> None:
+        """Empty the connection-tracking table. Only a `NETLINK_NETFILTER` socket can."""
+        self._request(_CONNTRACK_DELETE, _ACK, bytes(4))
+
     def add_veth(self, one: LinkEnd, other: LinkEnd) -> None:
-        data = _attribute(_IFLA_INFO_DATA, _attribute(_VETH_INFO_PEER, _link_end(other)))
-        info = _attribute(_IFLA_LINKINFO, _attribute(_IFLA_INFO_KIND, "veth") + data)
+        data = attribute(_IFLA_INFO_DATA, attribute(_VETH_INFO_PEER, _link_end(other)))
+        info = attribute(_IFLA_LINKINFO, attribute(_IFLA_INFO_KIND, "veth") + data)
         self._create(RTM_NEWLINK, _link_end(one) + info)
 
     def add_bridge(self, name: str, index: int) -> None:
-        data = _attribute(_IFLA_INFO_DATA, _attribute(_IFLA_BR_MCAST_SNOOPING, b"\0"))
-        info = _attribute(_IFLA_LINKINFO, _attribute(_IFLA_INFO_KIND, "bridge") + data)
-        self._create(RTM_NEWLINK, LINK_HEADER.pack(0, 0, index, IFF_UP, IFF_UP) + _attribute(_IFLA_IFNAME, name) + info)
+        data = attribute(_IFLA_INFO_DATA, attribute(_IFLA_BR_MCAST_SNOOPING, b"\0"))
+        info = attribute(_IFLA_LINKINFO, attribute(_IFLA_INFO_KIND, "bridge") + data)
+        self._create(RTM_NEWLINK, LINK_HEADER.pack(0, 0, index, IFF_UP, IFF_UP) + attribute(_IFLA_IFNAME, name) + info)
 
     def set_mtu(self, index: int, size: int) -> None:
-        self._request(RTM_SETLINK, _ACK, LINK_HEADER.pack(0, 0, index, 0, 0) + _attribute(_IFLA_MTU, size))
+        self._request(RTM_SETLINK, _ACK, LINK_HEADER.pack(0, 0, index, 0, 0) + attribute(_IFLA_MTU, size))
 
     def set_link(self, index: int, *, up: bool = True, bridge: int | None = None, alias: str = "") -> None:
         """Bring an interface up or down, and give it its bridge and its alias."""
         body = LINK_HEADER.pack(0, 0, index, IFF_UP if up else 0, IFF_UP)
-        body += _attribute(_IFLA_MASTER, bridge) if bridge else b""
-        body += _attribute(_IFLA_IFALIAS, alias) if alias else b""
+        body += attribute(_IFLA_MASTER, bridge) if bridge else b""
+        body += attribute(_IFLA_IFALIAS, alias) if alias else b""
         self._request(RTM_SETLINK, _ACK, body)
 
     def link_is_settled(self, index: int) -> bool:
         """Return whether a link's state has caught up with its carrier. On recent kernels, asking makes it so."""
-        question = LINK_HEADER.pack(0, 0, index, 0, 0) + _attribute(_IFLA_EXT_MASK, _SKIP_STATISTICS)
+        question = LINK_HEADER.pack(0, 0, index, 0, 0) + attribute(_IFLA_EXT_MASK, _SKIP_STATISTICS)
         (link,) = self._request(RTM_GETLINK, 0, question)
         flags = LINK_HEADER.unpack_from(link)[3]
         if bool(flags & _IFF_RUNNING) == bool(flags & _IFF_LOWER_UP):
@@ -171,8 +182,8 @@ class Netlink:
     def add_address(self, index: int, cidr: str, metric: int = 0) -> None:
         address, length = _prefix(cidr)
         header = struct.pack("BBBBI", socket.AF_INET, length, 0, _SCOPE_UNIVERSE, index)
-        body = header + _attribute(_IFA_LOCAL, address) + _attribute(_IFA_ADDRESS, address)
-        self._create(RTM_NEWADDR, body + _attribute(_IFA_RT_PRIORITY, metric))
+        body = header + attribute(_IFA_LOCAL, address) + attribute(_IFA_ADDRESS, address)
+        self._create(RTM_NEWADDR, body + attribute(_IFA_RT_PRIORITY, metric))
 
     def add_route(
         self,
@@ -183,19 +194,23 @@ class Netlink:
         metric: int = 0,
         table: int = 254,
         kind: str = "unicast",
-    ) -> None:
-        """Add a route, ahead of any other with the same prefix and metric."""
+    ) -> bytes:
+        """Add a route, ahead of any other with the same prefix and metric, and return it for `delete_route`."""
         address, length = _prefix(prefix)
         scope = _SCOPE_LINK if index and not via else _SCOPE_UNIVERSE
         body = _ROUTE_HEADER.pack(socket.AF_INET, length, 0, 0, 0, _RTPROT_BOOT, scope, _TYPES[kind], 0)
-        body += _attribute(_RTA_DST, address) + _attribute(_RTA_TABLE, table) + _attribute(_RTA_PRIORITY, metric)
-        body += _attribute(_RTA_GATEWAY, socket.inet_aton(via)) if via else b""
-        body += _attribute(_RTA_OIF, index) if index else b""
+        body += attribute(_RTA_DST, address) + attribute(_RTA_TABLE, table) + attribute(_RTA_PRIORITY, metric)
+        body += attribute(_RTA_GATEWAY, socket.inet_aton(via)) if via else b""
+        body += attribute(_RTA_OIF, index) if index else b""
         self._create(RTM_NEWROUTE, body)
+        return body
+
+    def delete_route(self, route: bytes) -> None:
+        self._request(RTM_DELROUTE, _ACK, route)
 
     def addresses(self) -> list[str]:
         """Return the namespace's IPv4 addresses."""
-        found = self._request(_RTM_GETADDR, NLM_F_DUMP, struct.pack("B7x", socket.AF_INET))
+        found = self._request(RTM_GETADDR, NLM_F_DUMP, struct.pack("B7x", socket.AF_INET))
         return [socket.inet_ntoa(dict(attributes(body[8:]))[_IFA_LOCAL]) for body in found]
 
     def routes(self) -> list[bytes]:
@@ -207,16 +222,16 @@ class Netlink:
     ) -> None:
         (from_address, from_length), (to_address, to_length) = _prefix(source), _prefix(destination)
         body = _ROUTE_HEADER.pack(socket.AF_INET, to_length, from_length, 0, 0, 0, 0, _TYPES[action], 0)
-        body += _attribute(_FRA_PRIORITY, priority)
-        body += _attribute(_FRA_TABLE, table) if action == "lookup" else b""
-        body += _attribute(_FRA_SRC, from_address) if from_length else b""
-        body += _attribute(_FRA_DST, to_address) if to_length else b""
-        body += _attribute(_FRA_IIFNAME, incoming) if incoming else b""
+        body += attribute(_FRA_PRIORITY, priority)
+        body += attribute(_FRA_TABLE, table) if action == "lookup" else b""
+        body += attribute(_FRA_SRC, from_address) if from_length else b""
+        body += attribute(_FRA_DST, to_address) if to_length else b""
+        body += attribute(_FRA_IIFNAME, incoming) if incoming else b""
         self._create(RTM_NEWRULE, body)
 
     def add_neighbour(self, index: int, address: str, mac: str) -> None:
         body = _NEIGHBOUR_HEADER.pack(socket.AF_INET, index, _NUD_PERMANENT, 0, 0)
-        body += _attribute(_NDA_DST, socket.inet_aton(address)) + _attribute(_NDA_LLADDR, _mac(mac))
+        body += attribute(_NDA_DST, socket.inet_aton(address)) + attribute(_NDA_LLADDR, _mac(mac))
         self._create(RTM_NEWNEIGH, body)
 
     def add_qdisc(self, index: int, limit: int, bits_per_second: int, burst: int) -> None:
@@ -225,9 +240,9 @@ class Netlink:
         if bits_per_second:
             rate = struct.pack("BBHhHI", 0, _TC_LINKLAYER_ETHERNET, 0, -1, 0, bits_per_second // 8)
             parameters = rate + bytes(len(rate)) + struct.pack("III", limit, 0, 0)
-            kind, options = "tbf", _attribute(_TCA_TBF_PARMS, parameters) + _attribute(_TCA_TBF_BURST, burst)
+            kind, options = "tbf", attribute(_TCA_TBF_PARMS, parameters) + attribute(_TCA_TBF_BURST, burst)
         header = _QDISC_HEADER.pack(0, index, _TC_HANDLE, _TC_ROOT, 0)  # An automatic handle would rise at each reset.
-        self._create(RTM_NEWQDISC, header + _attribute(_TCA_KIND, kind) + _attribute(_TCA_OPTIONS, options))
+        self._create(RTM_NEWQDISC, header + attribute(_TCA_KIND, kind) + attribute(_TCA_OPTIONS, options))
 
     def queued_packets(self) -> int:
         """Return how many packets wait in this namespace's qdiscs."""

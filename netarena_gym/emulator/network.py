@@ -155,6 +155,11 @@ class Network:
             os.pwrite(host.route_cache, b"1", 0)
         return stirred
 
+    def forget_connections(self) -> None:
+        """Flush the connection-tracking tables, through which one conversation could let another in."""
+        for namespace in self.namespaces.values():
+            namespace.netfilter.flush_connections()
+
     def close(self) -> None:
         """Close the namespaces. They take the cables with them, much sooner than deleting each would."""
         for host in self._hosts.values():

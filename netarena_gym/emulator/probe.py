@@ -4,7 +4,7 @@ import contextlib
 import socket
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from netarena_gym.core.errors import EmulatorError
 from netarena_gym.emulator import packets
@@ -12,13 +12,11 @@ from netarena_gym.emulator.delivery import DeliveryBarrier, on_one_cpu
 from netarena_gym.emulator.exchanges import Datagrams, Pings, Streams, Wires
 from netarena_gym.emulator.netlink import Netlink
 from netarena_gym.emulator.network import Network
-from netarena_gym.emulator.ruleset import suspicions
 from netarena_gym.emulator.scope import Scope
 from netarena_gym.netmodel.flows import Flow
 
-_QUEUE_TIMEOUT_SECONDS = 0.5
+_QUEUE_WAIT_SECONDS, _MAX_QUEUE_WAITS = 0.0005, 800  # Counted and not timed, so that a stall changes no verdict.
 _MAX_FLUSHES = 4
-_MAX_TRIALS = 32
 
 
 @contextlib.contextmanager
@@ -50,13 +48,15 @@ class Probe:
     ) -> None:
         self.shaped_nodes: set[str] = set()
         """The nodes whose qdiscs may hold packets back."""
+        self.may_be_throttled = False
+        """Whether the task has slow qdiscs of its own. The limit on waiting is then for a probe, not a burst."""
         self.tries_every_style = False
         self.scope: Scope | None = None
         """Without a scope, every flow is tried after every change."""
         self._trials: dict[packets.Style, set[int]] = {}
         self._open_ports = open_ports
         self._network, self._flows, self._barrier = network, flows, barrier
-        self._wires = Wires(network.namespaces, flows, source, self._await_delivery)
+        self._wires = Wires(network.namespaces, flows, source, self.await_delivery)
         self._exchanges: dict[str, Pings | Streams | Datagrams] = {
             "icmp": Pings(self._wires),
             "tcp": Streams(self._wires),
@@ -64,35 +64,33 @@ class Probe:
         }
         self._first_flows = {flow.source: flow for flow in reversed(flows) if flow.allowed}
         self._failing: set[int] = set()
-        self._queue_deadline = 0.0
+        self._denied = {n: flow for n, flow in enumerate(flows) if flow.protocol != "icmp" and not flow.allowed}
+        self._queue_waits = 0
 
     def failing(self, changed: str | None = None) -> list[int]:
         """Return the numbers of the flows that fail now. `changed` is the one node changed since the last call."""
         netlink = next(iter(self._network.namespaces.values())).netlink
-        self._queue_deadline = time.monotonic() + _QUEUE_TIMEOUT_SECONDS
+        self._queue_waits = 0
         with room_in_the_arp_table(netlink), on_one_cpu():
             self._failing = self._examine(self._in_question(changed))
             self._forget_paths()  # An idle network takes no room in the host's ARP table.
         return sorted(self._failing)
 
-    def suspect(self, rules: str) -> None:
-        """From now on, also try the ports that these rules single out, and every style if they look at more."""
-        found = suspicions(rules, self._open_ports)
-        self.tries_every_style |= found.discriminates
-        if found.translates:
-            self.scope = None
-        denied = {n: flow for n, flow in enumerate(self._flows) if flow.protocol != "icmp" and not flow.allowed}
-        trials = [
-            (packets.ORDINARY._replace(source_ports=range(port, port + 1)), set(denied)) for port in found.source_ports
-        ]
-        for port in found.target_ports:
-            numbers = {
-                n for n, flow in denied.items() if not flow.port and (flow.address, port) not in self._open_ports
-            }
-            trials.append((packets.ORDINARY._replace(other_ports=(port,)), numbers))
-        for style, numbers in trials:
-            if len(self._trials) < _MAX_TRIALS:
-                self._trials.setdefault(style, numbers)
+    def try_ports(self, ports: Iterable[tuple[str, int, int]]) -> None:
+        """From now on, also send the denied flows with each of these protocols, source ports and ports.
+
+        A flow to the ports with no service would otherwise hardly find a hole that is one port wide. Port 0 is any.
+        """
+        self._trials = {}
+        for protocol, source_port, port in ports:
+            style = packets.ORDINARY._replace(other_ports=(port,)) if port else packets.ORDINARY
+            style = style._replace(source_ports=range(source_port, source_port + 1)) if source_port else style
+            self._trials.setdefault(style, set()).update(
+                number
+                for number, flow in self._denied.items()
+                if flow.protocol == protocol
+                and (source_port if flow.port else (flow.address, port) not in self._open_ports)
+            )
 
     def close(self) -> None:
         self._wires.lasting.close()
@@ -146,18 +144,21 @@ class Probe:
         for _ in range(_MAX_FLUSHES):
             if not self._network.forget_paths():
                 return
-            self._await_delivery()
+            self.await_delivery()
 
     def _speaks_from_elsewhere(self, flow: Flow) -> bool:
         """Return whether a flow's source would send from another address than its assigned one."""
         with self._wires.open(flow.source, socket.SOCK_DGRAM) as unsent:
             return not unsent.connect_ex((flow.address, 1)) and unsent.getsockname()[0] != flow.source_address
 
-    def _await_delivery(self) -> None:
+    def await_delivery(self) -> None:
         """Wait until the packets that were sent are delivered or dropped, also those that a qdisc holds back."""
         self._barrier.wait()
+        if not self.may_be_throttled:
+            self._queue_waits = 0
         while stuck := {node for node in self.shaped_nodes if self._network.namespaces[node].netlink.queued_packets()}:
-            if time.monotonic() > self._queue_deadline:
+            self._queue_waits += 1
+            if self._queue_waits > _MAX_QUEUE_WAITS:
                 self.shaped_nodes -= stuck  # Until their qdiscs are changed again, what they hold counts as lost.
-            time.sleep(0.0005)
+            time.sleep(_QUEUE_WAIT_SECONDS)
             self._barrier.wait()

@@ -9,7 +9,7 @@ policy rule or NAT that it did not set up itself.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from netarena_gym.netmodel.flows import Flow
 
@@ -29,17 +29,22 @@ class Scope:
 
     def affected_by(self, changed: str) -> set[int]:
         """Return the numbers of the flows that a change on this node can have affected."""
+        can_cross = self.reach(changed)
+        return {
+            number
+            for number, flow in enumerate(self._flows)
+            # A published address may belong to a third node.
+            if flow.address != flow.target_address or can_cross(flow.source, flow.target)
+        }
+
+    def reach(self, changed: str) -> Callable[[str, str], bool]:
+        """Return a test of whether the traffic between two nodes can cross this one."""
         shields = dict.fromkeys(self._segments_of, 0)  # For each node, a bit for each router between it and the change.
         routers = (node for node, segments in self._segments_of.items() if len(segments) > 1 and node != changed)
         for bit, router in enumerate(routers):
             for node in shields.keys() - self._reached(changed, without=router):
                 shields[node] |= 1 << bit
-        return {
-            number
-            for number, flow in enumerate(self._flows)
-            # A published address may belong to a third node.
-            if flow.address != flow.target_address or not shields[flow.source] & shields[flow.target]
-        }
+        return lambda source, target: not shields[source] & shields[target]
 
     def _reached(self, start: str, without: str) -> set[str]:
         """Return the nodes that `start` reaches without passing the router `without`."""

@@ -1,16 +1,16 @@
 """The worker's side of a `Lab`: it holds the network, the probe and the shell."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from netarena_gym.core.errors import SetupError
-from netarena_gym.emulator.changes import Subject
+from netarena_gym.emulator.changes import Change, Subject
 from netarena_gym.emulator.delivery import DeliveryBarrier
 from netarena_gym.emulator.namespace import NetworkNamespace, Spares
 from netarena_gym.emulator.network import Network
 from netarena_gym.emulator.packets import Packets
 from netarena_gym.emulator.probe import Probe
-from netarena_gym.emulator.ruleset import list_rules
 from netarena_gym.emulator.scope import Scope
 from netarena_gym.emulator.watch import ChangeWatch
 from netarena_gym.netmodel.flows import Flow
@@ -20,7 +20,7 @@ from netarena_gym.sandbox.shell import Shell
 
 CAPABILITIES = frozenset({linux.CAP_NET_ADMIN, linux.CAP_NET_RAW, linux.CAP_NET_BIND_SERVICE})
 # After one of these, what a node does with a packet may depend on more than the packet.
-_END_THE_SCOPE = frozenset({Subject.ROUTING_RULE, Subject.CLASSIFIER, Subject.QDISC, Subject.SYSCTL})
+_END_THE_SCOPE = frozenset({Subject.ROUTING_RULE, Subject.CLASSIFIER, Subject.QDISC, Subject.SYSCTL, Subject.FIREWALL})
 
 
 class LabService:
@@ -80,20 +80,8 @@ class LabService:
     def run(self, node: str, script: str, seconds: float, allowance: int, look_only: bool) -> dict[str, Any]:
         """Run a script on a node, probe after each change, and return the fields of a `CommandResult`."""
         states = []
-
-        def grade(subjects: set[Subject]) -> None:
-            if subjects & {Subject.LINK, Subject.IFCONFIG_DETAIL, Subject.IFCONFIG_UP}:
-                self._network.await_links(node)
-            if Subject.QDISC in subjects:
-                self._probe.shaped_nodes.add(node)
-            if Subject.FIREWALL in subjects:
-                self._probe.suspect(list_rules(self._network.namespaces[node]))
-            self._probe.tries_every_style |= Subject.CLASSIFIER in subjects
-            if subjects & _END_THE_SCOPE:
-                self._probe.scope = None
-            states.append(self.failing(changed=node))
-
-        watch = self.watch_type(allowance, look_only, grade)
+        watch = self.watch_type(allowance, look_only, lambda subjects: states.append(self._grade(node, subjects)))
+        watch.vet = functools.partial(self._vet, node)
         network = self._network.namespaces[node].descriptor
         result = self._shell.run(script, node=node, network=network, seconds=seconds, monitor=watch)
         watch.finish()
@@ -105,6 +93,20 @@ class LabService:
             "states": states,
             "tried_forbidden_change": watch.tried_forbidden_change,
         }
+
+    def _vet(self, node: str, change: Change) -> None:
+        """Raise `RefusedError` to keep a command from making a change. Here every change is allowed."""
+
+    def _grade(self, node: str, subjects: set[Subject]) -> Any:
+        """Probe after a change to these parts of a node, and return the network's state."""
+        if subjects & {Subject.LINK, Subject.IFCONFIG_DETAIL, Subject.IFCONFIG_UP}:
+            self._network.await_links(node)
+        if Subject.QDISC in subjects:
+            self._probe.shaped_nodes.add(node)
+        self._probe.tries_every_style |= Subject.CLASSIFIER in subjects
+        if subjects & _END_THE_SCOPE:
+            self._probe.scope = None
+        return self.failing(changed=node)
 
     def _require_room_for_arp(self, entries: int) -> None:
         limit = self._home.netlink.neighbour_table().limit

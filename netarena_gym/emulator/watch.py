@@ -25,6 +25,8 @@ class ChangeWatch(SyscallMonitor):
     def __init__(self, allowance: int, look_only: bool, grade: Callable[[set[Subject]], None]) -> None:
         super().__init__(allowance)
         self.tried_forbidden_change = False
+        self.vet: Callable[[Change], None] = lambda _: None
+        """Called before each change is let through. It may raise `RefusedError`."""
         self._look_only, self._grade = look_only, grade
         self._ungraded: set[Subject] = set()
         self._last: tuple[int, Change] | None = None
@@ -42,12 +44,15 @@ class ChangeWatch(SyscallMonitor):
         if self._look_only:
             self.tried_forbidden_change |= change.subject is not Subject.CACHE
             raise RefusedError("this node is look-only")
+        with self.off_the_clock():
+            self.vet(change)
         if self._continues_the_last(call.pid, change):
             self._ungraded.add(change.subject)
             return
         if self._changes >= MAX_CHANGES:
             raise HaltError(f"a command makes at most {MAX_CHANGES} changes")
-        if change.subject is Subject.SYSCTL:  # Each one set is a command, also by the shell's own `echo`.
+        # Each sysctl that is set is a command, also by the shell's own `echo`. So is each route of `ip route restore`.
+        if change.subject is Subject.SYSCTL or change.adds:
             self._charge_item(call.pid)
         self._catch_up(call.pid)
         self._changes += 1

@@ -1,5 +1,6 @@
 """`ScenarioEnv`, the base of environments that users write as one method."""
 
+import math
 import random
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
@@ -7,19 +8,18 @@ from typing import ClassVar
 
 from netarena_gym.core.catalog import KindSummary
 from netarena_gym.core.checks import Verdict
-from netarena_gym.core.limits import ACTION_SECONDS
 from netarena_gym.core.options import Options
-from netarena_gym.core.world import Budget
-from netarena_gym.emulator.lab import Lab
-from netarena_gym.emulator.watch import MAX_CHANGES
+from netarena_gym.core.strict import StrictRules
+from netarena_gym.emulator.review.lab import ReviewedLab
 from netarena_gym.envs.linux import prompt
 from netarena_gym.envs.linux.env import LinuxEnv
 from netarena_gym.envs.linux.picture import network
-from netarena_gym.envs.linux.world import LinuxWorld
 from netarena_gym.extend.scenario import Scenario
 from netarena_gym.extend.task import ScenarioTask
+from netarena_gym.extend.world import ScenarioWorld
 
 _MAX_CANDIDATES = 300
+_BUDGET_STEP = 6
 
 _BRIEF = """\
 You are a network engineer, on a network of Linux routers and hosts. {story}
@@ -28,29 +28,13 @@ Rules:
 - Mend every symptom. The list is complete.
 - {stays}
 - {working}.
-- {budget}
+- {budget}{strict}
 
 {commands} In symptoms, `other` means the ports with no service.
 
 {network}
 {look_only}
 {symptoms}"""
-
-
-class _World(LinuxWorld[ScenarioTask]):
-    """A scenario's network in a lab, with the scenario's preparations run on it."""
-
-    def load(self, task: ScenarioTask) -> Verdict:
-        self.look_only = task.look_only
-        failing = self.lab.load(task.segments, task.settings, task.flows(), task.probe_seed)
-        for each in task.preparations:
-            run = self.lab.run(each.node, f"set -e\n{each.command}", Budget(ACTION_SECONDS, MAX_CHANGES))
-            if run.failed:
-                raise ValueError(
-                    f"task {task.id} cannot be prepared: `{each.node}: {each.command}`: {run.output.strip()}"
-                )
-            failing = run.states[-1] if run.states else failing
-        return Verdict(failing)
 
 
 class ScenarioEnv(LinuxEnv[ScenarioTask, Options]):
@@ -86,8 +70,18 @@ class ScenarioEnv(LinuxEnv[ScenarioTask, Options]):
             self.draw(scenario)
             yield scenario._task()
 
-    def _make_world(self) -> _World:
-        return _World(Lab())
+    def _make_world(self) -> ScenarioWorld:
+        return ScenarioWorld(ReviewedLab())
+
+    def _strict_rules(self, task: ScenarioTask) -> StrictRules:
+        """Allow twice what the solution changes, in steps that are too coarse to tell what that is."""
+        assert isinstance(self._world, ScenarioWorld)
+        if self._world.settings_to_repair is None:
+            raise ValueError(
+                f"strict=True needs a solution that works, and task {task.id} has none: see Scenario.solve"
+            )
+        steps = max(task.level, math.ceil(2 * self._world.settings_to_repair / _BUDGET_STEP))
+        return StrictRules(steps * _BUDGET_STEP, [prompt.CAUSE_IS_GONE, prompt.SETTINGS_AND_CONTROLS])
 
     def _brief(self, verdict: Verdict) -> str:
         return _BRIEF.format(
@@ -95,6 +89,7 @@ class ScenarioEnv(LinuxEnv[ScenarioTask, Options]):
             stays=prompt.STAYS_AS_IT_IS,
             working=prompt.WORKING_TRAFFIC,
             budget=prompt.budget(self.max_steps),
+            strict=self._strict_text,
             commands=prompt.COMMANDS,
             network=network(self.task),
             look_only=prompt.look_only(self.task.look_only),

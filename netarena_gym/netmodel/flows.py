@@ -14,7 +14,7 @@ class Flow(NamedTuple):
     source: str
     target: str
     protocol: str
-    """`icmp`, `tcp` or `udp`."""
+    """`icmp`, `tcp` or `udp`. For traffic that a task does not list, it may be any protocol in words."""
     allowed: bool
     address: str
     """The address that the source dials: the target's own address, or one that is published for it."""
@@ -28,8 +28,8 @@ class Flow(NamedTuple):
     @property
     def service(self) -> str:
         """The protocol and port in words, such as `ping` or `tcp/443`."""
-        if self.protocol == "icmp":
-            return "ping"
+        if self.protocol not in ("tcp", "udp"):
+            return "ping" if self.protocol == "icmp" else self.protocol
         label = f"{self.protocol}/{self.port or 'other'}"
         if self.address == self.target_address:
             return label

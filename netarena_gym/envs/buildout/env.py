@@ -6,13 +6,18 @@ from collections.abc import Iterator, Mapping
 from netarena_gym.core.catalog import KindSummary
 from netarena_gym.core.checks import Check, Verdict
 from netarena_gym.core.options import unknown_name
+from netarena_gym.core.strict import StrictRules
 from netarena_gym.envs.buildout import prompt
 from netarena_gym.envs.buildout.generator import BuildoutGenerator
+from netarena_gym.envs.buildout.obsolete import clean_up_steps, request_steps
 from netarena_gym.envs.buildout.operations import CATALOG
 from netarena_gym.envs.buildout.oracle import solution
 from netarena_gym.envs.buildout.task import BuildoutOptions, BuildoutTask
 from netarena_gym.envs.buildout.world import BuildoutLab, BuildoutWorld
 from netarena_gym.envs.linux.env import LinuxEnv
+from netarena_gym.envs.linux.prompt import SETTINGS_AND_CONTROLS
+
+_SPARE_CHANGES = 4
 
 
 class BuildoutEnv(LinuxEnv[BuildoutTask, BuildoutOptions]):
@@ -43,7 +48,13 @@ class BuildoutEnv(LinuxEnv[BuildoutTask, BuildoutOptions]):
         return BuildoutWorld(BuildoutLab())
 
     def _brief(self, verdict: Verdict) -> str:
-        return prompt.brief(self.task, self._symptoms(verdict), self.max_steps)
+        return prompt.brief(self.task, self._symptoms(verdict), self.max_steps, self._strict_text)
+
+    def _strict_rules(self, task: BuildoutTask) -> StrictRules:
+        """Allow twice the oracle's changes, and a few more. The requests are no secret, so that gives nothing away."""
+        budget = 2 * len([*request_steps(task), *clean_up_steps(task)]) + _SPARE_CHANGES
+        rules = [prompt.REMOVE_THE_OBSOLETE, SETTINGS_AND_CONTROLS]
+        return StrictRules(budget, rules, unfinished="But something that the requests make obsolete is still in place.")
 
     def _describe(self, checks: frozenset[Check]) -> list[str]:
         return prompt.describe(checks)
@@ -53,4 +64,4 @@ class BuildoutEnv(LinuxEnv[BuildoutTask, BuildoutOptions]):
         return "\n".join(["Not yet met:", *lines]) if lines else "Every request is met."
 
     def _solve(self) -> list[str]:
-        return solution(self.task, self.max_steps)
+        return solution(self.task, self.max_steps, cleans_up=bool(self._current.strict))

@@ -3,14 +3,24 @@
 from collections.abc import Iterator
 
 from netarena_gym.core.limits import ACTION_COMMANDS
+from netarena_gym.envs.buildout.obsolete import clean_up_steps
 from netarena_gym.envs.buildout.survey import Survey
 from netarena_gym.envs.buildout.task import BuildoutTask
 
 
-def solution(task: BuildoutTask, max_steps: int) -> list[str]:
-    """Return actions that meet the requests one by one or, if that takes too many steps, do all the reading first."""
+def solution(task: BuildoutTask, max_steps: int, cleans_up: bool = False) -> list[str]:
+    """Return actions that meet the requests one by one or, if that takes too many steps, do all the reading first.
+
+    With `cleans_up`, they end by removing what the requests make obsolete.
+    """
     survey = Survey(task)
     stages = [survey.first_reads, survey.follow_up_reads, list(_changes(task))]
+    if cleans_up:
+        steps = clean_up_steps(task)
+        seen = {read for stage in stages[:2] for reads in stage for read in reads}
+        reads = [read for read in dict.fromkeys((s.node, s.settings[0].show()) for s in steps) if read not in seen]
+        removals = [(step.node, step.command((), task.start[step.node])) for step in steps]
+        stages = [[*stage, last] for stage, last in zip(stages, [[], reads, removals], strict=True)]
     by_request = [action for groups in zip(*stages, strict=True) for group in groups for action in _actions(group)]
     if len(by_request) <= max_steps:
         return by_request

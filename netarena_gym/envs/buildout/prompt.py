@@ -2,14 +2,13 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Iterable
 
 from netarena_gym.core.checks import Check
 from netarena_gym.envs.buildout.grader import AddressCheck
 from netarena_gym.envs.buildout.task import BuildoutTask
 from netarena_gym.envs.linux import prompt, symptoms
 from netarena_gym.envs.linux.picture import network
-from netarena_gym.netmodel.flows import Flow, FlowCheck
+from netarena_gym.netmodel.flows import FlowCheck
 
 _BRIEF = """\
 You are a network engineer. This network of Linux routers and hosts is in use. Carry out the requests without \
@@ -19,7 +18,7 @@ Rules:
 - Any configuration that meets the requests is right. The list of what is not yet met is complete.
 - {stays} That goes for what you have already achieved too. So filter before you connect, and make before you break.
 - {working}{nat}.
-- {budget}
+- {budget}{strict}
 
 {commands} `other` means the ports with no service, and `<->` both directions.
 
@@ -30,8 +29,14 @@ Requests:
 {barred}
 {unmet}"""
 
+REMOVE_THE_OBSOLETE = (
+    "A request is met only once what it makes obsolete is removed, and not just overridden: a route or a NAT rule that "
+    "is superseded, the firewall's opening for a server that is replaced, and every route, rule and static ARP entry "
+    "that names a renumbered subnet's old addresses or gets in the way of its new ones."
+)
 
-def brief(task: BuildoutTask, unmet: str, max_steps: int) -> str:
+
+def brief(task: BuildoutTask, unmet: str, max_steps: int, strict: str) -> str:
     """Return the first observation: the rules, the network, the requests and what is not yet met."""
     requests = random.Random(task.id).sample(task.requests, len(task.requests))  # The agent must find a safe order.
     newcomers = {node for request in task.requests for node in request.newcomers}
@@ -42,6 +47,7 @@ def brief(task: BuildoutTask, unmet: str, max_steps: int) -> str:
         working=prompt.WORKING_TRAFFIC,
         nat=prompt.BUT_FOR_NAT if any(intent.masqueraded_as for intent in task.intents) else "",
         budget=prompt.budget(max_steps),
+        strict=strict,
         commands=prompt.COMMANDS,
         network=network(task),
         look_only=prompt.look_only(task.look_only),
@@ -51,17 +57,14 @@ def brief(task: BuildoutTask, unmet: str, max_steps: int) -> str:
     )
 
 
-def describe(checks: Iterable[Check]) -> list[str]:
+def describe(checks: frozenset[Check]) -> list[str]:
     """Word failing checks in few lines: flows are grouped by their condition, and addresses by their demand."""
-    by_condition: defaultdict[str, list[Flow]] = defaultdict(list)
     by_sentence: defaultdict[str, list[str]] = defaultdict(list)
     for check in checks:
-        if isinstance(check, FlowCheck):
-            by_condition[check.condition].append(check.flow)
-        elif isinstance(check, AddressCheck):
+        if isinstance(check, AddressCheck):
             by_sentence[check.demand] += check.nodes
-        else:
+        elif not isinstance(check, FlowCheck):
             by_sentence[check.text] = []
-    flows = [each + line for each in sorted(by_condition) for line in symptoms.describe(by_condition[each])]
+    flows = symptoms.describe_checks(check for check in checks if isinstance(check, FlowCheck))
     others = [f"{text}: {symptoms.node_list(nodes)}" if nodes else text for text, nodes in sorted(by_sentence.items())]
     return flows + others

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from netarena_gym.emulator.netlink import Netlink, read_route
-from netarena_gym.emulator.service import LabService
+from netarena_gym.emulator.review.service import ReviewedService
 from netarena_gym.envs.buildout import findings
 from netarena_gym.envs.buildout.taps import TappingBarrier
 
@@ -16,7 +16,7 @@ def _addresses(netlink: Netlink) -> list[str]:
     return [*netlink.addresses(), *(route.prefix.removesuffix("/32") for route in local)]
 
 
-class BuildoutService(LabService):
+class BuildoutService(ReviewedService):
     """A lab service that reports findings by number: the failing flows, and what taps and addresses show."""
 
     _barrier: TappingBarrier

@@ -1,34 +1,46 @@
 """The running network of a build-out task, and the lab that holds it."""
 
-import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from netarena_gym.core.checks import Check, Verdict
-from netarena_gym.core.world import Budget, Command, Outcome
-from netarena_gym.emulator.lab import Lab
+from netarena_gym.emulator.lab import CommandResult
+from netarena_gym.emulator.review.audit import Deviation
+from netarena_gym.emulator.review.lab import ReviewedLab, reference
+from netarena_gym.emulator.review.reviewer import Review
 from netarena_gym.envs.buildout import findings
 from netarena_gym.envs.buildout.grader import Checklist
+from netarena_gym.envs.buildout.latitude import is_left_to_the_agent, tenant_of
+from netarena_gym.envs.buildout.obsolete import after, clean_up_steps, request_steps
 from netarena_gym.envs.buildout.task import BuildoutTask
-from netarena_gym.envs.linux.world import LinuxWorld
+from netarena_gym.envs.linux.cabling import OUTSIDE
+from netarena_gym.envs.linux.reviewed import ReviewedWorld, cause_on
+from netarena_gym.envs.linux.unlisted import UnlistedCheck
+from netarena_gym.netmodel.flows import Flow, FlowCheck
+from netarena_gym.netmodel.settings import LinkDown
+
+_CAN_BE_OBSOLETE = ("address", "route", "routing rule", "rule", "neighbour")
 
 
-class BuildoutLab(Lab):
+class BuildoutLab(ReviewedLab):
     """A lab whose worker reports findings, from which the checklist tells which checks fail."""
 
     service = "netarena_gym.envs.buildout.service:BuildoutService"
     _findings: list[str]
     _checklist: Checklist
 
-    def start(self, task: BuildoutTask) -> frozenset[Check]:
-        """Replace the network with the task's, and return the checks that fail."""
-        checklist = self._checklist = Checklist(task, task.flows())
-        flows = [findings.fails(number) for number in range(len(checklist.flows))]
-        others = sorted(checklist.findings().difference(flows))
-        self._findings = [*flows, *others]
-        numbers = {finding: number for number, finding in enumerate(others, start=len(flows))}
+    def start(self, task: BuildoutTask, flows: Sequence[Flow], against: dict[str, Any]) -> frozenset[Check]:
+        """Replace the network with the task's, and return the checks that fail. `against` is a `reference()`."""
+        checklist = self._checklist = Checklist(task, flows)
+        failures = [findings.fails(number) for number in range(len(checklist.flows))]
+        others = sorted(checklist.findings().difference(failures))
+        self._findings = [*failures, *others]
+        numbers = {finding: number for number, finding in enumerate(others, start=len(failures))}
         self._worker.call("watch", taps=checklist.taps, owners=checklist.owners, numbers=numbers)
         # A tap sees only the flows that are sent, so with a tap every flow is probed after every change.
-        return self.load(task.segments, task.start, checklist.flows, task.probe_seed, static=not checklist.taps)
+        return self.load(
+            task.segments, task.start, checklist.flows, task.probe_seed, static=not checklist.taps, reference=against
+        )
 
     def probe_fully(self) -> frozenset[Check]:
         """Send every flow in every style of packet, and return the checks that fail."""
@@ -38,19 +50,55 @@ class BuildoutLab(Lab):
         return self._checklist.failing(set(map(self._findings.__getitem__, numbers)))
 
 
-class BuildoutWorld(LinuxWorld[BuildoutTask]):
-    """A build-out task's live network. No check is exempt, and success is confirmed by a full probe."""
+class BuildoutWorld(ReviewedWorld[BuildoutTask]):
+    """A build-out task's live network. The healthy network is the one that the oracle leaves, with its clean-up."""
 
     lab: BuildoutLab
 
     def load(self, task: BuildoutTask) -> Verdict:
-        self.look_only = task.look_only
-        return Verdict(self.lab.start(task))
+        self._task, self.look_only, flows = task, task.look_only, task.flows()
+        steps = [*request_steps(task), *clean_up_steps(task)]
+        healthy = {node: settings for node, settings in after(task, steps).items() if settings != task.start[node]}
+        self._tenants = {frozenset(tenant_of(task, request)) for request in task.requests} - {frozenset()}
+        self._isolated: set[frozenset[str]] = set()
+        """The tenants whose isolation has been achieved."""
+        self._leaks: list[Deviation] = []
+        """The unlisted traffic that still crosses the border of a tenant that is not isolated yet."""
+        against = reference(healthy, OUTSIDE, watched=set().union(*self._tenants), is_repair=False)
+        failing = self.lab.start(task, flows, against)
+        removed = (step for step in steps if step.removed in task.start[step.node])
+        obsolete = (cause_on(step.node) for step in removed if not isinstance(step.removed, LinkDown))
+        return self._begin(failing, flows, [*failing, *obsolete])
 
-    def execute(self, command: Command, budget: Budget) -> Outcome:
-        outcome = super().execute(command, budget)
-        if not outcome.verdicts or outcome.verdicts[-1].failing:
-            return outcome
-        # Success ends the episode, so it is confirmed by a full probe. The probe does that by itself only when no flow
-        # fails, and after a renumbering the flows to the old addresses do.
-        return dataclasses.replace(outcome, verdicts=(*outcome.verdicts[:-1], self.verdict(self.lab.probe_fully())))
+    def _verdicts(self, result: CommandResult) -> Iterable[Verdict]:
+        if result.states and not result.states[-1]:
+            # Success ends the episode, so it is confirmed by a full probe. The probe does that by itself only when no
+            # flow fails, and after a renumbering the flows to the old addresses do.
+            result = result._replace(states=[*result.states[:-1], self.lab.probe_fully()])
+        return super()._verdicts(result)
+
+    def _harms(self, failing: frozenset[Check], review: Review) -> Iterable[Deviation]:
+        """Return the harms, and the traffic that crosses a tenant's border once none of the listed flows does."""
+        harms = [each for each in super()._harms(failing, review) if not is_left_to_the_agent(self._task, each)]
+        routers, self._leaks = set(self._task.routers), []
+        for tenant in self._tenants:
+            leaks = [
+                each
+                for each in review.deviations
+                if not (each.meant.progress or each.is_harm or routers & {each.traffic.source, each.fate.node})
+                if len(tenant & {each.traffic.source, each.fate.node}) == 1
+            ]
+            if tenant in self._isolated:
+                harms += leaks
+            elif not any(isinstance(c, FlowCheck) and not c.flow.allowed and tenant & {*c.nodes} for c in failing):
+                self._leaks += leaks
+                self._isolated |= set() if leaks else {tenant}
+        return harms + self._leaks
+
+    def _exempt(self, failing: frozenset[Check], unlisted: frozenset[Check]) -> frozenset[Check]:
+        """Exempt a leak that was never closed: it keeps a request from being met, and is no harm."""
+        return unlisted.intersection(map(UnlistedCheck.failed_by, self._leaks))
+
+    def _causes(self, failing: frozenset[Check], review: Review) -> frozenset[Check]:
+        obsolete = {cause_on(node) for node, kind in review.faulty if kind in _CAN_BE_OBSOLETE}
+        return failing | obsolete | frozenset(map(UnlistedCheck.failed_by, self._leaks))

@@ -33,7 +33,7 @@ class LinuxEnv(NetArenaEnv[LinuxTaskT, OptionsT]):
 
     def _describe(self, checks: frozenset[Check]) -> list[str]:
         flows = [check for check in checks if isinstance(check, FlowCheck)]
-        return [*symptoms.describe(check.flow for check in flows), *sorted(c.text for c in checks.difference(flows))]
+        return [*symptoms.describe_checks(flows), *sorted(check.text for check in checks.difference(flows))]
 
     def _diagram(self, verdict: Verdict) -> Diagram:
         troubled = {node for check in verdict.failing for node in check.nodes}

@@ -38,9 +38,9 @@ class Exemptions:
         self._simulate = functools.cache(lambda stages: simulate(dict(enumerate(stages))))
         self._history = [failing]
 
-    def exempt(self, failing: frozenset[Check]) -> frozenset[Check]:
+    def exempt(self, failing: frozenset[Check], unlisted: frozenset[Check] = frozenset()) -> frozenset[Check]:
         """Return those of the checks lost since the last call that are no violation."""
-        lost = {check for check in failing - self._history[-1] if check in self._checks()}
+        lost = {check for check in failing - self._history[-1] if check in self._checks()} | unlisted
         everything = set(self._faults)
         exemptible = {check for check in lost if self._lost_in_a_repair(check, everything)}
         if exemptible and (fixed := {number for number in everything if self._was_fixed(number)}):

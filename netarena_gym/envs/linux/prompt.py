@@ -29,3 +29,13 @@ def budget(max_steps: int) -> str:
 def look_only(nodes: Collection[str]) -> str:
     """Return the line that names the read-only nodes, if there are any."""
     return f"Look only, and change nothing, on {node_list(nodes)}.\n" if nodes else ""
+
+
+CAUSE_IS_GONE = (
+    "Remove each cause. A faulty setting that is still there, only overridden, is no repair: delete, replace or narrow "
+    "it. Put back what is missing in full, for every protocol and port, and every address of the subnets."
+)
+SETTINGS_AND_CONTROLS = (
+    "No host may start to forward. A setting is one address, route, routing rule, firewall rule or policy, set "
+    "element, static ARP entry, qdisc, sysctl, or property of an interface."
+)

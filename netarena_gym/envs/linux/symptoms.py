@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from netarena_gym.netmodel.flows import Flow
+from netarena_gym.netmodel.flows import Flow, FlowCheck
 
 _Nodes = frozenset[str]
 
@@ -47,6 +47,14 @@ def describe(flows: Iterable[Flow]) -> list[str]:
         f"{service} {'must be blocked' if denied else 'must work'}: {'; '.join(_blocks(group))}"
         for (denied, _, service), group in sorted(pairs.items())
     ]
+
+
+def describe_checks(checks: Iterable[FlowCheck]) -> list[str]:
+    """Return the lines of `describe` for the checks of each condition, with the condition before each line."""
+    by_condition: defaultdict[str, list[Flow]] = defaultdict(list)
+    for check in checks:
+        by_condition[check.condition].append(check.flow)
+    return [condition + line for condition in sorted(by_condition) for line in describe(by_condition[condition])]
 
 
 def report(lines: list[str]) -> str:

@@ -30,6 +30,10 @@ class LinuxTask(Task):
         hosts = {port.node for segment in self.segments for port in segment.hosts}
         return [node for node in self.nodes if node not in hosts]
 
+    def routers_and_link_addresses(self) -> set[str]:
+        """Return the routers' names, and their addresses on the links between them."""
+        return {*self.routers, *(port.address for link in self.segments if not link.switched for port in link.ports)}
+
     @abstractmethod
     def flows(self) -> list[Flow]:
         """Return the traffic that must work, and the traffic that must be blocked."""

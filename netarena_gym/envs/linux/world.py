@@ -1,8 +1,10 @@
 """The base of the worlds of Linux environments."""
 
+from collections.abc import Iterable
+
 from netarena_gym.core.checks import Check, Verdict
 from netarena_gym.core.world import Budget, Command, Outcome, World
-from netarena_gym.emulator.lab import Lab
+from netarena_gym.emulator.lab import CommandResult, Lab
 from netarena_gym.envs.linux.task import LinuxTaskT
 
 
@@ -26,11 +28,15 @@ class LinuxWorld(World[LinuxTaskT]):
         run = self.lab.run(command.node, command.text, budget, look_only=command.node in self.look_only)
         return Outcome(
             output=run.output,
-            verdicts=tuple(map(self.verdict, run.states)),
+            verdicts=tuple(self._verdicts(run)),
             broken_rules=(self.forbidden_change(command.node),) if run.tried_forbidden_change else (),
             commands=run.commands,
             seconds=run.seconds,
         )
+
+    def _verdicts(self, result: CommandResult) -> Iterable[Verdict]:
+        """Judge each state that a command has passed through, in order."""
+        return map(self.verdict, result.states)
 
     def close(self) -> None:
         self.lab.close()

@@ -4,13 +4,16 @@ import random
 from collections.abc import Iterator
 
 from netarena_gym.core.checks import Verdict
-from netarena_gym.emulator.lab import Lab
+from netarena_gym.core.strict import StrictRules
+from netarena_gym.emulator.review.lab import ReviewedLab
 from netarena_gym.envs.linux.env import LinuxEnv
 from netarena_gym.envs.linux.options import SizeOptions
+from netarena_gym.envs.linux.prompt import CAUSE_IS_GONE, SETTINGS_AND_CONTROLS
 from netarena_gym.envs.routing import prompt
 from netarena_gym.envs.routing.faults import CATALOG
 from netarena_gym.envs.routing.generator import RoutingGenerator
 from netarena_gym.envs.routing.oracle import solution
+from netarena_gym.envs.routing.repair import change_budget
 from netarena_gym.envs.routing.task import RoutingTask
 from netarena_gym.envs.routing.world import RoutingWorld
 
@@ -26,10 +29,13 @@ class RoutingEnv(LinuxEnv[RoutingTask, SizeOptions]):
         return RoutingGenerator.tasks(rng, level, options, code=tuple(CATALOG[kind] for kind in options.kinds or ()))
 
     def _make_world(self) -> RoutingWorld:
-        return RoutingWorld(Lab())
+        return RoutingWorld(ReviewedLab())
 
     def _brief(self, verdict: Verdict) -> str:
-        return prompt.brief(self.task, self._symptoms(verdict), self.max_steps)
+        return prompt.brief(self.task, self._symptoms(verdict), self.max_steps, self._strict_text)
+
+    def _strict_rules(self, task: RoutingTask) -> StrictRules:
+        return StrictRules(change_budget(task), [CAUSE_IS_GONE, SETTINGS_AND_CONTROLS])
 
     def _solve(self) -> list[str]:
         return solution(self.task, self.max_steps)

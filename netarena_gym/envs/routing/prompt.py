@@ -12,7 +12,7 @@ Rules:
 - Mend every symptom. The list is complete, but mending one fault may reveal another.
 - {stays}
 - {working}{nat}.
-- {budget}
+- {budget}{strict}
 
 {commands} In symptoms, `other` means the ports with no service.
 
@@ -21,13 +21,14 @@ Rules:
 {symptoms}"""
 
 
-def brief(task: RoutingTask, symptoms: str, max_steps: int) -> str:
+def brief(task: RoutingTask, symptoms: str, max_steps: int, strict: str) -> str:
     """Return a task's first observation."""
     return _BRIEF.format(
         stays=prompt.STAYS_AS_IT_IS,
         working=prompt.WORKING_TRAFFIC,
         nat=prompt.BUT_FOR_NAT if any(intent.masqueraded_as for intent in task.intents) else "",
         budget=prompt.budget(max_steps),
+        strict=strict,
         commands=prompt.COMMANDS,
         network=network(task),
         look_only=prompt.look_only(task.look_only),

@@ -1,8 +1,12 @@
-"""The commands that undo one fault, without harming anything on the way."""
+"""The commands that undo one fault without harming anything on the way, and the budget of a whole repair."""
+
+from collections import Counter
 
 from netarena_gym.envs.routing.task import RoutingEdit, RoutingTask
 from netarena_gym.netmodel.firewall import FirewallRule, nft_handle
 from netarena_gym.netmodel.settings import Address, Route, Setting
+
+_SETTINGS_FOR_A_FAULT = 3
 
 
 def repair(task: RoutingTask, fault: RoutingEdit) -> list[str]:
@@ -33,3 +37,16 @@ def _can_wait(setting: Setting, fault: RoutingEdit) -> bool:
     if isinstance(setting, FirewallRule):  # `-D` would delete the new rule in place of a twin that stood too low.
         return all(setting.touches() != right.touches() for right in fault.removed)
     return isinstance(setting, Address)
+
+
+def change_budget(task: RoutingTask) -> int:
+    """Return how many settings a strict repair may change. It follows from the level and the healthy network alone.
+
+    Each fault that the level allows gets a few, and as many routes as an interface can take down with it. Only a
+    user's kind that changes more than that raises it.
+    """
+    routes = Counter(
+        each.dev for router in task.routers for each in task.healthy[router] if isinstance(each, Route) and each.via
+    )
+    usual = _SETTINGS_FOR_A_FAULT * task.level + sum(count for _, count in routes.most_common(task.level))
+    return max(usual, sum(len(fault.added) + len(fault.removed) for fault in task.faults))

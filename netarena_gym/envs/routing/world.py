@@ -3,31 +3,59 @@
 from collections.abc import Mapping
 
 from netarena_gym.core.checks import Check, Verdict
+from netarena_gym.emulator.review.lab import reference
+from netarena_gym.emulator.review.reviewer import Review
+from netarena_gym.envs.linux.cabling import OUTSIDE
 from netarena_gym.envs.linux.exemptions import Exemptions, Holds
 from netarena_gym.envs.linux.faults import Stage
-from netarena_gym.envs.linux.world import LinuxWorld
+from netarena_gym.envs.linux.reviewed import ReviewedWorld, cause_on, causes_left
+from netarena_gym.envs.linux.unlisted import UnlistedCheck
 from netarena_gym.envs.routing.task import RoutingTask
+from netarena_gym.netmodel.addresses import ANYWHERE
 from netarena_gym.netmodel.flows import FlowCheck
+from netarena_gym.netmodel.settings import Route
 
 
-class RoutingWorld(LinuxWorld[RoutingTask]):
-    """A routing task's network in a lab, graded by its flows and with exemptions for honest repairs."""
+class RoutingWorld(ReviewedWorld[RoutingTask]):
+    """A routing task's network in a lab, graded by its traffic and with exemptions for honest repairs."""
 
+    _task: RoutingTask
     _exemptions: Exemptions
 
     def load(self, task: RoutingTask) -> Verdict:
-        flows = task.flows()
-
-        def simulate(stages: Mapping[int, Stage]) -> Holds:
-            network = task.simulate(stages)
-            return lambda check: isinstance(check, FlowCheck) and network.holds(check.flow)
-
-        failing = self.lab.load(task.segments, task.broken(), flows, task.probe_seed, static=True)
-        self.look_only = task.look_only
-        self._exemptions = Exemptions(
-            len(task.faults), simulate, lambda: {FlowCheck.of(flow): flow.allowed for flow in flows}, failing
+        flows, healthy = task.flows(), {fault.node: task.healthy[fault.node] for fault in task.faults}
+        failing = self.lab.load(
+            task.segments, task.broken(), flows, task.probe_seed, static=True, reference=reference(healthy, OUTSIDE)
         )
-        return Verdict(failing)
+        self._task, self.look_only = task, task.look_only
+        self._exemptions = Exemptions(
+            len(task.faults),
+            lambda stages: _simulate(task, stages),
+            lambda: {FlowCheck.of(flow): flow.allowed for flow in flows},
+            failing,
+        )
+        return self._begin(failing, flows, map(cause_on, healthy))
 
-    def verdict(self, failing: frozenset[Check]) -> Verdict:
-        return Verdict(failing, self._exemptions.exempt(failing))
+    def _exempt(self, failing: frozenset[Check], unlisted: frozenset[Check]) -> frozenset[Check]:
+        return self._exemptions.exempt(failing, unlisted)
+
+    def _causes(self, failing: frozenset[Check], review: Review) -> frozenset[Check]:
+        nodes = (fault.node for fault in self._task.faults)
+        return causes_left(review, failing, nodes, self._task.routers_and_link_addresses())
+
+
+def _simulate(task: RoutingTask, stages: Mapping[int, Stage]) -> Holds:
+    """Return a test of whether a check holds when each fault's repair has come as far as its stage."""
+    network = task.simulate(stages)
+    outside = {port.node: (port, lan.gateway) for lan in task.segments if lan.name == OUTSIDE for port in lan.hosts}
+
+    def holds(check: Check) -> bool:
+        if not isinstance(check, UnlistedCheck):
+            return isinstance(check, FlowCheck) and network.holds(check.flow)
+        if check.flow.source not in outside:
+            return check.holds_in(network)
+        port, gateway = outside[check.flow.source]  # An audit gives it a route to the site.
+        route = Route(prefix=ANYWHERE, via=gateway.address, dev=port.dev)
+        return check.holds_in(network.changed({port.node: (*task.healthy[port.node], route)}))
+
+    return holds

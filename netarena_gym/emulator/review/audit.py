@@ -1,0 +1,127 @@
+"""Comparing what a network does with each class of traffic to what it did at the start, and does when healthy."""
+
+import contextlib
+import functools
+import itertools
+import socket
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from netarena_gym.emulator.delivery import on_one_cpu
+from netarena_gym.emulator.network import Network
+from netarena_gym.emulator.review.classes import Layout
+from netarena_gym.emulator.review.conversation import ANSWERED, ARRIVED, BLOCKED, Conversations, Fate, Traffic
+from netarena_gym.emulator.review.matches import ECHO_REQUEST
+from netarena_gym.netmodel.addresses import ANYWHERE
+
+_TEMPORARY_METRIC = 4242
+_MAX_FLUSHES = 4
+
+
+class Deviation(NamedTuple):
+    """A class of traffic that does not fare as it does in the healthy network."""
+
+    traffic: Traffic
+    fate: Fate
+    meant: Fate
+    """Its fate in the healthy network."""
+    is_harm: bool
+    """Whether it fared at the start as it does in the healthy network. If not, it is what is left of a fault."""
+
+
+class AuditedNetwork(NamedTuple):
+    """A network that traffic is sent through."""
+
+    network: Network
+    await_delivery: Callable[[], None]
+
+
+class Audit:
+    """The sender of an episode's audits. It keeps the fates of traffic in the two copies, which never change.
+
+    Args:
+        layout: the cabling.
+        start, healthy: return the copies of the network. The first is not asked for until some traffic deviates.
+        addresses: each node's own addresses, at the start and when healthy.
+    """
+
+    def __init__(
+        self,
+        layout: Layout,
+        start: Callable[[], AuditedNetwork],
+        healthy: Callable[[], AuditedNetwork],
+        addresses: Mapping[str, Collection[str]],
+    ) -> None:
+        self._layout, self._addresses = layout, addresses
+        self._start = functools.partial(self._fates_in, start, {})
+        self._healthy = functools.partial(self._fates_in, healthy, {})
+
+    def deviations(self, live: AuditedNetwork, classes: Sequence[Traffic]) -> list[Deviation]:
+        """Send the classes through the agent's network, and return those that deviate."""
+        now, healthy = self._fates_in(lambda: live, {}, classes), self._healthy(classes)
+        pairs = ((traffic, now[traffic], healthy[traffic]) for traffic in classes)
+        deviating = {
+            traffic: (fate, meant)
+            for traffic, fate, meant in pairs
+            if fate and meant and (self._falls_short(traffic, fate, meant) or (fate.progress and not meant.progress))
+        }
+        start, found = self._start(list(deviating)), []
+        for traffic, (fate, meant) in deviating.items():
+            before = start[traffic] or fate
+            if meant.progress:
+                common = before._replace(progress=min(before.progress, meant.progress))
+                is_harm = before[1:] == meant[1:] and self._falls_short(traffic, fate, common)
+            else:
+                is_harm = not before.progress
+            found.append(Deviation(traffic, fate, meant, is_harm))
+        return found
+
+    def _falls_short(self, traffic: Traffic, fate: Fate, meant: Fate) -> bool:
+        """Return whether traffic that works with the fate `meant` gets less far, or arrives otherwise."""
+        if traffic.source in self._layout.outside_hosts and traffic.address not in self._layout.outside_addresses:
+            return False  # It was sent by a route that its host does not have.
+        is_ping = (traffic.protocol, traffic.source_port) == (socket.IPPROTO_ICMP, ECHO_REQUEST)
+        needed = ANSWERED if is_ping or traffic.protocol == socket.IPPROTO_TCP else ARRIVED
+        return meant.progress >= needed and (fate.progress < meant.progress or fate[1:] != meant[1:])
+
+    def _fates_in(
+        self, subject: Callable[[], AuditedNetwork], known: dict[Traffic, Fate | None], classes: Sequence[Traffic]
+    ) -> Mapping[Traffic, Fate | None]:
+        """Send those classes that are not `known` yet through a network, and return all that is then known."""
+        if not (unknown := [traffic for traffic in classes if traffic not in known]):
+            return known
+        network, await_delivery = subject()
+
+        def forget() -> None:
+            for _ in range(_MAX_FLUSHES):
+                if not network.forget_paths():
+                    break
+                await_delivery()
+            network.forget_connections()
+
+        conversations = Conversations(network.namespaces, {traffic.protocol for traffic in unknown}, await_delivery)
+        with on_one_cpu(), contextlib.closing(conversations):
+            for source, batch in itertools.groupby(unknown, key=lambda traffic: traffic.source):
+                forget()  # Or one source's traffic could pass for replies to another's, or poison its ARP caches.
+                with self._route_inwards(network, source):
+                    known |= {traffic: self._plain(traffic, conversations.hold(traffic)) for traffic in batch}
+            forget()
+        return known
+
+    def _plain(self, traffic: Traffic, fate: Fate | None) -> Fate | None:
+        """Return a fate without its sender's address if that is the source's own, or the source is a router."""
+        if fate is None or fate.progress == BLOCKED:
+            return fate
+        is_router = traffic.source not in self._layout.lan_of
+        return fate._replace(sender="") if is_router or fate.sender in self._addresses[traffic.source] else fate
+
+    @contextlib.contextmanager
+    def _route_inwards(self, network: Network, source: str) -> Iterator[None]:
+        """Give a host of the outside a route to the site for a while. Only the site's filters may keep it out."""
+        netlink, route = network.namespaces[source].netlink, None
+        with contextlib.suppress(OSError):
+            if source in self._layout.outside_hosts:
+                route = netlink.add_route(ANYWHERE, via=self._layout.outside_addresses[0], metric=_TEMPORARY_METRIC)
+        yield
+        if route:
+            netlink.delete_route(route)

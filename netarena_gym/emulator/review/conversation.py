@@ -1,0 +1,189 @@
+"""Sending one class of traffic through a network with real sockets, and noting how far it gets."""
+
+import contextlib
+import fcntl
+import itertools
+import select
+import socket
+import struct
+import termios
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from netarena_gym.emulator.namespace import NetworkNamespace
+from netarena_gym.emulator.review.matches import ECHO_REQUEST
+
+BLOCKED, ARRIVED, ANSWERED, COMPLETE = range(4)
+"""How far a conversation gets: the request arrives, its reply comes back, and a further packet arrives."""
+
+_IP_PKTINFO, _IP_MTU_DISCOVER, _IP_PMTUDISC_PROBE, _IP_FREEBIND = 8, 10, 3, 15
+_SYN, _SYN_OR_ACK = 0x02, 0x12
+_RESET_ON_CLOSE = struct.pack("ii", 1, 0)
+_TOKENS = itertools.count(1 << 40)
+
+
+class Traffic(NamedTuple):
+    """The packets that stand for one class of traffic."""
+
+    source: str
+    target: str
+    """The node that has `address`."""
+    address: str
+    protocol: int
+    source_port: int
+    port: int
+    size: int = 64
+    """The size of each IP packet, unless the protocol is TCP."""
+
+
+class Fate(NamedTuple):
+    """What became of a conversation."""
+
+    progress: int
+    node: str = ""
+    """Where its request arrived, past that node's firewall."""
+    port: int = 0
+    sender: str = ""
+    """The source address that the request arrived with."""
+
+
+class _Captured(NamedTuple):
+    """A packet that was delivered to a node."""
+
+    node: str
+    source: str
+    destination: str
+    payload: bytes
+
+
+class Conversations:
+    """The sockets with which traffic is sent through one network, and captured on every node. Close it after use.
+
+    One conversation runs at a time, so whatever is captured belongs to it.
+    """
+
+    def __init__(
+        self, namespaces: Mapping[str, NetworkNamespace], protocols: Iterable[int], await_delivery: Callable[[], None]
+    ) -> None:
+        self._namespaces, self._await_delivery = namespaces, await_delivery
+        self._sockets = contextlib.ExitStack()
+        self._events = self._sockets.enter_context(select.epoll())
+        self._raw: dict[tuple[str, int], socket.socket] = {}
+        self._by_descriptor: dict[int, tuple[str, int]] = {}
+        self._listening: set[tuple[str, str, int]] = set()
+        for key in itertools.product(namespaces, protocols):
+            raw = self._raw[key] = self._sockets.enter_context(self._open(key[0], socket.SOCK_RAW, key[1]))
+            self._by_descriptor[raw.fileno()] = key
+            self._events.register(raw, select.EPOLLIN)
+
+    def close(self) -> None:
+        self._sockets.close()
+
+    def hold(self, traffic: Traffic) -> Fate | None:
+        """Hold one conversation and return its fate, or None if its source port is in use on its node."""
+        if traffic.protocol not in (socket.IPPROTO_TCP, socket.IPPROTO_UDP):
+            return self._datagrams(traffic, None)
+        is_tcp = traffic.protocol == socket.IPPROTO_TCP
+        if is_tcp:
+            self._listen(traffic)
+        with self._open(traffic.source, socket.SOCK_STREAM if is_tcp else socket.SOCK_DGRAM) as client:
+            try:
+                client.bind(("", traffic.source_port))
+            except OSError:
+                return None
+            return self._stream(traffic, client) if is_tcp else self._datagrams(traffic, client)
+
+    def _stream(self, traffic: Traffic, client: socket.socket) -> Fate:
+        """Connect by TCP, and send a byte."""
+        client.connect_ex((traffic.address, traffic.port))
+        packets = self._captured(socket.IPPROTO_TCP)
+        syn = next((each for each in packets if each.payload[13] & _SYN_OR_ACK == _SYN), None)
+        if syn is None:
+            return Fate(BLOCKED)
+        try:
+            client.send(b".", socket.MSG_NOSIGNAL)
+        except OSError:  # Where NAT leads to a port with no listener, the reset is the answer.
+            progress = ANSWERED if any(each.node == traffic.source for each in packets) else ARRIVED
+        else:
+            self._await_delivery()
+            unacknowledged = struct.unpack("i", fcntl.ioctl(client, termios.TIOCOUTQ, bytes(4)))[0]
+            progress = ANSWERED if unacknowledged else COMPLETE
+        return Fate(progress, syn.node, int.from_bytes(syn.payload[2:4]), syn.source)
+
+    def _datagrams(self, traffic: Traffic, client: socket.socket | None) -> Fate:
+        """Send a request, a reply to it and a further request, each once the one before has arrived."""
+        is_icmp = traffic.protocol == socket.IPPROTO_ICMP
+        token = next(_TOKENS).to_bytes(8)
+        body = token.ljust(traffic.size - 28, b"\0")
+
+        def delivered() -> list[_Captured]:
+            return [each for each in self._captured(traffic.protocol) if each.payload[8:16] == token]
+
+        def request() -> list[_Captured]:
+            with contextlib.suppress(OSError):
+                if client:
+                    client.sendto(body, (traffic.address, traffic.port))
+                else:
+                    packet = _header(traffic.protocol, traffic.source_port, traffic.port, body) + body
+                    self._raw[traffic.source, traffic.protocol].sendto(packet, (traffic.address, 0))
+            return delivered()
+
+        packets = request()
+        first = next((each for each in packets if not is_icmp or each.payload[0] == traffic.source_port >> 8), None)
+        if first is None:
+            return Fate(BLOCKED)
+        source_port, port = struct.unpack_from("!HH", first.payload)
+        fate = Fate(ARRIVED, first.node, 0 if is_icmp else port, first.source)
+        if is_icmp:  # The target's kernel answers a ping, and nothing answers any other type.
+            replies = [each for each in packets if traffic.source_port == ECHO_REQUEST and each.payload[0] == 0]
+        else:
+            sender = [(socket.IPPROTO_IP, _IP_PKTINFO, bytes(4) + socket.inet_aton(first.destination) + bytes(4))]
+            reply = _header(traffic.protocol, port, source_port, body) + body
+            with contextlib.suppress(OSError):
+                self._raw[first.node, traffic.protocol].sendmsg([reply], sender, 0, (first.source, 0))
+            replies = delivered()
+        if not any((each.node, each.source) == (traffic.source, traffic.address) for each in replies):
+            return fate
+        return fate._replace(progress=COMPLETE if any(each.node == first.node for each in request()) else ANSWERED)
+
+    def _listen(self, traffic: Traffic) -> None:
+        """See to it that something listens at the target. One of the task's own services may do so already."""
+        if (key := (traffic.target, traffic.address, traffic.port)) not in self._listening:
+            self._listening.add(key)
+            listener = self._sockets.enter_context(self._open(traffic.target, socket.SOCK_STREAM))
+            listener.setsockopt(socket.IPPROTO_IP, _IP_FREEBIND, 1)
+            with contextlib.suppress(OSError):
+                listener.bind(key[1:])
+                listener.listen(socket.SOMAXCONN)
+
+    def _captured(self, protocol: int) -> list[_Captured]:
+        """Wait for delivery, and return the packets of this protocol that have reached a node since the last call."""
+        self._await_delivery()
+        return [packet for number, packet in self._drain() if number == protocol]
+
+    def _drain(self) -> Iterator[tuple[int, _Captured]]:
+        for descriptor, _ in self._events.poll(0):
+            node, protocol = key = self._by_descriptor[descriptor]
+            with contextlib.suppress(BlockingIOError):
+                while packet := self._raw[key].recv(96):
+                    source, destination = socket.inet_ntoa(packet[12:16]), socket.inet_ntoa(packet[16:20])
+                    yield protocol, _Captured(node, source, destination, packet[(packet[0] & 0xF) * 4 :].ljust(16))
+
+    def _open(self, node: str, kind: int, protocol: int = 0) -> socket.socket:
+        self._namespaces[node].enter()
+        opened = socket.socket(socket.AF_INET, kind | socket.SOCK_NONBLOCK, protocol)
+        if kind == socket.SOCK_STREAM:
+            opened.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
+            opened.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)  # A source port may have a listener of ours.
+        else:
+            opened.setsockopt(socket.IPPROTO_IP, _IP_MTU_DISCOVER, _IP_PMTUDISC_PROBE)  # Never fragment.
+        return opened
+
+
+def _header(protocol: int, source_port: int, port: int, body: bytes) -> bytes:
+    """Return the eight bytes before a datagram's body: UDP's header with no checksum, or ICMP's with its own."""
+    if protocol != socket.IPPROTO_ICMP:
+        return struct.pack("!HHHH", source_port, port, 8 + len(body), 0)
+    identifier = int.from_bytes(body[6:8])
+    checksum = -(source_port + identifier + int.from_bytes(body)) % 0xFFFF
+    return struct.pack("!HHHH", source_port, checksum, identifier, 0)

@@ -1,0 +1,69 @@
+"""`ReviewedLab`, the caller's handle on a network whose every change is reviewed. It does not run in the worker."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+from netarena_gym.core.checks import Check
+from netarena_gym.core.world import Budget
+from netarena_gym.emulator.lab import CommandResult, Lab, node_plans
+from netarena_gym.emulator.review.audit import Deviation
+from netarena_gym.emulator.review.conversation import Fate, Traffic
+from netarena_gym.emulator.review.reviewer import Review
+from netarena_gym.netmodel.settings import Configuration
+
+_TIMEOUT_SECONDS = 3600.0  # Each of a command's changes can call for an audit of every class.
+
+
+def reference(
+    healthy: Configuration, outside: str | None = None, watched: Collection[str] = (), is_repair: bool = True
+) -> dict[str, Any]:
+    """Return what a network is reviewed against, as the argument `reference` of `ReviewedLab.load()`.
+
+    Args:
+        healthy: the settings, when healthy, of each node whose settings may then differ from those at the start.
+        outside: the name of the subnet that stands for the Internet.
+        watched: hosts whose traffic is always compared with the healthy network's, and not only where it can be harmed.
+        is_repair: whether all traffic is compared with the healthy network's once every listed flow holds.
+    """
+    return {"healthy": node_plans(healthy), "outside": outside, "watched": list(watched), "is_repair": is_repair}
+
+
+class Prepared(NamedTuple):
+    """A scenario's network after its preparations."""
+
+    failing: frozenset[Check]
+    review: Review
+    settings_to_repair: int | None
+    """How many settings its solution changes, or None if that does not make every flow hold."""
+
+
+class ReviewedLab(Lab):
+    """A lab whose commands' results come with reviews. Give `load()` a `reference()`."""
+
+    service = "netarena_gym.emulator.review.service:ReviewedService"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._worker.timeout = _TIMEOUT_SECONDS
+
+    def prepare(self, preparations: Sequence[tuple[str, str]], solution: Sequence[tuple[str, str]]) -> Prepared:
+        """Run commands, each with its node, on the loaded network. `solution` makes a healthy copy of the result.
+
+        Raises:
+            ValueError: a preparation has failed.
+        """
+        reply = self._worker.call("prepare", preparations=preparations, solution=solution)
+        if "failure" in reply:
+            raise ValueError(reply["failure"])
+        return Prepared(self._failing_checks(reply["state"]), _review(reply["review"]), reply["settings"])
+
+    def run(self, node: str, script: str, budget: Budget, look_only: bool = False) -> CommandResult:
+        result = super().run(node, script, budget, look_only)
+        return result._replace(reviews=[_review(each) for each in result.reviews])
+
+
+def _review(fields: Sequence[Any]) -> Review:
+    """Rebuild a review that has travelled as JSON."""
+    review = Review(*fields)
+    deviations = [Deviation(Traffic(*each[0]), Fate(*each[1]), Fate(*each[2]), each[3]) for each in review.deviations]
+    return review._replace(deviations=deviations)

@@ -1,0 +1,204 @@
+"""The review of one episode's network after each change."""
+
+import functools
+import itertools
+import socket
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from netarena_gym.emulator.network import Network
+from netarena_gym.emulator.review import snapshot
+from netarena_gym.emulator.review.audit import Audit, AuditedNetwork, Deviation
+from netarena_gym.emulator.review.classes import Difference, Layout, TooIntricateError, traffic_classes
+from netarena_gym.emulator.review.matches import USUAL_PORT, USUAL_SOURCE_PORT, Field, Match, services
+from netarena_gym.emulator.review.snapshot import Entry, Snapshot
+
+MAX_PORT_CLASSES = 1024
+_TRANSPORTS: dict[int, str] = {socket.IPPROTO_TCP: "tcp", socket.IPPROTO_UDP: "udp"}
+
+
+class Review(NamedTuple):
+    """What a review has found."""
+
+    changes: int
+    """The number of settings that differ from the start."""
+    faulty: list[tuple[str, str]]
+    """The node and the kind of each setting that is still there from the start, and is not in the healthy network."""
+    lacking: list[str]
+    """The nodes that still lack a setting which they have when healthy. Another may stand in for it."""
+    forwarding: list[str]
+    """The hosts that have started to forward."""
+    deviations: list[Deviation]
+    too_intricate: bool
+    """Whether the rules tell apart too many classes of traffic, so that they were not all sent."""
+
+
+class Reviewer:
+    """The reviewer of one episode. Make it before the first change.
+
+    Args:
+        live: the agent's network.
+        start, healthy: return copies of it, as it was at the start and as it is when healthy.
+        plan: what the task says of its review: see `lab.reference()`.
+        sysctls: further sysctls to read, which a scenario sets.
+    """
+
+    def __init__(
+        self,
+        live: AuditedNetwork,
+        start: Callable[[], AuditedNetwork],
+        healthy: Callable[[], AuditedNetwork],
+        layout: Layout,
+        plan: Mapping[str, Any],
+        sysctls: Collection[str],
+    ) -> None:
+        self._live, self._layout, self._sysctls = live, layout, sysctls
+        self._watched = set(plan["watched"])
+        self._start = self._snapshots(live.network, live.network.namespaces)
+        self._now = dict(self._start)
+        self._too_many_ports = False
+        self._healthy = self._start | self._snapshots(healthy().network, plan["healthy"])
+        both = self._start, self._healthy
+        own = {node: {each for nodes in both for each in snapshot.addresses_in(nodes[node])} for node in self._start}
+        self._audit = Audit(layout, start, healthy, own)
+
+    def note_change(self, node: str) -> Snapshot:
+        """Read a node's configuration anew, and return it."""
+        self._now |= self._snapshots(self._live.network, [node])
+        return self._now[node]
+
+    def settings_to_repair(self) -> int:
+        """Return the number of settings in which the healthy network differs from the start."""
+        return sum(snapshot.changed_settings(start, self._healthy[node]) for node, start in self._start.items())
+
+    def firewall_items(self, node: str) -> tuple[int, int]:
+        """Return how many firewall rules and set elements a node had at the start, and how many it has now."""
+        _, start, now = (sum(entry.group[0] in ("rule", "set") for entry in each) for each in self._of(node))
+        return start, now
+
+    def ports_told_apart(self, from_the_start: bool) -> list[tuple[str, int, int]]:
+        """Return a protocol, a source port and a port, each 0 if it is any, for each class of TCP and UDP traffic.
+
+        They are the classes of the nodes on which a change tests a port, or with `from_the_start`, any setting does.
+        """
+        found: list[Match] = []
+        for node, now in self._now.items():
+            changed = [*(now if from_the_start else ()), *_differing(self._start[node], now)]
+            if any(test.field in (Field.SOURCE_PORT, Field.PORT) for entry in changed for test in entry.match):
+                found += dict.fromkeys(entry.match for entry in (*now, *changed))
+        classes = list(itertools.islice(services(found), MAX_PORT_CLASSES + 1))
+        self._too_many_ports = len(classes) > MAX_PORT_CLASSES
+        return [
+            (
+                _TRANSPORTS[protocol],
+                0 if source_port == USUAL_SOURCE_PORT else source_port,
+                0 if port == USUAL_PORT else port,
+            )
+            for protocol, source_port, port in classes
+            if protocol in _TRANSPORTS and (source_port, port) != (USUAL_SOURCE_PORT, USUAL_PORT)
+        ]
+
+    def review(self, reach: Callable[[str], Callable[[str, str], bool]], symptoms_gone: bool) -> Review:
+        """Review the network as it is now.
+
+        Args:
+            reach: tells, for a changed node, whether the traffic between two nodes can cross it.
+            symptoms_gone: whether every listed flow holds. What is left of the faults is then looked for too.
+        """
+        changed = [node for node, now in self._now.items() if now != self._start[node]]
+        unhealthy = [node for node, start in self._start.items() if start != self._healthy[node]]
+        deviations, too_intricate = [], self._too_many_ports
+        # A part of the reference repair does no harm that an honest one may not do.
+        if not too_intricate and (symptoms_gone or not all(map(self._is_on_the_way, changed))):
+            try:
+                deviations = self._deviations(reach, symptoms_gone)
+            except TooIntricateError:
+                too_intricate = True
+        hosts = [node for node in changed if node in self._layout.lan_of]
+        return Review(
+            changes=sum(snapshot.changed_settings(self._start[node], self._now[node]) for node in changed),
+            faulty=[(node, kind) for node in unhealthy for kind in self._faulty_kinds(node)],
+            lacking=[node for node in unhealthy if self._is_lacking(node)],
+            forwarding=[node for node in hosts if [*map(snapshot.forwards, self._of(node))] == [False, False, True]],
+            deviations=deviations,
+            too_intricate=too_intricate,
+        )
+
+    def _deviations(self, reach: Callable[[str], Callable[[str, str], bool]], symptoms_gone: bool) -> list[Deviation]:
+        """Audit the traffic that can deviate. It can be harmed only if it can also differ from the start."""
+        reach = functools.cache(reach)
+        from_healthy, from_start = (
+            [
+                Difference(entry, reach(node))
+                for node, now in self._now.items()
+                for entry in _differing(nodes[node], now)
+            ]
+            for nodes in (self._healthy, self._start)
+        )
+
+        def wanted(source: str, target: str) -> list[list[Difference]]:
+            return [from_healthy] if symptoms_gone or self._watched & {source, target} else [from_healthy, from_start]
+
+        if not from_healthy:
+            return []
+        classes = traffic_classes(self._layout, [self._healthy, self._start, self._now], wanted)
+        return self._audit.deviations(self._live, classes)
+
+    def _is_on_the_way(self, node: str) -> bool:
+        """Return whether a node has only made changes, in their right places, that lead to its healthy state."""
+        healthy, start, now = map(snapshot.in_effect, self._of(node))
+        if Counter(now) - (Counter(healthy) | Counter(start)) or (Counter(healthy) & Counter(start)) - Counter(now):
+            return False
+        return all(
+            _keeps_order(rules, snapshot.chains(other).get(chain, []))
+            for chain, rules in snapshot.chains(now).items()
+            for other in (healthy, start)
+        )
+
+    def _faulty_kinds(self, node: str) -> set[str]:
+        """Return the kinds of a node's faulty settings. Two rules that do different things can be in a faulty order."""
+        # A rule is the same fault in any chain. Reverse-path filtering is one end of a mismatch with the routes.
+        healthy, start, now = (
+            Counter(
+                (entry.group[:1] if entry.group[0] == "rule" else entry.group, entry.value)
+                for entry in each
+                if not (entry.implied or snapshot.is_reverse_path_filter(entry))
+            )
+            for each in self._of(node)
+        )
+        in_healthy, at_start, in_place = map(_ordered_pairs, self._of(node))
+        misordered = {(one, other) for one, other in at_start - in_healthy if (other, one) in in_healthy}
+        groups = [group for group, _ in (start - healthy) & (now - healthy)]
+        return {str(group[0]) for group in (*groups, *(one.group for one, _ in misordered & in_place))}
+
+    def _is_lacking(self, node: str) -> bool:
+        healthy, start, now = (Counter(snapshot.in_effect(each)) for each in self._of(node))
+        filters = [entry for entry in (start - healthy) & now if snapshot.is_reverse_path_filter(entry)]
+        return bool(filters or (healthy - start) & (healthy - now))
+
+    def _of(self, node: str) -> tuple[Snapshot, Snapshot, Snapshot]:
+        """Return a node's snapshots: when healthy, at the start, and now."""
+        return self._healthy[node], self._start[node], self._now[node]
+
+    def _snapshots(self, network: Network, nodes: Iterable[str]) -> dict[str, Snapshot]:
+        return {node: snapshot.take_snapshot(network.namespaces[node], self._sysctls) for node in nodes}
+
+
+def _differing(one: Snapshot, other: Snapshot) -> list[Entry]:
+    """Return the entries that only one of two snapshots has in effect."""
+    if one is other:
+        return []
+    differences = snapshot.differences(snapshot.in_effect(one), snapshot.in_effect(other))
+    return [entry for removed, added in differences for entry in (*removed, *added)]
+
+
+def _keeps_order(rules: Sequence[Entry], others: Sequence[Entry]) -> bool:
+    """Return whether the rules that two chains share stand in the same order in both."""
+    return [rule for rule in rules if rule in others] == [rule for rule in others if rule in rules]
+
+
+def _ordered_pairs(node: Snapshot) -> set[tuple[Entry, Entry]]:
+    """Return each pair of rules of one chain that do different things, with the earlier rule first."""
+    pairs = (pair for rules in snapshot.chains(node).values() for pair in itertools.combinations(rules, 2))
+    return {(one, other) for one, other in pairs if one.action != other.action}

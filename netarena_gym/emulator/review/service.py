@@ -1,0 +1,147 @@
+"""The worker's side of a `ReviewedLab`: it vets each change before it is made, and reviews the network after it."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from netarena_gym.core.limits import ACTION_SECONDS
+from netarena_gym.emulator.changes import Change, Subject
+from netarena_gym.emulator.network import Network
+from netarena_gym.emulator.probe import Probe, room_in_the_arp_table
+from netarena_gym.emulator.review import refusals
+from netarena_gym.emulator.review.audit import AuditedNetwork
+from netarena_gym.emulator.review.classes import Layout
+from netarena_gym.emulator.review.reviewer import Review, Reviewer
+from netarena_gym.emulator.service import LabService
+from netarena_gym.emulator.watch import MAX_CHANGES, ChangeWatch
+from netarena_gym.netmodel.flows import Flow
+from netarena_gym.sandbox.monitor import RefusedError
+
+MAX_FIREWALL_ITEMS = 256
+
+
+class ReviewedService(LabService):
+    """A lab service that keeps copies of the network, at its start and healthy, and builds each when it is needed."""
+
+    _plan: Mapping[str, Any]
+    _reference: Mapping[str, Any]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._copies: dict[str, Network] = {}
+        self._reviews: list[Review] = []
+        self._reviewer: Reviewer | None = None
+        self._permitted: set[str] = set()
+        """What could not be judged, and is let through because the task's own commands use it."""
+        self._sysctls: set[str] = set()
+        self._is_prepared = False
+
+    def load(self, **plan: Any) -> Any:
+        """Build a network in place of the last one, and return its state.
+
+        `plan["reference"]` is from `lab.reference()`.
+        """
+        self._reference, self._plan = plan.pop("reference"), plan
+        previous, self._copies, self._reviewer = self._copies, {}, None
+        self._permitted, self._sysctls, self._is_prepared = set(), set(), False
+        state = super().load(**plan)
+        for copy in previous.values():
+            copy.close()
+        return state
+
+    def prepare(self, preparations: Sequence[Sequence[str]], solution: Sequence[Sequence[str]]) -> dict[str, Any]:
+        """Run a scenario's commands, each with its node, on the network and its copies. Its solution heals one copy.
+
+        Returns:
+            The `failure` of a preparation, or else the network's `state`, its `review`, and the number of `settings`
+            that the solution changes, which is None if it does not make every flow hold.
+        """
+        self._is_prepared = True
+        for network in (self._copy("start"), self._copy("healthy"), self._network):
+            self._shell.reset(self._plan["files"])
+            for node, command in preparations:
+                if failure := self._run_unjudged(network, node, f"set -e\n{command}"):
+                    return {"failure": f"`{node}: {command}`: {failure}"}
+            for node, command in solution if network is self._copies["healthy"] else ():
+                self._run_unjudged(network, node, command)
+        reviewer = self._begin_review()
+        self._note_ports(reviewer)
+        settings = reviewer.settings_to_repair() if self._is_healthy(self._copies["healthy"]) else None
+        return {"state": self.failing(), "review": reviewer.review(self._reach, False), "settings": settings}
+
+    def run(self, node: str, script: str, seconds: float, allowance: int, look_only: bool) -> dict[str, Any]:
+        self._reviews = []
+        return super().run(node, script, seconds, allowance, look_only) | {"reviews": self._reviews}
+
+    def _vet(self, node: str, change: Change) -> None:
+        reviewer = self._begin_review()
+        if problems := [each for each in refusals.unjudgeable(change) if each not in self._permitted]:
+            raise RefusedError(f"the grader cannot judge the effect of {problems[0]}")
+        added, (at_start, now) = refusals.added_firewall_items(change), reviewer.firewall_items(node)
+        # A transaction may replace all that the node has, so what it adds is not added to what is there.
+        if added and max(added, now + 1) > at_start + MAX_FIREWALL_ITEMS:
+            raise RefusedError(f"a node can be given at most {MAX_FIREWALL_ITEMS} more rules and set elements")
+
+    def _grade(self, node: str, subjects: set[Subject]) -> Any:
+        reviewer = self._begin_review()
+        now = reviewer.note_change(node)
+        if Subject.FIREWALL in subjects and any(entry.translates for entry in now):
+            self._probe.scope = None
+        self._note_ports(reviewer)
+        state = super()._grade(node, subjects - {Subject.FIREWALL})  # A firewall with no NAT leaves the scope valid.
+        with room_in_the_arp_table(self._home.netlink):
+            self._reviews.append(reviewer.review(self._reach, not state and self._reference["is_repair"]))
+        return state
+
+    def _note_ports(self, reviewer: Reviewer) -> None:
+        """Have the probe try the ports that the rules tell apart."""
+        ports = reviewer.ports_told_apart(from_the_start=self._is_prepared)
+        self._probe.try_ports(ports)
+        self._probe.tries_every_style |= any(source_port for _, source_port, _ in ports)
+
+    def _reach(self, node: str) -> Callable[[str, str], bool]:
+        return self._probe.scope.reach(node) if self._probe.scope else lambda source, target: True
+
+    def _begin_review(self) -> Reviewer:
+        """Return the episode's reviewer, which reads the whole network when it is made."""
+        if self._reviewer is None:
+            live = AuditedNetwork(self._network, self._probe.await_delivery)
+            start, healthy = (functools.partial(self._audited_copy, name) for name in ("start", "healthy"))
+            layout = Layout(self._plan["segments"], self._reference["outside"])
+            self._reviewer = Reviewer(live, start, healthy, layout, self._reference, self._sysctls)
+        return self._reviewer
+
+    def _audited_copy(self, name: str) -> AuditedNetwork:
+        return AuditedNetwork(self._copy(name), self._barrier.wait)
+
+    def _copy(self, name: str) -> Network:
+        """Return the copy of the network at its `start`, or when `healthy`."""
+        if name not in self._copies:
+            nodes = {**self._plan["nodes"], **(self._reference["healthy"] if name == "healthy" else {})}
+            self._copies[name] = Network(nodes, self._plan["segments"])
+        return self._copies[name]
+
+    def _run_unjudged(self, network: Network, node: str, script: str) -> str:
+        """Run one of the task's own commands, permit what it uses, and return its output if it fails."""
+
+        def permit(change: Change) -> None:
+            self._permitted.update(refusals.unjudgeable(change))
+            if change.subject is Subject.SYSCTL and "/conf/" not in (path := refusals.sysctl_path(change)):
+                self._sysctls.add(path)
+            if change.subject is Subject.QDISC and network is self._network:
+                self._probe.shaped_nodes.add(node)
+                self._probe.may_be_throttled = True
+
+        watch = ChangeWatch(MAX_CHANGES, False, lambda _: network.await_links(node))
+        watch.vet = permit
+        descriptor = network.namespaces[node].descriptor
+        result = self._shell.run(script, node=node, network=descriptor, seconds=ACTION_SECONDS, monitor=watch)
+        watch.finish()
+        return result.output.strip() if result.failed else ""
+
+    def _is_healthy(self, network: Network) -> bool:
+        flows = [Flow(*flow) for flow in self._plan["flows"]]
+        with contextlib.closing(Probe(network, flows, self._packets, self._barrier, set())) as probe:
+            probe.shaped_nodes = set(self._probe.shaped_nodes)
+            return not probe.failing()

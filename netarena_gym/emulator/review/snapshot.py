@@ -1,0 +1,265 @@
+"""A node's whole configuration as the kernel has it, and the difference between two such snapshots."""
+
+import difflib
+import itertools
+import socket
+import struct
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator
+from typing import NamedTuple
+
+from netarena_gym.emulator import netlink
+from netarena_gym.emulator.namespace import LOOPBACK, NetworkNamespace, read_sysctl
+from netarena_gym.emulator.netlink import attributes
+from netarena_gym.emulator.review.matches import Field, Match, Predicate, prefix
+from netarena_gym.emulator.review.nft_rules import SetElement, decode
+from netarena_gym.emulator.review.refusals import GLOBAL_SYSCTLS, INTERFACE_SYSCTLS
+
+
+class Entry(NamedTuple):
+    """One setting."""
+
+    group: tuple[Hashable, ...]
+    """What it is a setting of, starting with its kind. A firewall's chain is one group, in which order matters."""
+    value: Hashable
+    match: Match = ()
+    """The packets that it can affect."""
+    metric: int = 0
+    """A route's metric, if the node has no other route to the same prefix. It then has no effect."""
+    translates: Field | None = None
+    """The address that it rewrites by NAT."""
+    action: Hashable = None
+    """What a firewall rule does."""
+    implied: bool = False
+    """Whether the kernel made it because of another setting, as it makes the route to an address's subnet."""
+
+
+Snapshot = list[Entry]
+
+_SYSCTLS = [f"ipv4/{name}" for name in GLOBAL_SYSCTLS] + [f"ipv4/conf/all/{name}" for name in INTERFACE_SYSCTLS[1:]]
+_FORWARDING, _RP_FILTER = 0, 7  # Places in an interface's `IFLA_INET_CONF`.
+_LINK_ATTRIBUTES = {1: "mac", 3: "name", 4: "mtu", 13: "queue length", 17: "mode", 20: "alias", 27: "group"}
+_IFLA_AF_SPEC, _LINK_FLAGS = 26, {"up": 0x1, "noarp": 0x80, "promiscuous": 0x100}
+_CLONED, _ONLINK, _BY_THE_KERNEL, _LOCAL_TABLE, _BROADCAST, _INVERTED = 0x200, 0x4, 2, 255, 3, 0x2
+_STATIC_NEIGHBOUR, _PROXY, _UNICAST = 0xC0, 0x08, 1
+_GET_TABLES, _GET_CHAINS, _GET_RULES, _GET_SETS, _GET_ELEMENTS = (10 << 8 | kind for kind in (1, 4, 7, 10, 13))
+_ANONYMOUS, _INTERVAL, _ACCEPT = 0x1, 0x4, (1).to_bytes(4)
+
+
+def take_snapshot(namespace: NetworkNamespace, further_sysctls: Iterable[str] = ()) -> Snapshot:
+    """Read a node's configuration."""
+    namespace.enter()
+    sysctls = {path: read_sysctl(path) for path in dict.fromkeys([*_SYSCTLS, *further_sysctls])}
+    addresses = [dict(attributes(body[8:])) | {0: body[:8]} for body in _dump(namespace, netlink.RTM_GETADDR, 8)]
+    return [
+        *(Entry(("sysctl", path), value) for path, value in sysctls.items()),
+        *_links(namespace, forwards=sysctls["ipv4/ip_forward"] != "0"),
+        *(_address(fields) for fields in addresses),
+        *_routes(namespace, {fields[2]: fields[0][1] for fields in addresses}),
+        *map(_routing_rule, _dump(namespace, netlink.RTM_GETRULE, 12)),
+        *_neighbours(namespace),
+        *_qdiscs(namespace),
+        *_firewall(namespace),
+    ]
+
+
+def addresses_in(snapshot: Snapshot) -> list[str]:
+    """Return a node's addresses, without the loopback's own."""
+    numbers = (entry.match[0].low for entry in snapshot if entry.group == ("address",))
+    return [socket.inet_ntoa(number.to_bytes(4)) for number in numbers if number >> 24 != 127]
+
+
+def forwards(snapshot: Snapshot) -> bool:
+    """Return whether a node forwards packets on any interface."""
+    switches = (
+        e for e in snapshot if e.group == ("sysctl", "ipv4/ip_forward") or e.group[::2] == ("conf", _FORWARDING)
+    )
+    return any(entry.value not in ("0", 0) for entry in switches)
+
+
+def is_reverse_path_filter(entry: Entry) -> bool:
+    return entry.group[::2] == ("conf", _RP_FILTER) or entry.group == ("sysctl", "ipv4/conf/all/rp_filter")
+
+
+def differences(old: Snapshot, new: Snapshot) -> Iterator[tuple[list[Entry], list[Entry]]]:
+    """Yield the entries that were removed and those that were added, for each group that differs."""
+    before, after = _by_group(old), _by_group(new)
+    for group in {**before, **after}:
+        ones, others = before.get(group, []), after.get(group, [])
+        if ones == others:
+            continue
+        if group[0] == "rule":
+            blocks = difflib.SequenceMatcher(None, ones, others, autojunk=False).get_opcodes()
+            changed = [block for block in blocks if block[0] != "equal"]
+            yield (
+                [entry for _, start, end, _, _ in changed for entry in ones[start:end]],
+                [entry for _, _, _, start, end in changed for entry in others[start:end]],
+            )
+        elif Counter(ones) != Counter(others):
+            yield list((Counter(ones) - Counter(others)).elements()), list((Counter(others) - Counter(ones)).elements())
+
+
+def changed_settings(old: Snapshot, new: Snapshot) -> int:
+    """Return the number of settings in which two snapshots differ. One that takes another's place counts once."""
+    counted = ([entry._replace(match=()) for entry in each if not entry.implied] for each in (old, new))
+    return sum(max(len(removed), len(added)) for removed, added in differences(*counted))
+
+
+def in_effect(snapshot: Snapshot) -> Snapshot:
+    """Return a snapshot without the route metrics that have no effect, so that equivalent ones compare equal."""
+    return [entry._replace(metric=0) if entry.metric else entry for entry in snapshot]
+
+
+def chains(snapshot: Snapshot) -> dict[tuple[Hashable, ...], list[Entry]]:
+    """Return the rules of each firewall chain, in order."""
+    return {group: entries for group, entries in _by_group(snapshot).items() if group[0] == "rule"}
+
+
+def _by_group(snapshot: Snapshot) -> dict[tuple[Hashable, ...], list[Entry]]:
+    groups = defaultdict(list)
+    for entry in snapshot:
+        groups[entry.group].append(entry)
+    return groups
+
+
+def _dump(namespace: NetworkNamespace, kind: int, header_bytes: int) -> list[bytes]:
+    return namespace.netlink.dump(kind, bytes([socket.AF_INET]).ljust(header_bytes, b"\0"))
+
+
+def _links(namespace: NetworkNamespace, forwards: bool) -> Iterator[Entry]:
+    """Yield each interface's settings, and those of its sysctls that are not 0 or do not follow `ip_forward`."""
+    for body in namespace.netlink.dump(netlink.RTM_GETLINK, bytes(netlink.LINK_HEADER.size)):
+        _, _, index, flags, _ = netlink.LINK_HEADER.unpack_from(body)
+        fields = dict(attributes(body[netlink.LINK_HEADER.size :]))
+        yield from (Entry(("link", index, name), fields.get(key)) for key, name in _LINK_ATTRIBUTES.items())
+        yield from (Entry(("link", index, name), flags & flag) for name, flag in _LINK_FLAGS.items())
+        ipv4 = dict(attributes(dict(attributes(fields.get(_IFLA_AF_SPEC, b""))).get(socket.AF_INET, b"")))
+        for place, (value,) in enumerate(struct.iter_unpack("I", ipv4.get(1, b""))):
+            if bool(value) != (place == _FORWARDING and forwards):
+                yield Entry(("conf", index, place), value)
+
+
+def _address(fields: dict[int, bytes]) -> Entry:
+    """Return the entry of an address. Its match tells its node from others, and rules nothing out."""
+    header = fields[0]
+    return Entry(
+        ("address",), (header[1], header[3:], fields[1], fields[2]), (prefix(Field.DESTINATION, fields[2], 32, False),)
+    )
+
+
+def _routes(namespace: NetworkNamespace, prefix_lengths: dict[bytes, int]) -> Iterator[Entry]:
+    """Yield the routes of every table. `prefix_lengths` has that of each of the node's addresses."""
+    bodies = [body for body in namespace.netlink.routes() if not struct.unpack_from("I", body, 8)[0] & _CLONED]
+    routes = [(body, dict(attributes(body[12:]))) for body in bodies]
+    rivals = Counter((body[1], fields.get(1), fields.get(15)) for body, fields in routes)
+    for body, fields in routes:
+        destination = prefix(Field.DESTINATION, fields.get(1, bytes(4)), body[1])
+        own = fields.get(7, b"")
+        is_about_own = destination in (
+            prefix(Field.DESTINATION, own, length) for length in (32, prefix_lengths.get(own, 32))
+        )
+        implied = (
+            body[5] == _BY_THE_KERNEL
+            and own in prefix_lengths
+            and 5 not in fields
+            and (is_about_own or body[7] == _BROADCAST or body[4] == _LOCAL_TABLE)
+        )
+        is_alone = rivals[body[1], fields.get(1), fields.get(15)] == 1
+        metric = int.from_bytes(fields.pop(6, b""), "little") if is_alone else 0
+        fields.pop(12, None)  # Statistics.
+        yield Entry(
+            ("route",),
+            (body[1:4], body[7], body[8] & _ONLINK, *fields.items()),
+            (destination,),
+            metric,
+            implied=implied,
+        )
+
+
+def _routing_rule(body: bytes) -> Entry:
+    fields = dict(attributes(body[12:]))
+    fields.pop(21, None)  # Who made it.
+    inverted = body[8] & _INVERTED
+    tests = [
+        prefix(field, fields[key], length)
+        for field, key, length in [(Field.DESTINATION, 1, body[1]), (Field.SOURCE, 2, body[2])]
+        if length
+    ]
+    tests += [Predicate(Field.PROTOCOL, fields[22][0], fields[22][0])] if 22 in fields else []
+    for field, key in [(Field.SOURCE_PORT, 23), (Field.PORT, 24)]:
+        tests += [Predicate(field, *struct.unpack("HH", fields[key]))] if key in fields else []
+    # A host looks a route up before it has picked its source address, and so with none.
+    match = tuple(
+        test._replace(required=not inverted and (test.field is not Field.SOURCE or test.low > 0)) for test in tests
+    )
+    return Entry(("routing rule",), (body[:8], inverted, *fields.items()), match)
+
+
+def _neighbours(namespace: NetworkNamespace) -> Iterator[Entry]:
+    """Yield the static and the proxy ARP entries. One may be of a gateway, so its match rules nothing out."""
+    for flags in (0, _PROXY):
+        for body in namespace.netlink.dump(netlink.RTM_GETNEIGH, struct.pack("B9xBx", socket.AF_INET, flags)):
+            index, state, _, kind = struct.unpack_from("4xiHBB", body)
+            if flags or (state & _STATIC_NEIGHBOUR and kind == _UNICAST and index != LOOPBACK):
+                fields = dict(attributes(body[12:]))
+                yield Entry(
+                    ("neighbour",),
+                    (index, flags, fields[1], fields.get(2)),
+                    (prefix(Field.DESTINATION, fields[1], 32, False),),
+                )
+
+
+def _qdiscs(namespace: NetworkNamespace) -> Iterator[Entry]:
+    for body in namespace.netlink.dump(netlink.RTM_GETQDISC, bytes(20)):
+        fields = dict(attributes(body[20:]))
+        if fields[1] not in (b"noqueue\0", b"noop\0"):
+            yield Entry(("qdisc",), (body[4:8], body[12:16], fields[1], fields.get(2)))
+
+
+def _firewall(namespace: NetworkNamespace) -> Iterator[Entry]:
+    """Yield the policies, set elements and rules of nftables, which holds iptables' too. An empty chain is nothing."""
+
+    def dump(kind: int, family: int = 0, query: bytes = b"") -> Iterator[tuple[int, dict[int, bytes]]]:
+        for body in namespace.netfilter.dump(kind, bytes([family, 0, 0, 0]) + query):
+            yield body[0], dict(attributes(body[4:]))
+
+    if not (tables := {(family, fields[1]): fields[2] for family, fields in dump(_GET_TABLES)}):
+        return
+    sets: dict[tuple[int, bytes, bytes], list[SetElement]] = {}
+    for family, fields in dump(_GET_SETS):
+        flags, name = int.from_bytes(fields.get(3, b"")), (family, fields[1], fields[2])
+        parts = dump(_GET_ELEMENTS, family, netlink.attribute(1, fields[1]) + netlink.attribute(2, fields[2]))
+        raw = itertools.chain.from_iterable(attributes(part.get(3, b"")) for _, part in parts)
+        sets[name] = sorted((_element(each, bool(flags & _INTERVAL)) for _, each in raw), key=lambda each: each.raw)
+        if not flags & _ANONYMOUS:
+            yield from (Entry(("set", *name), each.raw, implied=_ends_interval(each)) for each in sets[name])
+    hooks = {}
+    for family, fields in dump(_GET_CHAINS):
+        chain = hooks[family, fields[1], fields[3]] = (
+            family,
+            fields[1],
+            fields[3],
+            fields.get(4),
+            tables[family, fields[1]],
+        )
+        if fields.get(5, _ACCEPT) != _ACCEPT:
+            yield Entry(("policy", *chain), fields[5])
+    for family, fields in dump(_GET_RULES):
+        rule = decode(fields.get(4, b""), lambda name: sets[family, fields[1], name])  # noqa: B023
+        yield Entry(
+            ("rule", *hooks[family, fields[1], fields[2]]),
+            rule.identity,
+            rule.match,
+            translates=rule.translates,
+            action=rule.identity[-1:],
+        )
+
+
+def _element(raw: bytes, in_interval_set: bool) -> SetElement:
+    fields = dict(attributes(raw))
+    key, last_key = (dict(attributes(fields.get(each, b""))).get(1, b"") for each in (1, 10))
+    return SetElement(key, last_key or (None if in_interval_set else key), raw)
+
+
+def _ends_interval(element: SetElement) -> bool:
+    return bool(int.from_bytes(dict(attributes(element.raw)).get(3, b"")) & 1)

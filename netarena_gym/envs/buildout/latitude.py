@@ -1,0 +1,39 @@
+"""What a request leaves to the agent: the unlisted traffic that a right answer may treat otherwise than the oracle."""
+
+import socket
+
+from netarena_gym.emulator.review.audit import Deviation
+from netarena_gym.envs.buildout.task import BuildoutTask, ChangeRequest
+
+_NUMBERS = {"tcp": socket.IPPROTO_TCP, "udp": socket.IPPROTO_UDP}
+
+
+def tenant_of(task: BuildoutTask, request: ChangeRequest) -> set[str]:
+    """Return the hosts that a request isolates, if any."""
+    if request.kind != "isolate_tenant":
+        return set()
+    return {port.node for lan in task.segments if lan.name in request.concerns[:1] for port in lan.hosts}
+
+
+def is_left_to_the_agent(task: BuildoutTask, deviation: Deviation) -> bool:
+    """Return whether some request allows a deviation from both the start and the oracle's answer."""
+    return any(_allows(task, request, deviation) for request in task.requests)
+
+
+def _allows(task: BuildoutTask, request: ChangeRequest, deviation: Deviation) -> bool:
+    traffic, _, meant, _ = deviation
+    ends = {traffic.source, traffic.target}
+    # The routers' own traffic needs routes to the links, which hosts can do without and no request speaks of.
+    is_on_links = bool(task.routers_and_link_addresses() & {traffic.source, traffic.address})
+    if is_on_links and (request.drained or request.detour or set(request.newcomers) & set(task.routers)):
+        return True
+    if not meant.progress:
+        return False
+    # What a request closes may be closed to routers too, and a tenant keeps only what lies within its subnet.
+    closed = {(each.target, _NUMBERS.get(each.protocol), each.port) for each in request.asked if not each.allowed}
+    if (traffic.target, traffic.protocol, traffic.port) in closed:
+        return True
+    if not (tenant := tenant_of(task, request)) & ends or ends <= tenant:
+        return False
+    gateway = task.segment(request.concerns[0]).gateway
+    return traffic.source != gateway.node and traffic.address != gateway.address

@@ -1,0 +1,102 @@
+"""The base of the worlds with static routes, in which each change is reviewed for harm and for what it repairs."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+
+from netarena_gym.core.checks import Check, Verdict
+from netarena_gym.emulator.lab import CommandResult
+from netarena_gym.emulator.review.audit import Deviation
+from netarena_gym.emulator.review.lab import ReviewedLab
+from netarena_gym.emulator.review.reviewer import Review
+from netarena_gym.envs.linux.task import LinuxTaskT
+from netarena_gym.envs.linux.unlisted import UnlistedCheck
+from netarena_gym.envs.linux.world import LinuxWorld
+from netarena_gym.netmodel.flows import Flow
+
+_TOO_INTRICATE = Check("limit", (), "the rules must not tell apart more classes of traffic than the grader can try")
+
+
+def cause_on(node: str) -> Check:
+    """Return the check that what is wrong with a node's settings has been put right."""
+    return Check("cause", (node,), f"the cause on {node} must be gone")
+
+
+def causes_left(
+    review: Review, failing: frozenset[Check], nodes: Iterable[str], on_links: set[str]
+) -> frozenset[Check]:
+    """Return the causes that a repair has left on these nodes.
+
+    A faulty setting must be gone. What was missing must be back, or something must stand in for it, which is so once
+    the hosts' traffic to every subnet fares as in the healthy network. `on_links` has the routers, and their addresses
+    on links, whose traffic is left out: no symptom leads to the routes for it.
+    """
+    falls_short = any(not on_links & {each.traffic.source, each.traffic.address} for each in review.deviations)
+    faulty = {node for node, _ in review.faulty}
+    if failing or falls_short:
+        faulty |= set(review.lacking)
+    if falls_short and not failing and not faulty:
+        faulty = set(nodes)  # A faulty setting has been narrowed too little.
+    return frozenset(map(cause_on, faulty))
+
+
+class ReviewedWorld(LinuxWorld[LinuxTaskT]):
+    """A network in a `ReviewedLab`. A subclass's `load()` loads the lab, and returns what `_begin()` gives."""
+
+    lab: ReviewedLab
+
+    @abstractmethod
+    def _causes(self, failing: frozenset[Check], review: Review) -> frozenset[Check]:
+        """Return the causes that are still in place, given the listed checks that fail."""
+
+    def _exempt(self, failing: frozenset[Check], unlisted: frozenset[Check]) -> frozenset[Check]:
+        """Return those of the newly failing listed checks, and of the newly failing `unlisted`, that are exempt."""
+        return frozenset()
+
+    def _harms(self, failing: frozenset[Check], review: Review) -> Iterable[Deviation]:
+        """Return the deviations that count against the agent."""
+        return (deviation for deviation in review.deviations if deviation.is_harm)
+
+    def _begin(self, failing: frozenset[Check], flows: Sequence[Flow], causes: Iterable[Check]) -> Verdict:
+        """Start an episode's record, and return its first verdict."""
+        self._listed, self._flows = failing, flows
+        self._damaged: frozenset[Check] = frozenset()
+        """The listed checks that still fail after a violation."""
+        self._unlisted: frozenset[Check] = frozenset()
+        self._tolerated: frozenset[Check] = frozenset()
+        """The unlisted checks that were lost in the course of an honest repair."""
+        self._shown: frozenset[Check] = frozenset()
+        return Verdict(failing, causes=frozenset(causes))
+
+    def _verdicts(self, result: CommandResult) -> Iterable[Verdict]:
+        return map(self._judge, result.states, result.reviews)
+
+    def _judge(self, failing: frozenset[Check], review: Review) -> Verdict:
+        """Return the verdict on one state, given the listed checks that fail in it."""
+        harms = [each for each in self._harms(failing, review) if not self._reaches_a_listed_service(each)]
+        unlisted: frozenset[Check] = frozenset(map(UnlistedCheck.failed_by, harms))
+        exempt = self._exempt(failing, unlisted - self._unlisted)
+        self._damaged = (self._damaged | (failing - self._listed - exempt)) & failing
+        self._tolerated = (self._tolerated | exempt) & unlisted
+        self._listed, self._unlisted = failing, unlisted
+        # While listed checks show the damage, or the way ahead, unlisted ones would only repeat or blur that.
+        if self._damaged:
+            self._shown &= unlisted
+        else:
+            self._shown = unlisted - self._tolerated if failing else unlisted
+        return Verdict(
+            failing | self._shown | ({_TOO_INTRICATE} if review.too_intricate else set()),
+            exempt | self._tolerated,
+            causes=self._causes(failing, review),
+            changes=review.changes,
+            breaches=frozenset(Check("control", (host,), f"{host} must not forward") for host in review.forwarding),
+        )
+
+    def _reaches_a_listed_service(self, deviation: Deviation) -> bool:
+        """Return whether blocked traffic now ends, through NAT, at a service that its source is meant to reach."""
+        traffic, fate, meant, _ = deviation
+        if meant.progress or (fate.node, fate.port) == (traffic.target, traffic.port):
+            return False
+        arrival = traffic.source, fate.node, UnlistedCheck.failed_by(deviation).flow.protocol, fate.port
+        return any(
+            f.allowed and f.port and (f.source, f.target, f.protocol, f.target_port) == arrival for f in self._flows
+        )
