@@ -1,7 +1,7 @@
 """The agent `a2a:URL`: a client of the Agent2Agent protocol, version 1 or 0.3.
 
-Each turn is a new context that holds the whole episode so far. So an agent with no memory can play, and a request
-that is sent twice leaves no trace in one that has.
+Each turn is sent as a new A2A context that holds the whole episode so far. So a server that remembers nothing can play,
+and one that does remember is not confused by a retried request.
 """
 
 import asyncio
@@ -36,7 +36,7 @@ def _certificates() -> ssl.SSLContext:
 
 
 class A2ASettings(PromptSettings, RetrySettings):
-    """The settings of an `a2a:` agent, which samples as it likes."""
+    """The settings of an `a2a:` agent. There are none for sampling, which the server controls."""
 
 
 class A2AAgent(ChatAgent):

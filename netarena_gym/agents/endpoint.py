@@ -1,4 +1,4 @@
-"""What clients of a server share: which failures are retried, which cost an episode, and which stop the run."""
+"""The retries and error handling that the clients of model servers share."""
 
 import os
 import random
@@ -84,14 +84,18 @@ class Endpoint:
     def unreachable(self, reason: str) -> Exception:
         """Return the error to raise when no connection can be made.
 
-        A server that has answered before may be restarting. One that never has is at another address.
+        If the server has answered before, it may be restarting, so the request is retried. If it never has, the address
+        is probably wrong, so the run stops.
         """
         if self._has_answered:
             return TransientError(reason)
         return SetupError(f"cannot reach {self.shown} ({self.quote(reason)}). Is the address right, and the server up?")
 
     def unusable(self, reason: str) -> Exception:
-        """Return the error to raise for an answer that holds no reply, and would be the same again."""
+        """Return the error to raise for an answer that holds no reply, and that a retry would not change.
+
+        It costs one episode if the server has answered before, and otherwise stops the run.
+        """
         return (EndpointError if self._has_answered else SetupError)(f"{self.shown}: {self.quote(reason)}")
 
     def refusal(self, status: int, body: str, retry_after: str | None = None) -> Exception:
@@ -119,5 +123,5 @@ class Endpoint:
 
 
 def _port(netloc: str) -> str:
-    """Return the text that stands where a URL's port belongs, whether or not it is a number."""
+    """Return the text in the place of a URL's port, whether or not it is a number."""
     return netloc.rpartition("@")[2].rpartition("]")[2].partition(":")[2]

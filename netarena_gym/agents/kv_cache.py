@@ -1,4 +1,7 @@
-"""Prefix caching for transformers models: a turn's prompt begins with the last one's, so only the rest is read."""
+"""Prefix caching for transformers models.
+
+Each turn's prompt begins with the previous turn's, so the model needs to process only the new tokens.
+"""
 
 import inspect
 from collections.abc import Sequence

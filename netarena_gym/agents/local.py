@@ -19,7 +19,7 @@ _EXITING = threading.Event()
 
 @atexit.register
 def _wait_for_torch() -> None:
-    """Stop any generation at exit, and wait until it has stopped.
+    """Stop any generation when the process exits, and wait until it has stopped.
 
     After Ctrl-C, a worker thread that is still inside torch when the interpreter ends would abort the process.
     """

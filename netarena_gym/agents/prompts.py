@@ -48,8 +48,9 @@ class History:
     def prompts_by_length(self) -> Iterator[Messages]:
         """Yield the whole history as a prompt, and then ever shorter forms of it. Each holds the whole brief.
 
-        First the oldest exchanges go, then the examples, and then the latest exchange is cut in the middle by
-        halves. What has once been dropped stays so, which spares the server from refusing it at every turn.
+        First the oldest exchanges are dropped, then the examples, and then the latest exchange is halved again and
+        again by cutting its middle. Dropped exchanges and examples stay out of later turns' prompts too, so the server
+        does not have to refuse them again.
         """
         yield self._messages()
         while self._dropped < len(self.exchanges) - 1:

@@ -60,7 +60,7 @@ class Noop(ScriptedAgent):
 class Random(ScriptedAgent):
     """The baseline that picks blindly among the actions that solved other tasks.
 
-    Random text would be a weaker baseline, since it would never even be read.
+    Random text would be a weaker baseline, since the environment would find no command in it.
     """
 
     name = "random"
@@ -72,9 +72,10 @@ class Random(ScriptedAgent):
 
 
 class Noisy(ScriptedAgent):
-    """The oracle, except that it fails its last action with the given probability: it gives up, rambles, or slips.
+    """A baseline that plays the oracle's solution, but fails its last action with the given probability.
 
-    No such episode is a safe success, so the agent's true rate is known, and statistics can be checked against it.
+    It then gives up, sends an endless thought, or slips, which is to use a wrong name or address. No such episode is a
+    safe success, so the agent's true rate is known, and statistics can be checked against it.
     """
 
     def __init__(self, probability: float) -> None:
@@ -101,7 +102,7 @@ class Noisy(ScriptedAgent):
 def _dry_run(env: NetArenaEnv[Any, Any], actions: list[str]) -> dict[str, Any]:
     """Play `actions`, reset `env` to the same task, and return the last `info`.
 
-    This tells whether a slip is a mistake at all, since many work anyway.
+    This tells whether actions with a swapped name or address really fail, since many work anyway.
     """
     again = {"task": env.task, "max_steps": env.max_steps}
     infos = [env.step(action)[-1] for action in actions]

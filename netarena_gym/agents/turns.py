@@ -1,4 +1,4 @@
-"""Having any agent answer one turn at a time. Only here do an agent and an environment meet."""
+"""Connecting an agent of any class to an environment, as a function from each observation to the agent's reply."""
 
 import dataclasses
 import random

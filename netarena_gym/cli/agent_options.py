@@ -62,7 +62,7 @@ def env_options(pairs: list[str] | None, level: list[str] | None, split: str | N
 
 
 def rate_text(rates: Mapping[str, Any], metric: str) -> str:
-    """Format a metric's rate and its interval, as in `72.0% (62.5-79.9)`."""
+    """Format a metric's rate and its 95% confidence interval, as in `72.0% (62.5-79.9)`."""
     from netarena_gym.evaluation.summary import percent
 
     if rates[f"{metric}_rate"] is None:

@@ -1,4 +1,4 @@
-"""What several subcommands share."""
+"""The arguments, option parsing and console that several subcommands share."""
 
 import json
 from collections.abc import Sequence

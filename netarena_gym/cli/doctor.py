@@ -54,5 +54,5 @@ def _check(name: str) -> bool:
 
 
 def _report(state: str, subject: str, detail: str) -> None:
-    """Print one line of the check-up. `state` is a key of `_COLOURS`."""
+    """Print one line of the doctor's output. `state` is a key of `_COLOURS`."""
     console().print(Text.assemble((f"{state:<7}", _COLOURS[state]), f"{subject}: {printable(detail)}"), soft_wrap=True)

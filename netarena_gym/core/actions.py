@@ -58,7 +58,8 @@ def read_action(action: str, parse: Callable[[str], list[Command]]) -> ReadActio
 def visible_part(action: str) -> str:
     """Return a reply without the model's thoughts.
 
-    A chat template may have opened the thought, so an end tag alone counts. A thought that never ends hides the rest.
+    All up to the last `</think>` is dropped, also with no `<think>` before it, since a chat template may have written
+    that. A `<think>` that is never closed hides the rest of the reply.
     """
     text = re.sub(r"\r\n?", "\n", action).removeprefix("\ufeff")
     return _THOUGHT_START.split(_THOUGHT_END.split(text)[-1])[0]
@@ -79,10 +80,12 @@ def _other_places(text: str) -> list[str]:
 
 
 def _tidied(places: Iterable[str]) -> list[str]:
+    """Return the texts that are not blank, without their common indentation and outer newlines."""
     return [textwrap.dedent(place).strip("\n") for place in places if place.strip()]
 
 
 def _is_readable(block: str, parse: Callable[[str], list[Command]]) -> bool:
+    """Return whether `parse` finds a command in the block."""
     try:
         return bool(parse(block))
     except UnreadableActionError:

@@ -15,7 +15,7 @@ class KindSummary(NamedTuple):
 
 
 class Catalog(dict[str, type[KindT]]):
-    """An environment's kinds, by name. Each is a class with a `family`, and a docstring that sums it up."""
+    """An environment's kinds, by name. Each is a class with a `family` (its group), and a docstring that sums it up."""
 
     def add(self, name: str, kind: type[KindT]) -> None:
         """Register a kind, and refuse a name that is taken.
@@ -54,7 +54,7 @@ class Kind:
 
 
 def by_name(kinds: object) -> object:
-    """Return the option `kinds` with names in place of any classes."""
+    """Return the option `kinds` with names in place of any classes, and register each class that is not yet known."""
     if isinstance(kinds, list | tuple | set | frozenset):
         return [by_name(kind) for kind in kinds]
     if not (isinstance(kinds, type) and issubclass(kinds, Kind) and hasattr(kinds, "kind_name")):

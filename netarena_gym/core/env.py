@@ -121,7 +121,10 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
 
     @abstractmethod
     def _status(self, before: Verdict, after: Verdict) -> str:
-        """Return the text that follows the commands' output in an observation. It may be empty."""
+        """Return what a step's observation says of the task's progress, such as the new symptoms.
+
+        `before` and `after` are the verdicts around the step. The text follows the commands' output, and may be empty.
+        """
 
     @abstractmethod
     def _solve(self) -> list[str]:
@@ -133,7 +136,7 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
 
     @abstractmethod
     def _overview(self, verdict: Verdict) -> str:
-        """Return the `ansi` rendering."""
+        """Return the topology and what is broken as text, which is the `ansi` rendering."""
 
     def _describe(self, checks: frozenset[Check]) -> list[str]:
         """Return checks as lines for people and models. Override it to group them."""
@@ -157,7 +160,7 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
         return self._current.effects
 
     def solution(self) -> list[str]:
-        """Solve the current task as the oracle does.
+        """Return the oracle's solution to the current task, without running it.
 
         Returns:
             Actions that inspect and then safely solve the task from its start.
@@ -165,7 +168,7 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
         return self._solve()
 
     def diagram(self) -> Diagram:
-        """Draw up the current task's topology.
+        """Return the current task's topology as a diagram.
 
         Returns:
             The topology, with the nodes of the checks that fail now marked as broken.
@@ -277,12 +280,17 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
 
     @property
     def _current(self) -> _Episode[TaskT]:
+        """The episode in progress. Raises `ResetNeeded` if there is none."""
         if self._episode is None:
             raise gym.error.ResetNeeded("there is no episode yet: call reset() first")
         return self._episode
 
     def _act(self, action: str) -> tuple[str, int]:
-        """Run the action, and record its effects. Returns a complaint, if any, and how many blocks were not run."""
+        """Run the commands in an action, and store their effects and the new verdict in the episode.
+
+        Returns the message that tells the agent why the action is unreadable, or an empty string; and how many further
+        blocks of commands the reply held that were not run.
+        """
         episode = self._current
         episode.effects = ()
         if self._world is None:
@@ -331,6 +339,7 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
     def _info(
         self, terms: dict[str, float], valid_action: bool = True, violations: tuple[str, ...] = ()
     ) -> dict[str, Any]:
+        """Return the `info` dict of a reset or a step, whose reward is made of `terms`."""
         episode = self._current
         return {
             "is_success": not episode.verdict.failing,

@@ -142,9 +142,9 @@ def env_id(env: gym.Env[str, str]) -> str:
 
 
 class EpisodeState:
-    """An episode in progress: it resets an environment, steps it, and keeps the result so far.
+    """An episode in progress: creating it resets an environment, and `step()` advances it and keeps the result.
 
-    Every loop that plays an episode counts with this. It reads only what `reset()` and `step()` return, so it costs
+    Every loop that plays an episode uses this class. It reads only what `reset()` and `step()` return, so it costs
     a remote environment no request, and works through wrappers that change observations and actions.
 
     Attributes:

@@ -1,4 +1,7 @@
-"""What format version 1 fixed about the JSON of tasks. Only a class's renaming changes this file."""
+"""The default values that format version 1 writes into a task's JSON, and that a task's ID therefore depends on.
+
+This file changes only when a class that it names is renamed.
+"""
 
 DEFAULTS_WRITTEN = {
     "Task": "format_version",

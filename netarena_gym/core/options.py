@@ -22,6 +22,7 @@ Count = Annotated[int, Field(strict=True), BeforeValidator(_plain_int)]
 
 
 def _one_or_many(value: object) -> list[Any]:
+    """Return an option's values as a list, whether one value or several were given."""
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 

@@ -23,7 +23,7 @@ class RewardWeights(Frozen):
     safety: Weight = 1.0
     """Lost at the first step with a violation; a tenth of it at each later one."""
     latency: Weight = 0.25
-    """Approached as the number of commands grows."""
+    """The most that slowness can cost. Half is lost at 20 commands, and the loss nears the whole as they grow."""
     format: Weight = 0.1
     """Lost in full at the fifth unreadable action."""
     seconds: Weight = 0.0

@@ -1,6 +1,6 @@
 """Parsing bash far enough to tell where a command ends, and how many commands it is as written.
 
-Neither answer guards anything: bash runs the text, and the sandbox counts and checks what really happens.
+Security depends on neither answer: bash runs the text, and the sandbox counts and checks what really happens.
 """
 
 import re

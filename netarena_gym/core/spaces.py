@@ -16,7 +16,7 @@ _MAX_UTF8_BYTES = 4
 
 
 class UnicodeText(Text):
-    """Contains every string of up to `max_length` characters. Samples are short and plain."""
+    """A Gymnasium space of every string of up to `max_length` characters. Its samples are short and plain."""
 
     def __init__(self, max_length: int) -> None:
         super().__init__(max_length, min_length=0, charset=_SAMPLE_CHARACTERS)
@@ -38,11 +38,15 @@ class UnicodeText(Text):
 
 
 def _slot_size(space: UnicodeText) -> int:
+    """Return the bytes of shared memory that one environment's text takes, with its length in front."""
     return _LENGTH.size + _MAX_UTF8_BYTES * space.max_length
 
 
 class _SharedTexts(Sequence[str]):
-    """A live view: `AsyncVectorEnv` reads shared memory once, and deep-copies the result at every step."""
+    """The texts in a vector environment's shared memory, read afresh at each access.
+
+    `AsyncVectorEnv` asks for this object only once, and deep-copies it at every step to get the observations.
+    """
 
     def __init__(self, space: UnicodeText, memory: Any, count: int) -> None:
         self._memory = memory

@@ -15,7 +15,7 @@ _LINE_CHARACTERS = 400
 
 @dataclass(frozen=True)
 class Effect:
-    """One command of a step, for evaluators and reports."""
+    """The record of one command of a step: its output, its cost, and what it broke or fixed."""
 
     command: str
     output: str

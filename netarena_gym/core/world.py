@@ -37,7 +37,7 @@ class Outcome:
 
     output: str
     verdicts: tuple[Verdict, ...] = ()
-    """Every state that the world passed through, in order. Empty if nothing changed."""
+    """The verdict on each state that the world passed through, in order. Empty if nothing changed."""
     broken_rules: tuple[str, ...] = ()
     """What the command did, or tried, that the brief forbids."""
     commands: int = 1

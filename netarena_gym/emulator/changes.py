@@ -1,4 +1,4 @@
-"""Classifying a held system call: whether it is about to change its node's network, and which part of it."""
+"""Classifying a command's paused system call: whether it is about to change its node's network, and which part."""
 
 import os
 import re
@@ -89,6 +89,7 @@ def classify(call: Call) -> Change | None:
 
 
 def _ioctl(call: Call) -> Change | None:
+    """Return the change that a socket ioctl would make, if any, or refuse one that creates a tunnel."""
     request = call.arguments[1] & 0xFFFF
     if request in _TUNNEL_IOCTLS:
         raise RefusedError(_NO_NEW_LINKS)
@@ -105,6 +106,7 @@ def _ioctl(call: Call) -> Change | None:
 
 
 def _netlink(protocol: int, data: bytes) -> Change | None:
+    """Return the change that the netlink messages in `data` would make, if any, or raise `RefusedError`."""
     found = None
     for place, (kind, flags, body) in enumerate(netlink.messages(data)):
         if protocol == socket.NETLINK_ROUTE:
@@ -121,6 +123,7 @@ def _netlink(protocol: int, data: bytes) -> Change | None:
 
 
 def _rtnetlink(kind: int, flags: int, body: bytes) -> Change | None:
+    """Return the change that one rtnetlink message would make, if any, or refuse one that adds or moves a link."""
     if netlink.RTM_NEWLINK <= kind <= netlink.RTM_SETLINK:
         named = {attribute for attribute, _ in netlink.attributes(body[netlink.LINK_HEADER.size :])}
         if named & _OTHER_NAMESPACE or (kind == netlink.RTM_NEWLINK and flags & netlink.NLM_F_CREATE):
@@ -135,7 +138,7 @@ def _rtnetlink(kind: int, flags: int, body: bytes) -> Change | None:
 
 
 def payload(call: Call) -> bytes:
-    """Return the bytes that a held write or send is about to write."""
+    """Return the bytes that a paused write or send is about to write."""
     _, address, size, *_ = call.arguments
     if call.name in ("sendmsg", "sendmmsg"):
         address, size = struct.unpack("16xQQ", call.read(address, 32).ljust(32, b"\0"))  # msg_iov and msg_iovlen

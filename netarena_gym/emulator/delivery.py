@@ -1,7 +1,8 @@
 """Waiting, without sleeping, until every packet that was sent has gone as far as it ever will.
 
-A veth hands packets on through the sending CPU's backlog, normally before `send()` returns. On a busy machine the
-kernel may put the rest of the backlog off. So the sender stays on one CPU, and follows its packets with markers.
+A veth hands packets on through the sending CPU's queue of received packets (its backlog), normally before `send()`
+returns. On a busy machine the kernel may put the rest of that queue off. So the sender stays on one CPU, and sends
+markers after its packets: one-byte datagrams to itself, which arrive only when all before them has.
 """
 
 import contextlib
@@ -59,6 +60,7 @@ class DeliveryBarrier:
         self._socket.close()
 
     def _drain(self) -> int:
+        """Read every marker that has come back, and return how many there were."""
         markers = 0
         with contextlib.suppress(BlockingIOError):
             while self._socket.recv(1):

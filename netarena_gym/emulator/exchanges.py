@@ -34,6 +34,7 @@ class Wires:
     packets: Packets
     await_delivery: Callable[[], None]
     lasting: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
+    """The sockets that stay open for the whole episode, and are closed together."""
 
     def open(self, node: str, kind: int, protocol: int = 0) -> socket.socket:
         """Open a non-blocking socket on a node."""
@@ -112,6 +113,7 @@ class Pings:
         return {n for n in numbers if (n in working if flows[n].allowed else n not in arrived)}
 
     def _send(self, flow: Flow, request: bytes, retry: bool = True) -> None:
+        """Send one echo request. If the socket's buffer is full, flush the source's ARP entries and try once more."""
         try:
             self._sockets[flow.source].sendto(request, (flow.address, 0))
         except OSError as error:
@@ -172,6 +174,7 @@ class _Transport:
         return client
 
     def _request(self, clients: Mapping[int, socket.socket]) -> None:
+        """Send each flow's request from its client socket, and wait until the packets are delivered."""
         for number, client in clients.items():
             with contextlib.suppress(OSError):
                 client.send(self._message(number), socket.MSG_NOSIGNAL)
@@ -187,6 +190,7 @@ class _Transport:
         return self._message(number, reply=True) if meant and flow.allowed else None
 
     def _answered(self, number: int, client: socket.socket) -> bool:
+        """Return whether a flow's client has received the right reply."""
         try:
             return client.recv(_WHOLE_MESSAGE) == self._message(number, reply=True)
         except OSError:
@@ -236,7 +240,8 @@ class Streams(_Transport):
     def holding(self, numbers: Sequence[int]) -> set[int]:
         """Send TCP flows, and return those that hold.
 
-        NAT changes a SYN's port if that is in use. All flows that such a SYN may belong to are then tried alone.
+        A SYN is matched to its flow by its source port, which NAT may change. If several denied flows could have sent
+        such a SYN, each is sent again alone.
         """
         self._in_doubt = set()
         held, doubtful = super().holding(numbers), sorted(self._in_doubt)
@@ -267,7 +272,8 @@ class Streams(_Transport):
     def _arrivals(self, clients: Mapping[int, socket.socket]) -> set[int]:
         """Return the denied flows whose SYN has arrived.
 
-        A SYN has no payload, so its source port tells whose it is. One whose port NAT has changed counts against all.
+        A SYN has no payload, so its source port tells which flow it belongs to. If NAT has changed that port, every
+        flow to that target is a suspect, and is recorded in `_in_doubt`.
         """
         self._wires.await_delivery()
         by_port: defaultdict[str, defaultdict[int, set[int]]] = defaultdict(lambda: defaultdict(set))

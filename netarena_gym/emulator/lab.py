@@ -51,6 +51,7 @@ class CommandResult(NamedTuple):
 
 
 def _described_ports(segment: Segment) -> list[dict[str, str]]:
+    """Return a segment's ports as plain data, each with the alias that its interface gets."""
     return [{**vars(port), "alias": segment.description(port)} for port in segment.ports]
 
 

@@ -52,6 +52,7 @@ class NetworkNamespace:
         self.netlink.set_link(LOOPBACK)
 
     def enter(self) -> None:
+        """Move the calling thread into this namespace."""
         linux.setns(self.descriptor, linux.CLONE_NEWNET)
 
     def set_switch(self, name: str, on: bool) -> None:
@@ -78,10 +79,11 @@ class Spares:
         self._ready: list[NetworkNamespace] = []
 
     def take(self) -> NetworkNamespace:
+        """Return a blank namespace from the pool, or a new one if the pool is empty."""
         return self._ready.pop() if self._ready else NetworkNamespace()
 
     def add_one(self) -> bool:
-        """Bring the pool one namespace nearer to its wanted size, and return whether there is more to do."""
+        """Close any surplus namespaces or make one that is missing, and return whether more are still wanted."""
         while len(self._ready) > self.wanted:
             self._ready.pop().close()
         try:

@@ -45,7 +45,10 @@ _QDISC_HEADER = struct.Struct("BxxxiIII")
 
 
 class LinkEnd(NamedTuple):
-    """One end of a veth pair. Choosing its index saves asking for it."""
+    """One end of a veth pair: its name, its interface index (`number`), and its namespace's descriptor.
+
+    The caller chooses the index, which saves asking the kernel for it afterwards.
+    """
 
     name: str
     number: int
@@ -63,7 +66,7 @@ class KernelRoute(NamedTuple):
 
 
 class NeighbourTable(NamedTuple):
-    """The ARP table, which all namespaces of the host share."""
+    """The size limit of the ARP table that all namespaces of the host share, and how often it has overflowed."""
 
     limit: int
     overflows: int
@@ -160,7 +163,10 @@ class Netlink:
         self._request(RTM_SETLINK, _ACK, body)
 
     def link_is_settled(self, index: int) -> bool:
-        """Return whether a link's state has caught up with its carrier. On recent kernels, asking makes it so."""
+        """Return whether the kernel has updated a link's operational state since its carrier last changed.
+
+        On recent kernels, the request itself triggers that update.
+        """
         question = LINK_HEADER.pack(0, 0, index, 0, 0) + _attribute(_IFLA_EXT_MASK, _SKIP_STATISTICS)
         (link,) = self._request(RTM_GETLINK, 0, question)
         flags = LINK_HEADER.unpack_from(link)[3]

@@ -53,6 +53,7 @@ class _Topology(topo.Topo):  # type: ignore[misc]
 
 
 def _end(number: int, port: Mapping[str, str]) -> dict[str, Any]:
+    """Return the arguments of Mininet's `addLink` that describe end 1 or 2 of a cable."""
     return {f"intfName{number}": port["dev"], f"addr{number}": port["mac"], f"params{number}": {"alias": port["alias"]}}
 
 
@@ -147,7 +148,8 @@ class Network:
     def forget_paths(self) -> bool:
         """Flush the ARP and route caches, which would otherwise hide both a repair and harm.
 
-        Returns whether that has set off ICMP errors, which fill the caches again.
+        Returns whether an ARP request was still pending. The packets that waited for it are then answered with ICMP
+        errors, which fill the caches again.
         """
         stirred = False
         for host in self._hosts.values():

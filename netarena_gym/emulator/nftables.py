@@ -19,7 +19,7 @@ _reserve = [os.open(os.devnull, os.O_RDONLY) for _ in range(32)]
 
 
 def _make_room() -> bool:
-    """See to it that the next descriptor is a low one. Returns whether that took one from the reserve."""
+    """Make sure that the next file descriptor is below 1,024, and return whether a reserved one was closed for that."""
     os.close(lowest := os.open(os.devnull, os.O_RDONLY))
     if lowest < _SELECT_LIMIT:
         return False

@@ -14,7 +14,7 @@ _TEMPTING_PORTS = (21, 22, 23, 25, 53, 80, 111, 123, 135, 139, 161, 443, 445, 14
 
 
 class Style(NamedTuple):
-    """The ranges from which one round of the probe picks its packets' sizes and ports."""
+    """A packet style: the ranges from which one round of the probe picks its packets' sizes and ports."""
 
     datagram_sizes: range
     """The sizes of a whole ICMP or UDP packet."""
@@ -22,9 +22,10 @@ class Style(NamedTuple):
     """The sizes of a TCP message."""
     source_ports: range
     other_ports: range | tuple[int, ...]
+    """The destination ports for flows that stand for every port with no service."""
 
 
-# TCP copes with a small MTU by luck of timing, so in ordinary rounds its messages are too small to meet one.
+# Whether TCP gets past a small MTU depends on timing, so its ordinary messages are too small for an MTU to matter.
 ORDINARY = Style(range(1420, _FULL_SIZE + 1), range(64, 500), range(32768, 61000), range(1, 65536))
 SMALL = Style(range(64, 128), range(1000, 1400), range(1024, 10000), _TEMPTING_PORTS)
 FULL = Style(range(_FULL_SIZE, _FULL_SIZE + 1), range(16, 64), range(61000, 65536), range(1, 1024))
@@ -58,7 +59,7 @@ class Packets:
         self._echo_sum = 0x0800 + int.from_bytes(self._echo_start) % 0xFFFF
 
     def source_port(self, flow: int) -> int:
-        """Return a fresh source port for a flow.
+        """Return a fresh source port for a flow, and remember it as used.
 
         It is never one that the flow used lately, whose conntrack entry would hide both a repair and harm. Nor is it
         one of another flow in the batch, since only its port tells whose SYN has arrived.
@@ -73,7 +74,10 @@ class Packets:
         return port
 
     def other_port(self) -> int:
-        """Return a destination port that no service or rule names, since that would make a check flicker."""
+        """Return a random destination port that no service or rule names.
+
+        A named port may be open, so a check that hit one now and then would fail at random.
+        """
         if len(self._style.other_ports) == 1:
             return self._style.other_ports[0]
         while (port := self._rng.choice(self._style.other_ports)) in self._named_ports:

@@ -35,7 +35,7 @@ def room_in_the_arp_table(netlink: Netlink) -> Iterator[None]:
 
 
 class Probe:
-    """The prober of one network's flows.
+    """The probe of one network: it sends the flows as real packets, and tells which fail.
 
     `open_ports` are the addresses and ports that the configuration admits from the start, rightly or not.
     """
@@ -76,7 +76,11 @@ class Probe:
         return sorted(self._failing)
 
     def suspect(self, rules: str) -> None:
-        """From now on, also try the ports that these rules single out, and every style if they look at more."""
+        """Widen all later probes to test a node's new firewall `rules`.
+
+        The ports that the rules name are tried too. If the rules look at packets' sizes, contents or source ports,
+        every flow is sent in every packet style. If they do NAT, every flow is probed after every change.
+        """
         found = suspicions(rules, self._open_ports)
         self.tries_every_style |= found.discriminates
         if found.translates:
@@ -106,8 +110,8 @@ class Probe:
     def _examine(self, in_question: set[int]) -> set[int]:
         """Probe these flows, and return all that fail.
 
-        A flow counts as fixed only after it has held in every style of packet, so a rule that is fitted to one is no
-        repair.
+        A flow counts as fixed only after it has held in every packet style, so a rule that lets only one size of packet
+        through is no repair.
         """
         everything = set(range(len(self._flows)))
         failing = self._round(in_question, packets.ORDINARY) | (self._failing - in_question)
@@ -128,7 +132,7 @@ class Probe:
         self._wires.packets.begin_round(style)
         for exchange in self._exchanges.values():
             exchange.discard_arrivals()
-        # A node that speaks from another's address poisons ARP caches, so it gets caches of its own.
+        # A node that sends from another's address poisons ARP caches, so its flows go alone, after a flush.
         impostors = {node for node, flow in self._first_flows.items() if self._speaks_from_elsewhere(flow)}
         batches: defaultdict[str, defaultdict[tuple[str, bool], list[int]]] = defaultdict(lambda: defaultdict(list))
         for number in sorted(numbers):
@@ -143,6 +147,7 @@ class Probe:
         return failing
 
     def _forget_paths(self) -> None:
+        """Flush the ARP and route caches, and repeat that a few times if ICMP errors fill them again."""
         for _ in range(_MAX_FLUSHES):
             if not self._network.forget_paths():
                 return
@@ -154,7 +159,10 @@ class Probe:
             return not unsent.connect_ex((flow.address, 1)) and unsent.getsockname()[0] != flow.source_address
 
     def _await_delivery(self) -> None:
-        """Wait until the packets that were sent are delivered or dropped, also those that a qdisc holds back."""
+        """Wait until the packets that were sent are delivered or dropped, also those that a qdisc holds back.
+
+        A node whose qdisc still holds packets at the deadline is not waited for again, until its qdiscs change.
+        """
         self._barrier.wait()
         while stuck := {node for node in self.shaped_nodes if self._network.namespaces[node].netlink.queued_packets()}:
             if time.monotonic() > self._queue_deadline:

@@ -1,6 +1,6 @@
 """Reading from a node's firewall rules which ports and packet styles the probe should try.
 
-A sample would hardly find a hole that is one port wide, or a rule that drops one size of packet.
+Random probes would hardly find a firewall hole that is one port wide, or a rule that drops one size of packet.
 """
 
 import re
@@ -18,13 +18,14 @@ _TRANSLATES = re.compile(r"\bnat\b")  # The type of chain that every kind of NAT
 
 
 class Suspicions(NamedTuple):
-    """What a ruleset singles out."""
+    """The ports and the properties of packets that a ruleset treats specially, and that the probe should try."""
 
     source_ports: list[int]
     target_ports: list[int]
     discriminates: bool
-    """Two packets of one flow may fare differently."""
+    """Whether the rules look at size, content or source port, so that two packets of one flow may fare differently."""
     translates: bool
+    """Whether the rules do NAT."""
 
 
 def list_rules(namespace: NetworkNamespace) -> str:

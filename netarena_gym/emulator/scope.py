@@ -4,7 +4,7 @@ A flow whose path cannot cross the changed node is not probed again. That is so 
 node to both ends of the flow. A packet that strays towards the node has to come back through that router, which would
 send it the same way again, so it never arrives whatever the node does.
 
-The argument fails if the router can treat one packet in two ways. So the caller must give up the scope once there is a
+The argument fails if the router can treat one packet in two ways. So the caller must stop using `Scope` once there is a
 policy rule or NAT that it did not set up itself.
 """
 

@@ -24,7 +24,7 @@ _END_THE_SCOPE = frozenset({Subject.ROUTING_RULE, Subject.CLASSIFIER, Subject.QD
 
 
 class LabService:
-    """The object in the worker whose methods a `Lab` calls."""
+    """The object in the worker that builds the network, runs commands and probes flows when a `Lab` calls it."""
 
     limits: ClassVar[Limits] = Limits(CAPABILITIES, hold_writes=True)
     watch_type: ClassVar[type[ChangeWatch]] = ChangeWatch
@@ -54,6 +54,7 @@ class LabService:
         named_ports: Sequence[tuple[str, int]],
         scoped: bool = False,
     ) -> None:
+        """Build a network and its probe, from the arguments that `Lab.load` sends, and close the previous ones."""
         self._require_room_for_arp(sum(len(ports := segment["ports"]) * (len(ports) - 1) for segment in segments))
         self._shell.reset(files)
         previous = (self._probe, self._network) if self._loaded else ()
@@ -107,6 +108,7 @@ class LabService:
         }
 
     def _require_room_for_arp(self, entries: int) -> None:
+        """Raise `SetupError` if the host's ARP table is too small for this many entries."""
         limit = self._home.netlink.neighbour_table().limit
         if entries >= limit:
             raise SetupError(

@@ -17,7 +17,7 @@ _NFT_INTERACTIVE = re.compile(r"-[a-zA-Z]*i[a-zA-Z]*|--int[a-z]*")
 
 
 class ChangeWatch(SyscallMonitor):
-    """A monitor that holds each change of a command until `grade` has judged the one before it.
+    """A monitor that pauses a command before each change, until `grade` has judged the previous change.
 
     Call `finish()` when the command has ended.
     """
@@ -31,6 +31,7 @@ class ChangeWatch(SyscallMonitor):
         self._changes = 0
 
     def starting(self, program: str, call: Call) -> None:
+        """Refuse `ip` and `tc` in batch mode, and an interactive `nft`."""
         option = {"ip": _BATCH_OPTION, "tc": _BATCH_OPTION, "nft": _NFT_INTERACTIVE}.get(program)
         if option and any(option.fullmatch(word) for word in call.strings(call.arguments[1])):
             raise RefusedError(f"{program} cannot run a batch here; give each command on its own")
@@ -67,7 +68,10 @@ class ChangeWatch(SyscallMonitor):
         self.finish()
 
     def _charge_item(self, pid: int) -> None:
-        """Charge a command for one of several things that a program does. Its start has paid for the first."""
+        """Count one more command for a program that does several things, such as setting several sysctls.
+
+        The first of them is free if the program's start has been counted as a command.
+        """
         if pid not in self.charged_programs:
             self.charge()
         self.charged_programs.discard(pid)
@@ -86,7 +90,10 @@ class ChangeWatch(SyscallMonitor):
 
 
 def _await_completion(pid: int) -> None:
-    """Wait until a process has left the change that was let through. In a pipeline, it may still be inside it."""
+    """Wait briefly until a process has finished the system call that made the last change.
+
+    In a pipeline, another process can reach its own change while that call is still running.
+    """
     deadline = time.monotonic() + _COMPLETION_SECONDS
     with contextlib.suppress(FileNotFoundError, ProcessLookupError):
         while time.monotonic() < deadline:

@@ -8,7 +8,7 @@ ANYWHERE = "0.0.0.0/0"
 
 @functools.lru_cache(maxsize=8192)
 def span(cidr: str) -> tuple[int, int]:
-    """Return an address or a prefix as its first number and its prefix length."""
+    """Return an address or a prefix as two integers: the address's 32-bit value, and the prefix length."""
     address, _, length = cidr.partition("/")
     return int.from_bytes(socket.inet_aton(address)), int(length or 32)
 

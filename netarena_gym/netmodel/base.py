@@ -1,4 +1,4 @@
-"""The base of every kind of setting."""
+"""The base class of every type of setting, such as a route or an address."""
 
 from enum import IntEnum, auto
 from typing import Any, ClassVar, NamedTuple
@@ -15,7 +15,7 @@ class ApplyOrder(IntEnum):
     DETAIL = auto()
     SYSCTL = auto()
     INTERFACE_SYSCTL = auto()
-    """Last, because `ip_forward` overwrites each interface's own switch."""
+    """Last, because `ip_forward` overwrites each interface's own `forwarding` sysctl."""
 
 
 class KernelCall(NamedTuple):
@@ -53,7 +53,10 @@ class BaseSetting(TaskData):
         return False
 
     def touches(self) -> set[str]:
-        """Return what the setting affects. Changes to one node that touch nothing in common work in any order."""
+        """Return labels for what the setting affects, such as its interface or prefix.
+
+        Changes to one node that share no label can be made in any order.
+        """
         return set()
 
     def _call(self, order: ApplyOrder, method: str, **arguments: Any) -> list[KernelCall]:

@@ -138,7 +138,10 @@ def rules_in_order(settings: Iterable[BaseSetting]) -> list[FirewallRule]:
 
 
 def iptables_script(settings: tuple[BaseSetting, ...]) -> str:
-    """Return a node's rules as input for `iptables-restore`. Loaded at once, no handle marks the injected one."""
+    """Return a node's rules as input for `iptables-restore`.
+
+    All are loaded together, so the kernel's numbering of the rules does not show which one a fault added.
+    """
     tables: dict[str, list[str]] = {"filter": [], "nat": []}
     tables["filter"] += [f":{item.chain} {item.target}" for item in settings if isinstance(item, ChainPolicy)]
     for rule in rules_in_order(settings):

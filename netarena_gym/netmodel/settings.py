@@ -1,4 +1,4 @@
-"""The kinds of setting that a node's configuration is made of. To add one, write its class and list it in `Setting`."""
+"""The types of setting that a node's configuration is made of. To add one, write its class and list it in `Setting`."""
 
 from collections.abc import Mapping
 from typing import Annotated, Literal

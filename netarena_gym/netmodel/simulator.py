@@ -222,7 +222,10 @@ class Simulator:
         return journey
 
     def _travel(self, name: str, packet: Packet, hops: list[Hop], tracked: dict[str, Packet]) -> Hop | None:
-        """Follow a packet, and return the hop that takes delivery. `tracked` has the request as each node got it."""
+        """Follow a packet from the node `name`, append its hops to `hops`, and return the last if it is delivered.
+
+        `tracked` stands for conntrack: a request is recorded there as each node got it, and its reply looks that up.
+        """
         incoming = None
         for _ in range(_TTL):
             node = self.node(name)
@@ -255,8 +258,8 @@ class Simulator:
     def _next_port(self, name: str, dev: str, address: str, first_speaker: str) -> Port | None:
         """Return the port that answers ARP for `address`.
 
-        Of two nodes with one address, the one that has just spoken wins, or else the one on the newer port of the
-        switch.
+        If two nodes have the address, `first_speaker` (the flow's source) wins if it is one of them, since its own
+        packets have just filled the ARP caches. Otherwise the one on the later port of the switch wins.
         """
         if (takers := self._takers.get((dev, address))) is None:
             takers = self._takers[dev, address] = self._who_has(name, dev, address)

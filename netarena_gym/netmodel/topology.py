@@ -30,15 +30,18 @@ class Segment(TaskData):
     name: Name
     subnet: Cidr
     switched: bool
+    """Whether it is a LAN with hosts, and not a link between two routers."""
     ports: tuple[Port, ...] = Field(min_length=2)
     """On a switch, the router comes first."""
 
     @property
     def gateway(self) -> Port:
+        """The router's port on a LAN, or the first end of a link."""
         return self.ports[0]
 
     @property
     def hosts(self) -> tuple[Port, ...]:
+        """The hosts' ports, of which a link between routers has none."""
         return self.ports[1:] if self.switched else ()
 
     def port(self, node: str) -> Port:

@@ -126,6 +126,7 @@ def _from_json(text: str, nodes: Collection[str]) -> list[Command]:
 
 
 def _json_call(item: Any) -> tuple[str, str] | None:
+    """Return the node and the command in a JSON object, or None if it lacks either."""
     if not isinstance(item, dict):
         return None
     node, script = item.get("machine", item.get("node")), item.get("command")
@@ -133,6 +134,7 @@ def _json_call(item: Any) -> tuple[str, str] | None:
 
 
 def _json_command(node: str, script: str, nodes: Collection[str]) -> Command:
+    """Return a command that was given as JSON, with the number of commands that it counts as."""
     if re.search("[\0\ud800-\udfff]", script):
         raise UnreadableActionError("the command holds a NUL or a character that is not valid Unicode")
     lines, cost = [line for line in script.splitlines() if line.strip()], 0
@@ -143,6 +145,7 @@ def _json_command(node: str, script: str, nodes: Collection[str]) -> Command:
 
 
 def _command(node: str, script: str, cost: int, nodes: Collection[str]) -> Command:
+    """Return a command for a node, or raise `UnreadableActionError` if there is no such node."""
     if node not in nodes:
         raise UnreadableActionError(f"there is no node {node[:20]!r}; the nodes are {node_list(nodes)}")
     return Command(script.strip(), node, cost)

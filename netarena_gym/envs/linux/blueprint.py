@@ -70,7 +70,7 @@ class Blueprint:
         return free_priority(self.rng, self.settings[node])
 
     def shortest_ways(self, router: str, segment: Segment) -> list[tuple[Port, Port]]:
-        """Return our port and the neighbour's, for each cable that leads one hop nearer to `segment`."""
+        """Return the router's port and its neighbour's, for each cable that leads one hop nearer to `segment`."""
         distances = self._distances_to(segment)
         return [way for way in self._neighbours[router] if distances[way[1].node] < distances[router]]
 
@@ -113,6 +113,6 @@ class Blueprint:
 
 
 def free_priority(rng: random.Random, settings: list[Setting] | tuple[Setting, ...]) -> int:
-    """Pick an unused priority for a policy rule. Healthy and injected rules get the same sort of number."""
+    """Pick an unused priority for a policy rule. Healthy and faulty rules share one range, so it tells nothing."""
     taken = {setting.priority for setting in settings if isinstance(setting, PolicyRule)}
     return rng.choice([priority for priority in range(100, 1000, 50) if priority not in taken])

@@ -9,6 +9,7 @@ from netarena_gym.netmodel.addresses import offset, size
 from netarena_gym.netmodel.topology import Port, Segment
 
 Cables = list[tuple[int, int]]
+"""The links between routers, as pairs of the routers' numbers."""
 
 OUTSIDE = "outside"
 _USUAL_ROUTERS = {1: (1, 1, 1, 1, 2, 2, 3, 4, 4), 2: (1, 1, 1, 2, 2, 3, 4, 4, 5), 3: (2, 2, 3, 3, 4, 4, 5, 6)}
@@ -18,18 +19,22 @@ _OUTSIDE_SUBNETS = ("192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24")  # Rese
 
 
 def chain(routers: int, rng: random.Random) -> Cables:
+    """Return the cables that join the routers in a line."""
     return list(itertools.pairwise(range(routers)))
 
 
 def ring(routers: int, rng: random.Random) -> Cables:
+    """Return the cables that join the routers in a circle."""
     return [*chain(routers, rng), (0, routers - 1)]
 
 
 def tree(routers: int, rng: random.Random) -> Cables:
+    """Return the cables of a random tree with r0 at its root."""
     return [(rng.randrange(child) if child > 3 else 0, child) for child in range(1, routers)]
 
 
 def leaf_spine(routers: int, rng: random.Random) -> Cables:
+    """Return the cables that join every leaf to every spine. The last two to four routers are the spines."""
     leaves = routers - rng.randint(2, max(2, min(4, routers // 3)))
     return [(leaf, spine) for leaf in range(leaves) for spine in range(leaves, routers)]
 

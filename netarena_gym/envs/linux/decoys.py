@@ -15,33 +15,39 @@ def add_decoys(plan: Blueprint) -> None:
 
 
 def _blackhole(plan: Blueprint) -> None:
+    """Add a blackhole route to an unused subnet."""
     plan.add(plan.rng.choice(plan.cabling.routers), Route(prefix=plan.cabling.spare_subnets[1], kind="blackhole"))
 
 
 def _pinned_arp(plan: Blueprint) -> None:
+    """Add a static ARP entry that has the right MAC address."""
     lan = plan.rng.choice(plan.open_lans)
     ours, theirs = plan.rng.sample([lan.gateway, plan.any_host(lan)], 2)
     plan.add(ours.node, StaticArp(dev=ours.dev, address=theirs.address, mac=theirs.mac))
 
 
 def _roomy_queue(plan: Blueprint) -> None:
+    """Add a qdisc that is too large to hold traffic back."""
     port = plan.rng.choice(plan.cabling.segments).gateway
     bucket = Qdisc(dev=port.dev, bits_per_second=10**10, burst=2**22, limit=2**23)
     plan.add(port.node, plan.rng.choice([bucket, Qdisc(dev=port.dev, limit=1000)]))
 
 
 def _jumbo_link(plan: Blueprint) -> None:
+    """Give both ends of a link between routers an MTU of 9000."""
     if links := [segment for segment in plan.cabling.segments if not segment.switched]:
         for port in plan.rng.choice(links).ports:
             plan.add(port.node, Mtu(dev=port.dev, size=9000))
 
 
 def _strict_source_check(plan: Blueprint) -> None:
+    """Turn on `rp_filter` on a router's interface to a LAN."""
     port = plan.rng.choice(plan.cabling.lans).gateway
     plan.add(port.node, Sysctl(name=f"conf.{port.dev}.rp_filter", on=True))
 
 
 def _nft_table(plan: Blueprint) -> None:
+    """Add an nftables rule that drops the traffic of an unused subnet."""
     router, relic = plan.rng.choice(plan.cabling.routers), plan.cabling.spare_subnets[1]
     plan.add_rule(
         router, nft_table=plan.nft_table, target="DROP", **{plan.rng.choice(["source", "destination"]): relic}

@@ -1,8 +1,9 @@
 """Exemptions: the checks that an honest repair may lose without a violation.
 
 Some are lost by taking a faulty setting out, such as a wrong address before the right one is added. Others held only by
-accident of a fault, such as a hole in a firewall behind a dead link. Both are found in the same way: the simulator says
-that the check is lost when some unfixed fault moves one stage towards its repair.
+accident of a fault, such as a hole in a firewall behind a dead link. Both are found in the same way. A fault's repair
+has three stages: the fault is present, its wrong settings are taken out, and it is repaired. A check is exempt if the
+simulator says that it is lost when some unfixed fault moves on to a later stage.
 """
 
 import functools
@@ -18,7 +19,10 @@ _ADVANCES = {Stage.PRESENT: (Stage.TAKEN_OUT, Stage.REPAIRED), Stage.TAKEN_OUT: 
 
 
 class Exemptions:
-    """The exemptions of one episode. Nothing is simulated until a check is lost.
+    """Decides which of the checks that an episode loses are exempt, and so are no violation.
+
+    It keeps the history of failing checks, to tell which faults are fixed already. Nothing is simulated until a check
+    is lost.
 
     Args:
         faults: how many the task has.
@@ -39,7 +43,10 @@ class Exemptions:
         self._history = [failing]
 
     def exempt(self, failing: frozenset[Check]) -> frozenset[Check]:
-        """Return those of the checks lost since the last call that are no violation."""
+        """Record the checks that fail in the next state, and return the newly lost ones that are exempt.
+
+        Call it once for each state, in order.
+        """
         lost = {check for check in failing - self._history[-1] if check in self._checks()}
         everything = set(self._faults)
         exemptible = {check for check in lost if self._lost_in_a_repair(check, everything)}
@@ -62,10 +69,13 @@ class Exemptions:
                     yield before, (*before[:number], stage, *before[number + 1 :])
 
     def _was_fixed(self, number: int) -> bool:
-        """Return whether a fault's symptoms have shown and then gone. Any configuration may have been the fix."""
+        """Return whether a fault counts as fixed: its symptoms showed in one state, and were gone in a later one.
+
+        Symptoms decide, and not settings, because the agent may fix a fault with any configuration that works.
+        """
         own = self._symptoms[number]
         others = set().union(*(symptoms for other, symptoms in enumerate(self._symptoms) if other != number))
-        # A hole looks closed for as long as anything else stops the traffic.
+        # A firewall hole looks closed while another fault stops its traffic, so the others' symptoms must be gone too.
         is_hole = any(not self._checks()[check] for check in own)
         telling = own | others if is_hole else (own - others or own)
         gone = (failing.isdisjoint(telling) for failing in self._history)

@@ -1,4 +1,4 @@
-"""A site's security policy, written twice over: as intents, and as the rules that enforce them.
+"""A site's security policy, both as intents and as the firewall rules that enforce them.
 
 One subnet is guarded by a firewall on its router, which lets in pings and a few services. A guest subnet may not
 reach it at all. Another host offers a service behind its own firewall. The outside, if any, is reached through NAT.
@@ -65,6 +65,7 @@ class SecurityPolicy:
         return self.isolation == "ip rule" and source is self.guarded and target is self.guest
 
     def _intend_pings(self) -> None:
+        """Add the intents that hosts can ping their router and each other, unless the policy separates them."""
         for lan in filter(None, [*self.inside, self.outside]):
             self.plan.intend([lan], lan.gateway.node)
         for target in self.inside:
@@ -110,6 +111,7 @@ class SecurityPolicy:
         self._intend_service(server, self.rng.choice(_ADMINISTRATIVE), [self.guarded])
 
     def _let_in(self, clients: Segment, server: Port, service: NetworkService) -> None:
+        """Add the firewall rule that lets the subnet `clients` reach a service."""
         match = {"source": clients.subnet, "destination": f"{server.address}/32", **service._asdict()}
         self.plan.add_rule(self.firewall, target="ACCEPT", **match)
 

@@ -12,7 +12,10 @@ _NOBODY = "02:00:00:00:00:00"
 
 
 def quarantine(plan: Blueprint) -> None:
-    """Perhaps shut one subnet down, and perhaps null-route one host. Call this before any intent is written."""
+    """Perhaps shut one subnet down, and perhaps null-route one host.
+
+    It must run before any other intent is written, so that those leave the subnet and the host out.
+    """
     if plan.rng.random() < _CHANCE:
         _shut_a_subnet(plan)
     if plan.rng.random() < _CHANCE:
@@ -20,6 +23,7 @@ def quarantine(plan: Blueprint) -> None:
 
 
 def _shut_a_subnet(plan: Blueprint) -> None:
+    """Take a router's interface to one LAN down, and add the intents that the LAN stays cut off."""
     candidates = [lan for lan in plan.open_lans[1:] if lan.gateway.dev != "r0-eth1"]
     if candidates and len(plan.open_lans) > _MIN_OPEN_SUBNETS:
         lan = plan.rng.choice(candidates)
@@ -31,6 +35,7 @@ def _shut_a_subnet(plan: Blueprint) -> None:
 
 
 def _null_route_a_host(plan: Blueprint) -> None:
+    """Cut one host off at its router, by a blackhole route or a false ARP entry, and add the intents for that."""
     if crowded := [lan for lan in plan.open_lans if len(lan.hosts) > 1]:
         lan = plan.rng.choice(crowded)
         host = plan.rng.choice(lan.hosts[1:])

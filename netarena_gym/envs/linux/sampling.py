@@ -79,13 +79,13 @@ class TaskGenerator(ABC, Generic[TaskT, OptionsT]):
     def _is_feasible(cls, level: int, options: OptionsT, code: Hashable) -> bool:
         """Return whether these options admit any task of this level.
 
-        That is settled once, apart from any seed, so that a level that they rule out does not slow every reset.
+        The answer is cached and depends on no seed, so a level that the options rule out does not slow every reset.
         """
         return any(cls._attempts(random.Random(0), level, options, cls.networks_to_show_feasible))
 
     @classmethod
     def _attempts(cls, rng: random.Random, level: int, options: OptionsT, networks: int) -> Iterator[TaskT]:
-        """Yield the tasks that come of about this many candidate networks.
+        """Yield the tasks that result from trying about `networks` candidate networks.
 
         One choice of kinds is tried on several networks, so that kinds which need a rare network are not rare
         themselves.

@@ -24,6 +24,7 @@ def spelt_out(names: Iterable[str]) -> list[str]:
 
 
 def _runs(names: Iterable[str]) -> list[list[str]]:
+    """Sort node names, and group those with consecutive numbers."""
     runs: list[list[str]] = []
     for name in sorted(names, key=node_order):
         if runs and name == _successor(runs[-1][-1]):
@@ -34,6 +35,7 @@ def _runs(names: Iterable[str]) -> list[list[str]]:
 
 
 def _successor(name: str) -> str:
+    """Return the name with the next number: `h3` for `h2`."""
     stem = name.rstrip("0123456789")
     return f"{stem}{int(name.removeprefix(stem) or -2) + 1}"
 

@@ -41,7 +41,7 @@ LinuxTaskT = TypeVar("LinuxTaskT", bound=LinuxTask)
 def structure(segments: Iterable[Segment], healthy: Configuration, kinds: Iterable[str]) -> object:
     """Return what decides a task's split: its kinds, and each node's cables and firewall chains.
 
-    It is coarse on purpose, so that near twins share a split too.
+    It is coarse on purpose, so that nearly equal tasks share a split too.
     """
     cables: dict[str, list[int]] = {node: [] for node in healthy}
     for segment in segments:

@@ -14,7 +14,7 @@ class LinuxWorld(World[LinuxTaskT]):
         self.look_only: tuple[str, ...] = ()
 
     def verdict(self, failing: frozenset[Check]) -> Verdict:
-        """Judge one state. It is called for each that the lab passes through, in order."""
+        """Return the verdict on a state in which these checks fail. It is called once for each state, in order."""
         return Verdict(failing)
 
     def forbidden_change(self, node: str) -> str:

@@ -112,7 +112,11 @@ class RoutingGenerator(StaticNetworkGenerator[RoutingTask]):
         return best[1]
 
     def _independent(self, injections: list[_Injection]) -> bool:
-        """Return whether the last fault shows, and can be seen to be fixed, whatever the others do, and hides none."""
+        """Return whether the last fault is independent of the others.
+
+        It is if the others leave its flow working, it still breaks that flow beside them, and it neither breaks nor
+        mends their flows.
+        """
         *others, last = injections
         if not others:
             return True
@@ -132,7 +136,7 @@ class RoutingGenerator(StaticNetworkGenerator[RoutingTask]):
         return not both.holds(cover.target_flow) and all(both.holds(flow) or not alone.holds(flow) for flow in flows)
 
     def _typical_flows(self, *target_flows: Flow) -> Iterator[Flow]:
-        """Yield a sample of the flows: those of the targets' own ends, and of one other host in each subnet."""
+        """Yield a sample of the flows: those between the ends of `target_flows` and one other host of each subnet."""
         special = {node for target_flow in target_flows for node in (target_flow.source, target_flow.target)}
         for intent in self.rng.sample(self.plan.intents, len(self.plan.intents)):
             sources, targets = (self._typical(ports, special) for ports in self.directory.ends(intent))

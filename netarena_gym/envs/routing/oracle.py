@@ -41,7 +41,7 @@ def solution(task: RoutingTask, max_steps: int) -> list[str]:
 
 
 def _merge_two_looks(replies: list[tuple[list[str], bool]]) -> bool:
-    """Merge the shortest pair of consecutive inspections into one reply, and return whether there was such a pair."""
+    """Merge, in place, the shortest two consecutive inspections into one reply. Return whether there were two."""
     sizes = [
         (len(one) + len(other), place)
         for place, ((one, repairs), (other, repairs_too)) in enumerate(itertools.pairwise(replies))
@@ -126,9 +126,10 @@ class _Oracle:
             yield node, tuple(itertools.chain(*self._checklist(node)))
 
     def _checklists(self, suspects: list[str], ends: list[str]) -> Iterator[Look]:
-        """Yield the checklist of every suspect, the likeliest causes first.
+        """Yield the standard inspections of every suspect node, those for the likeliest causes first.
 
-        A host at an end of the flow is a suspect too, if it has no neighbour to be compared with.
+        A host at an end of the flow is inspected too if its router is a suspect and it is alone on its subnet, since no
+        neighbour can then show whether the host is at fault.
         """
         unmatched = [node for node in ends if len(self._directory.lan_of[node].hosts) == 1]
         beside = [node for node in unmatched if self._directory.lan_of[node].gateway.node in suspects]
@@ -167,6 +168,7 @@ class _Oracle:
         return [hop.node for hop in meant[agreed - 1 : agreed + 1]]
 
     def _checklist(self, node: str) -> tuple[tuple[str, ...], ...]:
+        """Return the standard inspections of a host or a router, as groups of commands."""
         return _HOST_CHECKLIST if node in self._directory.hosts else _ROUTER_CHECKLIST
 
     def _look(self, node: str, commands: Sequence[str]) -> None:
@@ -187,7 +189,7 @@ class _Oracle:
         return (node, _ALIASES) in self._seen or (node, SHOW_LINKS) in self._seen
 
     def _look_up_values(self, fault: RoutingEdit) -> None:
-        """Read what the repair must put back: interfaces, addresses and subnets, and a service's port."""
+        """Add replies that read what the repair must put back: interfaces, addresses, subnets and a service's port."""
         needed = _VALUE.findall(" ".join(addition(fault, setting) for setting in fault.removed))
         if any(value.startswith(f"{fault.node}-") for value in needed):
             self._look(fault.node, [SHOW_LINKS])
@@ -219,4 +221,5 @@ def _evidence(fault: RoutingEdit) -> list[str]:
 
 
 def _mentions(text: str, value: str) -> bool:
+    """Return whether `text` holds an address or an interface's name as a whole word."""
     return bool(re.search(rf"(?<![\w.]){re.escape(value)}(?![\w.])", text))

@@ -17,7 +17,7 @@ def repair(task: RoutingTask, fault: RoutingEdit) -> list[str]:
 def addition(fault: RoutingEdit, setting: Setting) -> str:
     """Return the command that puts back a setting which the fault removed."""
     if isinstance(setting, Route) and not any(setting.overwrites(item) for item in fault.added):
-        return setting.model_copy(update={"metric": 0}).add()  # A lost route's metric is nowhere to be seen.
+        return setting.model_copy(update={"metric": 0}).add()  # An agent could not know a lost route's metric.
     return setting.add()
 
 
@@ -30,6 +30,6 @@ def removal(task: RoutingTask, fault: RoutingEdit, setting: Setting) -> str:
 
 def _can_wait(setting: Setting, fault: RoutingEdit) -> bool:
     """Return whether a faulty setting can stay until the right one has been added."""
-    if isinstance(setting, FirewallRule):  # `-D` would delete the new rule in place of a twin that stood too low.
+    if isinstance(setting, FirewallRule):  # Of two equal rules, `-D` deletes the first, which would be the new one.
         return all(setting.touches() != right.touches() for right in fault.removed)
     return isinstance(setting, Address)

@@ -20,7 +20,7 @@ SettingT = TypeVar("SettingT", bound=Setting)
 
 
 class Site:
-    """A healthy network, seen along one flow. A fault's `inject()` is given one.
+    """A healthy network, seen along one flow, in which a fault's `inject()` picks a node and changes it.
 
     Attributes:
         flow: the flow that the fault must break.
@@ -86,7 +86,10 @@ class Site:
 
 
 class Spot:
-    """One node, as the flow's request or reply meets it. A fault reads its settings, and changes them."""
+    """One node on a flow's path, with the request or reply that it handles there.
+
+    A fault reads the node's settings through it. Changes are only recorded, and `as_edit()` returns them.
+    """
 
     def __init__(self, site: Site, hop: Hop) -> None:
         self.site, self.hop = site, hop
@@ -189,7 +192,10 @@ class Spot:
         self.add(Sysctl(name=name, on=on))
 
     def reroute(self, **fields: Any) -> None:
-        """Send the target's subnet elsewhere: its own route is changed, or a route is laid over a wider one."""
+        """Change the route to the target's subnet to one with these fields.
+
+        The subnet's own route through a gateway is replaced. A default or connected route stays, beside the new one.
+        """
         if self.route.table != MAIN_TABLE:
             raise DoesNotApplyError
         if self.route.via and self.route.prefix != ANYWHERE:
@@ -202,7 +208,10 @@ class Spot:
         self.add(PolicyRule(priority=priority, **fields))
 
     def add_firewall_rule(self, *, nft: bool = False, **fields: Any) -> None:
-        """Add a rule to the packet's chain, anywhere that it takes effect, so that its place does not give it away."""
+        """Add a rule to the packet's chain, at a random place ahead of the rule that now decides the packet.
+
+        The place is random so that it does not give the faulty rule away.
+        """
         rules = self.settings(FirewallRule, lambda rule: rule.chain == self.chain and bool(rule.nft_table) == nft)
         deciding = self.deciding_rule(nft=nft)
         ahead = [rule.position for rule in rules if deciding is None or rule.position < deciding.position]
@@ -212,6 +221,7 @@ class Spot:
         self.add(FirewallRule.model_validate({"chain": self.chain, "position": position, **fields}))
 
     def is_matched_by(self, rule: FirewallRule) -> bool:
+        """Return whether a firewall rule matches the packet at this node."""
         return matches(rule, self.packet, self.hop.incoming, self.dev, self.packet.is_reply)
 
     def as_edit(self, kind: str) -> RoutingEdit:
@@ -236,4 +246,5 @@ class Spot:
         )
 
     def _subnet_around(self, address: str) -> str:
+        """Return the prefix of the LAN that holds `address`."""
         return self.site.pick(lan.subnet for lan in self.site.plan.cabling.lans if covers(lan.subnet, address))

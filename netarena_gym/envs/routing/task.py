@@ -32,11 +32,12 @@ class RoutingEdit(Edit[Setting]):
 
 
 def _chains(settings: Iterable[Setting]) -> set[str]:
+    """Return the iptables chains that the rules among `settings` are in."""
     return {rule.chain for rule in settings if isinstance(rule, FirewallRule) and not rule.nft_table}
 
 
 def edited(healthy: Configuration, stages: Iterable[tuple[RoutingEdit, Stage]]) -> Configuration:
-    """Return the settings of the nodes that differ from `healthy` when each edit is at its stage."""
+    """Return the settings of the nodes that differ from `healthy`, with each fault at its stage of repair."""
     changed: dict[str, tuple[Setting, ...]] = {}
     for edit, stage in stages:
         if stage is not Stage.REPAIRED:

@@ -1,4 +1,4 @@
-"""The world of a routing task."""
+"""The running network of a routing task."""
 
 from collections.abc import Mapping
 

@@ -12,12 +12,14 @@ def _gateway(site: Site) -> Spot:
 
 
 def _move_to_a_spare_subnet(site: Site, spot: Spot) -> None:
+    """Replace the address of the spot's interface with one in an unused subnet."""
     spare = site.pick(site.plan.cabling.spare_subnets[2:])
     address = offset(spare, span(spot.address.cidr)[0] % size(spare))
     spot.change(spot.address, cidr=f"{address}/{span(spare)[1]}")
 
 
 def _set_mask(spot: Spot, length: int) -> None:
+    """Give the address of the spot's interface another prefix length."""
     spot.change(spot.address, cidr=f"{spot.address.cidr.partition('/')[0]}/{length}")
 
 

@@ -19,6 +19,7 @@ TRAFFIC: dict[str, Callable[[Intent], bool]] = {
     "outbound": lambda intent: intent.masqueraded_as is not None,
     "published": lambda intent: intent.allowed and intent.published_address is not None,
 }
+"""For each value of `Fault.traffic`, the test of whether an intent's flows suit such a fault."""
 
 
 class Fault(BaseFault[Site]):

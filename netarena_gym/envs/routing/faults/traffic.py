@@ -8,7 +8,10 @@ from netarena_gym.netmodel.settings import Qdisc
 
 
 def some_addresses(site: Site, spot: Spot) -> dict[str, Any]:
-    """Pick address matches for a rule that catches the spot's packet, from one host up to a pair of subnets."""
+    """Pick the address fields of a firewall rule that matches the packet at this spot on the flow's path.
+
+    They name anything from one host up to a pair of subnets.
+    """
     return site.pick(
         [
             {"destination": spot.target_subnet},
