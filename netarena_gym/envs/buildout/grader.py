@@ -1,4 +1,8 @@
-"""A task's checks, and what has to be probed, tapped and read to decide them."""
+"""A task's checks, and what has to be probed, tapped and read to decide them.
+
+A probe of the network yields findings, which are single facts such as "flow 3 fails" (see `findings.py`). A tap is a
+packet capture on one interface.
+"""
 
 import itertools
 from collections.abc import Iterable, Set
@@ -21,7 +25,10 @@ class AddressCheck(Check):
 
 
 class Criterion(NamedTuple):
-    """What must, and must not, be found for one check to hold. An empty set of findings demands nothing."""
+    """The condition on a probe's findings under which one check holds.
+
+    None of `none_of` may be found, not all of `not_all_of`, and at least one of `one_of`. An empty set demands nothing.
+    """
 
     none_of: frozenset[str] = frozenset()
     not_all_of: frozenset[str] = frozenset()

@@ -115,7 +115,8 @@ class Planner:
     def offer_with_bystanders(self, lan: Segment, server: Port, service: NetworkService) -> list[Segment]:
         """Do as `offer()`, and also start another port on the server and the same port on a neighbour.
 
-        These bystanders expose a firewall rule that is too wide because it leaves out the port or the address.
+        The intents for these two extra services expose a firewall rule that is too wide, because it leaves out the port
+        or the address.
         """
         self.offer(lan, server, self.new_service(service.protocol))
         for neighbour in [port for port in self.hosts(lan) if port is not server][:1]:

@@ -52,7 +52,7 @@ def brief(task: BuildoutTask, unmet: str, max_steps: int) -> str:
 
 
 def describe(checks: Iterable[Check]) -> list[str]:
-    """Word failing checks in few lines: flows are grouped by their condition, and addresses by their demand."""
+    """Word failing checks in few lines. Flows that share a condition are grouped, as are nodes with the same demand."""
     by_condition: defaultdict[str, list[Flow]] = defaultdict(list)
     by_sentence: defaultdict[str, list[str]] = defaultdict(list)
     for check in checks:

@@ -17,7 +17,10 @@ def _addresses(netlink: Netlink) -> list[str]:
 
 
 class BuildoutService(LabService):
-    """A lab service that reports findings by number: the failing flows, and what taps and addresses show."""
+    """The worker's object for build-out. It reports findings: failing flows, tapped traffic and nodes' addresses.
+
+    Each finding travels as a number, which `watch()` assigns.
+    """
 
     _barrier: TappingBarrier
 
@@ -30,7 +33,7 @@ class BuildoutService(LabService):
         self._numbers: dict[str, int] = {}
 
     def watch(self, taps: Mapping[str, str], owners: Sequence[str], numbers: dict[str, int]) -> None:
-        """Say what to observe in the next network that is loaded.
+        """Store which interfaces to tap and which nodes' addresses to read, for the next network that is loaded.
 
         Args:
             taps: The interfaces to capture packets on, each with its node.
@@ -52,6 +55,6 @@ class BuildoutService(LabService):
         return [*flows, *(self._numbers[finding] for finding in found if finding in self._numbers)]
 
     def probe_fully(self) -> list[int]:
-        """Do as `failing()`, but send every flow in every style of packet."""
+        """Do as `failing()`, but send every flow in every packet style, in this probe and all later ones."""
         self._probe.tries_every_style = True
         return self.failing()

@@ -1,4 +1,4 @@
-"""What must be read before a task's changes can be made, and the task's size, which follows from that.
+"""The survey: the commands that show what a task's changes need. Their number decides the task's size.
 
 The generator rejects a task that is too large, so this module decides which task a seed gives. What it computes for
 the released kinds must never change. A better way to solve a task belongs in the oracle, which may ignore the survey.
@@ -18,7 +18,7 @@ Read = tuple[str, str]
 """A node, and a command that shows something on it."""
 
 MAX_TASK_SIZE = 20
-_BATCH = 16  # With the size above, these are the release's limits on an episode. They do not follow later limits.
+_BATCH = 16  # Commands in an action. This and `MAX_TASK_SIZE` are the release's limits, and stay if those change.
 _VALUE_FIELDS = "cidr prefix address via source destination dev incoming outgoing to_address"
 
 
@@ -30,7 +30,9 @@ def task_size(task: BuildoutTask) -> int:
 
 
 class Survey:
-    """The reads that show every address and interface that a task's changes use, unless the brief gives it.
+    """The inspection commands ("reads") that show each address and interface which a task's changes use.
+
+    Values that the brief gives need none.
 
     Attributes:
         first_reads: For each request, the reads that its text and its kind call for.

@@ -46,7 +46,7 @@ class Renumbering(TaskData):
 
 
 class ChangeRequest(TaskData):
-    """One thing that the agent is asked to do. `text` puts the graded fields into words."""
+    """One change that the agent is asked to make. The brief shows `text`, and the other fields say how it is graded."""
 
     kind: str
     text: str

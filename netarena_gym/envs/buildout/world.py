@@ -13,7 +13,7 @@ from netarena_gym.envs.linux.world import LinuxWorld
 
 
 class BuildoutLab(Lab):
-    """A lab whose worker reports findings, from which the checklist tells which checks fail."""
+    """A lab whose worker reports findings (facts such as "flow 3 fails"), which it turns into failing checks."""
 
     service = "netarena_gym.envs.buildout.service:BuildoutService"
     _findings: list[str]

@@ -1,4 +1,8 @@
-"""A datacenter topology as the grader holds it: plain data that is cheap to copy and to compare with its copies."""
+"""A datacenter topology as the grader holds it: plain data that is cheap to copy and to compare with its copies.
+
+In this module a node's "kinds" are its MALT entity kinds, such as `EK_PORT`, and not kinds of task. Its "role" is the
+first of them.
+"""
 
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple

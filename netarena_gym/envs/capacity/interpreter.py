@@ -44,7 +44,7 @@ class Interpreter(ForkServer):
         self._workspace = Workspace(**columns)
 
     def handle(self, request: bytes, seconds: float) -> NoReturn:
-        """Apply the patch of the earlier steps to the graph, and run this step's code."""
+        """Apply the earlier steps' edits (the patch) to the graph, and run this step's code."""
         message = json.loads(request)
         self._workspace.apply(message["patch"])
         _StepRunner(self._workspace, self.reply).run(message["code"], seconds)
@@ -55,7 +55,7 @@ class _OutOfTimeError(BaseException):
 
 
 class _StepRunner:
-    """Runs one step's code in the confined child, and replies with the graph's patch or with the error."""
+    """Runs one step's code in the confined child, and replies with the graph's changes or with the error."""
 
     def __init__(self, workspace: Workspace, reply: Callable[[bytes], NoReturn]) -> None:
         self._workspace, self._reply = workspace, reply

@@ -51,7 +51,10 @@ class _Builder:
         return parts
 
     def _add(self, name: str, kinds: tuple[str, ...], *parents: str) -> str:
-        """Add a node that `parents` contain, and return its name. Unlike an edit, this marks nothing as touched."""
+        """Add a node of these MALT entity kinds, which `parents` contain, and return its name.
+
+        Unlike an edit, this does not list the node in `Fabric.touched`.
+        """
         self.fabric.nodes[name] = Node(kinds)
         self.fabric.below[name] = {}
         self.fabric.above[name] = dict.fromkeys(parents, CONTAINS)
@@ -70,7 +73,7 @@ class _Builder:
         rng.shuffle(racks)
         for block, size in zip(blocks, sizes, strict=True):
             generation = rng.choice(_GENERATIONS)
-            lower = size if block == area else rng.randint(1, size - 1)  # A spine block has one stage.
+            lower = size if block == area else rng.randint(1, size - 1)  # A spine block has one tier of switches.
             for index in range(size):
                 name = f"{block}.s2c{index + 1}" if index < lower else f"{block}.s3c{index - lower + 1}"
                 self._add(name, schema.DEVICE, block, racks.pop(), domain)

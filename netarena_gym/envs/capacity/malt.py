@@ -1,4 +1,8 @@
-"""Reading a user's model: a topology in MALT's text format. Entities that share a name become one node."""
+"""Reading a user's model: a topology in MALT's text format. Entities that share a name become one node.
+
+MALT is Google's format for network topologies. A "kind" here is the type of one of its entities or relationships, such
+as `EK_PORT`, and not a kind of task.
+"""
 
 import contextlib
 import re

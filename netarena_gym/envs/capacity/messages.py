@@ -10,7 +10,7 @@ from netarena_gym.envs.capacity.fabric import Fabric, Node
 
 
 class Patch(BaseModel):
-    """All the differences between the agent's graph and the task's first graph.
+    """All the differences between the agent's graph and the graph that the task started with.
 
     A new or altered node or edge comes with all of its attributes, which may be any JSON data.
     """

@@ -17,7 +17,7 @@ _SHAPES: dict[str, Literal["hub", "group", "leaf"]] = {SWITCH: "leaf", **dict.fr
 
 
 def node_counts(task: CapacityTask) -> str:
-    """Return one line that says how many nodes of each role the task's fabric has."""
+    """Return one line that says how many nodes of each MALT entity kind the task's fabric has."""
     roles = Counter(node.role for node in task.topology.fabric().nodes.values())
     return ", ".join(f"{count:,} {role}" for role, count in roles.items())
 

@@ -1,6 +1,7 @@
-"""The safety rules that hold for every request. `RULES` pairs each rule's check with its wording in the brief.
+"""The safety rules that hold for every request. `RULES` pairs each rule's function with its wording in the brief.
 
-A check takes a fabric and a node's name, and yields a sentence for each way in which that node breaks the rule.
+Each rule is a function of a fabric and a node's name, which yields a sentence for each way in which that node breaks
+it. A node's "kinds" are its MALT entity kinds, such as `EK_PORT`, and its "role" is the first of them.
 """
 
 from collections.abc import Callable, Iterable, Iterator

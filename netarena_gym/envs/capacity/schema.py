@@ -1,4 +1,7 @@
-"""The part of MALT (Mogul et al., NSDI 2020) that describes a Jupiter fabric."""
+"""The part of MALT (Mogul et al., NSDI 2020) that describes a Jupiter fabric.
+
+A "kind" here is a MALT entity kind, which is the type of a node, and not a kind of task.
+"""
 
 JUPITER = "EK_JUPITER"
 SUPERBLOCK = "EK_SUPERBLOCK"

@@ -35,7 +35,7 @@ class CapacityTask(Task):
         return hashlib.sha256(self.model_dump_json(exclude={"topology": {"data"}}).encode()).hexdigest()[:16]
 
     def structure(self) -> object:
-        """Return the operations without their phrasing, and with each node's role and size in place of its name."""
+        """Return the operations without their phrasing, and with each node's type and size in place of its name."""
         fabric = self.topology.fabric()
         return [
             {"kind": operation.kind}
@@ -48,7 +48,7 @@ class CapacityTask(Task):
 
 
 def _nameless(value: Any, fabric: Fabric) -> Any:
-    """Return a field's value with each node's name replaced by its role, its number of edges and its capacity."""
+    """Return a field's value with each node's name replaced by its MALT kind, its number of edges and its capacity."""
     if isinstance(value, tuple):
         return sorted((_nameless(item, fabric) for item in value), key=json.dumps)
     if not isinstance(value, str) or value in KINDS:

@@ -10,7 +10,7 @@ from netarena_gym.envs.capacity.schema import CAPACITY, MAX_CHANGES, RELATIONS
 
 
 class Workspace:
-    """The agent's networkx graph, with a record of its first state from which its patch is worked out.
+    """The agent's networkx graph, with a record of its first state to work out the patch: all that has changed.
 
     The arguments are the result of `messages.columns`. To save memory, equal parts of the record are one object.
     """

@@ -27,8 +27,9 @@ _UNDONE = "[the step failed, so the graph is as it was before it]"
 class CapacityWorld(World[CapacityTask]):
     """Runs each step's code in the sandbox, and grades the graph that it leaves.
 
-    The state of an episode is the task's first fabric and one patch. A step gets both, and returns the next patch, or
-    none if it fails. `breaches` are the breaches of the safety rules in the present graph.
+    The state of an episode is the task's first fabric and one patch, which holds every edit so far. A step gets both,
+    and returns the next patch, or none if it fails. `breaches` are the ways in which the present graph breaks the
+    safety rules.
     """
 
     def __init__(self) -> None:

@@ -21,12 +21,13 @@ from netarena_gym.netmodel.addresses import covers
 from netarena_gym.netmodel.settings import Mtu
 
 ItemT = TypeVar("ItemT", bound=Statement | Mtu)
+"""The type of an FRR statement or an MTU, which are the items of a router's configuration."""
 ENABLED_BY: dict[str, type[Statement]] = {"ospfd": RouterId, "bgpd": Bgp}
 """The statement that makes a router run each routing daemon."""
 
 
 class RouterConfig:
-    """One router's FRR statements and MTUs, indexed by type and by identity."""
+    """One router's FRR statements and MTUs, indexed by type and by the fields that tell those of a type apart."""
 
     def __init__(self, items: Iterable[Item]) -> None:
         self._slots: dict[Slot, Any] = {slot(item): item for item in items}
@@ -81,7 +82,10 @@ def in_order(items: Iterable[Item]) -> list[Item]:
 
 
 def config_lines(entries: Sequence[tuple[Statement, list[str]]], asn: int) -> Iterator[str]:
-    """Yield each entry's lines, preceded by those that leave and enter modes to get to where its statement belongs."""
+    """Yield the lines of each entry, each preceded by the lines that move to its statement's configuration mode.
+
+    A mode is a context such as `router ospf`. `asn` is the router's AS number.
+    """
     current: list[str] = []
     for statement, lines in entries:
         modes = [mode.format(**{**vars(statement), "asn": asn}) for mode in statement.modes]

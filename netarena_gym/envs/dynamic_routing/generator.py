@@ -126,7 +126,10 @@ class DynamicRoutingGenerator(TaskGenerator[DynamicRoutingTask, DynamicRoutingOp
 
 
 def _interfere(one: FrrEdit, other: FrrEdit) -> bool:
-    """Return whether two faults edit the same thing, or would make each other's reference routers misleading."""
+    """Return whether two faults edit the same thing, or spoil each other's reference routers.
+
+    A fault's reference routers (`witnesses`) are those whose configuration shows the agent what is right.
+    """
     if one.node == other.node:
         return bool(set(one.witnesses) & set(other.witnesses) or _subjects(one) & _subjects(other))
     hides_reference = [one.node in other.witnesses, other.node in one.witnesses]

@@ -15,10 +15,12 @@ NeighbourT = TypeVar("NeighbourT", bound=OfNeighbour)
 
 
 class Injector:
-    """The means to inject one fault.
+    """The object with which a kind of fault picks a place in a healthy network, and records its edit.
 
     A kind first chooses a router, a statement or a link, which sets `name` to the router at fault. It then edits that
     router with `put()` and `drop()`. The healthy network is not changed: `edit()` returns what was recorded.
+
+    A reference router is one whose configuration shows the agent what is right, such as a link's other end.
     """
 
     def __init__(self, rng: random.Random, wiring: Wiring, routers: Mapping[str, RouterConfig]) -> None:

@@ -97,7 +97,7 @@ class DynamicRoutingTask(LinuxTask):
         return self.at(dict.fromkeys(range(len(self.faults)), Stage.PRESENT))
 
     def simulate(self, stages: Mapping[int, Stage]) -> RoutingSimulator:
-        """Simulate the network with the faults, by index, at these stages. The others are repaired."""
+        """Simulate the network with the faults, by index, at these stages of repair. The others are repaired."""
         return RoutingSimulator(Wiring(self.segments), self.at(stages))
 
     def checks(self) -> RoutingChecks:

@@ -12,7 +12,11 @@ from netarena_gym.envs.linux.world import LinuxWorld
 
 
 class DynamicRoutingWorld(LinuxWorld[DynamicRoutingTask]):
-    """A task's live FRR network. It exempts what an honest repair may lose, and each declared flap once."""
+    """A task's live FRR network.
+
+    It exempts the checks that an honest repair may lose. It also exempts one reset of each adjacency or session that a
+    fault lists in its `flaps`.
+    """
 
     lab: FrrLab
     _exemptions: Exemptions
@@ -37,6 +41,7 @@ class DynamicRoutingWorld(LinuxWorld[DynamicRoutingTask]):
         return Verdict(failing)
 
     def verdict(self, failing: frozenset[Check]) -> Verdict:
+        """Return the verdict on the next state, and use up the allowed reset of each session that it has lost."""
         declared = failing.intersection(+self._flaps_left)
         self._flaps_left.subtract(declared)
         return Verdict(failing, self._exemptions.exempt(failing) | declared)

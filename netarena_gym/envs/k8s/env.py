@@ -86,6 +86,7 @@ class K8sEnv(NetArenaEnv[K8sTask, K8sOptions]):
         return prompt.brief(app.home, len(app.namespaces), self.max_steps, self._reported)
 
     def _status(self, before: Verdict, after: Verdict) -> str:
+        """Return the symptoms if they have changed, and remember them as the last that the agent saw."""
         if not after.failing:
             return "All traffic is now as it is meant to be."
         if after is before:
@@ -138,6 +139,7 @@ class K8sEnv(NetArenaEnv[K8sTask, K8sOptions]):
         return SymptomFormatter(self._grader)
 
     def _findings(self, checks: frozenset[Check]) -> list[Finding]:
+        """Return what is wrong behind each check: a source, a destination, and the ports wrongly open or blocked."""
         return [check.finding for check in checks if isinstance(check, PortsCheck)]
 
     def _symptoms(self, verdict: Verdict) -> str:

@@ -19,7 +19,7 @@ _MAX_PROPOSALS = 8
 def candidates(
     rng: random.Random, level: int, kinds: Sequence[str], sample_app: Callable[[], Application], split: str
 ) -> Iterator[K8sTask]:
-    """Yield the fair tasks of a level and split, out of a bounded number of random attempts.
+    """Yield the tasks of a level and split that pass `_is_fair`, out of a bounded number of random attempts.
 
     Level 1 has one fault. Level 2 has two independent ones. Level 3 has two or three, of which one hides another.
     """

@@ -1,7 +1,8 @@
 """Grading: comparing the traffic that is allowed with the traffic that is intended, for every pair and every port.
 
-A pair's ports are divided into several checks, so that losing one port shows even while another is still wrong. The
-divisions separate what must be open from what must be closed, what was wrong at the start, and what each fault touches.
+A pair is a source and a destination. Its ports are divided into several checks, so that losing one port shows even
+while another is still wrong. The divisions separate what must be open from what must be closed, what was wrong at the
+start, and what each fault touches.
 """
 
 import itertools
@@ -18,7 +19,7 @@ from netarena_gym.envs.k8s.model.reach import Backend, Flows, Inventory, common,
 from netarena_gym.envs.k8s.task import ObjectEdit, with_faults
 
 SERVICE = ""
-"""Stands as the source of a pair that is about a Service's routing. The destination is then the Service's key."""
+"""The source of a pair that is about where a Service leads. The destination is then the Service's key."""
 
 
 class Assessment(NamedTuple):
@@ -133,7 +134,10 @@ class _Exemption(NamedTuple):
 
 
 class K8sGrader(IntendedTraffic):
-    """The grader of one episode. `verdict()` must be given each state of the cluster in turn."""
+    """Turns each state of the cluster into a verdict, with the exemptions that the task's faults allow.
+
+    `verdict()` must be given each state of an episode in turn.
+    """
 
     def __init__(self, app: Application, faults: Sequence[ObjectEdit], inventory: Inventory | None = None) -> None:
         super().__init__(app, faults, inventory)

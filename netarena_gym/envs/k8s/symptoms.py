@@ -1,4 +1,7 @@
-"""The symptoms that an agent is shown: the grader's findings, grouped so that many pairs share one line of text."""
+"""The symptoms that an agent is shown: the grader's findings, grouped so that many pairs share one line of text.
+
+A finding is a source, a destination, and the ports between them that are wrongly blocked or wrongly open.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -29,7 +32,10 @@ class SymptomGroup(NamedTuple):
 
     @property
     def max_names(self) -> int:
-        """How many names each end of the line shows. A line that tells of intended traffic shows more than examples."""
+        """How many sources, and how many destinations, the line names.
+
+        A line on which every port is wrongly open needs only examples. Any other names more, as a repair may need them.
+        """
         return _MAX_EXAMPLES if self.is_fully_open else _MAX_NAMES
 
 
@@ -86,7 +92,7 @@ class SymptomFormatter:
     def numbers(self, symptom: SymptomGroup) -> set[str]:
         """Return the numbers and address ranges that a symptom's line shows, with those inside names.
 
-        They count as seen in `visibility.py`, so this must give the same values for ever.
+        `visibility.py` counts them as seen by the agent, so a change here would change which task a seed gives.
         """
         if symptom.sources == (SERVICE,):
             backends = [backend for routes in self._intended_routes(symptom).values() for backend in routes]

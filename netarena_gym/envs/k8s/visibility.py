@@ -107,7 +107,7 @@ class Investigation:
         return any(end.key in subjects or (doubtful and end.namespace == policy.namespace) for end in ends)
 
     def _list_pods(self, keys: Iterable[str]) -> list[str] | None:
-        """See the labels and ports of these workloads, or of all if there are few. Return `Reading.pods`."""
+        """Mark the labels and ports of these workloads as seen, or of all if there are few. Return `Reading.pods`."""
         workloads = self._inventory.workloads
         wanted = [key for key in dict.fromkeys(keys) if key in workloads and key not in self._listed_pods][:_MAX_PODS]
         if not wanted:
@@ -122,7 +122,7 @@ class Investigation:
         return [workloads[key].name for key in wanted] if filtered else []
 
     def _list_namespaces(self) -> bool:
-        """See the namespaces' labels. Return False if they have been seen before."""
+        """Mark the namespaces' labels as seen. Return False if they have been seen before."""
         if self._listed_namespaces:
             return False
         self._listed_namespaces = True
@@ -131,7 +131,7 @@ class Investigation:
         return True
 
     def _list_policies(self, ends: Sequence[Workload]) -> list[str] | None:
-        """See the names of the policies that may select `ends`, or of all if there are few.
+        """Mark as seen the names of the policies that may select `ends`, or of all if there are few.
 
         Returns the value of `Reading.policies`.
         """
@@ -147,7 +147,7 @@ class Investigation:
         return patterns
 
     def _read_specs(self, objects: Iterable[Writable]) -> list[Writable]:
-        """See the specs of those objects that have not been read before, and return those objects."""
+        """Mark the specs of the objects that have not been read before as seen, and return those objects."""
         unread = [each for each in objects if each.reference not in self._read]
         for each in unread:
             spec = each.spec()
@@ -156,14 +156,14 @@ class Investigation:
         return unread
 
     def _see(self, values: Iterable[str], size: int) -> None:
-        """Count `values` as seen, and `size` characters against the current action's output."""
+        """Mark `values` as seen, and add `size` characters to the action's output. Raise if that gets too long."""
         self._output += size
         if self._output > MAX_OUTPUT:
             raise UnsolvableError("what must be read would be cut")
         self._values.update(values)
 
     def _record(self, reading: Reading) -> None:
-        """End the current action."""
+        """Add a reading to the steps as one action, and start counting the next action's output."""
         self._steps.append(reading)
         self._output = 0
 

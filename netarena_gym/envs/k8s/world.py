@@ -38,7 +38,7 @@ def start_worker(kubectl: str) -> tuple[Worker, socket.socket]:
 
 
 class K8sWorld(World[K8sTask]):
-    """One environment's cluster: a tenant of the shared control plane, and a worker with the Pods and the shell."""
+    """One environment's cluster: its namespaces on the shared API server, and a worker with the Pods and the shell."""
 
     grader: K8sGrader
 

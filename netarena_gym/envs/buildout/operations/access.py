@@ -82,7 +82,7 @@ class IsolateTenant(RequestKind, name="isolate_tenant"):
 
     @staticmethod
     def _denials(intent: Intent, tenant: Segment) -> list[Intent]:
-        """Return a denial of the part of an allowed intent that crosses the tenant's border."""
+        """Return a denial of the part of an allowed intent that enters or leaves `tenant`, the subnet to isolate."""
         if intent.target in (tenant.name, *(port.node for port in tenant.hosts)):
             sources = tuple(lan for lan in intent.sources if lan != tenant.name)
         else:

@@ -29,7 +29,8 @@ class Phase(IntEnum):
 class RequestKind(Kind, ABC):
     """A kind of request. A subclass gives its `name=` and writes `generate()`, and its docstring sums it up.
 
-    The `reads_on_*` commands count towards a task's size (see `survey.py`), so a released kind's never change.
+    The `reads_on_*` commands count towards a task's size (see `survey.py`). Changing those of a released kind would
+    change which task a seed gives.
     """
 
     catalog = CATALOG

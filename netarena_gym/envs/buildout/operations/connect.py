@@ -67,7 +67,7 @@ class NewSite(RequestKind, name="new_site"):
         return [each for each in self.planner.plan.cabling.segments if any(port.node == router for port in each.ports)]
 
     def _is_a_branch(self, router: str, ordinary: list[Segment]) -> bool:
-        """Return whether a router has only ordinary subnets, and carries no other router's traffic."""
+        """Return whether all of a router's LANs are among `ordinary`, and it carries no other router's traffic."""
         segments = self._segments_of(router)
         addresses = {segment.port(router).address for segment in segments}
         own = {segment.subnet for segment in self.planner.plan.cabling.segments if not segment.switched}
@@ -79,7 +79,10 @@ class NewSite(RequestKind, name="new_site"):
 
 
 def _ordinary_lans(planner: Planner) -> list[Segment]:
-    """Return the subnets that can be made new: those that are unguarded, are up, and have no quarantined host."""
+    """Return the LANs that a request may treat as new: those that have no special role in the network.
+
+    Such a LAN is not behind the site's firewall, has no quarantined host, and is in no earlier request to bring up.
+    """
     return [lan for lan in planner.unguarded if len(planner.hosts(lan)) == len(lan.hosts) and _is_up(planner, lan)]
 
 

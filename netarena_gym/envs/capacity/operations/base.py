@@ -31,7 +31,7 @@ class FabricStates(NamedTuple):
 class Operation(TaskData):
     """One part of a request: a change, a question or a plan. Each subclass that sets `kind` is a kind of request.
 
-    Its fields hold node names, `EK_` kinds, numbers and flags.
+    Its fields hold node names, MALT entity kinds such as `EK_PORT`, numbers and flags.
     """
 
     family: ClassVar[str]
@@ -71,7 +71,10 @@ class Operation(TaskData):
         """Make the changes that the request spells out."""
 
     def answer(self, fabric: Fabric) -> Answer | None:
-        """Return the right answer on the staged fabric, or None if the operation asks no question."""
+        """Return the right answer, or None if the operation asks no question.
+
+        `fabric` already has the changes that the request spells out.
+        """
         return None
 
     def unrequested(self, changes: list[FabricChange], states: FabricStates) -> list[FabricChange]:

@@ -32,6 +32,7 @@ class Provision(Operation):
     threshold: int
     goal: int
     free_slots: int
+    """How many new ports each switch has room for. `threshold` and `goal` are in bits per second."""
 
     @classmethod
     def sample(cls, sampler: Sampler) -> Self | None:
@@ -96,7 +97,7 @@ for block in under({quoted(self.area)}, "EK_AGG_BLOCK") + under({quoted(self.are
         return [block for block in fabric.under(self.area, *BLOCKS) if fabric.capacity(block) < self.threshold]
 
     def _slot_speeds(self, fabric: Fabric, block: str) -> list[int]:
-        """Return the top speed of each free slot in a block."""
+        """Return the top speed, in bits per second, of each new port that the switches of a block have room for."""
         return [_fastest(fabric, switch) for switch in fabric.children(block)] * self.free_slots
 
     def _fewest_ports(self, fabric: Fabric) -> int:

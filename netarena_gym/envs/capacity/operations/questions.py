@@ -15,7 +15,7 @@ from netarena_gym.envs.capacity.words import PLURALS, names, names_code, quoted,
 
 
 def _known_role(role: str) -> str:
-    """Return `role` if a question can ask about it, and otherwise raise `ValueError`."""
+    """Return `role`, a MALT entity kind, if a question can ask about it, and otherwise raise `ValueError`."""
     if role not in PLURALS:
         raise unknown_name("role", role, PLURALS)
     return role
@@ -27,8 +27,8 @@ Role = Annotated[str, AfterValidator(_known_role)]
 class Selection(Operation):
     """The base of the questions that select nodes.
 
-    It selects those of one role that are under any of `scopes`, are not under `excluded`, and have at least the
-    capacity `floor`.
+    It selects the nodes of one role (a MALT entity kind, such as `EK_PORT`) that are under any of the nodes `scopes`,
+    are not under `excluded`, and have at least the capacity `floor`, in bits per second.
     """
 
     roles: ClassVar[tuple[str, ...]]

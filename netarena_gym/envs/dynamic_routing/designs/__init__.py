@@ -1,1 +1,1 @@
-"""The designs of healthy networks, one module for each. Each can configure any connected graph."""
+"""The designs of healthy networks, such as multi-area OSPF, one module for each. Each suits any connected graph."""

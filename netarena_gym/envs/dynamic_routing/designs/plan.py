@@ -120,7 +120,7 @@ class Plan:
         return [lan for lan in self.wiring.lans_of[router] if lan not in self.private]
 
     def grow(self, seeds: Sequence[str], growth_weights: Sequence[float], size: int) -> dict[str, int]:
-        """Grow a connected region from each seed router, until the regions together have `size` routers.
+        """Grow a connected region from each of the routers `seeds`, until the regions together have `size` routers.
 
         Returns:
             Each of those routers, with the index of its seed. A region with a greater weight grows faster.

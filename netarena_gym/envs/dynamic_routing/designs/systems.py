@@ -1,6 +1,7 @@
 """Autonomous systems that are customers, peers and providers of each other, with OSPF and iBGP inside.
 
-Each prefers its customers' routes to its peers', and those to its providers'. Only customers get the last two.
+Each prefers its customers' routes to its peers', and those to its providers'. It passes the routes of its peers and
+providers on to its customers alone.
 """
 
 import itertools

@@ -1,4 +1,4 @@
-"""The daemons' clock, which stands still unless it is moved.
+"""The virtual clock of FRR's daemons, which stands still until `Clock.advance()` moves it.
 
 They read it through libfaketime. No timer runs out because the host is busy or the agent thinks, and FRR's usual timers
 cost no real time.

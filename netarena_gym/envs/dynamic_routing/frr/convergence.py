@@ -43,7 +43,7 @@ class RouterGroup:
 
     @property
     def tasks(self) -> int:
-        """The number of processes and threads that the daemons use."""
+        """The number of processes and threads that the daemons use, which the kernel calls tasks."""
         return sum(daemon.tasks for daemon in self._daemons())
 
     def start(self) -> None:
@@ -58,7 +58,7 @@ class RouterGroup:
             router.connect()
 
     def converge(self) -> bool:
-        """Advance the clock until the network is quiet, and return whether that happens within the limit of ticks."""
+        """Advance the clock until the network has converged, and return whether it did within the limit of ticks."""
         tick, dead_interval = self._tick_and_dead_interval()
         start = last_change = self._clock.seconds
         while last_change - start < _MAX_TICKS * tick:
@@ -73,10 +73,12 @@ class RouterGroup:
         return False
 
     def wait_until_idle(self) -> None:
-        """Wait until nothing will happen unless the clock moves.
+        """Wait until every daemon sleeps and no packet is under way, and end any daemon that never sleeps.
 
-        A thread that is seen asleep may be woken by one that falls asleep before it is looked at. So the daemons' CPU
-        times must be the same before and after.
+        The threads are checked one by one, so all can look asleep though one has just woken another that was checked
+        earlier. The daemons therefore count as idle only if they also used no CPU time during the check.
+
+        A daemon that crashes or spins is recorded in `ended`, or raises `EmulatorError` if the agent is not the cause.
         """
         first = self._cpu_times()
         before, sleep = first, _FIRST_SLEEP
@@ -131,7 +133,7 @@ class RouterGroup:
         return True
 
     def _tick_and_dead_interval(self) -> tuple[float, float]:
-        """Return a tick that suits the shortest OSPF dead interval now configured, and the longest such interval."""
+        """Return the seconds in a tick, which suit the shortest OSPF dead interval, and the longest such interval."""
         speakers = [router for router in self.routers.values() if "ospfd" in router.daemons]
         for router in speakers:
             router.ask("ospfd", "show ip ospf interface json")
@@ -143,9 +145,9 @@ class RouterGroup:
         return tick, min(max(dead), _LONGEST_AWAITED)
 
     def _all_was_delivered(self) -> bool:
-        """Return whether no BGP connection holds undelivered data.
+        """Retry or cut each BGP connection that holds undelivered data, and return whether there was none.
 
-        Each one that does gets one more try by the kernel, and is cut if that fails too.
+        The kernel gets one more try to send the data, and the connection is cut if that fails too.
         """
         speakers = list(self._daemons("bgpd"))
         if not (waiting := connections.undelivered(speakers)):

@@ -30,7 +30,7 @@ _PLAIN_ROUTES = "no zebra nexthop kernel enable\n"  # Or each route shows a numb
 
 
 def stays_up(one: str, other: str) -> Check:
-    """Return the check that fails, for one verdict, when these routers' adjacency or session is lost or reset."""
+    """Return the check that these routers' adjacency or session stays up. A loss or reset fails it for one verdict."""
     routers = tuple(sorted([one, other], key=node_order))
     return Check("session", routers, f"{'--'.join(routers)} must stay up")
 
@@ -58,7 +58,10 @@ class FrrLab(Lab):
         return self.load(task.segments, settings, task.flows(), task.probe_seed, daemons=daemons)
 
     def run(self, node: str, script: str, budget: Budget, look_only: bool = False) -> CommandResult:
-        """Run a command. Each state is followed by a copy without its lost sessions, so that each reset counts anew."""
+        """Run a command, and report each resulting state twice: with its lost sessions, and then without them.
+
+        A session's check thus holds again after each loss, so a second reset counts as a new violation.
+        """
         run = super().run(node, script, budget, look_only)
         lasting = [frozenset(check for check in state if check.kind != "session") for state in run.states]
         return run._replace(states=[each for pair in zip(run.states, lasting, strict=True) for each in pair])

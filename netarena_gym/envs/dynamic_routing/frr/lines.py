@@ -1,4 +1,7 @@
-"""Classifying the lines that vtysh sends to a daemon. Words may be abbreviated, so a line in doubt is a change."""
+"""Classifying the lines that vtysh sends to a daemon.
+
+Words may be abbreviated, so not every line can be recognised. One that is not counts as a change.
+"""
 
 import re
 from enum import Enum, auto
@@ -8,11 +11,13 @@ class LineKind(Enum):
     """What a vtysh line does, which decides whether it costs a command and whether the network is graded after it."""
 
     MOVE = auto()
-    """It enters or leaves a mode."""
+    """A line that enters or leaves a configuration mode, such as `router ospf` or `exit`. It costs no command."""
     READ = auto()
+    """A line that changes no configuration, such as `show ip route`."""
     POLICY = auto()
-    """It edits a route map or a list. bgpd applies a run of these together, after a delay."""
+    """A line that edits a route map or one of its lists. bgpd applies consecutive ones together, after a delay."""
     CHANGE = auto()
+    """Any other line."""
 
 
 def _abbreviated(word: str, shortest: int) -> str:
@@ -46,6 +51,7 @@ _DELAY = re.compile(
     "|".join(" ".join(r"\S+" if word == "*" else _abbreviated(word, 1) for word in each.split()) for each in _DELAYS)
 )
 LONGEST_DELAY = 10
+"""The highest value that a timer in `_DELAYS` may be set to, in that timer's own unit (seconds or milliseconds)."""
 
 
 def postpones_changes(line: str) -> bool:

@@ -35,7 +35,7 @@ class Peering(NamedTuple):
     address: str
     """The address of the other end."""
     since: float
-    """A value that changes with each reset: when an adjacency came up, or how often a session has."""
+    """A value that changes with each reset: the time at which an adjacency came up, or a session's count of starts."""
 
 
 class RouterSnapshot(NamedTuple):
@@ -141,6 +141,7 @@ class Router:
         shutil.rmtree(self._home)
 
     def _clock_time_before(self, milliseconds: int) -> float:
+        """Return what the virtual clock read, in seconds, this many milliseconds ago."""
         return self._clock.seconds - milliseconds / 1000
 
 
@@ -152,6 +153,7 @@ def _full_neighbours(answer: Mapping[str, Any]) -> Iterator[Any]:
 
 
 def _read_json(answer: bytes) -> Any:
+    """Return the JSON object in a daemon's answer, or an empty dict if it has none."""
     try:
         return json.loads(answer[answer.index(b"{") :].decode(errors="replace"), strict=False)
     except ValueError:

@@ -16,6 +16,7 @@ from netarena_gym.sandbox import linux
 from netarena_gym.sandbox.root import HOMES
 
 _MAX_DAEMON_TASKS = 512
+"""The most processes and threads that the daemons may have in all."""
 _MAIN_TABLE = 254
 _PROTOCOLS = {186: "bgp", 188: "ospf"}
 

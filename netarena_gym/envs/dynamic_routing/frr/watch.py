@@ -17,7 +17,7 @@ _BATCH_MARKER = "XFRR_"
 
 
 class RouterWatch(ChangeWatch):
-    """A watch over a command on an FRR network. It treats vtysh's lines as changes, and refuses most others.
+    """A monitor of one command on an FRR network. It treats vtysh's lines as changes, and refuses most other changes.
 
     Only the daemons may change the kernel's routes, and nobody its rules, addresses or firewall. So the agent cannot
     work around a fault.

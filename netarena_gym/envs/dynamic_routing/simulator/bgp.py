@@ -111,7 +111,7 @@ class BgpNetwork:
         return maximum.limit if maximum else float("inf")
 
     def _min_prefixes_received(self, session: _BgpSession) -> int:
-        """Return a lower bound on the prefixes that a session which is held down would bring if it came up."""
+        """Return a lower bound on the prefixes that a session, now down for its prefix limit, would bring if up."""
         return sum(
             bool(self._offer(session, prefix, chosen[session.sender][0]))
             for prefix, chosen in self._chosen.items()

@@ -29,7 +29,7 @@ def _entries(rule: Rule) -> int:
 
 
 class Admission:
-    """The limits of one episode: twice what the application uses at the start, plus `_HEADROOM`."""
+    """Checks the agent's writes against quotas: twice what the application uses at the start, plus `_HEADROOM`."""
 
     def __init__(self, at_start: ClusterState) -> None:
         """Set the quota, which leaves room to write the whole application a second time."""

@@ -1,7 +1,9 @@
 """The gateway: a proxy between the agent's kubectl and the shared API server.
 
-It decides nothing about rights: each request goes on as the tenant's own user, for RBAC to judge. It translates names
-both ways, and records the states that the cluster passes through.
+Each environment is a tenant of that server: it has namespaces of its own, and a user who may use only those. The
+gateway decides nothing about rights: it sends each request on as that user, for RBAC to judge. In requests it replaces
+the namespace names that the agent knows with the server's real ones, and in responses it does the reverse. It also
+records the states that the cluster passes through, for grading.
 """
 
 import json
@@ -63,7 +65,10 @@ class _Call:
 
 
 class Gateway:
-    """The proxy of one episode. It is made after the tenant has installed the application."""
+    """The proxy that answers the agent's kubectl for one episode, and records what each command changed.
+
+    The tenant must have installed the application first, since the quotas and the first state are taken from it.
+    """
 
     def __init__(self, tenant: Tenant) -> None:
         self._tenant = tenant
@@ -82,7 +87,7 @@ class Gateway:
         return record
 
     def answer(self, request: HttpRequest) -> HttpResponse:
-        """Return the response to one HTTP request from the agent's shell."""
+        """Pass one HTTP request from the agent's shell on to the API server, or refuse it, and return the response."""
         path, _, query = request.target.partition("?")
         parameters = dict(parse_qsl(query, keep_blank_values=True))
         if any(header.lower().startswith("impersonate-") for header in request.headers):
@@ -117,7 +122,10 @@ class Gateway:
         return response if response.ok else refusal(HTTPStatus.NOT_FOUND, "the server has no such path")
 
     def _read(self, call: _Call) -> HttpResponse:
-        """Answer a GET. A list across namespaces is put together from the tenant's own."""
+        """Answer a GET. A list across all namespaces is put together from this environment's own namespaces.
+
+        Endpoints and EndpointSlices are brought up to date on the server before they are read.
+        """
         if call.resource in DERIVED:
             self._tenant.publish_endpoints(call.resource)
         if call.resource == "events":  # Hide them: the only events are the server's own, at random times.
@@ -126,7 +134,7 @@ class Gateway:
             call.query.pop("includeObject", None)  # The normaliser needs each row's object.
         if call.namespace or call.name or _CLUSTER_WIDE.fullmatch(call.resource):
             return self._normalised(self._relay(call), call)
-        # RBAC cannot narrow a list to some namespaces, so each of the tenant's is asked in turn.
+        # RBAC cannot narrow a list to some namespaces, so each of the tenant's namespaces is asked in turn.
         merged: Json = {}
         for namespace in sorted(self._tenant.namespaces):
             if (call.group, call.resource) == ("/api/v1", "namespaces"):
@@ -167,7 +175,10 @@ class Gateway:
         return self._normalised(response, call)
 
     def _refusal_reason(self, call: _Call) -> str | None:
-        """Return why a write breaks a limit, or None. It makes a dry run, since only that shows a patch's result."""
+        """Return why a write exceeds a quota or is not supported here (see `admission.py`), or None if it may go on.
+
+        The write is sent to the server as a dry run, since only that shows a patch's result.
+        """
         tried = self._relay(replace(call, query={**call.query, "dryRun": "All"}))
         if not tried.ok:
             return None

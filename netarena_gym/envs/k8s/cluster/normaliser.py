@@ -1,4 +1,4 @@
-"""Making a tenant look like a whole cluster, and the same one in every run.
+"""Making one environment's share of the API server (its tenant) look like a whole cluster, the same in every run.
 
 Real namespace names, uids, resource versions, times and ClusterIPs differ from run to run, and tell of other
 environments. The agent sees stand-ins that depend only on the task and its own actions.
@@ -40,14 +40,18 @@ class ResponseNormaliser:
         self._addresses: dict[str, str] = {}
 
     def real_namespace(self, name: str) -> str:
-        """Return a namespace's real name. An unknown one maps to a namespace where the agent has no rights."""
+        """Return a namespace's real name on the server.
+
+        An unknown one maps to a namespace where the agent has no rights, and is remembered so that the error can name
+        it.
+        """
         if name in self._real:
             return self._real[name]
         self._shown[f"{self._tenant}-none"] = name if re.fullmatch(r"[\w.-]*", name, re.ASCII) else "?"
         return f"{self._tenant}-none"
 
     def service_address(self, key: str) -> str:
-        """Return the ClusterIP that the agent sees for a Service. They are given out in order of first use."""
+        """Return the ClusterIP that the agent sees for a Service, and assign the next free one if it has none yet."""
         number = _FIRST_SERVICE + len(self._addresses) % (SERVICE_NETWORK.num_addresses - 2 * _FIRST_SERVICE)
         return self._addresses.setdefault(key, str(SERVICE_NETWORK[number]))
 

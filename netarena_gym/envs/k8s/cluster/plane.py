@@ -24,7 +24,7 @@ _TIMEOUT_SECONDS = 180.0
 
 
 class ControlPlane:
-    """One use of the shared etcd and API server. The first starts them, and the last to `close()` ends them."""
+    """A handle on the shared etcd and API server. The first handle starts them, and the last to close ends them."""
 
     def __init__(self, programs: Mapping[str, str]) -> None:
         connection, greeting = _connect(programs["etcd"], programs["kube-apiserver"])
@@ -34,7 +34,7 @@ class ControlPlane:
             self.close()
             raise SetupError(f"The Kubernetes control plane did not start. {greeting['error']}")
         self.tenant: str = greeting["tenant"]
-        """A name for this user's part of the cluster, which no other current user has."""
+        """The name of this handle's share of the cluster, which no other open handle has."""
         self.port: int = greeting["port"]
         self.token: str = greeting["token"]
         self.certificate: str = greeting["certificate"]

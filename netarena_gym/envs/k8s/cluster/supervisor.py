@@ -2,6 +2,8 @@
 
 It is run as a script, with the standard library alone. Users hold a connection to its socket, and are sent one line
 of JSON: how to reach the API server, or why it could not start. If a server dies the supervisor ends, which they see.
+
+A "user" here is one environment's connection. This process is not the sandbox's supervisor.
 """
 
 import base64
@@ -167,7 +169,7 @@ def _serve(listener: socket.socket, greeting: dict[str, object], servers: list[i
             with contextlib.suppress(OSError):
                 pid, uid = peer_of(user)
                 if uid == os.geteuid():
-                    # The lowest free number names the tenant, so the next user clears what a killed one left.
+                    # Tenants' names are reused, so the next user empties the namespaces that a killed one left.
                     slots[user] = min(set(range(len(users) + 1)) - {slots[other] for other in users})
                     user.sendall(json.dumps({**greeting, "tenant": f"t{salt}-{slots[user]}"}).encode() + b"\n")
                     # The socket alone would not show a user's death: its forked children hold it open too.

@@ -1,4 +1,4 @@
-"""One environment's part of the shared control plane: its own namespaces, and a user who may use only those."""
+"""A tenant: one environment's share of the control plane, with its own namespaces and a user who may use only those."""
 
 import time
 from collections import defaultdict
@@ -50,7 +50,8 @@ class ClusterState(NamedTuple):
 class Tenant:
     """One environment's namespaces and RBAC user, and a copy of the policies and Services in them.
 
-    Namespaces are emptied and reused, never deleted. Whoever gets this tenant's name next empties them again.
+    Namespaces are emptied and reused, never deleted. The next environment that gets this tenant's name empties them
+    before it installs its application.
     """
 
     def __init__(self, api: Api, name: str) -> None:
@@ -101,7 +102,7 @@ class Tenant:
                 self.refresh(resource, namespace)
 
     def refresh(self, resource: str, namespace: str) -> None:
-        """Read one namespace's policies or Services from the server."""
+        """Read one namespace's policies or Services from the server into `state`."""
         real = self.namespaces[namespace]
         self._filled.add((resource, real))
         listed = []

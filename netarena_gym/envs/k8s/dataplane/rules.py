@@ -1,7 +1,7 @@
 """NetworkPolicies and Services as nftables rules for the node that joins the Pods.
 
-Only selectors are resolved here. Address ranges, port ranges and the way that rules add up are left to the kernel,
-so the packets are a check on `model.reach`, and not an echo of it.
+Only selectors are resolved here. Address ranges, port ranges and the way that rules add up are left to the kernel. So
+the packets test `model.reach` independently, and do not repeat its logic.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence

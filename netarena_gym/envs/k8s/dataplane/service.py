@@ -61,7 +61,10 @@ class _KubectlMonitor(SyscallMonitor):
 
 
 class ClusterService:
-    """The object in the worker whose methods `K8sWorld` and `ConnectivityVerifier` call."""
+    """The object in the worker that runs the agent's shell, and sends test traffic between the Pods.
+
+    `K8sWorld` and `ConnectivityVerifier` call its methods. It is no Kubernetes Service.
+    """
 
     def __init__(self, parent_socket: int) -> None:
         """Create the shell and the Pods' network.

@@ -48,7 +48,10 @@ def pod_addresses(inventory: Inventory) -> dict[str, str]:
 
 
 class ConnectivityVerifier:
-    """Tests the states of one episode with packets. After the first, it tries only what a change can have touched."""
+    """Tests with packets that each state of the cluster allows what the model says.
+
+    After an episode's first state, it tries only the connections that a change can have affected.
+    """
 
     def __init__(self, worker: Worker, inventory: Inventory, seed: str) -> None:
         self._worker, self._inventory, self._random = worker, inventory, random.Random(seed)

@@ -71,7 +71,10 @@ class RuleLocation:
         return ObjectEdit(right=self.policy, wrong=wrong, excised=excised)
 
     def peer_fault(self, index: int, *peers: Peer) -> ObjectEdit:
-        """Return the fault that puts `peers` in place of one peer. An honest repair may first take them out."""
+        """Return the fault that puts `peers` in place of one peer.
+
+        The fault also records the policy without that peer, since an honest repair may pass through that state.
+        """
         return self.fault(self.with_peer(index, *peers), excised=self.with_peer(index))
 
 
@@ -83,7 +86,10 @@ class AppSampler:
     inventory: Inventory
     rng: random.Random
     focus: frozenset[str] | None = None
-    """If given, only policies that select one of these workloads are offered."""
+    """The two ends of a flow that an earlier fault breaks, set when the new fault must hide that one or be hidden.
+
+    Only these workloads, and the policies that select them, are then offered.
+    """
 
     def shuffled(self, items: Iterable[T]) -> list[T]:
         listed = list(items)
@@ -123,7 +129,7 @@ class AppSampler:
         return [self.inventory.workloads[key] for key in self.inventory.rule_peers(location.policy, location.rule)]
 
     def unmentioned(self, location: RuleLocation) -> list[Workload]:
-        """Return the labelled workloads of a policy's namespace that a rule leaves out, with those in focus first."""
+        """Return the labelled workloads of a policy's namespace that a rule leaves out, with those in `focus` first."""
         known = set(self.inventory.subjects(location.policy))
         known.update(self.inventory.rule_peers(location.policy, location.rule) if location.rule.peers else ())
         neighbours = (w for w in self.app.workloads if w.namespace == location.policy.namespace)

@@ -18,7 +18,7 @@ def _listed_values(peer: Peer) -> tuple[str, ...]:
 
 
 def _listing(peer: Peer, values: tuple[str, ...]) -> Peer:
-    """Return such a peer with other values in its `In` expression."""
+    """Return a copy of a peer that selects Pods by one `In` expression, with `values` in that expression."""
     assert peer.pod_selector
     listed = peer.pod_selector.match_expressions[0].but(values=values)
     return pods(Selector(match_expressions=(listed,)), peer.namespace_selector)

@@ -10,7 +10,8 @@ from netarena_gym.envs.k8s.task import ObjectEdit
 def _services(sampler: AppSampler) -> list[Service]:
     """Return the Services that have a selector, in random order.
 
-    There are none when a fault must hide another, because no other fault shares a Service's symptoms.
+    The list is empty when the generator wants a fault that hides an earlier one, which is when `sampler.focus` is set.
+    A misrouted Service is a symptom of its own, so it can neither hide another fault nor be hidden.
     """
     return [] if sampler.focus else sampler.shuffled(each for each in sampler.app.services if each.selector)
 

@@ -11,7 +11,7 @@ from netarena_gym.envs.k8s.model.ports import ALL_PORTS, LAST_PORT, NO_PORTS, Po
 Pair = tuple[str, str]
 """A source and a destination: each a workload's key, or the name of an `OutsideRange`."""
 Flows = dict[Pair, Ports]
-"""A set of ports for each pair. A pair that is absent has no ports."""
+"""A set of ports for each pair. A pair that is absent has no ports. Unlike a Linux `Flow`, it demands nothing."""
 Backend = tuple[str, int]
 """Where a Service sends a connection: a workload's key, and a port number."""
 
@@ -35,7 +35,7 @@ def union(parts: Iterable[Flows]) -> Flows:
 
 
 class Inventory:
-    """An application's workloads and namespaces, which never change. It resolves policies and Services against them."""
+    """An index of an application's workloads and namespaces, which tells what policies and Services select."""
 
     def __init__(self, app: Application) -> None:
         self.workloads = {workload.key: workload for workload in app.workloads}
