@@ -1,6 +1,7 @@
 """Playing jobs on an existing Ray cluster.
 
-A job is one Ray task. Ray places it, runs it again if its worker or node is lost, and gives its result once.
+Each job runs as one remote call, which Ray calls a task. Ray places it, runs it again if its worker or node is lost,
+and gives its result once.
 """
 
 import contextlib
@@ -30,7 +31,7 @@ _CONNECT_SECONDS = 10.0
 
 
 class RayPool(Pool):
-    """A pool whose workers are those of a Ray cluster.
+    """A pool that plays jobs in the worker processes of a Ray cluster.
 
     If this process has joined a cluster already, that one is used, and stays joined.
     """
@@ -98,7 +99,7 @@ def _join(address: str) -> None:
 def _require_listener(address: str) -> None:
     """Raise unless `address` is a host and a port at which something accepts connections.
 
-    Ray would try a wrong address for minutes, and takes `local` as the wish for a new cluster.
+    Ray would try a wrong address for minutes, and would start a new cluster for the address `local`.
     """
     try:
         parts = urlsplit(address if "://" in address else f"//{address}")
@@ -124,7 +125,7 @@ def _packed(agent: Agent) -> bytes:
         raise ValueError(f"the agent {name} cannot be sent to Ray's workers: {error}") from None
 
 
-# What follows runs in Ray's worker processes, which keep the agent and the environments from one task to the next.
+# What follows runs in Ray's worker processes, which keep the agent and the environments from one job to the next.
 
 
 def _play_here(job: Job, agent: bytes, server: str | None) -> Episode | Failure | Exception:

@@ -89,7 +89,7 @@ def _compare(first: _Run, second: _Run, pairs: int) -> dict[str, Any]:
 def _commands(first: _Run, second: _Run, shared: Sequence[str]) -> list[float] | None:
     """Return each run's mean number of commands on the tasks that both solved safely, or `None` if there are none.
 
-    Other tasks are left out, since giving up early is not being fast.
+    Other tasks are left out, or an agent that gives up early would look fast.
     """
     solved = [
         [[score.commands for score in run.tasks[task] if score.safe_success] for run in (first, second)]

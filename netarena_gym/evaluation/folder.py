@@ -1,4 +1,4 @@
-"""A run's folder. Results are only ever appended, and all else is replaced whole, so a crash loses nothing."""
+"""A run's folder. Results are only appended, and other files are replaced whole, so a crash loses nothing finished."""
 
 import contextlib
 import json
@@ -146,7 +146,7 @@ class RunFolder:
         self._truncate(FAILURES, max((end for _, _, end in _records(self.path / FAILURES, Failure)), default=0))
 
     def failures(self) -> list[Failure]:
-        """Return the stored tries that have no score."""
+        """Return the stored attempts that have no score, because the emulator or the endpoint failed."""
         return [failure for failure, _, _ in _records(self.path / FAILURES, Failure)]
 
     def append(self, record: Episode | Failure) -> None:

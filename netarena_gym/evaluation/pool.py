@@ -1,7 +1,8 @@
 """Jobs, and the pool of worker threads that plays several at once.
 
-Each worker is a thread with environments of its own. Threads are enough, since commands run in the emulator's
-processes and models answer from a server or outside the interpreter's lock, and they let any object be an agent.
+Each worker is a thread with environments of its own, and is no sandbox worker. Threads are enough, since commands run
+in the emulator's processes and models answer from a server or outside the interpreter's lock. They also need no
+pickling, so any object can be an agent.
 """
 
 import contextlib
@@ -98,7 +99,7 @@ class Failure(Frozen):
 class Environments(contextlib.ExitStack):
     """One thread's open environments, which are closed together.
 
-    Each serves all the jobs of its name and reward weights, since other options are given at reset.
+    One environment serves all the jobs that have its name and reward weights, since other options are given at reset.
     """
 
     def __init__(self, server: str | None = None) -> None:

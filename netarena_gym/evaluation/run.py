@@ -125,9 +125,10 @@ def rollout(
 
 
 def verified_episodes(folder: RunFolder, server: str | None = None) -> Iterator[Episode]:
-    """Yield a folder's episodes, and check for each part that its seed still gives the stored task.
+    """Yield a folder's episodes, after checking for each part of the suite that a seed still gives its stored task.
 
-    The same options give other tasks once a file that they name has been edited.
+    The same options give other tasks once a file that they name has been edited. Reading to the end also cuts off any
+    half-written last line, as `RunFolder.recover()` does.
     """
     checked = set()
     with Environments(server) as environments:
@@ -151,7 +152,7 @@ class RunWriter:
         self._failures_in_a_row = 0
 
     def play(self, jobs: Iterable[Job], done: int, planned: int) -> Iterator[Episode]:
-        """Yield each episode that is scored, and raise when so many tries fail in a row that nothing seems to work.
+        """Play jobs, store each result, and yield the scored episodes. Raise if too many attempts fail in a row.
 
         `done` and `planned` are the whole run's counts before these jobs, for the progress callback.
         """

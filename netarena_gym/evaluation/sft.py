@@ -32,7 +32,7 @@ class Overlong(NamedTuple):
 
 @dataclass
 class Export:
-    """What `export()` wrote."""
+    """The result of `export()`: how many examples it wrote, which episodes it left out, and the examples' lengths."""
 
     written: int = 0
     left_out: Counter[str] = field(default_factory=Counter)
@@ -59,7 +59,7 @@ def export(
     """Write episodes as JSON Lines of `{"messages": [...]}`, which `datasets` and `SFTTrainer` take unchanged.
 
     An example is the brief, then each reply and what followed it, and it ends with the last reply. Unreadable
-    replies, which changed nothing, are left out with their complaints.
+    replies, which changed nothing, are left out, and so are the error messages that answered them.
 
     Args:
         runs: run folders, or files of episodes.

@@ -1,4 +1,7 @@
-"""Intervals and tests. All are at 95%, and all count a task as the unit of evidence, however often it is repeated."""
+"""Confidence intervals and significance tests, all at 95%.
+
+A task is the unit of evidence, however often it is repeated.
+"""
 
 import math
 from collections.abc import Sequence
@@ -32,8 +35,9 @@ def wilson(rate: float, trials: float) -> Estimate:
 def rate_over_tasks(outcomes: Sequence[Sequence[bool]]) -> Estimate:
     """Return the mean of the tasks' rates, with Wilson's interval. `outcomes` holds each task's repeats.
 
-    Repeats of a task tend to agree, and are then worth less than new tasks. So the interval is that of as many
-    independent trials as would have the variance seen: from one a task, if repeats always agree, to one an episode.
+    Repeats of a task tend to agree, and then tell less than new tasks would. So the interval uses an effective number
+    of trials: as many independent ones as would have the variance seen. That lies between the number of tasks, if
+    repeats always agree, and the number of episodes.
     """
     rates = [sum(task) / len(task) for task in outcomes]
     tasks, episodes, rate = len(rates), sum(map(len, outcomes)), fmean(rates)
@@ -57,7 +61,8 @@ def pass_all(k: int, tries: int, passes: int) -> float:
 def paired_difference(differences: Sequence[float]) -> Estimate:
     """Return the mean of two runs' differences on the same tasks, with Agresti and Min's interval.
 
-    That method adds half a made-up pair of each of the four outcomes.
+    That method adds half an imaginary task to each of the four outcomes: both runs pass, neither does, only the first,
+    and only the second.
     """
     pairs = len(differences) + 2
     centre = sum(differences) / pairs
@@ -98,7 +103,7 @@ def tasks_needed(differences: Sequence[float], tests: int = 1) -> int | None:
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Adjust p-values by Holm's method, so that the chance of any false finding among them all stays below alpha."""
+    """Adjust p-values by Holm's method, so that the chance of any false positive among them all stays below alpha."""
     adjusted, floor = [1.0] * len(p_values), 0.0
     for rank, place in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
         floor = adjusted[place] = max(floor, min(1.0, p_values[place] * (len(p_values) - rank)))

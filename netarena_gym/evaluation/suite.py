@@ -71,7 +71,8 @@ class Suite(Frozen):
     def jobs(self) -> Iterator[Job]:
         """Yield every job of the suite, in order.
 
-        Parts take turns by weight, so that a longer run begins with a shorter one, and any stretch is a fair mix.
+        Parts take turns in proportion to their weights. So raising `episodes` only adds jobs at the end, and any
+        stretch of jobs is a fair mix of the parts.
         """
         turns = [((turn + 0.5) / part.weight, part) for part in self.parts for turn in range(part.weight)]
         cycle = itertools.cycle(part for _, part in sorted(turns, key=lambda turn: turn[0]))

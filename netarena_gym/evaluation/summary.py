@@ -135,7 +135,10 @@ def kind_names(scores: Iterable[Score]) -> Callable[[Score], list[str]]:
 
 
 def rates(scores: Sequence[Score]) -> dict[str, Any]:
-    """Return the counts of episodes and tasks, and each metric's rate and interval (`None` with no episode)."""
+    """Return the counts of episodes and tasks, and each metric's rate and 95% confidence interval.
+
+    With no episode, the rates and intervals are `None`.
+    """
     tasks = _tasks(scores)
     estimates = {
         metric: rate_over_tasks([[getattr(score, metric) for score in task] for task in tasks]) if tasks else None

@@ -1,4 +1,8 @@
-"""Searching for the tasks that an agent fails, and confirming what was found on tasks that had no part in that."""
+"""Searching for the tasks that an agent fails, and confirming each suspicion on fresh tasks.
+
+A region is the tasks of some kinds, level or size. A finding is the record of one region's test, and a weak spot is a
+region that the test confirms.
+"""
 
 import contextlib
 import dataclasses
@@ -175,7 +179,7 @@ class _SearchLoop:
     def _play_controls(self) -> None:
         """Play the controls, unless that is done: random tasks that every finding is compared with.
 
-        The search never sees them.
+        They are kept from the search, so that they have no part in choosing the regions that they test.
         """
         if self._controls is None:
             tasks = [self._search.space.draw_uniformly(next(self._seeds), self._rng) for _ in range(2 * self._sample)]

@@ -39,7 +39,7 @@ class _Case(NamedTuple):
     options: dict[str, Any]
 
     def breach(self, rule: str, detail: str) -> AssertionError:
-        """Return the error that reports a broken rule, with the way to reproduce it."""
+        """Return the error that reports a broken rule of the contract, with the way to reproduce it."""
         return AssertionError(f"{rule}: {detail}\nSee it with reset(seed={self.seed}, options={self.options})")
 
 
@@ -70,6 +70,7 @@ def check(env: str, *, episodes: int = 20, **options: Any) -> None:
 
 
 def _cases(env: NetArenaEnv[Any, Any], given: dict[str, Any], episodes: int) -> Iterator[_Case]:
+    """Yield the tasks to try: each kind alone in each split, and then `episodes` tasks of any level and kinds."""
     chosen = env.options_with(given)
     options = given | ({"kinds": list(chosen.kinds)} if chosen.kinds else {})
     splits = (chosen.split,) if "split" in given else _SPLITS
@@ -95,6 +96,7 @@ def _draw(env: NetArenaEnv[Any, Any], case: _Case) -> str:
 
 
 def _same_tasks(cases: list[_Case], ids: list[str], again: Iterable[str], how: str) -> None:
+    """Raise unless the task IDs `again` equal `ids`. `how` says in the message how they were generated."""
     for case, one, other in zip(cases, ids, again, strict=True):
         if one != other:
             advice = "Draw only from the given rng, and never from the order of a set"
@@ -102,7 +104,10 @@ def _same_tasks(cases: list[_Case], ids: list[str], again: Iterable[str], how: s
 
 
 def _drawn_elsewhere(env: NetArenaEnv[Any, Any], cases: list[_Case], hash_seed: str) -> list[str]:
-    """Return the cases' task IDs as another process generates them. Classes travel as to a vector environment."""
+    """Return the cases' task IDs as another process, with this `PYTHONHASHSEED`, generates them.
+
+    The user's classes are pickled in the way that a vector environment sends them to its processes.
+    """
     faults = [CATALOG.get(kind) for case in cases for kind in case.options.get("kinds", ())]
     work: Any = type(env), [tuple(case) for case in cases], faults
     drawn = subprocess.run(
@@ -117,7 +122,7 @@ def _drawn_elsewhere(env: NetArenaEnv[Any, Any], cases: list[_Case], hash_seed: 
 
 
 def _play(env: NetArenaEnv[Any, Any], case: _Case) -> None:
-    """Play a case idly, then with its solution, and then again from the task's JSON."""
+    """Play a case with idle actions, with its solution, and again from its JSON. Raise if a rule is broken."""
     try:
         env.reset(seed=case.seed, options={**case.options, "max_steps": _IDLE_STEPS})
     except NothingToDoError:
@@ -136,7 +141,7 @@ def _play(env: NetArenaEnv[Any, Any], case: _Case) -> None:
 
 
 def _solve(env: NetArenaEnv[Any, Any], case: _Case, replay: dict[str, Any]) -> tuple[str, list[float]]:
-    """Play a task's solution, and return the brief and the rewards."""
+    """Play a task's solution, and return the brief and the rewards. Raise unless it succeeds safely."""
     brief, info = env.reset(seed=case.seed, options=case.options | replay)
     solution, rewards, observation = env.solution(), [], ""
     rule = "The solution must succeed safely"

@@ -38,7 +38,7 @@ Rules:
 
 
 class _World(LinuxWorld[ScenarioTask]):
-    """A scenario's network in a lab, with the scenario's preparations run on it."""
+    """A scenario's network in a lab, on which the commands from `Scenario.prepare()` are run at each load."""
 
     def load(self, task: ScenarioTask) -> Verdict:
         self.look_only = task.look_only

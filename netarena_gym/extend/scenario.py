@@ -29,7 +29,9 @@ class _PlainBlueprint(Blueprint):
 
 
 class Scenario:
-    """One task while it is generated. Take every choice from `rng`, so that a seed always gives the same task.
+    """The builder with which `ScenarioEnv.draw()` describes one task.
+
+    Take every random choice from `rng`, so that a seed always gives the same task.
 
     The network starts out working: each node has its addresses, and each router has a route to every subnet.
 
@@ -190,6 +192,7 @@ class Scenario:
         )
 
     def _linked_to(self, router: str) -> set[str]:
+        """Return the routers that a chain of links joins to `router`, itself included."""
         links = [{port.node for port in each.ports} for each in self._segments.values() if not each.switched]
         reached = {router}
         while fresh := set().union(*(ends for ends in links if ends & reached)) - reached:
@@ -197,6 +200,7 @@ class Scenario:
         return reached
 
     def _expect(self, sources: str, targets: str, service: str, allowed: bool) -> None:
+        """Record that a service must work, or be blocked, from each host of `sources` to each host of `targets`."""
         match = _SERVICE.fullmatch(service)
         if not match or int(match[2] or 0) > 65535 or (allowed and service.endswith("other")):
             raise ValueError(f"{service!r} is no service: write ping, tcp/443 or udp/53, or to block, tcp/other")
@@ -226,6 +230,7 @@ class Scenario:
         return ports[on]
 
     def _router_port(self, router: str, address: str) -> Port:
+        """Return a router's next port, and add the router if it is new."""
         if router not in self._routers:
             self._routers[self._new_name(router)] = 0
         self._routers[router] += 1

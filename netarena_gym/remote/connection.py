@@ -112,7 +112,10 @@ class Connection:
             self._hang_up()
 
     def _reply_to(self, text: str) -> object:
-        """Send a message, and return the server's answer as parsed JSON, or `None` if it is not JSON."""
+        """Send a message, and return the server's answer as parsed JSON, or `None` if it is not JSON.
+
+        If the connection drops or the wait is interrupted, the session is closed.
+        """
         if self._socket is None or self._owner != os.getpid():  # A forked process has none of its parent's session.
             raise DroppedError(f"the session on {self.server} has ended: call reset()")
         try:
@@ -131,7 +134,8 @@ class Connection:
     def _unavailable(self, reason: str) -> Exception:
         """Return the error to raise when the server gives no session.
 
-        A server that has answered before may be restarting. One that never has needs a person.
+        If the server has answered before, it may be restarting, so this is an `EmulatorError`, which the next `reset()`
+        may cure. Otherwise it is a `SetupError`, since the address or the server needs fixing.
         """
         return (EmulatorError if self._has_answered else SetupError)(f"no session on {self.server}: {reason}")
 

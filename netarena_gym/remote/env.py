@@ -24,7 +24,7 @@ _CONSTRUCTOR_OPTIONS = ("reward", "render_mode")
 
 
 class _AnyOptions(Options):
-    """An environment's options as the server reported them. Those that are its own are plain data."""
+    """An environment's options as the server reported them. Those beyond the common `Options` are plain data."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -246,7 +246,7 @@ class RemoteEnv(gym.Env[str, str]):
         return {**self._given_options, **overrides}
 
     def _checked_options(self) -> Options:
-        """Validate the environment's options: on the server, or here if it refuses one of them."""
+        """Validate the environment's options on the server or, if one is not allowed there, in a local environment."""
         chosen = self._given_options
         if self._refused & set(chosen):
             self._local_env = unwrap(registry.make(self._id, **chosen))

@@ -31,9 +31,9 @@ _IDLE_AFTER_MILLISECONDS = 2  # Longer than the pause between two commands of on
 
 
 def _boot(channel: Channel, parent: int) -> Any:
-    """Enter the namespaces and fork. In the worker, return the service. In the supervisor, never return.
+    """Enter the namespaces and fork. In the worker, return the service: the object whose methods the parent calls.
 
-    `parent` is a pidfd of the user's process.
+    In the supervisor, it never returns. `parent` is a pidfd of the user's process.
     """
     config = channel.receive()
     sys.path[:] = config["path"]

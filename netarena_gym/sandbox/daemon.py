@@ -76,7 +76,7 @@ class Daemon:
 
     @property
     def tasks(self) -> int:
-        """The number of its threads, as `is_asleep()` last found them."""
+        """The number of its threads ("tasks" to the kernel), as `is_asleep()` last found them."""
         return len(self._threads)
 
     def exit_status(self) -> int | None:
@@ -88,7 +88,10 @@ class Daemon:
         return time.clock_gettime_ns(~self.pid << 3 | _CPUCLOCK_SCHED)
 
     def is_asleep(self) -> bool:
-        """Return whether each of its threads was waiting for something at the moment when it was checked."""
+        """Return whether each of its threads was waiting for something at the moment when it was checked.
+
+        If its threads have changed, they are listed again and the answer is False.
+        """
         try:
             first = _stat(self._threads[0])
             if first[0] != b"S":

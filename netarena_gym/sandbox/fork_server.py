@@ -98,6 +98,6 @@ class ForkServer(ABC):
             request, output, self._reply_file = files
             for standard in (1, 2):
                 os.dup2(output, standard)
-            gc.freeze()  # A collection that visited the warm state would copy every page of it.
+            gc.freeze()  # A collection would touch every inherited object, and so copy every page of them.
             gc.enable()
             self.handle(os.pread(request, os.fstat(request).st_size, 0), seconds)

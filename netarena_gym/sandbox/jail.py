@@ -29,7 +29,7 @@ _FORBIDDEN = (
     *("bpf", "perf_event_open", "userfaultfd", "syslog"),
     *("keyctl", "add_key", "request_key", "shmget", "msgget", "semget", "mq_open"),
 )
-# These seem not to exist, so programs fall back to calls whose arguments can be inspected.
+# These fail as if the kernel lacked them, so programs fall back to calls whose arguments can be inspected.
 _ABSENT = ("clone3", "io_uring_setup", "io_setup", "splice", "sendfile", "copy_file_range", "pwritev", "pwritev2")
 _WRITING = ("write", "writev", "pwrite64", "sendto", "sendmsg", "sendmmsg")
 _SOCKET_IOCTL_MASK, _SOCKET_IOCTL = 0xFFFFFF00, 0x8900
@@ -41,13 +41,13 @@ class Limits:
 
     capabilities: frozenset[int] = frozenset()
     tasks: int = 48
-    """The most processes and threads at once, the worker's own included."""
+    """The most processes and threads ("tasks" to the kernel) at once, the worker's own included."""
     daemon_tasks: int = 0
     """The most processes and threads that daemons may add to `tasks`. The kernel counts both together."""
     memory_mib: int = 128
     """The most memory for each process."""
     hold_writes: bool = False
-    """Whether the monitor sees writes and socket ioctls, as well as each program's start."""
+    """Whether writes and socket ioctls are paused for the monitor to inspect, as each program's start is."""
 
 
 def run_jail(connection: socket.socket, limits: Limits) -> NoReturn:
@@ -114,7 +114,7 @@ def common_filter() -> seccomp.Filter:
 
 
 def _filter(hold_writes: bool) -> seccomp.Filter:
-    """Return the commands' filter, which also holds program starts, and perhaps writes, for the worker to inspect."""
+    """Return the commands' filter, which also pauses program starts, and perhaps writes, for the worker to inspect."""
     rules = common_filter()
     rules.add(seccomp.HOLD, "execve")
     if hold_writes:

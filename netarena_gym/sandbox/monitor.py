@@ -24,7 +24,7 @@ class HaltError(Exception):
 
 
 class SyscallMonitor:
-    """Counts what one command line runs, and allows or fails each system call that the seccomp filter holds.
+    """Counts what one command line runs, and allows or fails each system call that the seccomp filter pauses.
 
     Subclasses override `starting` and `writing` to add rules of their own.
 
@@ -82,7 +82,7 @@ class SyscallMonitor:
             self.paused_seconds += time.monotonic() - start
 
     def _filters_a_pipe(self, pid: int) -> bool:
-        """Return whether the process is the first program to have a given pipe as its standard input."""
+        """Return whether the process is the first program to read a given pipe as its input, and remember the pipe."""
         source = ""
         with contextlib.suppress(FileNotFoundError):
             source = os.readlink(f"/proc/{pid}/fd/0")

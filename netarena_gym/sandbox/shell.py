@@ -115,7 +115,10 @@ class _RunningCommand:
         self._start = time.monotonic()
 
     def follow(self, seconds: float, tasks: int) -> Result:
-        """Collect its output and answer its held calls until it ends. `tasks` limits its processes and threads."""
+        """Collect the command's output and answer its paused system calls until it ends, and return its result.
+
+        It is killed after `seconds`, or if it prints too much. `tasks` limits its processes and threads.
+        """
         events = select.poll()
         control = self._channel.socket.fileno()
         for descriptor in (self._listener.descriptor, self._pipe, control):
@@ -145,7 +148,7 @@ class _RunningCommand:
         return time.monotonic() - self._start - self._monitor.paused_seconds
 
     def _decide(self, call: Call, tasks: int) -> int:
-        """Return 0 to let a held call go ahead, or else the error number that it fails with."""
+        """Return 0 to let a paused call go ahead, or else its error number. Kill the command if the monitor says so."""
         if call.pid == self._jail:
             return 0
         if not self._bash:  # The first held call is the start of bash itself.

@@ -1,4 +1,4 @@
-"""Which options a client may set. One is refused unless its type shows that it cannot name a file or code."""
+"""Which options a client may set. An option is refused unless its type shows that it cannot name a file or code."""
 
 import enum
 import types

@@ -1,4 +1,4 @@
-"""One client's environment, as OpenEnv's server drives it."""
+"""A client's session on the server: one NetArena environment behind OpenEnv's interface."""
 
 import contextlib
 import dataclasses
@@ -61,10 +61,9 @@ _QUESTIONS = (*_ABOUT_THE_EPISODE, "facts", "options", "draw")
 class ServerSession(Environment):  # type: ignore[misc]
     """One client's session on the server: an OpenEnv environment that wraps a NetArena one.
 
-    A `reset` with `ask` changes nothing, and answers an evaluator's question.
-
-    Questions travel there because `reset` is the one message that OpenEnv keeps from agents: a harness may let a model
-    fill in a whole action, or show it the state.
+    A `reset` with `ask` changes nothing, and answers an evaluator's question, such as for the solution. Questions
+    travel in `reset` because it is the one message that OpenEnv keeps from agents. A harness may let a model fill in a
+    whole action, or show it the state, so either of those could leak the answer.
     """
 
     SUPPORTS_CONCURRENT_SESSIONS = True

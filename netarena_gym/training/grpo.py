@@ -149,7 +149,7 @@ def _sample(trainer: Any, caches: Mapping[Transcript, KVCache]) -> tuple[Any, An
 
 
 class ToolEnvironment:
-    """An environment as TRL's `environment_factory` takes it.
+    """An environment whose one tool, `run`, a model calls, in the form that TRL's `environment_factory` returns.
 
     TRL makes a tool of each public method but `reset`, and shows the model its signature and docstring.
     """

@@ -25,7 +25,10 @@ def measures(results: Sequence[Result]) -> dict[str, list[float]]:
 
 
 def figures(results: Sequence[Result], planned: int) -> dict[str, float]:
-    """Return what a callback logs: rates with Wilson's interval, and means with the normal one, all at 95%."""
+    """Return what a callback logs: each rate and mean, with the ends of its 95% confidence interval.
+
+    Rates get Wilson's interval, and means the normal one. `planned` is the number of episodes, scored or not.
+    """
     logged: dict[str, float] = {"episodes": len(results), "unscored": planned - len(results)}
     if not results:
         return logged

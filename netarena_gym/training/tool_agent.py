@@ -1,4 +1,4 @@
-"""A local model that is prompted, and read, as `GRPOArena.environment_factory` trains it."""
+"""A local model that acts through tool calls, in the format that `GRPOArena.environment_factory` trains."""
 
 import dataclasses
 from typing import Any

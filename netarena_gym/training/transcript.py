@@ -1,4 +1,7 @@
-"""An episode as token IDs. What the model sampled is kept as sampled, and never decoded and encoded again."""
+"""An episode as token IDs, for training.
+
+The model's tokens are kept exactly as sampled, since decoding and encoding them again could give other tokens.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,1 +1,1 @@
-"""The report: one HTML file that needs nothing else."""
+"""The report of a run: one self-contained HTML file with its charts and transcripts."""

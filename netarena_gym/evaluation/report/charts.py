@@ -40,7 +40,11 @@ class Bar(NamedTuple):
 
 
 def points(summary: dict[str, Any]) -> list[Point]:
-    """Return a point for each environment if there are several, or else for each level; and last, one for the run."""
+    """Return the points of the chart of correctness against safety, each with the rates of one group of episodes.
+
+    The groups are the environments if there are several, or else the levels if there are several. The last point is the
+    whole run.
+    """
     by_level = {f"Level {level}": rates for level, rates in summary["by_level"].items()}
     groups = summary["by_env"] if len(summary["by_env"]) > 1 else by_level if len(by_level) > 1 else {}
     colours = _GROUP_COLOURS * len(groups)
@@ -49,9 +53,10 @@ def points(summary: dict[str, Any]) -> list[Point]:
 
 
 def axis(shown: Sequence[Point], kinds: dict[str, Any], metric: str) -> Axis:
-    """Return the axis for `metric`, which ends at 100% and holds every point's interval and every kind's rate.
+    """Return the axis for the rate `metric`, which ends at 100%.
 
-    It starts no lower than it must, or close rates would be one dot.
+    It covers every point's 95% confidence interval, and the rate of every kind of task in `kinds`. It starts at the
+    highest tick that allows this, because on an axis from 0% rates that are close would be drawn on top of each other.
     """
     lower_ends = [point.rates[f"{metric}_interval"][0] for point in shown]
     least = min(lower_ends + [rates[f"{metric}_rate"] for rates in kinds.values()])

@@ -1,7 +1,8 @@
-"""What the episodes so far say about which region is weak.
+"""A Bayesian estimate of the region of tasks in which an agent is weak, from the episodes so far.
 
-The model: the agent goes wrong at some base rate everywhere, and more often in at most one region. Once that is
-confirmed, its episodes are set aside and the same question is asked of the rest.
+A region is the tasks of some kinds, level or size (see `space.py`). The model is that the agent goes wrong at some base
+rate everywhere, and more often in at most one region. Once such a region is confirmed, its episodes are set aside and
+the same question is asked of the rest.
 """
 
 import numpy as np
@@ -19,7 +20,7 @@ _ODDS_OF_NO_WEAKNESS = 1.0
 
 
 class Evidence:
-    """The posterior over which region is weak, for one kind of bad outcome.
+    """The posterior over which region is weak, for one bad outcome: failure, or being unsafe.
 
     Regions are numbered, and a task is given as the mask of those that it lies in.
     """

@@ -1,6 +1,7 @@
 """Choosing the tasks that the search for weak spots plays next.
 
-They are picked from many candidates, since to generate a task costs far less than to have a model play it.
+They are picked from many candidates, since to generate a task costs far less than to have a model play it. A region is
+the tasks of some kinds, level or size (see `space.py`).
 """
 
 import itertools
@@ -39,7 +40,7 @@ class SteeredSearch:
         self._reachable = np.ones(len(priors))  # Halved whenever a candidate misses its region, which may have no task.
 
     def propose(self, count: int) -> list[SearchTask]:
-        """Return the `count` candidates whose outcomes should tell most about which region is weak."""
+        """Generate more candidate tasks, and take out the `count` that should tell most about which region is weak."""
         posteriors = {outcome: evidence.posterior.copy() for outcome, evidence in self._evidence.items()}
         for _ in range(count * _CANDIDATES_FOR_EACH):
             self._add_candidate(sum(posteriors.values(), np.zeros(len(self._regions))))

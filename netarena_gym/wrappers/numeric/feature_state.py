@@ -16,7 +16,7 @@ FEATURES = _SYMPTOM_FEATURES + 3 * len(POSITIONS) + len(ACTION_NAMES) + NODE_FEA
 
 
 class FeatureState:
-    """What one episode's observations have shown, focused on the simplest symptom.
+    """What one episode's observations have shown about the path of the simplest symptom, as numbers and actions.
 
     The first actions each run one of `INSPECTIONS` at one of the `POSITIONS` on that symptom's path. The others each
     apply a template of a change to the current node, which is the one that was last inspected.
@@ -38,7 +38,7 @@ class FeatureState:
         return [*inspections, *(change and f"{self._node}: {change}" for change in templates.changes(self._view()))]
 
     def update(self, action: int, observation: str) -> None:
-        """Take in an action that was played, and the observation that it gave."""
+        """Record an action that was played, and the outputs, addresses and symptoms in its observation."""
         if action < len(POSITIONS) * len(INSPECTIONS):
             self._node = self._positions[action // len(INSPECTIONS)]
             self._layout.learn_addresses(observation)
@@ -90,7 +90,7 @@ class FeatureState:
         return "\n".join([*lookups, *(f"{node}: {command}" for command in commands)])
 
     def _view(self) -> View:
-        """Return what is known of the current node, with its sides towards the source and the target."""
+        """Return what is known of the current node, with its directions (sides) towards the source and the target."""
         assert self._node
         sides = self._side(self._path[::-1]), self._side(self._path)
         return View(self._node, self._outputs.get(self._node, {}), sides)

@@ -2,6 +2,9 @@
 
 No template asks whether it would help. One gives `None` only if a value that it needs has not been seen. The functions'
 names are part of `NumericRouting.action_names`.
+
+A template is given the `View` of one node, and a `Side`: the direction from that node towards one end of the symptom's
+path, with the interface and the next hop that lie that way.
 """
 
 import re

@@ -44,7 +44,8 @@ class Side:
 class View:
     """Queries on the output of the commands that were run on one node.
 
-    `outputs` holds each command's latest output, and `sides` lead towards the symptom's source and its target.
+    `outputs` holds each command's latest output, and `sides` are the directions towards the symptom's source and its
+    target.
     """
 
     def __init__(self, node: str, outputs: Mapping[str, str], sides: tuple[Side | None, Side | None]) -> None:
@@ -99,7 +100,7 @@ class View:
         return next((line for line in from_other_end if admits(line, target_word, side.end)), None)
 
     def features(self) -> list[bool]:
-        """Return yes-or-no facts about the node and each side. They are no diagnosis: healthy nodes show most too."""
+        """Return yes-or-no facts about the node and each side. They do not name a fault: many are true when healthy."""
         facts = [
             self.node.startswith("r"),
             bool(self.lines(ROUTES, "^default")),
