@@ -28,6 +28,7 @@ def for_other_processes() -> dict[str, str]:
 
 
 def _entries() -> list[str]:
+    """Return the files and modules that `NETARENA_PLUGINS` lists."""
     return list(filter(None, map(str.strip, os.environ.get(VARIABLE, "").split(","))))
 
 

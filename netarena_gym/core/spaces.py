@@ -74,16 +74,19 @@ class _SharedTexts(Sequence[str]):
 
 @create_shared_memory.register(UnicodeText)
 def _create(space: UnicodeText, n: int = 1, ctx: Any = multiprocessing) -> Any:
+    """Allocate the shared memory for the texts of `n` environments. Gymnasium calls this and the next two."""
     return ctx.RawArray("B", n * _slot_size(space))
 
 
 @read_from_shared_memory.register(UnicodeText)
 def _read(space: UnicodeText, shared_memory: Any, n: int = 1) -> Any:
+    """Return a live view of the texts in the shared memory."""
     return _SharedTexts(space, shared_memory, n)
 
 
 @write_to_shared_memory.register(UnicodeText)
 def _write(space: UnicodeText, index: int, value: str, shared_memory: Any) -> None:
+    """Write one environment's text into its slot of the shared memory."""
     if not space.contains(value):
         raise ValueError(f"a text of {len(value)} characters does not fit {space}")
     encoded = value.encode()

@@ -62,6 +62,7 @@ class _Watched:
         return opened
 
     def ready(self) -> list[tuple[str, socket.socket]]:
+        """Return the sockets that have something to read, each with its node."""
         return [self._sockets[descriptor] for descriptor, _ in self._events.poll(0)]
 
     def raw_packets(self) -> Iterator[tuple[str, bytes, bytes]]:

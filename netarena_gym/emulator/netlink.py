@@ -104,6 +104,7 @@ def read_route(body: bytes) -> KernelRoute:
 
 
 def _attribute(kind: int, value: bytes | str | int) -> bytes:
+    """Pack one netlink attribute of the type `kind`."""
     if isinstance(value, int):
         value = struct.pack("I", value)
     elif isinstance(value, str):
@@ -112,6 +113,7 @@ def _attribute(kind: int, value: bytes | str | int) -> bytes:
 
 
 def _prefix(cidr: str) -> tuple[bytes, int]:
+    """Return a prefix as its packed address and its length."""
     address, _, length = cidr.partition("/")
     return socket.inet_aton(address), int(length or 32)
 
@@ -121,6 +123,7 @@ def _mac(text: str) -> bytes:
 
 
 def _link_end(end: LinkEnd) -> bytes:
+    """Pack the header and attributes that describe one end of a veth pair."""
     return b"".join(
         [
             LINK_HEADER.pack(0, 0, end.number, 0, 0),
@@ -221,6 +224,7 @@ class Netlink:
         self._create(RTM_NEWRULE, body)
 
     def add_neighbour(self, index: int, address: str, mac: str) -> None:
+        """Add a permanent ARP entry."""
         body = _NEIGHBOUR_HEADER.pack(socket.AF_INET, index, _NUD_PERMANENT, 0, 0)
         body += _attribute(_NDA_DST, socket.inet_aton(address)) + _attribute(_NDA_LLADDR, _mac(mac))
         self._create(RTM_NEWNEIGH, body)
@@ -270,6 +274,7 @@ class Netlink:
         self._request(kind, _ACK | NLM_F_CREATE, body)
 
     def _discard_reply(self) -> bool:
+        """Drop one waiting reply, and return whether there was one."""
         try:
             return bool(self._socket.recv(1, socket.MSG_DONTWAIT))
         except BlockingIOError:

@@ -63,6 +63,7 @@ class _Host(node.Host):  # type: ignore[misc]
     bridge = None
 
     def startShell(self) -> None:
+        """Take over the node's namespace, and start loading its iptables rules. Mininet would start a shell here."""
         self.namespace: NetworkNamespace = self.params["namespace"]
         self.namespace.enter()
         self.indexes: dict[str, int] = {}
@@ -71,6 +72,7 @@ class _Host(node.Host):  # type: ignore[misc]
         self.nftables = Nftables() if self.params["nft"] else None
 
     def config(self, **_: Any) -> None:
+        """Apply the node's settings and its nftables rules."""
         apply_calls(self.namespace, self.indexes, self.params["calls"])
         if self.nftables:
             self.namespace.enter()
@@ -87,6 +89,7 @@ class _Bridge(node.Switch):  # type: ignore[misc]
     """A Mininet switch that is a Linux bridge. All of a network's bridges share one namespace."""
 
     def startShell(self) -> None:
+        """Create the bridge. Mininet would start a shell here."""
         self.namespace: NetworkNamespace = self.params["namespace"]
         self.indexes: dict[str, int] = {}
         self.bridge = self.namespace.next_index()

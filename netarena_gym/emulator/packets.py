@@ -103,8 +103,10 @@ class Packets:
         return int.from_bytes(payload[_NONCE_BYTES:TOKEN_BYTES]) if payload[:_NONCE_BYTES] == self._nonce else None
 
     def _datagram_size(self, flow: int) -> int:
+        """Return the size in bytes of a flow's ICMP or UDP packet. About half of the flows get the style's largest."""
         sizes = self._style.datagram_sizes
         return sizes[-1] if self._size_draws[flow] % 2 else self._draw(sizes, flow)
 
     def _draw(self, sizes: range, flow: int) -> int:
+        """Return the one of `sizes` that this flow gets, which is the same for the whole episode."""
         return sizes[self._size_draws[flow] * len(sizes) // 256]

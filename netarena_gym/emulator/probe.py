@@ -126,7 +126,7 @@ class Probe:
         return failing
 
     def _round(self, numbers: set[int], style: packets.Style) -> set[int]:
-        """Send each of these flows once, in packets of one style, and return those that fail."""
+        """Flush the caches, send each of these flows once in one packet style, and return those that fail."""
         if not numbers:
             return set()
         self._wires.packets.begin_round(style)

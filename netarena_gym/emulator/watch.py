@@ -37,6 +37,7 @@ class ChangeWatch(SyscallMonitor):
             raise RefusedError(f"{program} cannot run a batch here; give each command on its own")
 
     def writing(self, call: Call) -> None:
+        """If a write is a change, first grade the previous one. Refuse it on a look-only node, or past the limit."""
         change = self._classify(call)
         if change is None:
             return

@@ -137,7 +137,7 @@ class RunFolder:
         self.write_json(CONFIGURATION, wanted)
 
     def recover(self) -> Iterator[Episode]:
-        """Yield each stored episode once. When it has been read to the end, the files are ready to be appended to."""
+        """Yield each stored episode once, and then cut off any half-written last line, so that appending is safe."""
         end = 0
         for episode, start, end in _records(self.path / EPISODES, Episode):
             if self._spans.setdefault((episode.index, episode.repeat), (start, end)) == (start, end):

@@ -127,7 +127,7 @@ class _EpisodeFilter:
         self.kinds_seen: set[str] = set()
 
     def reason_to_skip(self, episode: Episode) -> str | None:
-        """Return the first reason to leave an episode out, or `None` to keep it."""
+        """Note an episode's kinds as seen, and return the first reason to leave it out, or `None` to keep it."""
         self.kinds_seen.update(episode.kinds)
         reasons = {
             "another level": self.levels and episode.level not in self.levels,

@@ -211,12 +211,14 @@ class Scenario:
                 self._expectations[source, target, service] = expectation
 
     def _hosts_in(self, name: str) -> list[str]:
+        """Return the hosts that a name stands for: those of a subnet, or the one host."""
         subnets = {each.name: [port.node for port in each.hosts] for each in self._segments.values() if each.switched}
         if name not in subnets and name not in self._hosts:
             raise unknown_name("host or subnet", name, [*self._hosts, *subnets])
         return subnets.get(name, [name])
 
     def _node(self, name: str) -> str:
+        """Return `name`, or raise `ValueError` if no node has it."""
         if name not in self._routers and name not in self._hosts:
             raise unknown_name("node", name, [*self._routers, *self._hosts])
         return name

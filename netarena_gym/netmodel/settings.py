@@ -171,6 +171,7 @@ class Route(BaseSetting):
         return {self.prefix, self.dev or self.prefix}
 
     def _words(self) -> str:
+        """Return the route as the arguments of `ip route`."""
         words = [
             self.kind != "unicast" and self.kind,
             "default" if self.prefix == ANYWHERE else self.prefix.removesuffix("/32"),

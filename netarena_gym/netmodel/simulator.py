@@ -166,6 +166,7 @@ class NodeState:
         return verdict == "ACCEPT" and (native is None or native.target == "ACCEPT")
 
     def _look_up(self, table: int, destination: str) -> Route | None:
+        """Return the best route to an address in one routing table, if there is one."""
         if (table, destination) not in self._found:
             routes = (route for route in self._routes if route.table == table and covers(route.prefix, destination))
             self._found[table, destination] = next(routes, None)

@@ -41,7 +41,10 @@ class SyscallMonitor:
         self._pipes: set[str] = set()
 
     def decide(self, call: Call) -> int:
-        """Return 0 to let a held call go ahead, or else the error number that it fails with."""
+        """Return 0 to let a paused call go ahead, or else its error number. Count a program's start as a command.
+
+        A launcher such as `bash`, and a text tool that filters a pipe, are not counted.
+        """
         if call.name != "execve":
             self.writing(call)
             return 0

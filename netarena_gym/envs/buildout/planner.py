@@ -98,7 +98,7 @@ class Planner:
         self._asked += [intent for intent in intents if intent.sources]
 
     def new_service(self, protocol: str | None = None) -> NetworkService:
-        """Return a random service that nothing uses yet, of this protocol if one is given."""
+        """Return a random service that nothing uses yet, of this protocol if one is given, and mark it as used."""
         service = next(each for each in self._services if protocol in (None, each.protocol))
         self._services.remove(service)
         return service

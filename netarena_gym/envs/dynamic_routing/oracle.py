@@ -89,14 +89,14 @@ class _Troubleshooter:
             yield _OracleAction([f"{end.router}: ip link show {end.dev}", f"{end.peer}: ip link show {end.peer_dev}"])
 
     def _ask(self, router: str, *lines: str) -> list[str]:
-        """Return a list with the vtysh command for these lines, or an empty list if its output is known already."""
+        """Return a list with the vtysh command for these lines, and note it as run. If it has run, return none."""
         command = f"{router}: {vtysh(lines)}"
         is_new = command not in self._asked
         self._asked.add(command)
         return [command] if is_new else []
 
     def _lead(self, tables: Tables, symptoms: Mapping[int, frozenset[Check]]) -> _Lead:
-        """Choose the symptom to follow next: the one with the shortest path, preferring paths that pass their fault."""
+        """Choose the symptom to follow next. Paths through the faulty router come first, and then the shortest."""
         failing = self._checks.failing(tables)
         now, meant = self._checks.paths(tables), self._checks.paths(self._healthy)
         leads = [

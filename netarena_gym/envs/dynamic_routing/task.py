@@ -89,7 +89,10 @@ class DynamicRoutingTask(LinuxTask):
         return [*self.healthy, *(host.node for segment in self.segments for host in segment.hosts)]
 
     def at(self, stages: Mapping[int, Stage]) -> dict[str, RouterConfig]:
-        """Return the routers' configurations with the faults, by index, at these stages. The others are repaired."""
+        """Return the routers' configurations with the faults, by index, at these stages of repair.
+
+        A fault that `stages` leaves out is repaired.
+        """
         return edited(self.healthy, ((self.faults[number], stage) for number, stage in stages.items()))
 
     def broken(self) -> dict[str, RouterConfig]:

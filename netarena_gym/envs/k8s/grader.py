@@ -154,7 +154,7 @@ class K8sGrader(IntendedTraffic):
         self._previous: Flows = {}
 
     def verdict(self, now: Assessment) -> Verdict:
-        """Return the checks that fail in a state, and which of them are exempt given the previous state."""
+        """Return the checks that fail in a state and those that are exempt, and keep the state for the next call."""
         present = {policy.key for policy in now.policies}
         live = [exemption for exemption in self._exemptions if common(exemption.symptoms, self._previous)]
         exemptible = union([*(e.accidental for e in live), *(e.carried for e in live if e.policy in present)])
@@ -188,7 +188,7 @@ class K8sGrader(IntendedTraffic):
         )
 
     def _checks(self, wrong: Flows) -> Iterator[PortsCheck]:
-        """Yield the failing checks: each finding, divided by whether its ports lie inside each of `_cuts`."""
+        """Yield the failing checks: each pair's wrong ports, divided by whether they lie inside each of `_cuts`."""
         for finding in self.findings(wrong):
             pair = finding.source, finding.destination
             cells = {0: finding.ports}  # Bit n of a cell's number says whether its ports lie inside cut n.

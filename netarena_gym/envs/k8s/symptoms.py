@@ -126,6 +126,7 @@ class SymptomFormatter:
         return {port: backends for port, backends in routes.items() if port & symptom.ports}
 
     def _service_line(self, symptom: SymptomGroup) -> str:
+        """Return the line that says where the ports of a misrouted Service should lead."""
         wanted = [
             f"{port} should lead only to " + ", ".join(f"{self.name(pod)}:{number}" for pod, number in backends)
             for port, backends in self._intended_routes(symptom).items()

@@ -186,6 +186,7 @@ class _Oracle:
             self._replies.append(([f"{node}: {_ALIASES}" for node in unread[start : start + ACTION_COMMANDS]], False))
 
     def _knows_aliases(self, node: str) -> bool:
+        """Return whether the oracle has read a node's interface aliases, which give its assigned addresses."""
         return (node, _ALIASES) in self._seen or (node, SHOW_LINKS) in self._seen
 
     def _look_up_values(self, fault: RoutingEdit) -> None:

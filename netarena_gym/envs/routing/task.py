@@ -87,7 +87,10 @@ class RoutingTask(LinuxTask):
         return {**self.healthy, **edited(self.healthy, ((fault, Stage.PRESENT) for fault in self.faults))}
 
     def simulate(self, stages: Mapping[int, Stage]) -> Simulator:
-        """Return a simulator of the network with each fault, by its number, at a stage. The others are repaired."""
+        """Return a simulator of the network with the faults, by index, at these stages of repair.
+
+        A fault that `stages` leaves out is repaired.
+        """
         changes = edited(self.healthy, ((self.faults[number], stage) for number, stage in sorted(stages.items())))
         return Simulator(self.segments, {**self.healthy, **changes})
 

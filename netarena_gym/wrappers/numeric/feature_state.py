@@ -65,7 +65,10 @@ class FeatureState:
         ]
 
     def _focus(self) -> None:
-        """Find the path of the simplest symptom, and the node at each of `POSITIONS`, if it has one."""
+        """Store the path of the simplest symptom, and the node at each of `POSITIONS`.
+
+        The current node is forgotten if it is not on that path.
+        """
         symptom = self._symptoms[0]
         self._path = self._layout.path(symptom.source, symptom.target)
         routers = [node for node in self._path if node.startswith("r")]

@@ -30,9 +30,10 @@ class Provision(Operation):
 
     area: str
     threshold: int
+    """The capacity below which a block must grow. It and `goal` are in bits per second."""
     goal: int
     free_slots: int
-    """How many new ports each switch has room for. `threshold` and `goal` are in bits per second."""
+    """How many new ports each switch has room for."""
 
     @classmethod
     def sample(cls, sampler: Sampler) -> Self | None:

@@ -133,4 +133,5 @@ class Plan:
         return region
 
     def _interface_counts(self) -> dict[str, int]:
+        """Return how many interfaces each router has: one for each link and each LAN."""
         return {name: links + len(lans) for name, (links, *lans) in zip(self.routers, self.outline(), strict=True)}

@@ -133,7 +133,10 @@ class RouterGroup:
         return True
 
     def _tick_and_dead_interval(self) -> tuple[float, float]:
-        """Return the seconds in a tick, which suit the shortest OSPF dead interval, and the longest such interval."""
+        """Return the length of a tick and the longest OSPF dead interval to wait for, both in seconds.
+
+        The tick is short enough for the shortest dead interval that is now configured.
+        """
         speakers = [router for router in self.routers.values() if "ospfd" in router.daemons]
         for router in speakers:
             router.ask("ospfd", "show ip ospf interface json")
@@ -164,6 +167,7 @@ class RouterGroup:
         return False
 
     def _cpu_times(self) -> dict[Daemon, int]:
+        """Return the CPU time that each daemon has used, in nanoseconds."""
         return {daemon: daemon.cpu_nanoseconds() for daemon in self._daemons()}
 
     def _stop_spinning(self, spinning: set[Daemon]) -> None:
@@ -180,5 +184,6 @@ class RouterGroup:
         self.ended.append((router.name, name))
 
     def _daemons(self, only: str | None = None) -> Iterator[Daemon]:
+        """Yield the daemons of all routers, or those with the name `only`."""
         for router in self.routers.values():
             yield from (daemon for name, daemon in router.daemons.items() if only in (None, name))

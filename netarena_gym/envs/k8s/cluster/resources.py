@@ -21,6 +21,7 @@ def _suffix(key: str) -> str:
 
 
 def pod_name(workload: Workload) -> str:
+    """Return the name of a workload's Pod: the workload's name, with a suffix that looks random."""
     return f"{workload.name}-{_suffix(workload.key)}"
 
 

@@ -142,6 +142,7 @@ def documents_in(path: Path) -> Iterator[ManifestDocument]:
 
 
 def _text_of(path: Path) -> str:
+    """Read a manifest file as text with plain newlines, or raise `ManifestError`."""
     try:
         with open(path, "rb") as file:
             data = file.read(_MAX_BYTES + 1)

@@ -41,6 +41,7 @@ def _number_or_name(port: object) -> int | str:
 
 
 def _cidr(text: str) -> str:
+    """Validate a range of addresses, which must have a prefix length."""
     if "/" not in text:
         raise ValueError(f"{text!r} lacks a prefix length, such as /32")
     ipaddress.ip_network(text, strict=False)

@@ -11,7 +11,7 @@ from netarena_gym.envs.k8s.model.ports import ALL_PORTS, LAST_PORT, NO_PORTS, Po
 Pair = tuple[str, str]
 """A source and a destination: each a workload's key, or the name of an `OutsideRange`."""
 Flows = dict[Pair, Ports]
-"""A set of ports for each pair. A pair that is absent has no ports. Unlike a Linux `Flow`, it demands nothing."""
+"""A set of ports for each pair, such as those that are open. A pair that is absent has no ports."""
 Backend = tuple[str, int]
 """Where a Service sends a connection: a workload's key, and a port number."""
 
