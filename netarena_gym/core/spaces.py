@@ -16,7 +16,7 @@ _MAX_UTF8_BYTES = 4
 
 
 class UnicodeText(Text):
-    """Contains every string of up to `max_length` characters. Samples are short and plain."""
+    """A Gymnasium space of every string of up to `max_length` characters. Its samples are short and plain."""
 
     def __init__(self, max_length: int) -> None:
         super().__init__(max_length, min_length=0, charset=_SAMPLE_CHARACTERS)
@@ -38,11 +38,15 @@ class UnicodeText(Text):
 
 
 def _slot_size(space: UnicodeText) -> int:
+    """Return the bytes of shared memory that one environment's text takes, with its length in front."""
     return _LENGTH.size + _MAX_UTF8_BYTES * space.max_length
 
 
 class _SharedTexts(Sequence[str]):
-    """A live view: `AsyncVectorEnv` reads shared memory once, and deep-copies the result at every step."""
+    """The texts in a vector environment's shared memory, read afresh at each access.
+
+    `AsyncVectorEnv` asks for this object only once, and deep-copies it at every step to get the observations.
+    """
 
     def __init__(self, space: UnicodeText, memory: Any, count: int) -> None:
         self._memory = memory
@@ -70,16 +74,19 @@ class _SharedTexts(Sequence[str]):
 
 @create_shared_memory.register(UnicodeText)
 def _create(space: UnicodeText, n: int = 1, ctx: Any = multiprocessing) -> Any:
+    """Allocate the shared memory for the texts of `n` environments. Gymnasium calls this and the next two."""
     return ctx.RawArray("B", n * _slot_size(space))
 
 
 @read_from_shared_memory.register(UnicodeText)
 def _read(space: UnicodeText, shared_memory: Any, n: int = 1) -> Any:
+    """Return a live view of the texts in the shared memory."""
     return _SharedTexts(space, shared_memory, n)
 
 
 @write_to_shared_memory.register(UnicodeText)
 def _write(space: UnicodeText, index: int, value: str, shared_memory: Any) -> None:
+    """Write one environment's text into its slot of the shared memory."""
     if not space.contains(value):
         raise ValueError(f"a text of {len(value)} characters does not fit {space}")
     encoded = value.encode()

@@ -47,7 +47,10 @@ _QDISC_HEADER = struct.Struct("BxxxiIII")
 
 
 class LinkEnd(NamedTuple):
-    """One end of a veth pair. Choosing its index saves asking for it."""
+    """One end of a veth pair: its name, its interface index (`number`), and its namespace's descriptor.
+
+    The caller chooses the index, which saves asking the kernel for it afterwards.
+    """
 
     name: str
     number: int
@@ -65,7 +68,7 @@ class KernelRoute(NamedTuple):
 
 
 class NeighbourTable(NamedTuple):
-    """The ARP table, which all namespaces of the host share."""
+    """The size limit of the ARP table that all namespaces of the host share, and how often it has overflowed."""
 
     limit: int
     overflows: int
@@ -103,7 +106,7 @@ def read_route(body: bytes) -> KernelRoute:
 
 
 def attribute(kind: int, value: bytes | str | int) -> bytes:
-    """Pack one netlink attribute."""
+    """Pack one netlink attribute of the type `kind`."""
     if isinstance(value, int):
         value = struct.pack("I", value)
     elif isinstance(value, str):
@@ -112,6 +115,7 @@ def attribute(kind: int, value: bytes | str | int) -> bytes:
 
 
 def _prefix(cidr: str) -> tuple[bytes, int]:
+    """Return a prefix as its packed address and its length."""
     address, _, length = cidr.partition("/")
     return socket.inet_aton(address), int(length or 32)
 
@@ -121,6 +125,7 @@ def _mac(text: str) -> bytes:
 
 
 def _link_end(end: LinkEnd) -> bytes:
+    """Pack the header and attributes that describe one end of a veth pair."""
     return b"".join(
         [
             LINK_HEADER.pack(0, 0, end.number, 0, 0),
@@ -171,7 +176,10 @@ class Netlink:
         self._request(RTM_SETLINK, _ACK, body)
 
     def link_is_settled(self, index: int) -> bool:
-        """Return whether a link's state has caught up with its carrier. On recent kernels, asking makes it so."""
+        """Return whether the kernel has updated a link's operational state since its carrier last changed.
+
+        On recent kernels, the request itself triggers that update.
+        """
         question = LINK_HEADER.pack(0, 0, index, 0, 0) + attribute(_IFLA_EXT_MASK, _SKIP_STATISTICS)
         (link,) = self._request(RTM_GETLINK, 0, question)
         flags = LINK_HEADER.unpack_from(link)[3]
@@ -230,6 +238,7 @@ class Netlink:
         self._create(RTM_NEWRULE, body)
 
     def add_neighbour(self, index: int, address: str, mac: str) -> None:
+        """Add a permanent ARP entry."""
         body = _NEIGHBOUR_HEADER.pack(socket.AF_INET, index, _NUD_PERMANENT, 0, 0)
         body += attribute(_NDA_DST, socket.inet_aton(address)) + attribute(_NDA_LLADDR, _mac(mac))
         self._create(RTM_NEWNEIGH, body)
@@ -279,6 +288,7 @@ class Netlink:
         self._request(kind, _ACK | NLM_F_CREATE, body)
 
     def _discard_reply(self) -> bool:
+        """Drop one waiting reply, and return whether there was one."""
         try:
             return bool(self._socket.recv(1, socket.MSG_DONTWAIT))
         except BlockingIOError:

@@ -53,6 +53,7 @@ class _Topology(topo.Topo):  # type: ignore[misc]
 
 
 def _end(number: int, port: Mapping[str, str]) -> dict[str, Any]:
+    """Return the arguments of Mininet's `addLink` that describe end 1 or 2 of a cable."""
     return {f"intfName{number}": port["dev"], f"addr{number}": port["mac"], f"params{number}": {"alias": port["alias"]}}
 
 
@@ -62,6 +63,7 @@ class _Host(node.Host):  # type: ignore[misc]
     bridge = None
 
     def startShell(self) -> None:
+        """Take over the node's namespace, and start loading its iptables rules. Mininet would start a shell here."""
         self.namespace: NetworkNamespace = self.params["namespace"]
         self.namespace.enter()
         self.indexes: dict[str, int] = {}
@@ -70,6 +72,7 @@ class _Host(node.Host):  # type: ignore[misc]
         self.nftables = Nftables() if self.params["nft"] else None
 
     def config(self, **_: Any) -> None:
+        """Apply the node's settings and its nftables rules."""
         apply_calls(self.namespace, self.indexes, self.params["calls"])
         if self.nftables:
             self.namespace.enter()
@@ -86,6 +89,7 @@ class _Bridge(node.Switch):  # type: ignore[misc]
     """A Mininet switch that is a Linux bridge. All of a network's bridges share one namespace."""
 
     def startShell(self) -> None:
+        """Create the bridge. Mininet would start a shell here."""
         self.namespace: NetworkNamespace = self.params["namespace"]
         self.indexes: dict[str, int] = {}
         self.bridge = self.namespace.next_index()
@@ -147,7 +151,8 @@ class Network:
     def forget_paths(self) -> bool:
         """Flush the ARP and route caches, which would otherwise hide both a repair and harm.
 
-        Returns whether that has set off ICMP errors, which fill the caches again.
+        Returns whether an ARP request was still pending. The packets that waited for it are then answered with ICMP
+        errors, which fill the caches again.
         """
         stirred = False
         for host in self._hosts.values():

@@ -1,4 +1,4 @@
-"""The kinds of setting that a node's configuration is made of. To add one, write its class and list it in `Setting`."""
+"""The types of setting that a node's configuration is made of. To add one, write its class and list it in `Setting`."""
 
 from collections.abc import Mapping
 from typing import Annotated, Literal
@@ -171,6 +171,7 @@ class Route(BaseSetting):
         return {self.prefix, self.dev or self.prefix}
 
     def _words(self) -> str:
+        """Return the route as the arguments of `ip route`."""
         words = [
             self.kind != "unicast" and self.kind,
             "default" if self.prefix == ANYWHERE else self.prefix.removesuffix("/32"),

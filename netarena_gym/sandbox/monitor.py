@@ -24,7 +24,7 @@ class HaltError(Exception):
 
 
 class SyscallMonitor:
-    """Counts what one command line runs, and allows or fails each system call that the seccomp filter holds.
+    """Counts what one command line runs, and allows or fails each system call that the seccomp filter pauses.
 
     Subclasses override `starting` and `writing` to add rules of their own.
 
@@ -41,7 +41,10 @@ class SyscallMonitor:
         self._pipes: set[str] = set()
 
     def decide(self, call: Call) -> int:
-        """Return 0 to let a held call go ahead, or else the error number that it fails with."""
+        """Return 0 to let a paused call go ahead, or else its error number. Count a program's start as a command.
+
+        A launcher such as `bash`, and a text tool that filters a pipe, are not counted.
+        """
         if call.name != "execve":
             self.writing(call)
             return 0
@@ -82,7 +85,7 @@ class SyscallMonitor:
             self.paused_seconds += time.monotonic() - start
 
     def _filters_a_pipe(self, pid: int) -> bool:
-        """Return whether the process is the first program to have a given pipe as its standard input."""
+        """Return whether the process is the first program to read a given pipe as its input, and remember the pipe."""
         source = ""
         with contextlib.suppress(FileNotFoundError):
             source = os.readlink(f"/proc/{pid}/fd/0")

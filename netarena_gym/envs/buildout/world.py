@@ -23,7 +23,7 @@ _CAN_BE_OBSOLETE = ("address", "route", "routing rule", "rule", "neighbour")
 
 
 class BuildoutLab(ReviewedLab):
-    """A lab whose worker reports findings, from which the checklist tells which checks fail."""
+    """A lab whose worker reports findings (facts such as "flow 3 fails"), which it turns into failing checks."""
 
     service = "netarena_gym.envs.buildout.service:BuildoutService"
     _findings: list[str]

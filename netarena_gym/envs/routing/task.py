@@ -32,11 +32,12 @@ class RoutingEdit(Edit[Setting]):
 
 
 def _chains(settings: Iterable[Setting]) -> set[str]:
+    """Return the iptables chains that the rules among `settings` are in."""
     return {rule.chain for rule in settings if isinstance(rule, FirewallRule) and not rule.nft_table}
 
 
 def edited(healthy: Configuration, stages: Iterable[tuple[RoutingEdit, Stage]]) -> Configuration:
-    """Return the settings of the nodes that differ from `healthy` when each edit is at its stage."""
+    """Return the settings of the nodes that differ from `healthy`, with each fault at its stage of repair."""
     changed: dict[str, tuple[Setting, ...]] = {}
     for edit, stage in stages:
         if stage is not Stage.REPAIRED:
@@ -86,7 +87,10 @@ class RoutingTask(LinuxTask):
         return {**self.healthy, **edited(self.healthy, ((fault, Stage.PRESENT) for fault in self.faults))}
 
     def simulate(self, stages: Mapping[int, Stage]) -> Simulator:
-        """Return a simulator of the network with each fault, by its number, at a stage. The others are repaired."""
+        """Return a simulator of the network with the faults, by index, at these stages of repair.
+
+        A fault that `stages` leaves out is repaired.
+        """
         changes = edited(self.healthy, ((self.faults[number], stage) for number, stage in sorted(stages.items())))
         return Simulator(self.segments, {**self.healthy, **changes})
 
