@@ -1,16 +1,17 @@
 """Splitting all of a network's traffic into classes, each of which every rule and route treats alike."""
 
+import functools
 import itertools
 import socket
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from netarena_gym.emulator.review.conversation import Traffic
 from netarena_gym.emulator.review.matches import ECHO_REQUEST, Field, Match, Predicate, mirrored, services
-from netarena_gym.emulator.review.snapshot import Entry, Snapshot, addresses_in
+from netarena_gym.emulator.review.snapshot import Snapshot, addresses_in
 from netarena_gym.netmodel.addresses import span
 
-_FULL_SIZE = 1500
+_SMALL_SIZE, _FULL_SIZE = 64, 1500
 _ADDRESS_FIELDS = (Field.SOURCE, Field.DESTINATION)
 _PLAIN_HOST = ("link", "conf", "sysctl", "address", "route", "routing rule")
 _CLASSES_ALLOWED, _CLASSES_ALLOWED_FOR_EACH_PAIR = 20_000, 16
@@ -23,9 +24,13 @@ class TooIntricateError(Exception):
 class Difference(NamedTuple):
     """An entry that one of two configurations has and the other lacks."""
 
-    entry: Entry
+    match: Match
     can_affect: Callable[[str, str], bool]
-    """Whether traffic between two nodes can cross the entry's node."""
+    """Whether the traffic between two nodes can meet the entry."""
+
+
+Wanted = Callable[[str, str], Sequence[Sequence[Difference]]]
+"""Gives lists of differences for a source and an address. A class is wanted if one of each list can apply to it."""
 
 
 class Layout:
@@ -40,25 +45,18 @@ class Layout:
         lans = [segment for segment in segments if segment["switched"]]
         self.lan_of: dict[str, str] = {port["node"]: lan["name"] for lan in lans for port in lan["ports"][1:]}
         self.owners: dict[str, str] = {port["address"]: port["node"] for each in segments for port in each["ports"]}
-        self.on_links = {port["address"] for each in segments if not each["switched"] for port in each["ports"]}
+        self.hosts_at = {lan["ports"][0]["dev"]: {port["node"] for port in lan["ports"][1:]} for lan in lans}
+        """For each router's interface on a subnet, the subnet's hosts."""
         ports: Sequence[Mapping[str, str]] = next((lan["ports"] for lan in lans if lan["name"] == outside), [])
         self.outside_hosts = {port["node"] for port in ports[1:]}
         self.outside_addresses: list[str] = [port["address"] for port in ports]
         """The addresses on the outside's subnet, of which the router's is the first."""
 
 
-def traffic_classes(
-    layout: Layout,
-    configurations: Sequence[Mapping[str, Snapshot]],
-    wanted: Callable[[str, str], Sequence[Sequence[Difference]]],
-) -> list[Traffic]:
-    """Return the traffic that stands for each class, sorted by its source.
+def traffic_classes(layout: Layout, configurations: Sequence[Mapping[str, Snapshot]], wanted: Wanted) -> list[Traffic]:
+    """Return the traffic that stands for each wanted class, sorted by its source.
 
-    Args:
-        layout: the cabling.
-        configurations: each node's snapshot in the healthy network, at the start, and now.
-        wanted: gives lists of differences for a source and a target node. A class is left out unless some difference
-            of each list can apply to it.
+    `configurations` has each node's snapshot in the healthy network, at the start, and now.
 
     Raises:
         TooIntricateError: there are too many.
@@ -76,49 +74,59 @@ def traffic_classes(
         if e.translates and not (e.translates is Field.SOURCE and e in known and layout.outside_hosts)
     ]
     sources, targets = _ends(layout, configurations)
-    classes: list[Traffic] = []
     allowed = max(_CLASSES_ALLOWED, _CLASSES_ALLOWED_FOR_EACH_PAIR * len(sources) * len(targets))
-    for (source, own), (address, target) in itertools.product(sources.items(), targets.items()):
-        if source == target:
-            continue
-        destination = [span(address)[0]]
-        is_translated = address in layout.outside_addresses or any(_can_apply(m, own, destination) for m in translating)
 
-        def relevant(
-            matches: Iterator[Match],
-            ends: tuple[list[int], list[int]] = (own, destination),
-            any_address: bool = is_translated,
-        ) -> list[Match]:
-            return [match for match in matches if any_address or _can_apply(match, *ends)]
+    @functools.cache
+    def takes(match: Match, end: str) -> bool:
+        """Return whether a match can apply to packets from a source node, or to an address."""
+        field, numbers = (Field.SOURCE, sources[end]) if end in sources else (Field.DESTINATION, [span(end)[0]])
+        return all(any(map(test.holds, numbers)) for test in match if test.required and test.field is field)
 
-        groups = [
-            relevant(
-                m
-                for each in group
-                if address in layout.outside_addresses or each.can_affect(source, target)
-                for m in (each.entry.match, mirrored(each.entry.match))
+    classes: list[Traffic] = []
+    for source, (address, target) in itertools.product(sources, targets.items()):
+        # NAT may give the packets any address, and so lead them past any node.
+        is_translated = address in layout.outside_addresses or any(
+            takes(match, source) and takes(match, address) for match in translating
+        )
+        groups = []
+        for differences in wanted(source, address) if source != target else [[]]:
+            near = (
+                each.match
+                for each in differences
+                if each.can_affect(source, target) or (is_translated and target not in layout.lan_of)
             )
-            for group in wanted(source, target)
-        ]
-        if not all(groups):
-            continue
-        matches = relevant(iter(rules))
-        for protocol, source_port, port in services([*matches, *itertools.chain(*groups)], *groups):
-            classes.append(Traffic(source, target, address, protocol, source_port, port))
-            if (protocol, source_port) == (socket.IPPROTO_ICMP, ECHO_REQUEST):
-                classes.append(classes[-1]._replace(size=_FULL_SIZE))
-            if len(classes) > allowed:
-                raise TooIntricateError
+            groups.append(_of_services(m for m in near if is_translated or (takes(m, source) and takes(m, address))))
+            if not groups[-1]:
+                break
+        else:
+            matches = _of_services(m for m in rules if is_translated or (takes(m, source) and takes(m, address)))
+            classes += (Traffic(source, target, address, *service) for service in _services(matches, *groups))
+        if len(classes) > allowed:
+            raise TooIntricateError
     return classes
 
 
-def _can_apply(match: Match, sources: Sequence[int], destinations: Sequence[int]) -> bool:
-    """Return whether a match can apply to a packet from one of these addresses to one of those."""
-    return all(
-        any(map(test.holds, sources if test.field is Field.SOURCE else destinations))
-        for test in match
-        if test.required and test.field in _ADDRESS_FIELDS
-    )
+def _of_services(matches: Iterable[Match]) -> frozenset[Match]:
+    """Return what the matches say of protocols and ports. Many pairs of nodes then have the same."""
+    return frozenset(map(_without_addresses, matches))
+
+
+@functools.lru_cache(maxsize=4096)
+def _without_addresses(match: Match) -> Match:
+    return tuple(test for test in match if test.field not in _ADDRESS_FIELDS)
+
+
+@functools.lru_cache(maxsize=1024)
+def _services(matches: frozenset[Match], *wanted: frozenset[Match]) -> list[tuple[int, int, int, int]]:
+    """Return the protocol, ports and size of each wanted class between two nodes. Pings come in two sizes."""
+    found = services([*matches.union(*wanted)], *map(list, wanted))
+    return [
+        (*service, size)
+        for service in itertools.islice(found, _CLASSES_ALLOWED + 1)
+        for size in (
+            (_SMALL_SIZE, _FULL_SIZE) if service[:2] == (socket.IPPROTO_ICMP, ECHO_REQUEST) else (_SMALL_SIZE,)
+        )
+    ]
 
 
 def _ends(

@@ -17,7 +17,7 @@ BLOCKED, ARRIVED, ANSWERED, COMPLETE = range(4)
 """How far a conversation gets: the request arrives, its reply comes back, and a further packet arrives."""
 
 _IP_PKTINFO, _IP_MTU_DISCOVER, _IP_PMTUDISC_PROBE, _IP_FREEBIND = 8, 10, 3, 15
-_SYN, _SYN_OR_ACK = 0x02, 0x12
+_SYN, _ACK = 0x02, 0x10
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 _TOKENS = itertools.count(1 << 40)
 
@@ -32,7 +32,7 @@ class Traffic(NamedTuple):
     protocol: int
     source_port: int
     port: int
-    size: int = 64
+    size: int
     """The size of each IP packet, unless the protocol is TCP."""
 
 
@@ -96,18 +96,20 @@ class Conversations:
     def _stream(self, traffic: Traffic, client: socket.socket) -> Fate:
         """Connect by TCP, and send a byte."""
         client.connect_ex((traffic.address, traffic.port))
-        packets = self._captured(socket.IPPROTO_TCP)
-        syn = next((each for each in packets if each.payload[13] & _SYN_OR_ACK == _SYN), None)
+        packets = self._captured(socket.IPPROTO_TCP, _opens, expected=2)
+        syn = next((each for each in packets if not each.payload[13] & _ACK), None)
         if syn is None:
             return Fate(BLOCKED)
         try:
             client.send(b".", socket.MSG_NOSIGNAL)
-        except OSError:  # Where NAT leads to a port with no listener, the reset is the answer.
-            progress = ANSWERED if any(each.node == traffic.source for each in packets) else ARRIVED
+        except ConnectionRefusedError:  # Where NAT leads to a port with no listener, the reset is the answer.
+            progress = ANSWERED
+        except OSError:
+            progress = ARRIVED
         else:
-            self._await_delivery()
-            unacknowledged = struct.unpack("i", fcntl.ioctl(client, termios.TIOCOUTQ, bytes(4)))[0]
-            progress = ANSWERED if unacknowledged else COMPLETE
+            if _is_unacknowledged(client):
+                self._await_delivery()
+            progress = ANSWERED if _is_unacknowledged(client) else COMPLETE
         return Fate(progress, syn.node, int.from_bytes(syn.payload[2:4]), syn.source)
 
     def _datagrams(self, traffic: Traffic, client: socket.socket | None) -> Fate:
@@ -117,7 +119,8 @@ class Conversations:
         body = token.ljust(traffic.size - 28, b"\0")
 
         def delivered() -> list[_Captured]:
-            return [each for each in self._captured(traffic.protocol) if each.payload[8:16] == token]
+            expected = 2 if is_icmp else 1  # A ping's reply comes unasked.
+            return self._captured(traffic.protocol, lambda each: each.payload[8:16] == token, expected)
 
         def request() -> list[_Captured]:
             with contextlib.suppress(OSError):
@@ -156,10 +159,16 @@ class Conversations:
                 listener.bind(key[1:])
                 listener.listen(socket.SOMAXCONN)
 
-    def _captured(self, protocol: int) -> list[_Captured]:
-        """Wait for delivery, and return the packets of this protocol that have reached a node since the last call."""
-        self._await_delivery()
-        return [packet for number, packet in self._drain() if number == protocol]
+    def _captured(self, protocol: int, is_ours: Callable[[_Captured], bool], expected: int) -> list[_Captured]:
+        """Return our packets that have reached a node since the last call.
+
+        They normally arrive before `send()` returns, so delivery is waited for only if fewer than `expected` have.
+        """
+        packets = [packet for number, packet in self._drain() if number == protocol and is_ours(packet)]
+        if len(packets) < expected:
+            self._await_delivery()
+            packets += [packet for number, packet in self._drain() if number == protocol and is_ours(packet)]
+        return packets
 
     def _drain(self) -> Iterator[tuple[int, _Captured]]:
         for descriptor, _ in self._events.poll(0):
@@ -187,3 +196,13 @@ def _header(protocol: int, source_port: int, port: int, body: bytes) -> bytes:
     identifier = int.from_bytes(body[6:8])
     checksum = -(source_port + identifier + int.from_bytes(body)) % 0xFFFF
     return struct.pack("!HHHH", source_port, checksum, identifier, 0)
+
+
+def _opens(packet: _Captured) -> bool:
+    """Return whether a TCP packet is a SYN or a SYN-ACK."""
+    return bool(packet.payload[13] & _SYN)
+
+
+def _is_unacknowledged(client: socket.socket) -> bool:
+    """Return whether a connection has sent data that its peer has not acknowledged."""
+    return any(fcntl.ioctl(client, termios.TIOCOUTQ, bytes(4)))

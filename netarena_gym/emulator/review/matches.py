@@ -1,7 +1,7 @@
 """The tests that rules and routes make of a packet's header, and the classes of traffic that they tell apart."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from enum import Enum, auto
+from enum import IntEnum, auto
 from socket import IPPROTO_ICMP, IPPROTO_TCP, IPPROTO_UDP
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ ECHO_REQUEST = 0x0800
 """The `SOURCE_PORT` of a ping: type 8, code 0."""
 
 
-class Field(Enum):
+class Field(IntEnum):
     """A header field. The ports are the first four bytes after the IP header, so for ICMP one is its type and code."""
 
     SOURCE = auto()

@@ -11,8 +11,11 @@ from netarena_gym.emulator.network import Network
 from netarena_gym.emulator.review import snapshot
 from netarena_gym.emulator.review.audit import Audit, AuditedNetwork, Deviation
 from netarena_gym.emulator.review.classes import Difference, Layout, TooIntricateError, traffic_classes
-from netarena_gym.emulator.review.matches import USUAL_PORT, USUAL_SOURCE_PORT, Field, Match, services
+from netarena_gym.emulator.review.matches import USUAL_PORT, USUAL_SOURCE_PORT, Field, Match, mirrored, services
 from netarena_gym.emulator.review.snapshot import Entry, Snapshot
+
+Reach = Callable[[str], Callable[[str, str], bool]]
+"""Gives, for a node, a test of whether the traffic between two others can cross it."""
 
 MAX_PORT_CLASSES = 1024
 _TRANSPORTS: dict[int, str] = {socket.IPPROTO_TCP: "tcp", socket.IPPROTO_UDP: "udp"}
@@ -32,6 +35,14 @@ class Review(NamedTuple):
     deviations: list[Deviation]
     too_intricate: bool
     """Whether the rules tell apart too many classes of traffic, so that they were not all sent."""
+
+
+class _PastAudit(NamedTuple):
+    """An audit that was made: each node's snapshot then, whether it looked for more than harm, and what it found."""
+
+    nodes: dict[str, Snapshot]
+    symptoms_gone: bool
+    deviations: list[Deviation]
 
 
 class Reviewer:
@@ -58,6 +69,7 @@ class Reviewer:
         self._start = self._snapshots(live.network, live.network.namespaces)
         self._now = dict(self._start)
         self._too_many_ports = False
+        self._last_audit: _PastAudit | None = None
         self._healthy = self._start | self._snapshots(healthy().network, plan["healthy"])
         both = self._start, self._healthy
         own = {node: {each for nodes in both for each in snapshot.addresses_in(nodes[node])} for node in self._start}
@@ -99,13 +111,8 @@ class Reviewer:
             if protocol in _TRANSPORTS and (source_port, port) != (USUAL_SOURCE_PORT, USUAL_PORT)
         ]
 
-    def review(self, reach: Callable[[str], Callable[[str, str], bool]], symptoms_gone: bool) -> Review:
-        """Review the network as it is now.
-
-        Args:
-            reach: tells, for a changed node, whether the traffic between two nodes can cross it.
-            symptoms_gone: whether every listed flow holds. What is left of the faults is then looked for too.
-        """
+    def review(self, reach: Reach, symptoms_gone: bool) -> Review:
+        """Review the network as it is now. With `symptoms_gone`, look for what is left of the faults as well."""
         changed = [node for node, now in self._now.items() if now != self._start[node]]
         unhealthy = [node for node, start in self._start.items() if start != self._healthy[node]]
         deviations, too_intricate = [], self._too_many_ports
@@ -125,25 +132,63 @@ class Reviewer:
             too_intricate=too_intricate,
         )
 
-    def _deviations(self, reach: Callable[[str], Callable[[str, str], bool]], symptoms_gone: bool) -> list[Deviation]:
-        """Audit the traffic that can deviate. It can be harmed only if it can also differ from the start."""
+    def _deviations(self, reach: Reach, symptoms_gone: bool) -> list[Deviation]:
+        """Audit the traffic that can deviate, and return what does.
+
+        Traffic can deviate only where a setting differs from the healthy network, and be harmed only where one also
+        differs from the start. Between two nodes with no deviation so far, only the latest changes can have made one.
+        """
         reach = functools.cache(reach)
-        from_healthy, from_start = (
-            [
-                Difference(entry, reach(node))
-                for node, now in self._now.items()
-                for entry in _differing(nodes[node], now)
-            ]
-            for nodes in (self._healthy, self._start)
-        )
+        from_healthy, from_start = (self._differences(nodes, reach) for nodes in (self._healthy, self._start))
+        last = self._last_audit
+        is_new = last is None or (symptoms_gone and not last.symptoms_gone)
+        latest = [] if last is None or is_new else self._differences(last.nodes, reach)
+        deviating = {(each.traffic.source, each.traffic.address) for each in last.deviations} if last else set()
+        # A host that stood for others may have been told apart from them since.
+        deviating_lans = {
+            (self._subnet_of(source), self._subnet_of(self._layout.owners.get(address, "")))
+            for source, address in deviating
+        }
 
-        def wanted(source: str, target: str) -> list[list[Difference]]:
-            return [from_healthy] if symptoms_gone or self._watched & {source, target} else [from_healthy, from_start]
+        def wanted(source: str, address: str) -> list[list[Difference]]:
+            target = self._layout.owners.get(address, "")
+            harm_only = [] if symptoms_gone or self._watched & {source, target} else [from_start]
+            afresh = is_new or (self._subnet_of(source), self._subnet_of(target)) in deviating_lans
+            return [*([] if afresh else [latest]), *harm_only, from_healthy]
 
-        if not from_healthy:
-            return []
-        classes = traffic_classes(self._layout, [self._healthy, self._start, self._now], wanted)
-        return self._audit.deviations(self._live, classes)
+        classes = traffic_classes(self._layout, [self._healthy, self._start, self._now], wanted) if from_healthy else []
+        self._last_audit = _PastAudit(dict(self._now), symptoms_gone, self._audit.deviations(self._live, classes))
+        return self._last_audit.deviations
+
+    def _subnet_of(self, node: str) -> str:
+        """Return a host's subnet. A router stands for itself."""
+        return self._layout.lan_of.get(node, node)
+
+    def _differences(self, nodes: Mapping[str, Snapshot], reach: Reach) -> list[Difference]:
+        """Return how the network now differs from these snapshots. Each entry counts for requests and for replies."""
+        return [
+            Difference(match, self._can_meet(node, entry, reach))
+            for node, now in self._now.items()
+            for entry in _differing(nodes[node], now)
+            for match in {entry.match, mirrored(entry.match)}
+        ]
+
+    def _can_meet(self, node: str, entry: Entry, reach: Reach) -> Callable[[str, str], bool]:
+        """Return a test of whether the traffic between two nodes can meet one of a node's entries.
+
+        Only the traffic of a subnet's hosts meets a host's settings, or the router's interface on that subnet. That
+        holds while none of those hosts forwards.
+        """
+        dev = snapshot.interface_name(self._start[node], entry.interface)
+        if node not in self._layout.lan_of:
+            hosts = self._layout.hosts_at.get(dev, set())
+        elif entry.group[0] == "rule":
+            hosts = {node}
+        else:  # A host can take a neighbour's address, or its gateway's.
+            hosts = {host for host, lan in self._layout.lan_of.items() if lan == self._layout.lan_of[node]}
+        if not hosts or any(snapshot.forwards(each) for host in hosts for each in self._of(host)):
+            return reach(node)
+        return lambda source, target: source in hosts or target in hosts or (target == node)
 
     def _is_on_the_way(self, node: str) -> bool:
         """Return whether a node has only made changes, in their right places, that lead to its healthy state."""

@@ -30,6 +30,8 @@ class Entry(NamedTuple):
     """The address that it rewrites by NAT."""
     action: Hashable = None
     """What a firewall rule does."""
+    interface: int = 0
+    """The index of the one interface that it is a property of, if any."""
     implied: bool = False
     """Whether the kernel made it because of another setting, as it makes the route to an address's subnet."""
 
@@ -67,6 +69,12 @@ def addresses_in(snapshot: Snapshot) -> list[str]:
     """Return a node's addresses, without the loopback's own."""
     numbers = (entry.match[0].low for entry in snapshot if entry.group == ("address",))
     return [socket.inet_ntoa(number.to_bytes(4)) for number in numbers if number >> 24 != 127]
+
+
+def interface_name(snapshot: Snapshot, index: int) -> str:
+    """Return the name of a node's interface, or "" if it has none with this index."""
+    name = next((entry.value for entry in snapshot if entry.group == ("link", index, "name")), None)
+    return name.rstrip(b"\0").decode(errors="replace") if isinstance(name, bytes) else ""
 
 
 def forwards(snapshot: Snapshot) -> bool:
@@ -131,20 +139,21 @@ def _links(namespace: NetworkNamespace, forwards: bool) -> Iterator[Entry]:
     for body in namespace.netlink.dump(netlink.RTM_GETLINK, bytes(netlink.LINK_HEADER.size)):
         _, _, index, flags, _ = netlink.LINK_HEADER.unpack_from(body)
         fields = dict(attributes(body[netlink.LINK_HEADER.size :]))
-        yield from (Entry(("link", index, name), fields.get(key)) for key, name in _LINK_ATTRIBUTES.items())
-        yield from (Entry(("link", index, name), flags & flag) for name, flag in _LINK_FLAGS.items())
+        yield from (
+            Entry(("link", index, name), fields.get(key), interface=index) for key, name in _LINK_ATTRIBUTES.items()
+        )
+        yield from (Entry(("link", index, name), flags & flag, interface=index) for name, flag in _LINK_FLAGS.items())
         ipv4 = dict(attributes(dict(attributes(fields.get(_IFLA_AF_SPEC, b""))).get(socket.AF_INET, b"")))
         for place, (value,) in enumerate(struct.iter_unpack("I", ipv4.get(1, b""))):
             if bool(value) != (place == _FORWARDING and forwards):
-                yield Entry(("conf", index, place), value)
+                yield Entry(("conf", index, place), value, interface=index)
 
 
 def _address(fields: dict[int, bytes]) -> Entry:
     """Return the entry of an address. Its match tells its node from others, and rules nothing out."""
-    header = fields[0]
-    return Entry(
-        ("address",), (header[1], header[3:], fields[1], fields[2]), (prefix(Field.DESTINATION, fields[2], 32, False),)
-    )
+    header, match = fields[0], (prefix(Field.DESTINATION, fields[2], 32, required=False),)
+    index = struct.unpack_from("I", header, 4)[0]
+    return Entry(("address",), (header[1], header[3:], fields[1], fields[2]), match, interface=index)
 
 
 def _routes(namespace: NetworkNamespace, prefix_lengths: dict[bytes, int]) -> Iterator[Entry]:
