@@ -19,6 +19,8 @@ class Grade(NamedTuple):
     """Every safety rule that the fabric breaks."""
     failing: frozenset[Check]
     """The checks that would fail if this were submitted."""
+    changes: int
+    """The number of edits by which the fabric differs from the start, requested or not."""
 
 
 class CapacityGrader:
@@ -49,13 +51,15 @@ class CapacityGrader:
         The answer counts only if the fabric is safe and as requested.
         """
         states = FabricStates(self.start, self._staged, now)
-        unlisted = [change for change in now.changes_since(self.start) if change not in self._explicit_changes]
+        edits = now.changes_since(self.start)
+        unlisted = [change for change in edits if change not in self._explicit_changes]
         breaches = breaches_after_edits(now, self.start)
         breaches += [Breach("", text) for operation in self._operations for text in operation.violations(states)]
         breaches += [Breach(each.node, f"not requested: {each}") for each in self._unrequested(unlisted, states)]
         if breaches or not self._is_as_requested(states):
-            return Grade(breaches, self.checks)
-        return Grade(breaches, frozenset([ANSWER_RIGHT] if self.answer and not self.answer.accepts(answer) else []))
+            return Grade(breaches, self.checks, len(edits))
+        failing = frozenset([ANSWER_RIGHT] if self.answer and not self.answer.accepts(answer) else [])
+        return Grade(breaches, failing, len(edits))
 
     def _is_as_requested(self, states: FabricStates) -> bool:
         """Return whether the agent's fabric has all the requested changes and no others."""

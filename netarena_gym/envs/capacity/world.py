@@ -43,7 +43,7 @@ class CapacityWorld(World[CapacityTask]):
             self._sandbox.call("load", **columns(self._grader.start))
             self._loaded = self._grader.start
         self._patch, self.breaches = Patch(), []
-        return Verdict(self._grader.checks)
+        return Verdict(self._grader.checks, causes=self._grader.checks)
 
     def execute(self, command: Command, budget: Budget) -> Outcome:
         request = f'{{"code":{json.dumps(command.text)},"patch":{self._patch.model_dump_json()}}}'
@@ -63,7 +63,8 @@ class CapacityWorld(World[CapacityTask]):
         known = set(self.breaches)
         self._patch, self.breaches = reply.patch, grade.breaches
         # Before the submission every check fails, so that no reward or status tells how close the agent is.
-        verdict = Verdict(grade.failing if reply.submitted else self._grader.checks, submitted=reply.submitted)
+        failing = grade.failing if reply.submitted else self._grader.checks
+        verdict = Verdict(failing, submitted=reply.submitted, causes=failing, changes=grade.changes)
         broken = tuple(breach.text for breach in grade.breaches if breach not in known)
         return Outcome(_text(run.output), (verdict,), broken, seconds=run.seconds)
 
