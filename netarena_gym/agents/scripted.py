@@ -104,7 +104,7 @@ def _dry_run(env: NetArenaEnv[Any, Any], actions: list[str]) -> dict[str, Any]:
 
     This tells whether actions with a swapped name or address really fail, since many work anyway.
     """
-    again = {"task": env.task, "max_steps": env.max_steps}
+    again = {"task": env.task, "max_steps": env.max_steps, "strict": env.is_strict}
     infos = [env.step(action)[-1] for action in actions]
     env.reset(options=again)
     return infos[-1]

@@ -10,7 +10,7 @@ from rich.table import Table
 from netarena_gym.cli.common import console
 from netarena_gym.core.text import printable
 
-_TITLES = {"safe_success": "safe success", "success": "correct", "safe": "safe"}
+_TITLES = {"safe_success": "safe success", "success": "correct", "safe": "safe", "cause_fixed": "cause fixed"}
 
 
 def command(
@@ -39,7 +39,8 @@ def _print(pair: dict[str, Any]) -> None:
         say(printable(f"{letter}: {run} ({agent})"), style="bold", soft_wrap=True)
     table = Table(f"{pair['tasks']:,} tasks", "A", "B", "B - A, in points (95%)", "p", "", box=None, pad_edge=False)
     for metric, title in _TITLES.items():
-        result = pair[metric]
+        if not (result := pair[metric]):
+            continue
         low, high = (100 * end for end in result["interval"])
         table.add_row(
             title,
@@ -51,10 +52,16 @@ def _print(pair: dict[str, Any]) -> None:
     say(table)
     if commands := pair["commands_when_both_succeed"]:
         say(f"Where both succeed safely, A takes {commands[0]:.1f} commands and B {commands[1]:.1f}.")
+    if changes := pair["changes_when_both_succeed"]:
+        say(f"There, A changes {changes[0]:.1f} settings and B {changes[1]:.1f}.")
+    if pair["cause_fixed"] and pair["cause_fixed"]["tasks"] < pair["tasks"]:
+        say(f"Both runs record causes and changes for only {pair['cause_fixed']['tasks']:,} of the tasks.")
     if any(pair["unpaired_tasks"]):
         say("Left out, as only one run has them: {:,} tasks of A and {:,} of B.".format(*pair["unpaired_tasks"]))
     if not pair["same_step_limit"]:
         say("The runs set max_steps differently.")
+    if not pair["same_strictness"]:
+        say("The runs set strict differently, so success and safety do not mean the same in both.")
     say(_verdict(pair["safe_success"]) + "\n", style="bold", soft_wrap=True)
 
 

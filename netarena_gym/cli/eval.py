@@ -71,10 +71,11 @@ def command(
 
 def _print(summary: dict[str, Any]) -> None:
     """Print a run's summary: a table of rates, and then its failures, latency and errors."""
-    from netarena_gym.evaluation.summary import duration, percent
+    from netarena_gym.evaluation.summary import duration, grading, percent
 
     say = console().print
-    say(printable(f"{summary['agent']['name']} on {summary['suite']}, with 95% intervals"), style="bold")
+    title = f"{summary['agent']['name']} on {summary['suite']}, with 95% intervals ({grading(summary)})"
+    say(printable(title), style="bold")
     table = Table("", "episodes", "safe success", "correct", "safe", box=None, pad_edge=False, padding=(0, 0, 0, 2))
     groups = [summary["by_env"], {f"level {level}": rates for level, rates in summary["by_level"].items()}]
     for name, rates in [*(row for group in groups if len(group) > 1 for row in group.items()), ("all", summary)]:
@@ -85,6 +86,10 @@ def _print(summary: dict[str, Any]) -> None:
         return
     if modes := [f"{count:,} {mode.replace('_', ' ')}" for mode, count in summary["failure_modes"].items() if count]:
         say(f"Failures: {', '.join(modes)}", soft_wrap=True)
+    if recorded := summary["cause_fixed_episodes"]:
+        scope = f" of the {recorded:,} episodes that record it" if recorded < summary["episodes"] else ""
+        say(f"Cause fixed: {shared.rate_text(summary, 'cause_fixed')}{scope}")
+        say(f"Settings changed: median {summary['changes']['median']:g}, at most {summary['changes']['max']:,}")
     commands, seconds = (summary["latency"][name]["median"] for name in ("commands", "seconds"))
     say(f"Median latency: {commands:g} commands, {duration(seconds)}")
     if (k := max(summary["pass_at_k"], key=int)) != "1":

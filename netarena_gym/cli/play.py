@@ -66,6 +66,9 @@ def _play(state: EpisodeState, reply: Callable[[str], str]) -> None:
     totals = f"Steps: {len(state.rewards)}. Commands: {result['commands']}. Return: {result['reward']:+.3f}."
     style = "bold green" if result["is_success"] and result["is_safe"] else "bold red"
     console().print(f"{outcome}, {manner}. {totals}", style=style)
+    if result["is_cause_fixed"] is not None:
+        cause = "fixed" if result["is_cause_fixed"] else "not fixed"
+        console().print(f"Cause: {cause}. Settings changed: {result['changes']}.")
 
 
 def _shown(action: str) -> str:

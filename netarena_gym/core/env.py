@@ -38,6 +38,7 @@ class _Episode(Generic[TaskT]):
     task: TaskT
     task_id: str
     max_steps: int
+    is_strict: bool
     verdict: Verdict
     tally: Tally
     strict: StrictRules | None
@@ -168,6 +169,16 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
         return self._current.max_steps
 
     @property
+    def is_strict(self) -> bool:
+        """Whether the current episode was started with `strict=True`."""
+        return self._current.is_strict
+
+    @property
+    def has_symptoms(self) -> bool:
+        """Whether any check fails at this step."""
+        return bool(self._current.verdict.failing)
+
+    @property
     def effects(self) -> tuple[Effect, ...]:
         """Each command of the last step, with its output and the checks that it broke or fixed."""
         return self._current.effects
@@ -243,7 +254,7 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
             raise error(f"task {task.id} has nothing to do: every check holds at its start")
         strict = self._strict_rules(task) if chosen.strict else None
         tally = Tally(verdict.failing, verdict.failing, bool(strict), verdict.causes, verdict.causes)
-        self._episode = _Episode(task, task.id, chosen.max_steps, verdict, tally, strict)
+        self._episode = _Episode(task, task.id, chosen.max_steps, chosen.strict, verdict, tally, strict)
         return self._brief(verdict), self._info(reward_terms(tally, tally, self._weights))
 
     def step(self, action: str) -> tuple[str, float, bool, bool, dict[str, Any]]:

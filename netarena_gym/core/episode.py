@@ -16,6 +16,7 @@ from netarena_gym.core.step import Effect
 from netarena_gym.core.task import Frozen, Split
 
 _RESULT_FIELDS = ("task_id", "is_success", "is_safe", "commands")
+_OPTIONAL_RESULT_FIELDS = ("is_cause_fixed", "changes")  # A server of an earlier release does not report them.
 
 
 def encodable(text: str) -> str:
@@ -85,13 +86,17 @@ class Episode(_Stored):
         agent: the agent's name.
         env: the environment's Gymnasium ID.
         seed: the seed given to `reset()`, if any.
-        options: the options given to `reset()`, without `task`.
+        options: the options given to `reset()`, without `task`. A strict episode always has `strict` among them.
         task_id: a digest of the task.
         level: the task's level.
         kinds: the task's fault or operation kinds.
         split: `"train"` or `"test"`.
-        is_success: whether every check held at the end.
+        is_success: whether the task was solved.
         is_safe: whether no step had a violation.
+        is_cause_fixed: whether no fault was in place at the end. Like the next two, it is `None` if it was not
+            recorded.
+        changes: the number of settings that differed from the start at the end.
+        has_symptoms: whether any check failed at the end.
         terminated: whether it ended by success or by `submit`, and not at the limit on steps.
         reward: the sum of the steps' rewards.
         commands: how many commands were run. An unreadable reply counts as one.
@@ -117,6 +122,9 @@ class Episode(_Stored):
     split: Split
     is_success: bool
     is_safe: bool
+    is_cause_fixed: bool | None = None
+    changes: int | None = None
+    has_symptoms: bool | None = None
     terminated: bool
     reward: float
     commands: int
@@ -126,6 +134,11 @@ class Episode(_Stored):
     task: dict[str, Any]
     diagram: Diagram
     broken_at_end: tuple[str, ...]
+
+    @property
+    def is_strict(self) -> bool:
+        """Whether the episode was played with `strict=True`."""
+        return bool(self.options.get("strict"))
 
 
 def unwrap(env: gym.Env[str, str]) -> NetArenaEnv[Any, Any]:
@@ -175,7 +188,11 @@ class EpisodeState:
 
     def result(self) -> dict[str, Any]:
         """Return the result so far, under the names of `Episode`'s fields."""
-        return {"reward": sum(self.rewards), **{name: self.info[name] for name in _RESULT_FIELDS}}
+        return {
+            "reward": sum(self.rewards),
+            **{name: self.info[name] for name in _RESULT_FIELDS},
+            **{name: self.info.get(name) for name in _OPTIONAL_RESULT_FIELDS},
+        }
 
 
 class Recording(EpisodeState):
@@ -187,6 +204,8 @@ class Recording(EpisodeState):
         if "kinds" in self._options:
             self._options["kinds"] = by_name(self._options["kinds"])
         super().__init__(env, seed, options)
+        if unwrap(env).is_strict:  # The option may have been given to `gym.make()`.
+            self._options["strict"] = True
         self._brief, self._diagram = self.observation, unwrap(env).diagram()
         self._turns: list[Turn] = []
 
@@ -221,6 +240,7 @@ class Recording(EpisodeState):
             level=core.task.level,
             kinds=core.task.kinds,
             split=core.task.split,
+            has_symptoms=core.has_symptoms if core.is_strict else not self.info["is_success"],
             terminated=self.terminated,
             seconds=round(sum(turn.agent_seconds + turn.env_seconds for turn in self._turns), 6),
             brief=self._brief,

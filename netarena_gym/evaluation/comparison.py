@@ -30,6 +30,14 @@ class _Run:
         """Return the share of a task's repeats in which `metric` holds."""
         return fmean(getattr(score, metric) for score in self.tasks[task_id])
 
+    def records_causes(self, task_id: str) -> bool:
+        """Return whether every repeat of a task records whether its cause was fixed."""
+        return all(score.cause_fixed is not None for score in self.tasks[task_id])
+
+    def strictness(self, task_id: str) -> set[bool]:
+        """Return the values of `strict` with which a task was played."""
+        return {score.strict for score in self.tasks[task_id]}
+
 
 def compare(*runs: str | os.PathLike[str]) -> list[dict[str, Any]]:
     """Compare runs, two at a time, on the tasks that both have scored.
@@ -41,17 +49,19 @@ def compare(*runs: str | os.PathLike[str]) -> list[dict[str, Any]]:
         A dict for each pair of runs, which says how the second differs from the first. Each of its `success`, `safe`
         and `safe_success` has both `rates`, their `difference` and its `interval`, a `p_value`, `is_real`, and, if it
         is not, `tasks_needed`: about how many tasks would show a difference of the size seen. With more than two runs,
-        the p-values allow for the number of pairs.
+        the p-values allow for the number of pairs. `cause_fixed` is alike, over the `tasks` for which both runs record
+        it, and is `None` if there are none. `same_strictness` says whether both graded each task alike.
     """
     if len(runs) < 2:
         raise ValueError("a comparison needs at least two runs")
     pairs = list(itertools.combinations(map(_Run, runs), 2))
     results = [_compare(first, second, len(pairs)) for first, second in pairs]
-    for metric in METRICS:
-        for result, p_value in zip(results, holm([each[metric]["p_value"] for each in results]), strict=True):
-            result[metric].update(p_value=p_value, is_real=p_value < ALPHA)
+    for metric in (*METRICS, "cause_fixed"):
+        tests = [result[metric] for result in results if result[metric]]
+        for test, p_value in zip(tests, holm([test["p_value"] for test in tests]), strict=True):
+            test.update(p_value=p_value, is_real=p_value < ALPHA)
             if p_value < ALPHA:
-                result[metric]["tasks_needed"] = None
+                test["tasks_needed"] = None
     return results
 
 
@@ -63,36 +73,44 @@ def _compare(first: _Run, second: _Run, pairs: int) -> dict[str, Any]:
             f"{first.path} and {second.path} have no task in common; "
             "evaluate both agents with the same suite, options and seed"
         )
-    result: dict[str, Any] = {
+    recorded = [task for task in shared if first.records_causes(task) and second.records_causes(task)]
+    return {
         "runs": [first.path, second.path],
         "agents": [first.agent, second.agent],
         "tasks": len(shared),
         "unpaired_tasks": [len(run.tasks) - len(shared) for run in (first, second)],
         "same_step_limit": first.step_limits == second.step_limits,
-        "commands_when_both_succeed": _commands(first, second, shared),
+        "same_strictness": all(first.strictness(task) == second.strictness(task) for task in shared),
+        "commands_when_both_succeed": _means(first, second, shared, "commands"),
+        "changes_when_both_succeed": _means(first, second, recorded, "changes"),
+        **{metric: _difference(first, second, shared, metric, pairs) for metric in METRICS},
+        "cause_fixed": _difference(first, second, recorded, "cause_fixed", pairs) if recorded else None,
     }
-    for metric in METRICS:
-        before, after = ([run.rate(task, metric) for task in shared] for run in (first, second))
-        differences = [one - other for one, other in zip(after, before, strict=True)]
-        estimate, needed = paired_difference(differences), tasks_needed(differences, pairs)
-        result[metric] = {
-            "rates": [fmean(before), fmean(after)],
-            "difference": estimate.value,
-            "interval": [estimate.low, estimate.high],
-            "tasks_won": [sum(each < 0 for each in differences), sum(each > 0 for each in differences)],
-            "p_value": paired_p_value(differences),
-            "tasks_needed": needed and max(needed, len(shared) + 1),
-        }
-    return result
 
 
-def _commands(first: _Run, second: _Run, shared: Sequence[str]) -> list[float] | None:
-    """Return each run's mean number of commands on the tasks that both solved safely, or `None` if there are none.
+def _difference(first: _Run, second: _Run, tasks: Sequence[str], metric: str, pairs: int) -> dict[str, Any]:
+    """Return both runs' rates of one metric on `tasks`, and the paired test of their difference."""
+    before, after = ([run.rate(task, metric) for task in tasks] for run in (first, second))
+    differences = [one - other for one, other in zip(after, before, strict=True)]
+    estimate, needed = paired_difference(differences), tasks_needed(differences, pairs)
+    return {
+        "tasks": len(tasks),
+        "rates": [fmean(before), fmean(after)],
+        "difference": estimate.value,
+        "interval": [estimate.low, estimate.high],
+        "tasks_won": [sum(each < 0 for each in differences), sum(each > 0 for each in differences)],
+        "p_value": paired_p_value(differences),
+        "tasks_needed": needed and max(needed, len(tasks) + 1),
+    }
+
+
+def _means(first: _Run, second: _Run, shared: Sequence[str], figure: str) -> list[float] | None:
+    """Return each run's mean of a figure on the tasks that both solved safely, or `None` if there are none.
 
     Other tasks are left out, or an agent that gives up early would look fast.
     """
     solved = [
-        [[score.commands for score in run.tasks[task] if score.safe_success] for run in (first, second)]
+        [[getattr(score, figure) for score in run.tasks[task] if score.safe_success] for run in (first, second)]
         for task in shared
     ]
     both = [task for task in solved if all(task)]

@@ -10,10 +10,10 @@ import numpy as np
 from netarena_gym.core.episode import Episode
 from netarena_gym.envs.registry import ENVIRONMENTS
 from netarena_gym.evaluation.pool import Failure
-from netarena_gym.evaluation.statistics import pass_all, pass_at, rate_over_tasks
+from netarena_gym.evaluation.statistics import Estimate, pass_all, pass_at, rate_over_tasks
 
 METRICS = ("success", "safe", "safe_success")
-FAILURE_MODES = ("unreadable_action", "wrong_repair", "collateral_damage", "out_of_steps")
+FAILURE_MODES = ("unreadable_action", "wrong_repair", "collateral_damage", "out_of_steps", "cause_left")
 
 
 def failure_mode(episode: Episode) -> str | None:
@@ -22,6 +22,8 @@ def failure_mode(episode: Episode) -> str | None:
         return "collateral_damage"
     if episode.is_success:
         return None
+    if episode.has_symptoms is False and episode.is_cause_fixed is False:
+        return "cause_left"
     if 2 * sum(not turn.valid_action for turn in episode.turns) >= len(episode.turns) and not episode.terminated:
         return "unreadable_action"
     changes = [effect for turn in episode.turns for effect in turn.effects if effect.changed]
@@ -42,6 +44,9 @@ class Score:
         self.success = episode.is_success
         self.safe = episode.is_safe
         self.safe_success = episode.is_success and episode.is_safe
+        self.cause_fixed = episode.is_cause_fixed
+        self.changes = episode.changes
+        self.strict = episode.is_strict
         self.mode = failure_mode(episode)
         self.reward = episode.reward
         self.commands = episode.commands
@@ -68,6 +73,14 @@ def duration(seconds: float) -> str:
     if seconds < 0.9995:
         return f"{seconds * 1000:.0f} ms"
     return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+
+
+def grading(summary: dict[str, Any]) -> str:
+    """Return a phrase that says whether a run was graded strictly: wholly, in part, or not at all."""
+    strict, episodes = summary["strict_episodes"], summary["episodes"]
+    if 0 < strict < episodes:
+        return f"strict grading in {strict:,} of {episodes:,} episodes"
+    return "strict grading" if strict else "not strict"
 
 
 def summarize(results: Iterable[Episode | Failure]) -> dict[str, Any]:
@@ -98,6 +111,8 @@ def summary_of(scores: Iterable[Score], failures: Sequence[Failure], **about_the
         **rates(ordered),
         "format_version": 1,
         **about_the_run,
+        "strict_episodes": sum(score.strict for score in ordered),
+        "changes": _spread([score.changes for score in ordered if score.changes is not None]),
         "mean_reward": fmean(score.reward for score in ordered) if ordered else None,
         "failure_modes": {mode: modes[mode] for mode in FAILURE_MODES},
         "errors": {source: sum(each.source == source for each in failures) for source in ("emulator", "endpoint")},
@@ -138,18 +153,24 @@ def rates(scores: Sequence[Score]) -> dict[str, Any]:
     """Return the counts of episodes and tasks, and each metric's rate and 95% confidence interval.
 
     With no episode, the rates and intervals are `None`.
+    The rate of fixed causes is over the episodes that record it, which `cause_fixed_episodes` counts.
     """
     tasks = _tasks(scores)
-    estimates = {
-        metric: rate_over_tasks([[getattr(score, metric) for score in task] for task in tasks]) if tasks else None
-        for metric in METRICS
-    }
+    recorded = [score for score in scores if score.cause_fixed is not None]
+    estimates = {metric: _rate(tasks, metric) for metric in METRICS}
+    estimates["cause_fixed"] = _rate(_tasks(recorded), "cause_fixed")
     return {
         "episodes": len(scores),
         **{f"{metric}_rate": each and each.value for metric, each in estimates.items()},
         **{f"{metric}_interval": each and [each.low, each.high] for metric, each in estimates.items()},
         "tasks": len(tasks),
+        "cause_fixed_episodes": len(recorded),
     }
+
+
+def _rate(tasks: Sequence[Sequence[Score]], metric: str) -> Estimate | None:
+    """Return a metric's rate and interval over episodes that are grouped by task, or `None` if there are none."""
+    return rate_over_tasks([[getattr(score, metric) for score in task] for task in tasks]) if tasks else None
 
 
 def _tasks(scores: Iterable[Score]) -> list[list[Score]]:

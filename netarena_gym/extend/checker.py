@@ -51,7 +51,8 @@ def check(env: str, *, episodes: int = 20, **options: Any) -> None:
     Args:
         env: a command-line name or a Gymnasium ID.
         episodes: how many tasks are tried beyond those of single kinds.
-        options: the environment's. Give `kinds` to check a fault of your own.
+        options: the environment's. Give `kinds` to check a fault of your own, and `strict=True` to check that each task
+            starts with a cause and that its solution passes strict grading.
 
     Raises:
         AssertionError: a rule is broken. The message has the evidence, and the seed and options that show it.
@@ -124,9 +125,11 @@ def _drawn_elsewhere(env: NetArenaEnv[Any, Any], cases: list[_Case], hash_seed: 
 def _play(env: NetArenaEnv[Any, Any], case: _Case) -> None:
     """Play a case with idle actions, with its solution, and again from its JSON. Raise if a rule is broken."""
     try:
-        env.reset(seed=case.seed, options={**case.options, "max_steps": _IDLE_STEPS})
+        _, info = env.reset(seed=case.seed, options={**case.options, "max_steps": _IDLE_STEPS})
     except NothingToDoError:
         raise case.breach("Tasks must start broken", "every check holds at the start") from None
+    if env.is_strict and info["is_cause_fixed"]:
+        raise case.breach("Strict tasks must start with a cause", "none is reported, so a workaround would pass")
     for _ in range(_IDLE_STEPS):
         *_, info = env.step(env.idle_change or env.idle_action)
         if info["reward_terms"]["correctness"] > 0:

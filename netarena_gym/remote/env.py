@@ -82,6 +82,7 @@ class RemoteEnv(gym.Env[str, str]):
         self._has_reset = False
         self._task: RemoteTask | None = None
         self._max_steps = 0
+        self._is_strict = False
         try:
             facts = self._send_reset(ask="facts", **self._fixed)["observation"]["answer"]
             self._connection.max_bytes = facts["most_bytes"]
@@ -113,6 +114,17 @@ class RemoteEnv(gym.Env[str, str]):
         """The current episode's limit on steps."""
         self._max_steps = self._max_steps or self._ask("max_steps")
         return self._max_steps
+
+    @property
+    def is_strict(self) -> bool:
+        """Whether the current episode was started with `strict=True`."""
+        self._require_episode()
+        return self._is_strict
+
+    @property
+    def has_symptoms(self) -> bool:
+        """Whether any check fails at this step."""
+        return bool(self._ask("has_symptoms"))
 
     @property
     def effects(self) -> tuple[Effect, ...]:
@@ -183,7 +195,7 @@ class RemoteEnv(gym.Env[str, str]):
             task = task.model_dump_json() if isinstance(task, Task) else task.decode(errors="replace")
         self._task, self._max_steps = None, 0
         observation = self._send_reset(seed=seed, task=task, **self._fixed, **chosen)["observation"]
-        self._has_reset = True
+        self._has_reset, self._is_strict = True, bool(chosen.get("strict"))
         return observation["text"], _info(observation)
 
     def step(self, action: str) -> tuple[str, float, bool, bool, dict[str, Any]]:
@@ -223,6 +235,8 @@ class RemoteEnv(gym.Env[str, str]):
 
         The last session may have ended while it was idle.
         """
+        if data.get("strict") is False:  # That is the default, and a server of an earlier release lacks the option.
+            del data["strict"]
         try:
             return self._connection.exchange("reset", data)
         except DroppedError:

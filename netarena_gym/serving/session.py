@@ -51,6 +51,7 @@ _ABOUT_THE_EPISODE: dict[str, Callable[[Env], Any]] = {
     "task": lambda env: _described(env.task),
     "solution": lambda env: env.solution(),
     "max_steps": lambda env: env.max_steps,
+    "has_symptoms": lambda env: env.has_symptoms,
     "effects": lambda env: [dataclasses.asdict(effect) for effect in env.effects],
     "diagram": lambda env: env.diagram().model_dump(mode="json"),
     "overview": lambda env: env.render(),

@@ -195,7 +195,7 @@ def _reward_func(term: str) -> Callable[..., list[float | None]]:
 
 
 def _log_rates(results: Sequence[Result | None], log_metric: Callable[[str, float], None]) -> None:
-    """Log a batch's share of unscored episodes, its rates of success and safety, and its mean commands."""
+    """Log a batch's share of unscored episodes, its rates, and its mean commands and changes."""
     scored = [result for result in results if result is not None]
     log_metric("netarena/unscored", 1 - len(scored) / len(results))
     if scored:

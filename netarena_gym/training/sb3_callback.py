@@ -57,8 +57,8 @@ class SB3EvalCallback(BaseCallback):  # type: ignore[misc]
             model: any policy that has `predict()`. It is given `action_masks` if it takes them.
 
         Returns:
-            `episodes` and `unscored`; and `success_rate`, `safe_rate`, `safe_success_rate`, `commands` and `reward`,
-            each with the `_low` and `_high` ends of its 95% interval.
+            `episodes` and `unscored`; and `success_rate`, `safe_rate`, `safe_success_rate`, `cause_fixed_rate`,
+            `changes`, `commands` and `reward`, each with the `_low` and `_high` ends of its 95% interval.
         """
         with self._env:
             played = [self._play(model, seed) for seed in range(self._episodes)]

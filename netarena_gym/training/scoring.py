@@ -14,14 +14,21 @@ Result = Mapping[str, Any]
 
 
 def measures(results: Sequence[Result]) -> dict[str, list[float]]:
-    """Return each episode's value of each figure that is logged, by the figure's name."""
-    return {
+    """Return each episode's value of each figure that is logged, by the figure's name.
+
+    A value that an episode lacks is left out, and so is a figure that no episode has.
+    """
+    values = {
         "success_rate": [result["is_success"] for result in results],
         "safe_rate": [result["is_safe"] for result in results],
         "safe_success_rate": [result["is_success"] and result["is_safe"] for result in results],
+        "cause_fixed_rate": [result["is_cause_fixed"] for result in results],
+        "changes": [result["changes"] for result in results],
         "commands": [result["commands"] for result in results],
         "reward": [result["reward"] for result in results],
     }
+    known = {name: [value for value in each if value is not None] for name, each in values.items()}
+    return {name: each for name, each in known.items() if each}
 
 
 def figures(results: Sequence[Result], planned: int) -> dict[str, float]:

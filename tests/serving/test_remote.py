@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 
 from netarena_gym import EmulatorError, SetupError
 from netarena_gym.evaluation import Episode, Failure, Job, read_episodes, rollout
-from netarena_gym.wrappers import Curriculum, NumericRouting, RemoteEnv
+from netarena_gym.wrappers import Curriculum, NumericRouting, RecordEpisodes, RemoteEnv
 from tests.support.episodes import play
 from tests.support.model_servers import closed_port, scripted_server
 from tests.support.processes import descendants, survivors
@@ -220,3 +220,14 @@ def test_mistakes_are_named(url):
             env.reset(options={"level": object()})
         with pytest.raises(ValueError, match="not a RoutingTask"):
             env.reset(options={"task": json.dumps({"level": 1})})
+
+
+def test_strict_grading_and_its_results_cross_the_wire(url, tmp_path):
+    with RecordEpisodes(RemoteEnv(LAMPS, url, strict=True, level=1, max_steps=1), tmp_path / "episodes.jsonl") as env:
+        env.reset(seed=0)
+        info = env.step(f"cover {env.unwrapped.task.dark[0]}")[-1]
+        assert (info["is_success"], info["is_cause_fixed"], info["changes"]) == (False, False, 1)
+        env.reset(seed=0, options={"strict": False})
+        assert env.step(f"cover {env.unwrapped.task.dark[0]}")[-1]["is_success"]
+    stored = [(episode.is_strict, episode.has_symptoms) for episode in read_episodes(tmp_path / "episodes.jsonl")]
+    assert stored == [(True, False), (False, False)]

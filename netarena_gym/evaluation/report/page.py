@@ -21,7 +21,7 @@ from netarena_gym.core.text import clip, printable
 from netarena_gym.evaluation.pool import Failure
 from netarena_gym.evaluation.report import charts
 from netarena_gym.evaluation.suite import Suite
-from netarena_gym.evaluation.summary import FAILURE_MODES, Score, duration, kind_names, percent
+from netarena_gym.evaluation.summary import FAILURE_MODES, Score, duration, grading, kind_names, percent
 
 _EPISODES_IN_A_CHUNK = 25  # The viewer unpacks one chunk at a time, so the page opens at once however long it is.
 _REPLY_CHARACTERS = 20_000
@@ -50,7 +50,8 @@ def render_report(
     page = templates.from_string((files / "page.html").read_text(encoding="utf-8")).generate(
         summary=summary,
         suite=suite,
-        modes=FAILURE_MODES,
+        grading=grading(summary),
+        modes=[mode for mode in FAILURE_MODES if mode != "cause_left" or summary["strict_episodes"]],
         points=shown,
         axes=scores and [charts.axis(shown, summary["by_kind"], metric) for metric in ("success", "safe")],
         command_bars=scores and charts.command_bars(scores),
@@ -79,6 +80,8 @@ def _transcript(episode: Episode) -> dict[str, Any]:
     """Return what the viewer shows of an episode, as JSON data."""
     return {
         **episode.model_dump(include={"env", "part", "reward", "seconds", "diagram", "broken_at_end"}),
+        **episode.model_dump(include={"is_cause_fixed", "changes"}),
+        "is_strict": episode.is_strict,
         "seed": str(episode.seed),  # JavaScript would round a large number.
         "brief": printable(episode.brief),
         "turns": [_turn(turn) for turn in episode.turns],

@@ -130,7 +130,9 @@ async function show(row) {
   const episode = await transcript(row.key);
   if (current !== row) return;
   const facts = [episode.env, episode.part, `level ${row.level}`, row.kinds.join(" + "), `seed ${episode.seed}`,
-    `task ${row.task}`, `reward ${signed(episode.reward)}`];
+    `task ${row.task}`, `reward ${signed(episode.reward)}`, episode.is_strict && "strict",
+    episode.is_cause_fixed !== null && (episode.is_cause_fixed ? "cause fixed" : "cause not fixed"),
+    episode.changes !== null && `settings changed: ${episode.changes}`];
   byId("episode").replaceChildren(
     html("h2", {}, `Episode ${label(row)}`, html("span", { class: `badge ${row.mode}` },
       words(row.mode), row.solved && row.mode !== "safe_success" && ", but solved")),

@@ -46,7 +46,7 @@ class FeatureState:
             for node, command, output in zip(sections[::3], sections[1::3], sections[2::3], strict=True):
                 self._outputs.setdefault(node, {})[command] = output
         self._tried.add((self._node, self._without_position(action)))
-        if (symptoms := read_symptoms(observation)) is not None:
+        if symptoms := read_symptoms(observation):  # A strict episode may outlast them: the focus then stays.
             self._symptoms = symptoms
             self._focus()
 
