@@ -1,6 +1,7 @@
 """Multi-turn GRPO from a fine-tuned model: `python training/grpo.py --model runs/sft/model --out runs/grpo`.
 
 Start from a model that sometimes succeeds and sometimes fails: a group with equal rewards has no gradient.
+Grading is strict by default. Otherwise covering symptoms up earns as much as a repair, and a policy learns workarounds.
 """
 
 import json
@@ -28,9 +29,10 @@ def main(
     eval_episodes: int = 60,
     reply_tokens: int = 72,
     episode_tokens: Annotated[int, typer.Option(help="A sampled episode ends at this length.")] = 1500,
+    strict: Annotated[bool, typer.Option(help="Pay only for repairs of the cause.")] = True,
 ):
     """Train a LoRA adapter with GRPO on live episodes, and evaluate it as it learns."""
-    settings = json.loads(options)
+    settings = json.loads(options) | ({"strict": True} if strict else {})
     config = GRPOConfig(
         output_dir=str(out),
         max_steps=steps,

@@ -1,6 +1,7 @@
 """Train on level 1, 2, 3 or all, and test on each: `python training/levels.py ppo`, or `sft`.
 
 Each finished row is kept under `--out`, so a run that was stopped goes on from there.
+Grading is strict by default. Otherwise covering symptoms up earns as much as a repair, and a policy learns workarounds.
 """
 
 import json
@@ -33,6 +34,7 @@ class Row(StrEnum):
 
 
 Rows = Annotated[list[Row], typer.Option("--train-on", help="May be repeated.")]
+Strict = Annotated[bool, typer.Option(help="Pay only for repairs of the cause.")]
 TRAINED_ROWS = (Row.ONE, Row.TWO, Row.THREE, Row.ALL)
 app = typer.Typer()
 
@@ -45,23 +47,26 @@ def ppo(
     envs: int = 4,
     episodes: int = 100,
     seed: int = 0,
+    strict: Strict = True,
 ):
     """MaskablePPO, on the kinds of ppo.py. The row `none` is the masked random policy."""
     from ppo import KINDS, MaskedRandom, train
 
     from netarena_gym.training import SB3EvalCallback
 
+    grading = {"strict": True} if strict else {}
+
     def learn(folder, levels):
         if not levels:
             return MaskedRandom()
-        model = train({"level": levels, "kinds": KINDS}, steps=steps, envs=envs, seed=seed)
+        model = train({"level": levels, "kinds": KINDS, **grading}, steps=steps, envs=envs, seed=seed)
         model.save(folder / "model.zip")
         return model
 
     def test(folder, model, level):
-        return SB3EvalCallback(folder, every=1, episodes=episodes, level=level, kinds=KINDS).score(model)
+        return SB3EvalCallback(folder, every=1, episodes=episodes, level=level, kinds=KINDS, **grading).score(model)
 
-    experiment(out, rows, learn, test, {"steps": steps, "envs": envs, "episodes": episodes, "seed": seed})
+    experiment(out, rows, learn, test, {"steps": steps, "envs": envs, "episodes": episodes, "seed": seed, **grading})
 
 
 @app.command()
@@ -72,12 +77,15 @@ def sft(
     demonstrations: Annotated[int, typer.Option(help="For each row, shared evenly among its levels.")] = 256,
     episodes: int = 60,
     reply_tokens: int = 72,
+    strict: Strict = True,
 ):
     """Fine-tuning, on the kinds of sft.py."""
     from sft import EASY_ROUTING, demonstrate, make_trainer, train_and_save
 
+    grading = {"strict": True} if strict else {}
+
     def options(level):
-        return {**EASY_ROUTING, "level": level, **SFT_SIZES[level]}
+        return {**EASY_ROUTING, "level": level, **SFT_SIZES[level], **grading}
 
     def learn(folder, levels):
         if levels and not (folder / "model").exists():
@@ -90,7 +98,7 @@ def sft(
         return evaluate("routing", agent, out=folder / f"test-{level}", episodes=episodes, options=options(level))
 
     settings = {"model": model, "demonstrations": demonstrations, "episodes": episodes, "reply_tokens": reply_tokens}
-    experiment(out, rows, learn, test, settings)
+    experiment(out, rows, learn, test, settings | grading)
 
 
 def experiment(out, rows, learn, test, settings):

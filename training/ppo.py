@@ -1,4 +1,7 @@
-"""MaskablePPO on routing repair, through command templates: `python training/ppo.py --out runs/ppo`."""
+"""MaskablePPO on routing repair, through command templates: `python training/ppo.py --out runs/ppo`.
+
+Grading is strict by default. Otherwise covering symptoms up earns as much as a repair, and a policy learns workarounds.
+"""
 
 import functools
 import json
@@ -101,9 +104,10 @@ def main(
     eval_every: int = 8192,
     eval_episodes: int = 100,
     seed: int = 0,
+    strict: Annotated[bool, typer.Option(help="Pay only for repairs of the cause.")] = True,
 ):
     """Train a policy, evaluate it as it learns, and compare it with the masked random one."""
-    options = {"level": level, "kinds": KINDS}
+    options = {"level": level, "kinds": KINDS, "strict": strict}
     evaluation = SB3EvalCallback(out / "best", every=eval_every, episodes=eval_episodes, **options)
     model = train(options, steps=steps, envs=envs, seed=seed, callbacks=[evaluation, Deadline(minutes)])
     model.save(out / "last.zip")

@@ -1,4 +1,8 @@
-"""Fine-tune a language model on the oracle's demonstrations: `python training/sft.py --out runs/sft`."""
+"""Fine-tune a language model on the oracle's demonstrations: `python training/sft.py --out runs/sft`.
+
+Grading is strict by default, so that the model learns from the briefs that `grpo.py` gives it, and its evaluation does
+not count a workaround as a repair.
+"""
 
 import json
 from pathlib import Path
@@ -112,9 +116,10 @@ def main(
     eval_every: int = 128,
     eval_episodes: int = 60,
     reply_tokens: int = 72,
+    strict: Annotated[bool, typer.Option(help="Pay only for repairs of the cause.")] = True,
 ):
     """Make demonstrations, fine-tune a model on them, and evaluate it as it learns."""
-    settings = json.loads(options)
+    settings = json.loads(options) | ({"strict": True} if strict else {})
     runs = [demonstrate(out / "oracle", env, settings, demonstrations)]
     trainer = make_trainer(out, model, runs, top_layers=top_layers, batch_size=batch_size, learning_rate=learning_rate)
     schedule = {"every": eval_every, "episodes": eval_episodes, "max_tokens": reply_tokens, "workers": 16}

@@ -44,12 +44,14 @@ def test_the_level_experiment_with_ppo_keeps_its_rows(recipe, tmp_path):
     assert Image.open(tmp_path / "levels.png").width > 500
     refused = levels(recipe, tmp_path, "ppo --steps 8 --envs 1 --episodes 1")
     assert refused.exit_code and "begun" in refused.output
+    assert "begun" in levels(recipe, tmp_path, f"{small} --no-strict").output
 
 
 def test_the_level_experiment_with_sft_trains_and_tests_on_each_level(recipe, tiny, tmp_path):
     levels(recipe, tmp_path, f"sft --model {tiny} --train-on all --demonstrations 3 --episodes 1 --reply-tokens 2")
     cells = json.loads((tmp_path / "train-all/figures.json").read_text())
     assert [(list(cell["by_level"]), cell["splits"]) for cell in cells] == [([level], ["test"]) for level in "123"]
+    assert [cell["strict_episodes"] for cell in cells] == [1, 1, 1]
     assert len((tmp_path / "train-all/data.jsonl").read_text().splitlines()) == 3
 
 
