@@ -12,13 +12,14 @@ from netarena_gym.core.world import Command
 _THOUGHT_END = re.compile(r"</think(?:ing)?>", re.IGNORECASE)
 _THOUGHT_START = re.compile(r"^[ \t]*<think(?:ing)?>", re.IGNORECASE | re.MULTILINE)
 _FENCE_LINE = re.compile(r"[ \t]*(?:`{3,}|~{3,})[ \t]*")
-_FENCE_OPENING = re.compile(r"(?:[^`]*`{3,}|[ \t]*~{3,})[ \t]*[\w+-]*[ \t]*")
+_FENCE_OPENING = re.compile(r"(?:[^`]*`{3,}|[ \t]*~{3,})[ \t]*+[\w+-]*[ \t]*")
 _INLINE_CODE = re.compile(r"(?<!`)(`{1,3})([^`\n]+)\1(?!`)")
 _LAST_FENCE = re.compile(r"^[ \t]*(?:`{3,}|~{3,}).*$", re.MULTILINE)
 _ACTION_TAG = re.compile(r"<action>((?:(?!<action>).)*?)</action>", re.DOTALL)
 _ACTION_LABEL = re.compile(
     r"^[ \t]*\*{0,2}(?:action(?: input| \d+)?|command)\*{0,2}:(?:\*\*)?[ \t]*", re.IGNORECASE | re.MULTILINE
 )
+_MAX_PLACES = 32  # The most blocks that are parsed, counted from the end, and likewise the most other places.
 
 
 class ReadAction(NamedTuple):
@@ -41,8 +42,9 @@ def read_action(action: str, parse: Callable[[str], list[Command]]) -> ReadActio
         raise UnreadableActionError("the action holds a NUL or a character that is not valid Unicode")
     text = visible_part(action)
     blocks = _tidied(reversed(_blocks(text)))
+    blocks, unparsed = blocks[:_MAX_PLACES], blocks[_MAX_PLACES:]
     errors = []
-    for place, candidate in enumerate([*blocks, *_tidied(_other_places(text))], start=1):
+    for place, candidate in enumerate([*blocks, *_tidied(_other_places(text))[:_MAX_PLACES]], start=1):
         try:
             commands = parse(candidate)
         except UnreadableActionError as error:
@@ -51,7 +53,7 @@ def read_action(action: str, parse: Callable[[str], list[Command]]) -> ReadActio
         if sum(command.cost for command in commands) > ACTION_COMMANDS:
             raise UnreadableActionError(f"an action holds at most {ACTION_COMMANDS} commands, so none was run")
         if commands:
-            return ReadAction(commands, sum(_is_readable(block, parse) for block in blocks[place:]))
+            return ReadAction(commands, sum(_is_readable(block, parse) for block in blocks[place:]) + len(unparsed))
     raise errors[0] if errors else UnreadableActionError("the action holds no command")
 
 

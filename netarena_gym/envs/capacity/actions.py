@@ -9,6 +9,7 @@ from netarena_gym.core.errors import UnreadableActionError
 from netarena_gym.core.world import Command
 
 _PROMPT = re.compile(r"(?:>>>|\.\.\.)(?: |$)(.*)")
+_MAX_BRACES = 4096  # Python takes quadratic time to parse an f-string with many fields.
 _WARNING_FILTERS = threading.Lock()  # Warning filters are global, so threads must take turns to change them.
 
 
@@ -20,6 +21,8 @@ def parse(text: str) -> list[Command]:
     if text.startswith(">>> "):  # An interactive session, in which other lines are output.
         text = "\n".join(match[1] for line in text.split("\n") if (match := _PROMPT.match(line)))
     text = text.removeprefix("$ ")
+    if text.count("{") > _MAX_BRACES:
+        raise UnreadableActionError(f"the code holds more than {_MAX_BRACES:,} opening braces")
     try:
         with _WARNING_FILTERS, warnings.catch_warnings(action="ignore"):
             statements = ast.parse(text).body

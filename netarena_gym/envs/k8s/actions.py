@@ -9,7 +9,7 @@ from netarena_gym.core.shell_syntax import first_command
 from netarena_gym.core.world import Command
 from netarena_gym.sandbox.toolbox import LAUNCHERS, TEXT_TOOLS
 
-_PROMPT = re.compile(r"\s*(?:(?:\(\S+\) )?\[?[\w.-]+@[\w.-]+[: ]?[^\s$#%]*\]? ?[$#%] |[$%>❯] |# (?=kubectl ))?\s*")  # noqa: RUF001
+_PROMPT = re.compile(r"\s*(?:(?:\(\S+\) )?\[?[\w.-]+@[\w.-]++[: ]?[^\s$#%]*\]? ?[$#%] |[$%>❯] |# (?=kubectl ))?\s*")  # noqa: RUF001
 _BUILTINS = (
     "for while until if case cd export set unset read source . eval exec exit kill trap type alias command time : ["
 )
@@ -28,16 +28,16 @@ def parse_commands(text: str) -> list[Command]:
     """
     lines = _from_json(text).split("\n")
     script: list[str] = []
-    cost, recognised = 0, False
-    while lines and cost <= ACTION_COMMANDS:
-        lines[0] = _PROMPT.sub("", lines[0], count=1)
-        used, known = 1, _is_command(lines[0])
+    position, cost, recognised = 0, 0, False
+    while position < len(lines) and cost <= ACTION_COMMANDS:
+        line = lines[position] = _PROMPT.sub("", lines[position], count=1)
+        used, known = 1, _is_command(line)
         recognised |= known
-        if known or _OTHER_PROGRAM.fullmatch(lines[0]):
-            used, written = first_command(lines)
-            script += lines[:used]
+        if known or _OTHER_PROGRAM.fullmatch(line):
+            used, written = first_command(lines[position:])
+            script += lines[position : position + used]
             cost += written
-        del lines[:used]
+        position += used
     if not recognised:
         raise UnreadableActionError("no line of it starts a kubectl or shell command")
     return [Command("\n".join(script), cost=cost)]
