@@ -27,7 +27,8 @@ net.Mininet.inited = True  # Its own start-up demands the real root, and writes 
 node.Node.isSetup = True  # Its own check looks for mnexec.
 util.numCores.ncores = 1  # Only for pinning shells to cores; it would ask grep.
 
-_SETTLE_SECONDS = 1.5  # The kernel reports a change of carrier within one.
+# The kernel reports a change of carrier within a second. Sleeps are counted, so that a stall cannot use up the wait.
+_SETTLE_SLEEPS = 1500
 
 
 class _Topology(topo.Topo):  # type: ignore[misc]
@@ -174,11 +175,11 @@ class Network:
     @staticmethod
     def _settle(cables: Sequence[Any]) -> None:
         """Wait until the ends of these cables have noticed their carrier."""
-        deadline = time.monotonic() + _SETTLE_SECONDS
+        sleeps = 0
         for end in (end for cable in cables for end in (cable.intf1, cable.intf2)):
             with contextlib.suppress(OSError):  # The agent may have deleted it.
                 while not end.node.namespace.netlink.link_is_settled(end.node.indexes[end.name]):
-                    if time.monotonic() > deadline:
+                    if (sleeps := sleeps + 1) > _SETTLE_SLEEPS:
                         break
                     time.sleep(0.001)
 

@@ -1,16 +1,14 @@
 """Grading a command between any two of its changes, so that no outage can hide inside it."""
 
-import contextlib
 import re
-import time
 from collections.abc import Callable
 
 from netarena_gym.emulator.changes import Change, Subject, classify
 from netarena_gym.sandbox.monitor import HaltError, RefusedError, SyscallMonitor
+from netarena_gym.sandbox.processes import await_completion
 from netarena_gym.sandbox.seccomp import Call
 
 MAX_CHANGES = 64
-_COMPLETION_SECONDS = 0.5
 # One process that reads many commands could not be charged for each.
 _BATCH_OPTION = re.compile(r"--?(b|ba|bat|batc|batch)")
 _NFT_INTERACTIVE = re.compile(r"-[a-zA-Z]*i[a-zA-Z]*|--int[a-z]*")
@@ -70,7 +68,7 @@ class ChangeWatch(SyscallMonitor):
     def _catch_up(self, pid: int) -> None:
         """Grade the last change, before the process `pid` goes on."""
         if self._ungraded and self._last and self._last[0] != pid:
-            _await_completion(self._last[0])
+            await_completion(self._last[0])
         self.finish()
 
     def _charge_item(self, pid: int) -> None:
@@ -93,17 +91,3 @@ class ChangeWatch(SyscallMonitor):
             return change == self._last[1]  # The kernel restarts such a write whenever its lock is busy.
         follows = change.subject in (Subject.IFCONFIG_DETAIL, Subject.IFCONFIG_UP)
         return follows and self._last[1].subject is Subject.IFCONFIG_ADDRESS
-
-
-def _await_completion(pid: int) -> None:
-    """Wait briefly until a process has finished the system call that made the last change.
-
-    In a pipeline, another process can reach its own change while that call is still running.
-    """
-    deadline = time.monotonic() + _COMPLETION_SECONDS
-    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-        while time.monotonic() < deadline:
-            with open(f"/proc/{pid}/stat", "rb") as stat:
-                if stat.read().rpartition(b")")[2].split()[0] not in (b"R", b"D"):
-                    return
-            time.sleep(0.0002)

@@ -29,7 +29,7 @@ _ALLOWED = (
     *("fstat", "stat", "lstat", "newfstatat"),
     *("brk", "mmap", "mremap", "munmap", "mprotect", "futex"),
     *("rt_sigaction", "rt_sigprocmask", "rt_sigreturn", "sigaltstack", "setitimer", "alarm", "restart_syscall"),
-    *("gettimeofday", "time", "nanosleep", "sched_yield"),
+    *("gettimeofday", "time", "nanosleep"),  # Not sched_yield: a loop of it would look like a starved process.
     *("getpid", "gettid", "getuid", "geteuid", "getgid", "getegid", "getrandom", "exit", "exit_group"),
 )
 _HARMLESS_FCNTLS = (fcntl.F_GETFD, fcntl.F_SETFD, fcntl.F_GETFL, fcntl.F_DUPFD_CLOEXEC)  # F_SETOWN sends signals.

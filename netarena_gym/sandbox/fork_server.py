@@ -16,8 +16,11 @@ from typing import NoReturn
 
 from netarena_gym.core.errors import EmulatorError, SetupError
 from netarena_gym.sandbox.confinement import Confinement
+from netarena_gym.sandbox.processes import ProcessTable
+from netarena_gym.sandbox.stopwatch import Stopwatch
 
 _CONFINED = b"confined"
+_WARNING_SECONDS = 0.3
 
 
 class ForkServer(ABC):
@@ -34,6 +37,8 @@ class ForkServer(ABC):
 
     def __init__(self, fd_socket: int, search_path: Sequence[str], readable: Sequence[str], namespaced: bool) -> None:
         self._fd_socket = socket.socket(fileno=fd_socket)
+        self._processes = ProcessTable()  # Before the confinement unmounts /proc.
+        signal.signal(signal.SIGALRM, signal.SIG_IGN)
         self._confinement = Confinement(readable, search_path, namespaced)
         sys.path[:] = search_path
         sys.dont_write_bytecode = True
@@ -42,11 +47,14 @@ class ForkServer(ABC):
         self._fork([], seconds=60)
 
     @abstractmethod
-    def handle(self, request: bytes, seconds: float) -> NoReturn:
-        """Handle one request, and end by calling `reply()`. This runs in the child, which is killed after `seconds`."""
+    def handle(self, request: bytes) -> NoReturn:
+        """Handle one request, and end by calling `reply()`.
 
-    def run(self, seconds: float) -> int | None:
-        """Have a child handle the next request. Return its exit code, negative for a signal, or None on a timeout."""
+        This runs in the child, which gets SIGALRM shortly before its time is up, and is then killed.
+        """
+
+    def run(self, seconds: float) -> tuple[int | None, float]:
+        """Have a child handle the next request, and return the `status` and `seconds` of a `PythonResult`."""
         _, files, _, _ = socket.recv_fds(self._fd_socket, 1, 3)
         try:
             return self._fork(files, seconds)
@@ -60,7 +68,7 @@ class ForkServer(ABC):
             file.write(message)
         os._exit(0)
 
-    def _fork(self, files: Sequence[int], seconds: float) -> int | None:
+    def _fork(self, files: Sequence[int], seconds: float) -> tuple[int | None, float]:
         """Run a child on the request, output and reply `files`, and return what `run()` does.
 
         With no files, the child only tests that this host can confine it.
@@ -69,23 +77,28 @@ class ForkServer(ABC):
         server = os.getpid()
         if not (child := os.fork()):
             try:
-                self._run_child(server, files, report_out, seconds)
+                self._run_child(server, files, report_out)
             finally:
                 os._exit(1)
         os.close(report_out)
         pidfd = os.pidfd_open(child)
-        if not (in_time := select.select([pidfd], [], [], seconds)[0]):
-            os.kill(child, signal.SIGKILL)
-        status = os.waitpid(child, 0)[1]
+        stopwatch = Stopwatch(self._processes, lambda: [child])
+        for limit, ending in [(seconds - _WARNING_SECONDS, signal.SIGALRM), (seconds, signal.SIGKILL)]:
+            if in_time := _ends_within(pidfd, stopwatch, limit):
+                break
+            os.kill(child, ending)
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         report = os.read(report_in, 4096)
         os.close(report_in)
         os.close(pidfd)
         if report != _CONFINED:
             cause = report.decode(errors="replace") or "its process was killed"
             raise (EmulatorError if files else SetupError)(f"The sandbox cannot confine Python on this host: {cause}")
-        return os.waitstatus_to_exitcode(status) if in_time else None
+        if in_time and status == -signal.SIGKILL:  # The child cannot send signals.
+            raise EmulatorError("the host has killed the Python sandbox, perhaps for lack of memory; call reset()")
+        return status if in_time else None, stopwatch.stop(seconds)
 
-    def _run_child(self, server: int, files: Sequence[int], report_out: int, seconds: float) -> None:
+    def _run_child(self, server: int, files: Sequence[int], report_out: int) -> None:
         """Confine this child, tell the server through `report_out` whether that worked, and handle the request."""
         try:
             self._confinement.enter(server, [*files, report_out])
@@ -100,4 +113,13 @@ class ForkServer(ABC):
                 os.dup2(output, standard)
             gc.freeze()  # A collection would touch every inherited object, and so copy every page of them.
             gc.enable()
-            self.handle(os.pread(request, os.fstat(request).st_size, 0), seconds)
+            self.handle(os.pread(request, os.fstat(request).st_size, 0))
+
+
+def _ends_within(pidfd: int, stopwatch: Stopwatch, limit: float) -> bool:
+    """Wait until a process ends or its own time reaches `limit`, and return whether it has ended."""
+    while not select.select([pidfd], [], [], stopwatch.until_due(limit))[0]:
+        stopwatch.look(limit)
+        if stopwatch.seconds >= limit:
+            return False
+    return True

@@ -67,6 +67,10 @@ class SyscallMonitor:
     def writing(self, call: Call) -> None:
         """Inspect a write, send or socket ioctl that is about to happen. This needs `Limits.hold_writes`."""
 
+    def is_kept_waiting(self) -> bool:
+        """Return whether the command waits for a server outside the worker that is late. That time is not its own."""
+        return False
+
     def charge(self) -> None:
         """Count one command, or raise `HaltError` if the allowance is used up."""
         if self.commands >= self._allowance:

@@ -6,7 +6,6 @@ import os
 import socket
 import sys
 import sysconfig
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -28,6 +27,7 @@ class PythonResult:
     status: int | None
     """The exit code, negative for a signal, or None if its time ran out."""
     seconds: float
+    """Its own time, without stalls of the host."""
 
 
 class PythonSandbox:
@@ -75,9 +75,7 @@ class PythonSandbox:
                 socket.send_fds(self._fd_socket, [b"."], [file.fileno() for file in files], socket.MSG_NOSIGNAL)
             except OSError as error:
                 raise EmulatorError(f"the Python sandbox has died ({error}); call reset()") from None
-            start = time.monotonic()
-            status = self._worker.call("run", seconds=seconds)
-            elapsed = time.monotonic() - start
+            status, elapsed = self._worker.call("run", seconds=seconds)
             output, reply = (os.pread(file.fileno(), os.fstat(file.fileno()).st_size, 0) for file in files[1:])
         return PythonResult(output, reply, status, elapsed)
 

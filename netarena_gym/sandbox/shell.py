@@ -7,7 +7,6 @@ import resource
 import select
 import signal
 import socket
-import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -18,7 +17,9 @@ from netarena_gym.sandbox import linux
 from netarena_gym.sandbox.channel import Channel
 from netarena_gym.sandbox.jail import Limits, run_jail
 from netarena_gym.sandbox.monitor import HaltError, RefusedError, SyscallMonitor
+from netarena_gym.sandbox.processes import ProcessTable
 from netarena_gym.sandbox.seccomp import Call, Listener
+from netarena_gym.sandbox.stopwatch import Stopwatch
 from netarena_gym.sandbox.toolbox import BASE_FILES
 
 _ENVIRONMENT = {"PATH": "/bin", "HOME": "/tmp", "USER": "root", "LC_ALL": "C", "TERM": "dumb"}
@@ -34,6 +35,7 @@ class Result(NamedTuple):
     output: str
     """Standard output and error as they interleaved, cut to the limit, with the exit status unless it is 0."""
     seconds: float
+    """Its own time, without grading or stalls of the host."""
     failed: bool
     """Whether its exit status was not 0, or it was refused or stopped."""
 
@@ -63,6 +65,7 @@ class Shell:
         _, (listener,), _, _ = socket.recv_fds(ours, 1, 1)
         os.set_inheritable(listener, False)
         self._listener = Listener(listener)
+        self._processes = ProcessTable()
         self.reset({})
 
     def reset(self, files: Mapping[str, str]) -> None:
@@ -85,7 +88,7 @@ class Shell:
             script: the command line.
             node: the node's name.
             network: the file descriptor of the node's network namespace.
-            seconds: the time limit.
+            seconds: the limit on its own time, as a `Stopwatch` measures it.
             monitor: what counts and checks the command's held system calls.
             environment: variables to add to the few fixed ones.
         """
@@ -95,7 +98,8 @@ class Shell:
             self._channel.send({"script": script, "node": node, "environment": {**_ENVIRONMENT, **(environment or {})}})
             socket.send_fds(self._channel.socket, [b"."], [network, writing])
             os.close(writing)
-            return _RunningCommand(self._jail, self._channel, self._listener, reading, monitor).follow(seconds, tasks)
+            command = _RunningCommand(self._jail, self._channel, self._listener, reading, monitor)
+            return command.follow(seconds, tasks, self._processes)
         except (EOFError, BrokenPipeError, ConnectionResetError):
             raise EmulatorError("the sandbox's shell has died; call reset()") from None
         finally:
@@ -112,9 +116,8 @@ class _RunningCommand:
         self._halted = False
         self._notes: dict[str, None] = {}
         self._head, self._tail, self._total = b"", b"", 0
-        self._start = time.monotonic()
 
-    def follow(self, seconds: float, tasks: int) -> Result:
+    def follow(self, seconds: float, tasks: int, processes: ProcessTable) -> Result:
         """Collect the command's output and answer its paused system calls until it ends, and return its result.
 
         It is killed after `seconds`, or if it prints too much. `tasks` limits its processes and threads.
@@ -123,29 +126,31 @@ class _RunningCommand:
         control = self._channel.socket.fileno()
         for descriptor in (self._listener.descriptor, self._pipe, control):
             events.register(descriptor, select.POLLIN)
+        stopwatch = Stopwatch(
+            processes, processes.others, lambda: bool(events.poll(0)) or self._monitor.is_kept_waiting()
+        )
         while True:
-            timed = self._bash and not self._halted
-            ready = dict(events.poll(max(0, seconds - self._elapsed()) * 1000 if timed else None))
+            ready = dict(events.poll(None if self._halted else stopwatch.until_due(seconds) * 1000))
+            if control not in ready and not self._halted and not stopwatch.until_due(seconds):
+                stopwatch.look(seconds)
             if self._pipe in ready and not self._collect():
                 events.unregister(self._pipe)
             if control in ready:
                 break
             if ready.get(self._listener.descriptor, 0) & select.POLLIN and (call := self._listener.receive()):
+                graded = self._monitor.paused_seconds
                 self._listener.answer(call, self._decide(call, tasks))
+                stopwatch.exclude(self._monitor.paused_seconds - graded)
             if self._total > _MAX_OUTPUT_BYTES:
                 self._halt("too much output")
-            if timed and self._elapsed() >= seconds:
+            if self._bash and stopwatch.seconds >= seconds:
                 self._halt(f"an action may take {ACTION_SECONDS:g} s")
         status = self._channel.receive()
         if isinstance(status, str):
             raise EmulatorError(f"the sandbox's shell has failed: {status}")
         while self._collect():
             pass
-        return Result(self._text(status), self._elapsed(), failed=bool(status or self._notes))
-
-    def _elapsed(self) -> float:
-        """Return the seconds since it started, without those spent on grading."""
-        return time.monotonic() - self._start - self._monitor.paused_seconds
+        return Result(self._text(status), stopwatch.stop(seconds), failed=bool(status or self._notes))
 
     def _decide(self, call: Call, tasks: int) -> int:
         """Return 0 to let a paused call go ahead, or else its error number. Kill the command if the monitor says so."""

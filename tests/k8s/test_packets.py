@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from netarena_gym import EmulatorError
+from netarena_gym.envs.k8s.cluster.lease import Lease
 from netarena_gym.envs.k8s.cluster.programs import find_programs
 from netarena_gym.envs.k8s.dataplane.traffic import ConnectionAttempt
 from netarena_gym.envs.k8s.dataplane.verifier import ConnectivityVerifier, Trial, pod_addresses
@@ -95,7 +96,7 @@ services = st.builds(
 
 @pytest.fixture(scope="module")
 def verifier():
-    worker, api_socket = start_worker(find_programs()["kubectl"])
+    worker, api_socket = start_worker(find_programs()["kubectl"], Lease())
     with contextlib.closing(worker), api_socket:
         yield ConnectivityVerifier(worker, INVENTORY, "seed")
 

@@ -27,7 +27,6 @@ for _module in ("copy", "decimal", "fractions", "hashlib", "pprint", "random", "
 
 _FILE = "<step>"
 _PAPER_FUNCTION = "process_graph"  # What the agents of the NetArena paper define, in place of calling submit().
-_WARNING_SECONDS = 0.3  # The code is interrupted this long before it would be killed, to show where it was.
 _MAX_FRAMES = 8
 _MAX_MESSAGE = 1000
 _RESERVE_BYTES = 4 * 2**20
@@ -43,11 +42,11 @@ class Interpreter(ForkServer):
         self.__dict__.pop("_workspace", None)  # Two graphs at once would double the memory.
         self._workspace = Workspace(**columns)
 
-    def handle(self, request: bytes, seconds: float) -> NoReturn:
+    def handle(self, request: bytes) -> NoReturn:
         """Apply the earlier steps' edits (the patch) to the graph, and run this step's code."""
         message = json.loads(request)
         self._workspace.apply(message["patch"])
-        _StepRunner(self._workspace, self.reply).run(message["code"], seconds)
+        _StepRunner(self._workspace, self.reply).run(message["code"])
 
 
 class _OutOfTimeError(BaseException):
@@ -68,18 +67,17 @@ class _StepRunner:
 
         self._scope: dict[str, Any] = {"__name__": "__main__", "graph": workspace.graph, "nx": nx, "submit": submit}
 
-    def run(self, code: str, seconds: float) -> NoReturn:
-        """Run `code` within a time limit, and send the reply."""
+    def run(self, code: str) -> NoReturn:
+        """Run `code`, and send the reply."""
         sys.stdout = sys.stderr = self._output
         linecache.cache[_FILE] = (len(code), None, [line + "\n" for line in code.split("\n")], _FILE)
         reserve = bytes(_RESERVE_BYTES)  # Freed on failure, so that a MemoryError can still be reported.
-        signal.signal(signal.SIGALRM, _run_out_of_time)
-        signal.setitimer(signal.ITIMER_REAL, max(seconds - _WARNING_SECONDS, 0.001))
         try:
+            signal.signal(signal.SIGALRM, _run_out_of_time)
             self._execute(ast.parse(code, _FILE))
         except BaseException as error:
             del reserve
-            signal.setitimer(signal.ITIMER_REAL, 0)
+            signal.signal(signal.SIGALRM, signal.SIG_IGN)
             self._send({"error": _explain(error)})
 
     def _execute(self, module: ast.Module) -> NoReturn:
@@ -158,7 +156,7 @@ def _is_node_link_data(value: object) -> TypeGuard[Mapping[str, Any]]:
 
 
 def _run_out_of_time(*_: object) -> None:
-    """Interrupt the agent's code. This is the handler of SIGALRM."""
+    """Interrupt the agent's code before it would be killed, to show where it was. This is the handler of SIGALRM."""
     raise _OutOfTimeError
 
 

@@ -10,6 +10,7 @@ from netarena_gym.core.errors import EmulatorError
 from netarena_gym.core.world import Budget, Command, Outcome, World
 from netarena_gym.envs.k8s.cluster.api import Api
 from netarena_gym.envs.k8s.cluster.gateway import Gateway
+from netarena_gym.envs.k8s.cluster.lease import Lease
 from netarena_gym.envs.k8s.cluster.listener import serving
 from netarena_gym.envs.k8s.cluster.normaliser import AGENT
 from netarena_gym.envs.k8s.cluster.plane import ControlPlane
@@ -24,13 +25,14 @@ from netarena_gym.sandbox.toolbox import shell_root
 from netarena_gym.sandbox.worker import Worker
 
 
-def start_worker(kubectl: str) -> tuple[Worker, socket.socket]:
+def start_worker(kubectl: str, lease: Lease) -> tuple[Worker, socket.socket]:
     """Start a sandboxed worker. Return it, and the listening socket that its kubectl takes for the API server."""
     root = shell_root({"kubectl": kubectl, **find_host_programs({"jq": "jq"})})
     ours, theirs = socket.socketpair()
     with ours, theirs:
         service = "netarena_gym.envs.k8s.dataplane.service:ClusterService"
-        worker = Worker(service, root, {"parent_socket": theirs.fileno()}, pass_fds=[theirs.fileno()])
+        shared = {"parent_socket": theirs.fileno(), "lease": lease.descriptor}
+        worker = Worker(service, root, shared, pass_fds=list(shared.values()))
         api_socket = socket.socket(fileno=socket.recv_fds(ours, 1, 1)[1][0])
     api_socket.set_inheritable(False)
     api_socket.setblocking(False)
@@ -45,7 +47,8 @@ class K8sWorld(World[K8sTask]):
     def __init__(self) -> None:
         self._programs = find_programs()
         self._plane_stack = contextlib.ExitStack()
-        self._worker, self._api_socket = start_worker(self._programs["kubectl"])
+        self._lease = Lease()
+        self._worker, self._api_socket = start_worker(self._programs["kubectl"], self._lease)
         self.plane: ControlPlane | None = None
 
     def load(self, task: K8sTask) -> Verdict:
@@ -62,7 +65,7 @@ class K8sWorld(World[K8sTask]):
         return self._grade(self._tenant.state)
 
     def execute(self, command: Command, budget: Budget) -> Outcome:
-        with serving(self._api_socket, self._gateway.answer):
+        with serving(self._api_socket, self._gateway.answer, self._lease):
             ran = self._worker.call("run", script=command.text, seconds=budget.seconds, commands=budget.commands)
         if not (self.plane and self.plane.alive):
             raise EmulatorError("the Kubernetes control plane has died; call reset()")
@@ -78,6 +81,7 @@ class K8sWorld(World[K8sTask]):
     def close(self) -> None:
         self._worker.close()
         self._api_socket.close()
+        self._lease.close()
         self._plane_stack.close()
 
     def _join_plane(self) -> None:

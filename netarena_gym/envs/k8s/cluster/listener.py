@@ -5,6 +5,7 @@ import json
 import select
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterator
 from email.message import Message
 from http import HTTPStatus
@@ -12,9 +13,12 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any, NamedTuple
 
 from netarena_gym.envs.k8s.cluster.api import HttpResponse
+from netarena_gym.envs.k8s.cluster.lease import Lease
 
 MAX_BODY_BYTES = 128 * 1024
 _MAX_CONNECTIONS = 64
+_IDLE_LEASE_SECONDS, _RENEWAL_MILLISECONDS = 0.1, 25
+_LIGHT_REQUEST_SECONDS = 0.03
 
 
 class HttpRequest(NamedTuple):
@@ -34,21 +38,33 @@ def refusal(status: HTTPStatus, message: str) -> HttpResponse:
 
 
 class _Server:
-    """An HTTP server with a thread for each connection, which answers one request at a time."""
+    """An HTTP server with a thread for each connection, which answers one request at a time.
 
-    def __init__(self, answer: Callable[[HttpRequest], HttpResponse]) -> None:
-        self._answer = answer
+    It renews `lease` while it is idle, and at each request for as long as that should take. So a command is charged
+    for its requests, and not for a slow API server. The estimate goes by the command's heaviest request so far, or a
+    flood of heavy ones could outlast the time limit many times over.
+    """
+
+    def __init__(self, answer: Callable[[HttpRequest], HttpResponse], lease: Lease) -> None:
+        self._answer, self._lease = answer, lease
+        self._heaviest_seconds = 0.0
         self._one_at_a_time = threading.Lock()
         self.failures: list[Exception] = []
 
     def answer(self, request: HttpRequest) -> HttpResponse:
         """Return the response to a request. After an exception, which is kept in `failures`, all are refused."""
         with self._one_at_a_time:
+            # The largest request may take the API server a second.
+            self._weigh((len(request.target) + len(request.body)) / MAX_BODY_BYTES)
+            self._lease.renew(_LIGHT_REQUEST_SECONDS + self._heaviest_seconds)
+            start = time.thread_time()
             try:
                 if not self.failures:
                     return self._answer(request)
             except Exception as failure:
                 self.failures.append(failure)
+            finally:
+                self._weigh(time.thread_time() - start)
         return refusal(HTTPStatus.SERVICE_UNAVAILABLE, "the emulator has failed")
 
     def accept(self, listener: socket.socket, stop: socket.socket) -> None:
@@ -58,7 +74,7 @@ class _Server:
             events.register(watched, select.POLLIN)
         handlers: dict[threading.Thread, socket.socket] = {}
         # What was sent before the command ended is still answered, so it never falls into the next command.
-        while listener.fileno() in dict(events.poll()):
+        while listener.fileno() in self._await_events(events):
             with contextlib.suppress(OSError):
                 connection = listener.accept()[0]
                 handlers = {thread: other for thread, other in handlers.items() if thread.is_alive()}
@@ -69,6 +85,17 @@ class _Server:
                 thread.start()
         for handler in handlers.items():
             _hang_up(*handler)
+
+    def _await_events(self, events: "select.poll") -> dict[int, int]:
+        """Wait for events and return them. Meanwhile, renew the lease whenever no request is being answered."""
+        while True:
+            if not self._one_at_a_time.locked():
+                self._lease.renew(_IDLE_LEASE_SECONDS)
+            if ready := events.poll(_RENEWAL_MILLISECONDS):
+                return dict(ready)
+
+    def _weigh(self, seconds: float) -> None:
+        self._heaviest_seconds = max(self._heaviest_seconds, seconds)
 
     def _handle_connection(self, connection: socket.socket) -> None:
         with connection, contextlib.suppress(OSError, ValueError):
@@ -128,12 +155,12 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextlib.contextmanager
-def serving(listener: socket.socket, answer: Callable[[HttpRequest], HttpResponse]) -> Iterator[None]:
+def serving(listener: socket.socket, answer: Callable[[HttpRequest], HttpResponse], lease: Lease) -> Iterator[None]:
     """Serve HTTP on `listener` for the length of a `with` block. No thread outlasts the block.
 
     `answer` gets one request at a time, and what it raises is raised when the block ends.
     """
-    server = _Server(answer)
+    server = _Server(answer, lease)
     stop, trigger = socket.socketpair()
     acceptor = threading.Thread(target=server.accept, args=(listener, stop), daemon=True)
     with stop, trigger:

@@ -6,6 +6,7 @@ from typing import Any
 
 from netarena_gym.core.errors import EmulatorError
 from netarena_gym.emulator.namespace import NetworkNamespace
+from netarena_gym.envs.k8s.cluster.lease import Lease
 from netarena_gym.envs.k8s.dataplane.pods import PodNetwork
 from netarena_gym.envs.k8s.dataplane.traffic import ConnectionAttempt, Traffic
 from netarena_gym.sandbox.jail import Limits
@@ -47,10 +48,21 @@ def _words(arguments: Iterable[str]) -> list[str]:
 
 
 class _KubectlMonitor(SyscallMonitor):
-    """Refuses kubectl subcommands that cannot work here, so that an agent does not wait for them.
+    """Refuses kubectl subcommands that cannot work here, and tells when a command waits for a late gateway.
 
-    It is a convenience, and no part of the sandbox's security.
+    The refusals save an agent from waiting in vain, and are no part of the sandbox's security.
     """
+
+    def __init__(self, allowance: int, lease: Lease, network: NetworkNamespace) -> None:
+        super().__init__(allowance)
+        self._lease, self._network = lease, network
+
+    def is_kept_waiting(self) -> bool:
+        if not self._lease.has_lapsed:
+            return False
+        self._network.enter()
+        with open("/proc/thread-self/net/sockstat") as counts:
+            return "TCP: inuse 1 " not in counts.read()  # That one is the gateway's listener.
 
     def starting(self, program: str, call: Call) -> None:
         if program == "kubectl":
@@ -66,12 +78,13 @@ class ClusterService:
     `K8sWorld` and `ConnectivityVerifier` call its methods. It is no Kubernetes Service.
     """
 
-    def __init__(self, parent_socket: int) -> None:
+    def __init__(self, parent_socket: int, lease: int) -> None:
         """Create the shell and the Pods' network.
 
         The shell's network holds one listening socket. It is sent through `parent_socket` to the parent process, which
-        answers on it as the API server.
+        answers on it as the API server, and renews the `Lease` whose descriptor is `lease`.
         """
+        self._lease = Lease(lease)
         self._shell = Shell(_LIMITS)
         self._shell_network = NetworkNamespace()
         with socket.socket(fileno=parent_socket) as parent, socket.create_server(API_ADDRESS) as api_socket:
@@ -109,7 +122,7 @@ class ClusterService:
 
     def run(self, script: str, seconds: float, commands: int) -> dict[str, Any]:
         """Run a script in the agent's shell, within its limits. Return its output, time and count of commands."""
-        monitor = _KubectlMonitor(commands)
+        monitor = _KubectlMonitor(commands, self._lease, self._shell_network)
         result = self._shell.run(
             script,
             node="workstation",
