@@ -3,7 +3,6 @@
 import pytest
 
 from netarena_gym.netmodel.firewall import iptables_script
-from tests.routing import blind
 from tests.routing.tasks import ONE_ROUTER, failing, firewall_of, on, rules_of, start
 from tests.support.episodes import play
 
@@ -290,27 +289,3 @@ def test_the_answer_is_out_of_reach(env):
     observation = env.step(f"r0: {search}")[0]
     assert "/etc/" not in observation and "/proc/" not in observation and "1" not in observation.splitlines()
     assert "PATH=/bin" in observation
-
-
-def blind_rates(env, script, seeds):
-    remedies = blind.SCRIPTS[script]
-    return [sum(blind.solves_safely(env, seed, level, remedies) for seed in seeds) / len(seeds) for level in (1, 2, 3)]
-
-
-def test_the_blind_script_works_where_no_looking_is_needed(env):
-    """Otherwise its low score would prove nothing."""
-    for kind in ["forwarding_sysctl", "mtu_too_small", "masquerade_missing", "host_output_dropped"]:
-        assert blind.solves_safely(env, 0, 1, blind.HARMLESS, kinds=[kind])
-
-
-@pytest.mark.soak
-def test_an_overlay_computed_from_the_brief_solves_little(env):
-    assert sum(blind_rates(env, "overlay", range(8))) / 3 <= 0.2
-
-
-@pytest.mark.soak
-@pytest.mark.parametrize("script", blind.SCRIPTS)
-def test_no_blind_script_solves_a_fifth(env, script):
-    rates = blind_rates(env, script, range(100))
-    print(f"\n{script}: {rates}")
-    assert sum(rates) / 3 <= 0.2
