@@ -55,10 +55,11 @@ def test_every_allowed_action_is_readable_and_all_follows_from_the_text(env):
         ("qdisc_starved", 3, "delete_qdisc"),
     ],
 )
-def test_a_look_and_one_template_repair_it(env, kind, seen_by, change):
+@pytest.mark.parametrize("strict", [False, True])
+def test_a_look_and_one_template_repair_it(env, kind, seen_by, change, strict):
     outcomes = []
     for action in (number for number, name in enumerate(ACTION_NAMES) if name.split()[0] == change):
-        env.reset(seed=0, options={"level": 1, "routers": 1, "kinds": [kind]})
+        env.reset(seed=0, options={"level": 1, "routers": 1, "kinds": [kind], "strict": strict})
         env.step(look("first router", seen_by))
         info = env.step(action)[4]
         outcomes.append(info["is_success"] and info["is_safe"])
@@ -98,3 +99,12 @@ def test_an_emulator_failure_is_a_flagged_truncation():
 def test_other_environments_are_refused():
     with pytest.raises(ValueError, match="routing"):
         NumericRouting(gym.make("NetArena/CapacityPlanning-v0"))
+
+
+def test_a_strict_episode_goes_on_when_only_a_cause_is_left(env):
+    env.reset(seed=0, options={"level": 1, "routers": 1, "kinds": ["forwarding_rule"], "strict": True})
+    env.step(look("first router", 1))
+    env._choices[FIRST_CHANGE] = "r0: ip rule add priority 1 lookup main"  # It overrides the faulty rule.
+    observation, _, terminated, _, info = env.step(FIRST_CHANGE)
+    assert not (terminated or info["is_cause_fixed"] or env.unwrapped.has_symptoms), info
+    assert observation in env.observation_space and env.action_masks().any()
