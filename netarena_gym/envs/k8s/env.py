@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from netarena_gym.core.checks import Check, Verdict
 from netarena_gym.core.diagram import Diagram, Vertex
 from netarena_gym.core.env import NetArenaEnv
+from netarena_gym.core.strict import StrictRules
 from netarena_gym.core.world import Command, World
 from netarena_gym.envs.k8s import prompt
 from netarena_gym.envs.k8s.actions import parse_commands
@@ -83,7 +84,10 @@ class K8sEnv(NetArenaEnv[K8sTask, K8sOptions]):
 
     def _brief(self, verdict: Verdict) -> str:
         app, self._reported = self.task.app, self._symptoms(verdict)
-        return prompt.brief(app.home, len(app.namespaces), self.max_steps, self._reported)
+        return prompt.brief(app.home, len(app.namespaces), self.max_steps, self._reported, self._strict_text)
+
+    def _strict_rules(self, task: K8sTask) -> StrictRules:
+        return self._cluster.strict.rules
 
     def _status(self, before: Verdict, after: Verdict) -> str:
         """Return the symptoms if they have changed, and remember them as the last that the agent saw."""

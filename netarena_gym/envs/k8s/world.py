@@ -19,6 +19,7 @@ from netarena_gym.envs.k8s.cluster.tenant import ClusterState, Tenant
 from netarena_gym.envs.k8s.dataplane.service import API_ADDRESS
 from netarena_gym.envs.k8s.dataplane.verifier import ConnectivityVerifier, pod_addresses
 from netarena_gym.envs.k8s.grader import K8sGrader
+from netarena_gym.envs.k8s.strict.grader import StrictGrader
 from netarena_gym.envs.k8s.task import K8sTask
 from netarena_gym.sandbox.host import find_programs as find_host_programs
 from netarena_gym.sandbox.toolbox import shell_root
@@ -43,6 +44,9 @@ class K8sWorld(World[K8sTask]):
     """One environment's cluster: its namespaces on the shared API server, and a worker with the Pods and the shell."""
 
     grader: K8sGrader
+    strict: StrictGrader
+    _verdict: Verdict
+    """The verdict on the latest state."""
 
     def __init__(self) -> None:
         self._programs = find_programs()
@@ -60,6 +64,7 @@ class K8sWorld(World[K8sTask]):
             installed = meanwhile.submit(self._tenant.install, task.broken, pod_addresses(inventory))
             self._worker.call("reset_shell", kubeconfig=_kubeconfig(task.app.home))
             self._verifier = ConnectivityVerifier(self._worker, inventory, task.id)
+            self.strict = StrictGrader(task, self.grader)
             installed.result()
         self._gateway = Gateway(self._tenant)
         return self._grade(self._tenant.state)
@@ -70,9 +75,12 @@ class K8sWorld(World[K8sTask]):
         if not (self.plane and self.plane.alive):
             raise EmulatorError("the Kubernetes control plane has died; call reset()")
         record = self._gateway.finish_command()
+        verdicts = tuple(self._grade(state, confirm=state is record.states[-1]) for state in record.states)
+        if record.writers and not verdicts:  # A write that changes nothing is not charged as a read.
+            verdicts = (self._verdict,)
         return Outcome(
             output=ran["output"],
-            verdicts=tuple(self._grade(state, confirm=state is record.states[-1]) for state in record.states),
+            verdicts=verdicts,
             broken_rules=tuple(record.forbidden),
             commands=max(ran["commands"], len(record.writers)),
             seconds=ran["seconds"],
@@ -101,7 +109,8 @@ class K8sWorld(World[K8sTask]):
             address = self._gateway.normaliser.service_address
             services = {address(service.key): service for service in self.grader.graded_services(state.services)}
             self._verifier.confirm(state.policies, services, assessment.outside, assessment.flows)
-        return self.grader.verdict(assessment)
+        self._verdict = self.strict.completed(self.grader.verdict(assessment), assessment, state.services)
+        return self._verdict
 
 
 def _kubeconfig(namespace: str) -> str:

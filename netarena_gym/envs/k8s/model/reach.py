@@ -44,11 +44,11 @@ class Inventory:
 
     def subjects(self, policy: NetworkPolicy) -> tuple[str, ...]:
         """Return the keys of the workloads that a policy's own `podSelector` selects."""
-        return self._matching(policy.namespace, policy.pod_selector)
+        return self.matching(policy.namespace, policy.pod_selector)
 
     def peers(self, policy: NetworkPolicy, peer: Peer) -> tuple[str, ...]:
         """Return the keys of the workloads that a peer selects. An `ipBlock` selects none, as with Cilium."""
-        return () if peer.ip_block else self._matching(peer.namespace_selector or policy.namespace, peer.pod_selector)
+        return () if peer.ip_block else self.matching(peer.namespace_selector or policy.namespace, peer.pod_selector)
 
     def rule_peers(self, policy: NetworkPolicy, rule: Rule) -> list[str]:
         """Return the keys of the workloads that a rule allows, which is all of them if it lists no peers."""
@@ -72,7 +72,7 @@ class Inventory:
 
         A connection needs both the source's egress and the destination's ingress to allow it.
         """
-        ingress, egress = (self._permits(policies, direction, outside) for direction in DIRECTIONS)
+        ingress, egress = (self.permits(policies, direction, outside) for direction in DIRECTIONS)
         pods = dict.fromkeys(self.workloads, ALL_PORTS)
         everyone = pods | {each.name: ALL_PORTS for each in outside}
         flows = {}
@@ -85,7 +85,7 @@ class Inventory:
                     flows[source, destination] = ports
         return flows
 
-    def _permits(
+    def permits(
         self, policies: Iterable[NetworkPolicy], direction: Direction, outside: Sequence[OutsideRange]
     ) -> dict[str, dict[str, Ports]]:
         """Return, for each workload that is isolated in `direction`, the ports that each peer is allowed."""
@@ -106,16 +106,17 @@ class Inventory:
                         table[peer] = table[peer] | ports if peer in table else ports
         return permits
 
-    def _matching(self, where: str | Selector, pods: Selector | None) -> tuple[str, ...]:
+    def matching(self, where: str | Selector, pods: Selector | None) -> tuple[str, ...]:
         """Return the keys of the workloads that `pods` selects, in the namespaces that `where` names or selects."""
         found = self._matches.get((where, pods))
         if found is None:
-            namespaces = [where] if isinstance(where, str) else self._namespaces_matching(where)
+            namespaces = [where] if isinstance(where, str) else self.namespaces_matching(where)
             inside = (w for w in self.workloads.values() if w.namespace in namespaces)
             found = self._matches[where, pods] = tuple(w.key for w in inside if pods is None or pods.matches(w.labels))
         return found
 
-    def _namespaces_matching(self, selector: Selector) -> list[str]:
+    def namespaces_matching(self, selector: Selector) -> list[str]:
+        """Return the names of the namespaces that a selector selects."""
         return [name for name, labels in self._namespaces.items() if selector.matches(labels)]
 
 
