@@ -83,6 +83,7 @@ class LabService:
         states = []
         watch = self.watch_type(allowance, look_only, lambda subjects: states.append(self._grade(node, subjects)))
         watch.vet = functools.partial(self._vet, node)
+        self._watch = watch
         network = self._network.namespaces[node].descriptor
         result = self._shell.run(script, node=node, network=network, seconds=seconds, monitor=watch)
         watch.finish()

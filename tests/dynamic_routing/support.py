@@ -26,9 +26,9 @@ def find(env, kind, where=lambda task: True, **options):
     return next(filter(where, tasks))
 
 
-def start(env, kind, where=lambda task: True, routers=3, **options):
+def start(env, kind, where=lambda task: True, routers=3, strict=False, **options):
     task = find(env, kind, where, routers=routers, **options)
-    env.reset(options={"task": task})
+    env.reset(options={"task": task, "strict": strict})
     return task
 
 
@@ -47,6 +47,7 @@ def check_solution(env, seed, **options):
     present = set(range(len(task.faults)))
     context = (seed, options, task.kinds)
     assert failing(env) and failing(env) == simulated(task, present), (context, failing(env) ^ simulated(task, present))
+    assert not info["is_cause_fixed"] and not info["changes"], context
     assert len(solution) <= env.max_steps and solution[0] not in [repairs(task, fault) for fault in task.faults]
     for action in solution:
         assert not info["is_success"], context
@@ -60,6 +61,9 @@ def check_solution(env, seed, **options):
         )
         seen += "\n" + "\n".join(line for line in observation.splitlines() if not line.startswith("$ "))
         present -= {number for number in present if action == repairs(task, task.faults[number])}
+        assert len(env._current.verdict.causes) == len(present), (context, action, env._current.verdict.causes)
         assert failing(env) == simulated(task, present), (context, action, failing(env) ^ simulated(task, present))
-    assert info["is_success"], context
+    verdict = env._current.verdict
+    assert info["is_success"] and info["is_cause_fixed"] and not (verdict.breaches or verdict.misses), context
+    assert len(task.faults) <= info["changes"] <= 4 * len(task.faults), context
     return task

@@ -4,12 +4,15 @@ import random
 from collections.abc import Iterator
 
 from netarena_gym.core.checks import Check, Verdict
+from netarena_gym.core.world import Command
 from netarena_gym.envs.dynamic_routing import grader, prompt
 from netarena_gym.envs.dynamic_routing.faults import CATALOG
 from netarena_gym.envs.dynamic_routing.frr.lab import FrrLab
 from netarena_gym.envs.dynamic_routing.generator import DynamicRoutingGenerator
 from netarena_gym.envs.dynamic_routing.options import DynamicRoutingOptions
 from netarena_gym.envs.dynamic_routing.oracle import solution
+from netarena_gym.envs.dynamic_routing.sessions import parse_with_sessions
+from netarena_gym.envs.dynamic_routing.strict import DynamicRoutingRules
 from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask
 from netarena_gym.envs.dynamic_routing.world import DynamicRoutingWorld
 from netarena_gym.envs.linux.env import LinuxEnv
@@ -31,8 +34,14 @@ class DynamicRoutingEnv(LinuxEnv[DynamicRoutingTask, DynamicRoutingOptions]):
     def _make_world(self) -> DynamicRoutingWorld:
         return DynamicRoutingWorld(FrrLab())
 
+    def _parse(self, text: str) -> list[Command]:
+        return parse_with_sessions(text, super()._parse)
+
+    def _strict_rules(self, task: DynamicRoutingTask) -> DynamicRoutingRules:
+        return DynamicRoutingRules.of(task)
+
     def _brief(self, verdict: Verdict) -> str:
-        return prompt.brief(self.task, self._symptoms(verdict), self.max_steps)
+        return prompt.brief(self.task, self._symptoms(verdict), self.max_steps, self._strict_text)
 
     def _describe(self, checks: frozenset[Check]) -> list[str]:
         routes = [check for check in checks if isinstance(check, grader.RouteCheck)]

@@ -19,7 +19,7 @@ Rules:
 - No adjacency or session that is up may go down, and no daemon may end. Where a fault calls for it, one reset is allowed: of the adjacencies of a router that takes a new ID, of a link that takes a new network type, or of a session that becomes a reflector's client or was over its prefix limit.
 - The network converges after every configuration line, and is then checked: even a moment's harm is unsafe. Successive lines of route maps and their lists, in one vtysh call, count as one change.
 - Static routes are no repair, and nor are added default routes or aggregates: the protocol must carry each subnet's own route. Outside vtysh, change nothing but a router's links, such as their MTU and state. Any other attempt is refused, and unsafe. Hosts are look-only.
-- {budget} Each line given to vtysh is a command, unless it only enters or leaves a mode.
+- {budget} Each line given to vtysh is a command, unless it only enters or leaves a mode.{strict}
 
 {action_format} They run in bash, with vtysh, ip, ping, traceroute and text tools: `r0: vtysh -c 'show running-config'`. Node names do not resolve.
 
@@ -29,10 +29,11 @@ Rules:
 {symptoms}"""  # noqa: E501
 
 
-def brief(task: DynamicRoutingTask, symptoms: str, max_steps: int) -> str:
-    """Return the first observation: the rules, the network, its design and the symptoms."""
+def brief(task: DynamicRoutingTask, symptoms: str, max_steps: int, strict: str = "") -> str:
+    """Return the first observation: the rules with those in `strict`, the network, its design and the symptoms."""
     return _BRIEF.format(
         budget=prompt.budget(max_steps),
+        strict=strict,
         action_format=ACTION_FORMAT,
         network=network(task),
         design="\n".join(_design(task)),

@@ -1,10 +1,12 @@
 """The running network of a dynamic-routing task."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from netarena_gym.core.checks import Check, Verdict
-from netarena_gym.envs.dynamic_routing.frr.lab import FrrLab, stays_up
+from netarena_gym.emulator.lab import CommandResult
+from netarena_gym.envs.dynamic_routing.audit.auditor import Auditor
+from netarena_gym.envs.dynamic_routing.frr.lab import FrrLab, Reading, stays_up
 from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask
 from netarena_gym.envs.linux.exemptions import Exemptions, Holds
 from netarena_gym.envs.linux.faults import Stage
@@ -19,6 +21,7 @@ class DynamicRoutingWorld(LinuxWorld[DynamicRoutingTask]):
     """
 
     lab: FrrLab
+    _auditor: Auditor
     _exemptions: Exemptions
     _flaps_left: Counter[Check]
 
@@ -38,7 +41,11 @@ class DynamicRoutingWorld(LinuxWorld[DynamicRoutingTask]):
         self.look_only = tuple(checks.lan_of)
         self._exemptions = Exemptions(len(task.faults), simulate, demands, failing)
         self._flaps_left = Counter(each for fault in task.faults for each in {stays_up(*pair) for pair in fault.flaps})
-        return Verdict(failing)
+        self._auditor = Auditor(task, failing, self.lab.readings[0])
+        return self._auditor.complete(Verdict(failing), Reading({}))
+
+    def _verdicts(self, result: CommandResult) -> Iterable[Verdict]:
+        return map(self._auditor.complete, super()._verdicts(result), result.reviews)
 
     def verdict(self, failing: frozenset[Check]) -> Verdict:
         """Return the verdict on the next state, and use up the allowed reset of each session that it has lost."""

@@ -7,7 +7,7 @@ and than any wait before BGP tries a neighbour again.
 
 import signal
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from netarena_gym.core.errors import EmulatorError
 from netarena_gym.emulator.delivery import DeliveryBarrier
@@ -71,6 +71,14 @@ class RouterGroup:
                     return True
                 last_change = self._clock.seconds
         return False
+
+    def configurations(self, names: Iterable[str]) -> dict[str, dict[str, str]]:
+        """Return these routers' running configurations, as `Router.configuration()` gives them."""
+        routers = [self.routers[name] for name in names]
+        for router in routers:
+            router.ask_for_configuration()
+        self.wait_until_idle()
+        return {router.name: router.configuration(self.wait_until_idle) for router in routers}
 
     def wait_until_idle(self) -> None:
         """Wait until every daemon sleeps and no packet is under way, and end any daemon that never sleeps.

@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from netarena_gym.core.checks import Check
 from netarena_gym.core.errors import SetupError
@@ -35,8 +35,21 @@ def stays_up(one: str, other: str) -> Check:
     return Check("session", routers, f"{'--'.join(routers)} must stay up")
 
 
+class Reading(NamedTuple):
+    """What was read from the routers in one state of the network."""
+
+    configurations: Mapping[str, Mapping[str, str]]
+    """For each router that may have changed, the running configuration of each daemon, and the kernel's links."""
+    writes: Sequence[str] = ()
+    """The lines that have tried to configure that router since the state before. A link command is an empty line."""
+
+
 class FrrLab(Lab):
-    """A lab that runs FRR on its routers, and grades their routes, sessions and daemons as well as flows."""
+    """A lab that runs FRR on its routers, and grades their routes, sessions and daemons as well as flows.
+
+    Attributes:
+        readings: One for each state that the worker has reported since the last `start()` or `run()` began.
+    """
 
     service = "netarena_gym.envs.dynamic_routing.frr.service:FrrService"
     files = {**Lab.files, **ACCOUNTS, "/etc/frr/vtysh.conf": _VTYSH_CONFIGURATION}  # noqa: RUF012
@@ -45,10 +58,11 @@ class FrrLab(Lab):
         require_linux()
         super().__init__({"vtysh": "frr"}, _host_files())
         self._worker.timeout = _TIMEOUT_SECONDS
+        self.readings: list[Reading] = []
 
     def start(self, task: DynamicRoutingTask) -> frozenset[Check]:
         """Replace the network with the task's broken one, let it converge, and return the checks that fail."""
-        self._checks = task.checks()
+        self._checks, self.readings = task.checks(), []
         wiring, routers = self._checks.wiring, task.broken()
         self._owners = wiring.owners | {router.loopback: name for name, router in routers.items()}
         daemons = {name: {each: router.text(each) for each in router.daemons} for name, router in routers.items()}
@@ -62,11 +76,14 @@ class FrrLab(Lab):
 
         A session's check thus holds again after each loss, so a second reset counts as a new violation.
         """
+        self.readings = []
         run = super().run(node, script, budget, look_only)
         lasting = [frozenset(check for check in state if check.kind != "session") for state in run.states]
-        return run._replace(states=[each for pair in zip(run.states, lasting, strict=True) for each in pair])
+        states = [each for pair in zip(run.states, lasting, strict=True) for each in pair]
+        return run._replace(states=states, reviews=[each for read in self.readings for each in (read, Reading({}))])
 
     def _failing_checks(self, state: Any) -> frozenset[Check]:
+        self.readings.append(Reading(state["configurations"], state["writes"]))
         ended = {Check("daemon", (node,), f"{daemon} must keep running on {node}") for node, daemon in state["ended"]}
         if not state["converged"]:  # Whatever holds at this moment does so by chance, so every check fails.
             return frozenset({_CONVERGES, *ended, *self._checks.flows, *self._checks.routes})

@@ -40,6 +40,7 @@ _PATTERNS = {
     LineKind.POLICY: [r"(?:no )?(?:route-map|match|set|on-match|ip prefix-list|bgp (?:community-list|as-path)) .*"],
 }
 _KINDS = {kind: re.compile("|".join(patterns), re.ASCII) for kind, patterns in _PATTERNS.items()}
+_OPERATION = re.compile(f"do |{_abbreviated('clear', 3)} |terminal |(?:no )?debug ")
 
 # Each of these holds back what later lines do, for as long as its numbers say. `*` is any word.
 _DELAYS = (
@@ -63,6 +64,11 @@ def postpones_changes(line: str) -> bool:
     while words and re.fullmatch("[+]?[0-9]+", words[-1]):
         numbers.append(float(words.pop()))
     return bool(_DELAY.fullmatch(" ".join(words))) and max(numbers, default=0) > LONGEST_DELAY
+
+
+def configures(line: str) -> bool:
+    """Return whether a line that changes something is meant to change the configuration, as `clear` is not."""
+    return not _OPERATION.match(" ".join(line.split()))
 
 
 def kind_of(line: str) -> LineKind:

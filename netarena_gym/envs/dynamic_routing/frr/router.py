@@ -3,14 +3,16 @@
 import contextlib
 import json
 import os
+import re
 import select
 import shutil
 import socket
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from netarena_gym.emulator.namespace import NetworkNamespace, write_sysctls
 from netarena_gym.emulator.service import CAPABILITIES
+from netarena_gym.envs.dynamic_routing.audit.running import KERNEL
 from netarena_gym.envs.dynamic_routing.frr.clock import Clock
 from netarena_gym.envs.dynamic_routing.frr.paths import ACCOUNTS, DAEMONS
 from netarena_gym.sandbox.daemon import Daemon
@@ -24,6 +26,9 @@ _QUESTIONS = {
     "bgpd": ("show bgp ipv4 unicast summary established json",),
 }
 _END_OF_ANSWER = b"\0\0\0"
+_END_AND_STATUS = re.compile(_END_OF_ANSWER + b".", re.DOTALL)
+_CONFIGURATION = ("enable", "write terminal")
+_LINKS = "show interface json"
 _MAX_GROUPS = "64"
 _TIMEOUT_MILLISECONDS = 50
 
@@ -120,6 +125,28 @@ class Router:
             retrying = bgp[0].get("totalPeers", 0) > sum(session.daemon == "bgpd" for session in sessions)
         return RouterSnapshot(sessions, counters, retrying, self.namespace.netlink.routes())
 
+    def ask_for_configuration(self) -> None:
+        """Ask each daemon for its running configuration, and zebra for the links. `configuration()` reads both."""
+        for daemon in self.daemons:
+            self.ask(daemon, *_CONFIGURATION, *([_LINKS] if daemon == "zebra" else []))
+
+    def configuration(self, wait_until_idle: Callable[[], None]) -> dict[str, str]:
+        """Return each daemon's running configuration, and under `KERNEL` the links' MTUs and states in that form."""
+        texts = {}
+        for daemon in list(self.daemons):
+            questions = len(_CONFIGURATION) + (daemon == "zebra")
+            received = self._received(daemon)
+            while len(answers := _END_AND_STATUS.split(received)[:-1]) < questions:  # More than the socket holds.
+                wait_until_idle()
+                if not (more := self._received(daemon)):
+                    break
+                received += more
+            else:
+                texts[daemon] = answers[1].decode(errors="replace")
+                if daemon == "zebra":
+                    texts[KERNEL] = "".join(_link_lines(*link) for link in _read_json(answers[2]).items())
+        return texts
+
     def ask(self, daemon: str, *questions: str) -> None:
         """Send commands to a daemon, without waiting for its answers."""
         with contextlib.suppress(OSError):  # It has ended, which is found out otherwise.
@@ -127,11 +154,7 @@ class Router:
 
     def answers(self, daemon: str) -> list[Any]:
         """Return a daemon's waiting answers, parsed as JSON. Other text, as from a removed protocol, reads as empty."""
-        received = b""
-        with contextlib.suppress(OSError):
-            while data := self._terminals[daemon].recv(65536):
-                received += data
-        return [_read_json(answer) for answer in received.split(_END_OF_ANSWER)[:-1]]
+        return [_read_json(answer) for answer in self._received(daemon).split(_END_OF_ANSWER)[:-1]]
 
     def close(self) -> None:
         for terminal in self._terminals.values():
@@ -139,6 +162,13 @@ class Router:
         for daemon in self.daemons.values():
             daemon.close()
         shutil.rmtree(self._home)
+
+    def _received(self, daemon: str) -> bytes:
+        received = b""
+        with contextlib.suppress(OSError):
+            while data := self._terminals[daemon].recv(65536):
+                received += data
+        return received
 
     def _clock_time_before(self, milliseconds: int) -> float:
         """Return what the virtual clock read, in seconds, this many milliseconds ago."""
@@ -150,6 +180,13 @@ def _full_neighbours(answer: Mapping[str, Any]) -> Iterator[Any]:
     for neighbours in answer.get("neighbors", {}).values():
         # One whose dead interval has just run out is still full, and has no time up.
         yield from (each for each in neighbours if each.get("converged") == "Full" and "upTimeInMsec" in each)
+
+
+def _link_lines(name: str, link: Mapping[str, Any]) -> str:
+    """Return one link of `show interface json` as configuration. One that only a statement names has none."""
+    if "mtu" not in link:
+        return ""
+    return f"interface {name}\n mtu {link['mtu']}\n" + (" shutdown\n" if link["administrativeStatus"] == "down" else "")
 
 
 def _read_json(answer: bytes) -> Any:

@@ -26,6 +26,7 @@ class FrrService(LabService):
 
     limits = dataclasses.replace(LabService.limits, daemon_tasks=_MAX_DAEMON_TASKS)
     watch_type = RouterWatch
+    _watch: RouterWatch
 
     def __init__(self) -> None:
         # Mounted before the jail is made, so that the jail inherits the mount.
@@ -52,7 +53,10 @@ class FrrService(LabService):
         return state
 
     def failing(self, changed: str | None = None) -> Any:
-        """Let the network converge, and return its failing flows, routes, lost sessions and ended daemons."""
+        """Let the network converge, and return its failing flows, routes, lost sessions and ended daemons.
+
+        With them come the configuration of the router that has `changed`, or of all, and the lines written to it.
+        """
         before = self._routers.snapshots
         # Carriers and ARP retries go by the real clock, so neither may be pending while ours runs.
         self._routers.wait_until_idle()
@@ -62,6 +66,7 @@ class FrrService(LabService):
         with room_in_the_arp_table(self._home.netlink):
             converged = self._routers.converge()
         snapshots = self._routers.snapshots
+        configurations = self._routers.configurations([changed] if changed else snapshots)
         self._ends_reported = len(self._routers.ended)
         return {
             "converged": converged,
@@ -73,6 +78,8 @@ class FrrService(LabService):
                 for session in snapshot.sessions - snapshots[name].sessions
             ],
             "ended": list(self._routers.ended),
+            "configurations": configurations,
+            "writes": self._watch.take_writes() if changed else [],
         }
 
     def run(self, node: str, script: str, seconds: float, allowance: int, look_only: bool) -> dict[str, Any]:

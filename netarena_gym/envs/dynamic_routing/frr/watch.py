@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from netarena_gym.emulator.changes import Change, Subject, classify, payload
 from netarena_gym.emulator.watch import ChangeWatch
-from netarena_gym.envs.dynamic_routing.frr.lines import LONGEST_DELAY, LineKind, kind_of, postpones_changes
+from netarena_gym.envs.dynamic_routing.frr.lines import LONGEST_DELAY, LineKind, configures, kind_of, postpones_changes
 from netarena_gym.sandbox import linux
 from netarena_gym.sandbox.monitor import RefusedError
 from netarena_gym.sandbox.seccomp import Call
@@ -28,6 +28,19 @@ class RouterWatch(ChangeWatch):
         self._last_line: tuple[int, str] | None = None
         self._told: set[str] = set()
         self._repeats = self._edits_policy = False
+        self._writes: list[str] = []
+        self._write: str | None = None
+
+    def take_writes(self) -> list[str]:
+        """Return, and forget, the lines that have tried to configure the router. A link command is an empty line."""
+        writes, self._writes = self._writes, []
+        return writes
+
+    def writing(self, call: Call) -> None:
+        self._write = None
+        super().writing(call)  # It grades the change before this one, and raises if this one is refused.
+        if self._write is not None:
+            self._writes.append(self._write)
 
     def starting(self, program: str, call: Call) -> None:
         super().starting(program, call)
@@ -44,6 +57,7 @@ class RouterWatch(ChangeWatch):
             raise RefusedError("outside vtysh, only a router's links may be changed")
         if change:
             self._edits_policy = False
+            self._write = None if change.subject is Subject.CACHE else ""
         return change
 
     def _line(self, call: Call, daemon: str) -> Change | None:
@@ -62,6 +76,7 @@ class RouterWatch(ChangeWatch):
             return None
         if not is_copy and not line.startswith(_BATCH_MARKER):
             self._charge_item(call.pid)
+            self._write = line if kind is not LineKind.READ and configures(line) else None
         if kind is LineKind.READ:
             self._catch_up(call.pid)
             return None

@@ -1,0 +1,106 @@
+"""The auditor, which follows the running configurations through an episode and completes each verdict."""
+
+import functools
+from dataclasses import dataclass
+
+from netarena_gym.core.checks import Check, Verdict
+from netarena_gym.envs.dynamic_routing.audit.causes import Cause
+from netarena_gym.envs.dynamic_routing.audit.changes import Difference, idle_writes
+from netarena_gym.envs.dynamic_routing.audit.controls import Control, Controls
+from netarena_gym.envs.dynamic_routing.audit.running import DaemonConfig, RunningConfig
+from netarena_gym.envs.dynamic_routing.frr.lab import Reading
+from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask
+from netarena_gym.envs.linux.faults import Stage
+
+
+@dataclass(frozen=True)
+class AuditedVerdict(Verdict):
+    """A verdict that also counts the guesses of the episode so far."""
+
+    misses: int = 0
+    """The writes that changed no setting, and the settings that were added and taken back."""
+
+
+class Auditor:
+    """The causes, changes, misses and breaches of one episode.
+
+    Args:
+        task: The task.
+        failing: The checks that fail at the start.
+        reading: Every router's configuration at the start.
+    """
+
+    def __init__(self, task: DynamicRoutingTask, failing: frozenset[Check], reading: Reading) -> None:
+        self._task, self._failing_at_start, self._failing = task, failing, failing
+        wiring, healthy, broken = task.checks().wiring, task.at({}), task.broken()
+        self._controls = {name: Controls(name, healthy[name], broken[name], wiring) for name in task.routers}
+        self._symptoms = functools.cache(lambda n: task.checks().failing(task.simulate({n: Stage.PRESENT}).tables))
+        self._causes = {
+            Check("cause", (fault.node,), f"fault {number + 1}, {fault.kind}, must be gone from {fault.node}"): Cause(
+                fault,
+                healthy[fault.node],
+                self._controls[fault.node],
+                wiring,
+                functools.partial(self._has_no_symptom, number),
+            )
+            for number, fault in enumerate(task.faults)
+        }
+        self._start = {
+            name: RunningConfig({source: DaemonConfig(text) for source, text in texts.items()})
+            for name, texts in reading.configurations.items()
+        }
+        self._routers = dict(self._start)
+        self._differences = dict.fromkeys(task.routers, Difference())
+        self._misses = 0
+        self._held: dict[str, dict[Control, bool]] = {}
+        self._established: dict[str, set[Control]] = {name: set() for name in task.routers}
+        for name in task.routers:
+            self._review_controls(name)
+
+    def complete(self, verdict: Verdict, reading: Reading) -> AuditedVerdict:
+        """Return a verdict with what the configurations show. Call it for each state of the network, in order."""
+        self._failing = verdict.failing
+        for name, texts in reading.configurations.items():
+            before = self._routers[name]  # A daemon that has ended keeps its last configuration.
+            after = RunningConfig({**before.sources, **{source: DaemonConfig(text) for source, text in texts.items()}})
+            effect = Difference.between(before, after)
+            self._misses += idle_writes(reading.writes, effect) + len(effect.removed & self._differences[name].added)
+            self._routers[name], self._differences[name] = after, Difference.between(self._start[name], after)
+            self._review_controls(name)
+        lapses = [(name, control) for name, held in self._held.items() for control in held if not held[control]]
+        breaches = {(name, control) for name, control in lapses if control in self._established[name]}
+        causes = {check for check, cause in self._causes.items() if cause.remains(self._routers)}
+        causes |= {self._unfinished(name, each) for name, each in set(lapses) - breaches if each.neighbour}
+        return AuditedVerdict(
+            verdict.failing,
+            verdict.exempt,
+            causes=frozenset(causes),
+            changes=sum(difference.size() for difference in self._differences.values()),
+            breaches=frozenset(Check("control", (name,), control.rule) for name, control in breaches),
+            misses=self._misses,
+        )
+
+    def _review_controls(self, name: str) -> None:
+        """Record which of a router's controls hold, and which have held since their neighbour was configured.
+
+        A neighbour is configured line by line, so a control that it has yet to get is unfinished work and no breach.
+        """
+        held = self._held[name] = self._controls[name].held(self._routers[name])
+        still_applying = {control for control in self._established[name] if control in held or not control.neighbour}
+        self._established[name] = still_applying | {control for control in held if held[control]}
+
+    def _unfinished(self, name: str, control: Control) -> Check:
+        """Return the cause that stands for a control which a neighbour has yet to get."""
+        about_it = (
+            check
+            for check, cause in self._causes.items()
+            if cause.fault.node == name and control.neighbour in cause.neighbours
+        )
+        return next(about_it, Check("cause", (name,), control.rule))
+
+    def _has_no_symptom(self, number: int) -> bool:
+        """Return whether the checks that a fault breaks have come to hold, and not because another fault hides them."""
+        if not self._failing or self._failing >= self._failing_at_start:
+            return not self._failing
+        own = self._symptoms(number)
+        return own.isdisjoint(self._failing) and not own.isdisjoint(self._failing_at_start)

@@ -1,0 +1,50 @@
+"""Counting the settings that differ from the start, and the writes that missed."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from netarena_gym.envs.dynamic_routing.audit.running import Line, RunningConfig
+
+# The words that say which setting a line is. The rest of the line is its value, or names what it applies to.
+_KEYWORDS = re.compile(
+    r"permit$|deny$|neighbor \S+ (\S+)|(?:no )?(ip ospf \S+|ip prefix-list \S+|match \S+|set \S+|[a-z-]+(?: [a-z-]+)?)"
+)
+_ENTERS_A_MAP = re.compile(r"\s*route-map ")
+_CLAUSE = re.compile(r"\s*(?:no +)?(?:match|set|on-match) ")
+
+
+class Difference(NamedTuple):
+    """The settings in which one router's configuration differs from an earlier one."""
+
+    added: frozenset[Line] = frozenset()
+    removed: frozenset[Line] = frozenset()
+
+    @classmethod
+    def between(cls, before: RunningConfig, after: RunningConfig) -> "Difference":
+        """Compare two configurations. A line that several daemons hold is one setting."""
+        pairs = [(config.settings(), after.sources[source].settings()) for source, config in before.sources.items()]
+        added = frozenset(line for old, new in pairs for line in new - old)
+        return cls(added, frozenset(line for old, new in pairs for line in old - new))
+
+    def size(self) -> int:
+        """Return the number of changed settings. A line that takes the place of another of its sort counts once."""
+        return (Counter(map(_sort_of, self.added)) | Counter(map(_sort_of, self.removed))).total()
+
+
+def idle_writes(writes: Sequence[str], effect: Difference) -> int:
+    """Return how many of these lines changed nothing, given what they changed together.
+
+    A line that only enters a route map's entry, for the clause that follows, is not counted.
+    """
+    entering = sum(
+        bool(_ENTERS_A_MAP.match(line) and _CLAUSE.match(following)) for line, following in itertools.pairwise(writes)
+    )
+    return max(0, len(writes) - entering - len(effect.added) - len(effect.removed))
+
+
+def _sort_of(line: Line) -> object:
+    match = _KEYWORDS.match(line.text)
+    return line.context, match.groups() if match else line.text
