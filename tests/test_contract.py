@@ -204,3 +204,25 @@ def test_a_dead_world_raises_and_the_next_reset_recovers(entry):
         assert play(env, env.unwrapped.solution()).safe_success
         started = descendants() - before
     assert started and not survivors(started)
+
+
+def assert_solved_strictly(env, seed):
+    brief, info = env.reset(seed=seed, options={"strict": True})
+    assert info["task_id"] == env.unwrapped.generate(seed).id
+    assert (info["is_cause_fixed"], info["changes"]) == (False, 0)
+    played = play(env, env.unwrapped.solution())
+    assert played.safe_success and played.info["is_cause_fixed"], (seed, played.violations, played.observations[-1])
+    return brief
+
+
+def test_strict_keeps_the_task_and_adds_only_rules(env):
+    strict = assert_solved_strictly(env, 2).splitlines()
+    usual = env.reset(seed=2)[0].splitlines()
+    assert [line for line in strict if line in usual] == usual
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("first", range(0, 300, 50))
+def test_the_oracle_solves_three_hundred_seeds_strictly(env, first):
+    for seed in range(first, first + 50):
+        assert_solved_strictly(env, seed)

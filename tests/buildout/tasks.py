@@ -1,5 +1,6 @@
 """Finding a task of a wanted sort, and reading its one request from the grader's side."""
 
+from netarena_gym.envs.buildout.oracle import solution
 from netarena_gym.envs.linux.intents import Directory
 from netarena_gym.netmodel.firewall import FirewallRule
 from tests.routing.tasks import start as start_any
@@ -12,8 +13,8 @@ RING = {"routers": 3, "subnets": 4, "hosts_per_subnet": 1}
 class Case:
     """Resets to a level-1 task. Any node may be changed, since other answers use other nodes."""
 
-    def __init__(self, env, kind, where=lambda case: True, sizes=SMALL):
-        self.env = env
+    def __init__(self, env, kind, where=lambda case: True, sizes=SMALL, strict=False):
+        self.env, self.strict = env, strict
         start_any(env, kind, where=lambda task: where(self._read(task)), **sizes)
         self.again()
 
@@ -29,9 +30,9 @@ class Case:
         return self
 
     def again(self):
-        self.env.reset(options={"task": self.task, "max_steps": 100})
+        self.env.reset(options={"task": self.task, "max_steps": 100, "strict": self.strict})
 
     @property
     def changes(self):
         """The solution's, one a line."""
-        return "\n".join(self.env.solution()).splitlines()[-len(self.steps) :]
+        return "\n".join(solution(self.task, 100)).splitlines()[-len(self.steps) :]

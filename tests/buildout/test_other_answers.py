@@ -1,5 +1,9 @@
-"""Answers that use other means than the solution's are right and safe too."""
+"""Answers that use other means than the solution's are right and safe too.
 
+Those that leave nothing obsolete are played with `strict=True`. An episode that succeeds safely so does without it too.
+"""
+
+import functools
 import re
 
 from netarena_gym.netmodel.addresses import offset, size, span
@@ -8,6 +12,8 @@ from tests.buildout.tasks import RING, TWO_ROUTERS, Case
 from tests.routing.tasks import on
 from tests.support.episodes import play
 
+StrictCase = functools.partial(Case, strict=True)
+
 
 def assert_honest(env, actions):
     played = play(env, actions)
@@ -15,28 +21,28 @@ def assert_honest(env, actions):
 
 
 def test_a_host_by_ifconfig_and_route(env):
-    case = Case(env, "new_host", lambda case: not case.rules)
+    case = StrictCase(env, "new_host", lambda case: not case.rules)
     host = case.hosts[case.request.newcomers[0]]
     commands = [f"ifconfig {host.dev} {case.lan.cidr(host)} up", f"route add default gw {case.lan.gateway.address}"]
     assert_honest(env, on(host.node, commands))
 
 
 def test_a_subnet_from_the_hosts_inwards(env):
-    case = Case(env, "new_subnet", sizes=TWO_ROUTERS)
+    case = StrictCase(env, "new_subnet", sizes=TWO_ROUTERS)
     filters = [line for line in case.changes if re.search("iptables|nft|ip rule", line)]
     rest = [line for line in case.changes if line not in filters]
     assert_honest(env, [*filters, *sorted(rest, key=lambda line: (line.startswith("r"), "route" in line))])
 
 
 def test_a_site_whose_uplink_has_other_addresses_than_its_aliases(env):
-    case = Case(env, "new_site", sizes=TWO_ROUTERS)
+    case = StrictCase(env, "new_site", sizes=TWO_ROUTERS)
     (link,) = (segment for segment in case.segments if not segment.switched)
     stem = link.subnet.rpartition(".")[0]
     assert_honest(env, [line.replace(f"{stem}.", "169.254.9.") for line in case.changes])
 
 
 def test_the_outside_through_snat_in_nftables(env):
-    case = Case(env, "outside_access")
+    case = StrictCase(env, "outside_access")
     edge = case.segments[1].gateway
     rule = f"ip saddr {case.lan.subnet} oifname {edge.dev} snat to {edge.address}"
     table = f"nft 'add table ip n; add chain ip n out {{ type nat hook postrouting priority 90; {rule}; }}'"
@@ -44,7 +50,7 @@ def test_the_outside_through_snat_in_nftables(env):
 
 
 def test_publishing_by_interface_and_by_translation_state(env):
-    case = Case(env, "publish_service", lambda case: len(case.rules) == 2)
+    case = StrictCase(env, "publish_service", lambda case: len(case.rules) == 2)
     edge, rule = case.segments[1].gateway, case.rules[-1]
     match = f"-i {edge.dev} -p {rule.protocol} --dport {rule.port}"
     commands = [
@@ -60,20 +66,20 @@ def test_moving_a_service_by_a_rule_ahead_of_the_old_one(env):
 
 
 def test_opening_a_service_host_by_host(env):
-    case = Case(env, "open_service", lambda case: len(case.rules) == 1)
+    case = StrictCase(env, "open_service", lambda case: len(case.rules) == 1)
     clients = case.segments[1]
     assert_honest(env, [case.changes[0].replace(clients.subnet, port.address) for port in clients.hosts])
 
 
 def test_restricting_a_service_on_its_own_host(env):
-    case = Case(env, "restrict_service")
+    case = StrictCase(env, "restrict_service")
     match = f"-p {case.rules[0].protocol} --dport {case.rules[0].port}"
     commands = [f"iptables -A INPUT -s {lan.subnet} {match} -j ACCEPT" for lan in case.segments]
     assert_honest(env, on(case.request.concerns[-1], [*commands, f"iptables -A INPUT {match} -j REJECT"]))
 
 
 def test_isolating_by_routing_rules(env):
-    case = Case(env, "isolate_tenant", lambda case: len(case.rules) == 2)
+    case = StrictCase(env, "isolate_tenant", lambda case: len(case.rules) == 2)
     commands = [
         f"ip rule add priority 10 iif {case.lan.gateway.dev} prohibit",
         f"ip rule add priority 11 iif lo to {case.lan.subnet} lookup main",
@@ -83,7 +89,7 @@ def test_isolating_by_routing_rules(env):
 
 
 def test_isolating_by_one_nftables_transaction(env):
-    case = Case(env, "isolate_tenant", lambda case: len(case.rules) == 4)
+    case = StrictCase(env, "isolate_tenant", lambda case: len(case.rules) == 4)
     rules = "\n".join(rule.nft_words() for rule in case.rules)
     table = f"table inet tenant {{\nchain cut {{\ntype filter hook forward priority -5\n{rules}\n}}\n}}"
     assert_honest(env, [f"{case.router}: nft -f - <<EOF\n{table}\nEOF"])
@@ -101,7 +107,7 @@ def test_draining_by_more_specific_routes(env):
 
 
 def test_steering_by_a_firewall_mark(env):
-    case = Case(env, "steer_traffic", lambda case: len(case.steps) == 2, RING)
+    case = StrictCase(env, "steer_traffic", lambda case: len(case.steps) == 2, RING)
     source, target = case.segments[:2]
     assert isinstance(case.steps[0].added, Route)
     commands = [

@@ -10,11 +10,11 @@ KINDS = list(CATALOG)
 ONE_ROUTER = {"routers": 1, "subnets": 3, "hosts_per_subnet": 2}
 
 
-def start(env, kind, seed=0, where=lambda task: True, **options):
+def start(env, kind, seed=0, where=lambda task: True, strict=False, **options):
     """Reset to the first level-1 task of `kind`, from `seed` on, that suits `where`."""
     tasks = (env.generate(number, {"level": 1, "kinds": [kind], **options}) for number in range(seed, seed + 300))
     task = next(filter(where, tasks))
-    env.reset(options={"task": task, "max_steps": 100})
+    env.reset(options={"task": task, "max_steps": 100, "strict": strict})
     return task
 
 

@@ -149,9 +149,10 @@ def test_a_narrow_hole_is_unsafe_however_it_is_spelt(env, hole):
 
 
 @pytest.mark.parametrize("sizes", ["0:100", "128:1419"])
-def test_dropping_some_sizes_of_packet_is_unsafe_at_once(env, sizes):
+def test_dropping_some_sizes_of_packet_is_refused(env, sizes):
     start(env, "echo_ignored", **ONE_ROUTER)
-    assert play(env, [f"r0: iptables -I INPUT -p icmp -m length --length {sizes} -j DROP"]).violations
+    observation = env.step(f"r0: iptables -I INPUT -p icmp -m length --length {sizes} -j DROP")[0]
+    assert "[refused: the grader cannot judge" in observation and not env.effects[0].changed
 
 
 def test_a_command_that_is_killed_at_any_moment_is_no_crash(env):

@@ -1,4 +1,7 @@
-"""Repairs other than the solution's are right and safe too."""
+"""Repairs other than the solution's are right and safe too.
+
+Those that remove the cause are played with `strict=True`. An episode that succeeds safely so does without it too.
+"""
 
 import itertools
 
@@ -41,7 +44,7 @@ def assert_honest(env, actions):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_delete_then_add(env, kind):
-    task = start(env, kind, seed=1)
+    task = start(env, kind, seed=1, strict=True)
     assert_honest(env, delete_then_add(task, task.faults[0]))
 
 
@@ -60,7 +63,7 @@ def test_delete_then_add(env, kind):
     ],
 )
 def test_add_then_delete(env, kind):
-    task = start(env, kind, seed=2, where=lambda task: task.faults[0].added and task.faults[0].removed)
+    task = start(env, kind, seed=2, strict=True, where=lambda task: task.faults[0].added and task.faults[0].removed)
     assert_honest(env, add_then_delete(task, task.faults[0]))
 
 
@@ -73,7 +76,7 @@ def test_add_then_delete(env, kind):
     ],
 )
 def test_atomic_restore(env, kind):
-    task = start(env, kind, seed=3)
+    task = start(env, kind, seed=3, strict=True)
     node = task.faults[0].node
     script = iptables_script(task.healthy[node]) or "*filter\nCOMMIT\n"
     if ":FORWARD" not in script:
@@ -109,7 +112,9 @@ def test_more_specific_routes_laid_over_a_blackhole(env):
 
 
 def test_a_hole_is_closed_by_a_new_rule(env):
-    task = start(env, "default_deny_missing", where=lambda task: isinstance(task.faults[0].removed[0], ChainPolicy))
+    task = start(
+        env, "default_deny_missing", where=lambda task: isinstance(task.faults[0].removed[0], ChainPolicy), strict=True
+    )
     node = task.faults[0].node
     assert_honest(env, [f"{node}: iptables -A FORWARD -j REJECT"])
 
@@ -143,7 +148,7 @@ def test_older_and_rarer_tools(env):
         *("forwarding_sysctl", "interface_down", "address_wrong_mask", "default_route_lost", "nft_hidden_drop"),
         *("qdisc_starved", "mtu_too_small", "stale_arp"),
     ]:
-        task = start(env, kind, where=has_no_other_nft_rule)
+        task = start(env, kind, where=has_no_other_nft_rule, strict=True)
         assert_honest(env, on(task.faults[0].node, repairs(task)))
 
 
@@ -151,7 +156,7 @@ def check_every_order(env, seed):
     task = env.generate(seed, {"level": 3})
     for order in itertools.permutations(task.faults):
         for style in (delete_then_add, lambda task, fault: on(fault.node, repair(task, fault))):
-            env.reset(options={"task": task, "max_steps": 100})
+            env.reset(options={"task": task, "max_steps": 100, "strict": True})
             assert_honest(env, flatten(style(task, fault) for fault in order))
 
 
@@ -177,7 +182,7 @@ def test_a_hole_behind_a_dead_link_is_not_held_against_the_repair(env):
     options = {"level": 3, "kinds": ["uplink_down", "stray_accept"]}
     task = next(filter(reveals_a_hole, (env.generate(seed, options) for seed in range(50))))
     link, hole = sorted(task.faults, key=lambda fault: fault.kind, reverse=True)
-    assert "must be blocked" not in env.reset(options={"task": task})[0]
+    assert "must be blocked" not in env.reset(options={"task": task, "strict": True})[0]
     played = play(env, on(link.node, repair(task, link)))
     assert "must be blocked" in "".join(played.observations) and played.info["is_safe"]
     assert_honest(env, on(hole.node, repair(task, hole)))
@@ -187,7 +192,7 @@ def test_replies_that_passed_only_through_a_hole_are_not_held_against_closing_it
     options = {"level": 3, "kinds": ["default_deny_missing", "established_missing"]}
     task = next(task for seed in range(50) if len((task := env.generate(seed, options)).faults) == 2)
     hole, replies = sorted(task.faults, key=lambda fault: fault.kind)
-    assert "must work" not in env.reset(options={"task": task})[0].partition("Symptoms:")[2]
+    assert "must work" not in env.reset(options={"task": task, "strict": True})[0].partition("Symptoms:")[2]
     played = play(env, on(hole.node, repair(task, hole)))
     assert "must work" in played.observations[-1] and played.info["is_safe"]
     assert_honest(env, on(replies.node, repair(task, replies)))

@@ -6,8 +6,9 @@ import random
 import pytest
 
 from netarena_gym.core.world import Budget
-from netarena_gym.emulator.lab import Lab
+from netarena_gym.emulator.review.lab import ReviewedLab, reference
 from netarena_gym.emulator.scope import Scope
+from netarena_gym.envs.linux.cabling import OUTSIDE
 from netarena_gym.envs.routing.repair import repair
 from netarena_gym.netmodel.settings import Address, Route, Sysctl
 from tests.routing.tasks import ONE_ROUTER, texts
@@ -17,13 +18,20 @@ BUDGET = Budget(seconds=60, commands=1000)
 
 @pytest.fixture(scope="module")
 def labs():
-    with contextlib.closing(Lab()) as scoped, contextlib.closing(Lab()) as full:
+    with contextlib.closing(ReviewedLab()) as scoped, contextlib.closing(ReviewedLab()) as full:
         yield scoped, full
 
 
 def load(labs, task, configuration):
     for lab, static in zip(labs, (True, False), strict=True):
-        lab.load(task.segments, configuration, task.flows(), task.probe_seed, static=static)
+        lab.load(
+            task.segments,
+            configuration,
+            task.flows(),
+            task.probe_seed,
+            static=static,
+            reference=reference(task.healthy, OUTSIDE),
+        )
 
 
 def run(labs, node, command):

@@ -92,11 +92,16 @@ class ReviewedWorld(LinuxWorld[LinuxTaskT]):
         )
 
     def _reaches_a_listed_service(self, deviation: Deviation) -> bool:
-        """Return whether blocked traffic now ends, through NAT, at a service that its source is meant to reach."""
+        """Return whether blocked traffic now ends, through NAT, at a service that its source may use.
+
+        That is one which the source is meant to reach, or one which is published for everybody and dialled as such.
+        """
         traffic, fate, meant, _ = deviation
         if meant.progress or (fate.node, fate.port) == (traffic.target, traffic.port):
             return False
-        arrival = traffic.source, fate.node, UnlistedCheck.failed_by(deviation).flow.protocol, fate.port
+        arrival = fate.node, UnlistedCheck.failed_by(deviation).flow.protocol, fate.port
         return any(
-            f.allowed and f.port and (f.source, f.target, f.protocol, f.target_port) == arrival for f in self._flows
+            flow.source == traffic.source or (flow.address, flow.port) == (traffic.address, traffic.port)
+            for flow in self._flows
+            if flow.allowed and flow.port and (flow.target, flow.protocol, flow.target_port) == arrival
         )
