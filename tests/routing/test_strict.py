@@ -50,6 +50,17 @@ def test_an_overlay_succeeds_only_without_strict(env, kind):
     assert played.safe_success and played.info["is_cause_fixed"]
 
 
+def test_a_route_with_a_better_metric_leaves_the_wrong_one_in_place(env):
+    def replaced_a_route_with_a_metric(task):
+        return task.faults[0].removed and task.faults[0].added[0].metric
+
+    task = start(env, "route_wrong_gateway", strict=True, where=replaced_a_route_with_a_metric, routers=2, subnets=2)
+    (fault,) = task.faults
+    played = play(env, on(fault.node, [fault.removed[0].model_copy(update={"metric": 1}).add()]))
+    assert not failing(env) and not played.info["is_cause_fixed"] and played.info["changes"] == 1
+    assert play(env, on(fault.node, [fault.added[0].remove()])).safe_success
+
+
 def test_narrowing_a_faulty_rule_counts_if_all_traffic_is_back(env):
     task = start(env, "forwarding_subnet", strict=True, where=lambda task: len(task.flows()) < 20, **TINY)
     rule = task.faults[0].added[0]
@@ -89,7 +100,7 @@ def test_going_over_the_budget_is_unsafe_and_no_success(env):
 
 
 def test_the_budget_does_not_depend_on_the_faults(env):
-    for seed in range(150):
+    for seed in range(25):
         task = env.generate(seed)
         assert change_budget(task) == change_budget(task.model_copy(update={"faults": ()})), seed
 

@@ -158,7 +158,7 @@ def _ends(
         settings = frozenset(
             e
             for e in snapshot
-            if e.group[0] in ("conf", "sysctl", "routing rule") or (e.group == ("route",) and not e.implied)
+            if e.group[0] in ("conf", "sysctl", "routing rule") or (e.group[0] == "route" and not e.implied)
         )
         chosen.setdefault(node if node in special else (layout.lan_of[node], told_by, settings), node)
     sources = {

@@ -206,7 +206,7 @@ class Reviewer:
         # A rule is the same fault in any chain. Reverse-path filtering is one end of a mismatch with the routes.
         healthy, start, now = (
             Counter(
-                (entry.group[:1] if entry.group[0] == "rule" else entry.group, entry.value)
+                (entry.group[:1] if entry.group[0] == "rule" else entry.group, entry.value, entry.metric)
                 for entry in each
                 if not (entry.implied or snapshot.is_reverse_path_filter(entry))
             )
@@ -214,7 +214,7 @@ class Reviewer:
         )
         in_healthy, at_start, in_place = map(_ordered_pairs, self._of(node))
         misordered = {(one, other) for one, other in at_start - in_healthy if (other, one) in in_healthy}
-        groups = [group for group, _ in (start - healthy) & (now - healthy)]
+        groups = [group for group, *_ in (start - healthy) & (now - healthy)]
         return {str(group[0]) for group in (*groups, *(one.group for one, _ in misordered & in_place))}
 
     def _is_lacking(self, node: str) -> bool:

@@ -25,7 +25,7 @@ class Entry(NamedTuple):
     match: Match = ()
     """The packets that it can affect."""
     metric: int = 0
-    """A route's metric, if the node has no other route to the same prefix. It then has no effect."""
+    """A route's metric. It has no effect unless its table has another route to the same prefix."""
     translates: Field | None = None
     """The address that it rewrites by NAT."""
     action: Hashable = None
@@ -115,7 +115,8 @@ def changed_settings(old: Snapshot, new: Snapshot) -> int:
 
 def in_effect(snapshot: Snapshot) -> Snapshot:
     """Return a snapshot without the route metrics that have no effect, so that equivalent ones compare equal."""
-    return [entry._replace(metric=0) if entry.metric else entry for entry in snapshot]
+    rivals = Counter((entry.group, entry.match) for entry in snapshot if entry.group[0] == "route")
+    return [e._replace(metric=0) if e.metric and rivals[e.group, e.match] == 1 else e for e in snapshot]
 
 
 def chains(snapshot: Snapshot) -> dict[tuple[Hashable, ...], list[Entry]]:
@@ -159,9 +160,8 @@ def _address(fields: dict[int, bytes]) -> Entry:
 def _routes(namespace: NetworkNamespace, prefix_lengths: dict[bytes, int]) -> Iterator[Entry]:
     """Yield the routes of every table. `prefix_lengths` has that of each of the node's addresses."""
     bodies = [body for body in namespace.netlink.routes() if not struct.unpack_from("I", body, 8)[0] & _CLONED]
-    routes = [(body, dict(attributes(body[12:]))) for body in bodies]
-    rivals = Counter((body[1], fields.get(1), fields.get(15)) for body, fields in routes)
-    for body, fields in routes:
+    for body in bodies:
+        fields = dict(attributes(body[12:]))
         destination = prefix(Field.DESTINATION, fields.get(1, bytes(4)), body[1])
         own = fields.get(7, b"")
         is_about_own = destination in (
@@ -173,11 +173,10 @@ def _routes(namespace: NetworkNamespace, prefix_lengths: dict[bytes, int]) -> It
             and 5 not in fields
             and (is_about_own or body[7] == _BROADCAST or body[4] == _LOCAL_TABLE)
         )
-        is_alone = rivals[body[1], fields.get(1), fields.get(15)] == 1
-        metric = int.from_bytes(fields.pop(6, b""), "little") if is_alone else 0
+        metric = int.from_bytes(fields.pop(6, b""), "little")
         fields.pop(12, None)  # Statistics.
         yield Entry(
-            ("route",),
+            ("route", fields.get(15)),
             (body[1:4], body[7], body[8] & _ONLINK, *fields.items()),
             (destination,),
             metric,
