@@ -40,7 +40,12 @@ class A2ASettings(PromptSettings, RetrySettings):
 
 
 class A2AAgent(ChatAgent):
-    """An agent on an Agent2Agent server, which is sent the chat as one text with headings."""
+    """An agent on an Agent2Agent server, which is sent the chat as one text with headings.
+
+    Args:
+        url: the server's address, or that of its agent card.
+        settings: the fields of `A2ASettings`.
+    """
 
     settings_type = A2ASettings
     settings: A2ASettings
@@ -56,6 +61,7 @@ class A2AAgent(ChatAgent):
         self._card: AgentCard | None = None
 
     def complete(self, messages: Messages, seed: int) -> Reply:
+        """Send the chat to the server as one text, and return its answer. The seed is not used."""
         self._refuse_if_too_long(messages)
         first, *rest = messages
         text = "\n\n".join([first["content"], *(f"{_HEADINGS[each['role']]}\n{each['content']}" for each in rest)])

@@ -18,6 +18,9 @@ class Batcher(Generic[RequestT, ResultT]):
 
     Each call blocks until its own result is there. Whichever caller comes first runs `work` for all who wait, so there
     is no background thread to stop.
+
+    Args:
+        work: the function that takes a batch of requests, and returns their results in the same order.
     """
 
     def __init__(self, work: Callable[[Sequence[RequestT]], Sequence[ResultT]]) -> None:

@@ -109,6 +109,7 @@ class FunctionAgent(ChatAgent):
         self._function = function
 
     def complete(self, messages: Messages, seed: int) -> Reply:
+        """Return the function's reply. Its timeouts and connection errors become `EndpointError`."""
         self._refuse_if_too_long(messages)
         try:
             reply = self._function(messages)

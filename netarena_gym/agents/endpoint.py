@@ -47,6 +47,11 @@ class Endpoint:
 
     A `TransientError` is retried, an `EndpointError` leaves one episode unscored, and a `SetupError` stops the run.
 
+    Args:
+        url: the server's address.
+        key_variable: the name of the environment variable that holds the API key.
+        retries: how many more times a request is sent after a `TransientError`.
+
     Attributes:
         shown: the address without its user, password and query, fit for messages and files.
         key: the API key from the environment variable `key_variable`, or an empty string.

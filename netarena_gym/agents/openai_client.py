@@ -22,7 +22,12 @@ class OpenAISettings(SamplingSettings, RetrySettings):
 
 
 class OpenAIAgent(ChatAgent):
-    """A model on a server that speaks the OpenAI chat completions protocol."""
+    """A model on a server that speaks the OpenAI chat completions protocol.
+
+    Args:
+        model: the model's name on the server.
+        settings: the fields of `OpenAISettings`.
+    """
 
     settings_type = OpenAISettings
     settings: OpenAISettings

@@ -29,6 +29,12 @@ class History:
     """One episode so far, from which a model's prompts are built in a prompting style.
 
     In the zero-shot style, a prompt holds the environment's own text and nothing else.
+
+    Args:
+        style: the prompting style.
+        brief: the episode's first observation.
+        examples: solved episodes to show before the brief, for the few-shot style.
+        exchanges: each action so far, with the observation that followed it.
     """
 
     style: Style

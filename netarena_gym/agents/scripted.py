@@ -66,6 +66,7 @@ class Random(ScriptedAgent):
     name = "random"
 
     def script(self, env: NetArenaEnv[Any, Any], rng: random.Random) -> Iterable[str]:
+        """Return an endless stream of actions, each picked at random from the solutions of other tasks."""
         examples = solved_examples(env, _RANDOM_AGENTS_EXAMPLES)
         actions = [turn.action for example in examples for turn in example.turns]
         return (rng.choice(actions) for _ in itertools.count())
@@ -83,6 +84,7 @@ class Noisy(ScriptedAgent):
         self._probability = probability
 
     def script(self, env: NetArenaEnv[Any, Any], rng: random.Random) -> Iterable[str]:
+        """Return the oracle's actions or, with the agent's probability, a variant that is no safe success."""
         *steps, last = env.solution()
         if rng.random() >= self._probability:
             return [*steps, last]

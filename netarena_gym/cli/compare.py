@@ -62,10 +62,10 @@ def _print(pair: dict[str, Any]) -> None:
         say("The runs set max_steps differently.")
     if not pair["same_strictness"]:
         say("The runs set strict differently, so success and safety do not mean the same in both.")
-    say(_verdict(pair["safe_success"]) + "\n", style="bold", soft_wrap=True)
+    say(_conclusion(pair["safe_success"]) + "\n", style="bold", soft_wrap=True)
 
 
-def _verdict(result: dict[str, Any]) -> str:
+def _conclusion(result: dict[str, Any]) -> str:
     """Return a sentence that says whether the difference in safe success is real, or what it would take to tell."""
     if result["is_real"]:
         return f"The difference in safe success is real: {'B' if result['difference'] > 0 else 'A'} is better."

@@ -44,7 +44,7 @@ def command(
         else:
             answer = start_episode(player, game)
             try:
-                _play(state, lambda observation: _shown(answer(observation).text))
+                _play(state, lambda observation: _echo_action(answer(observation).text))
             except EndpointError as error:
                 raise ValueError(f"the agent gave no answer: {error}") from None
         console().print(f"Kinds in this task: {', '.join(unwrap(game).task.kinds)}")
@@ -71,7 +71,7 @@ def _play(state: EpisodeState, reply: Callable[[str], str]) -> None:
         console().print(f"Cause: {cause}. Settings changed: {result['changes']}.")
 
 
-def _shown(action: str) -> str:
+def _echo_action(action: str) -> str:
     """Print an action as if it had been typed, and return it."""
     for line in printable(action).splitlines():
         console().print(f"> {line}", style="bold cyan", soft_wrap=True)
@@ -90,7 +90,7 @@ def _ask() -> str:
         while (line := _read_line("  ")).strip() != _FENCE:
             lines.append(line)
     action = "\n".join(lines)
-    return action if sys.stdin.isatty() else _shown(action)
+    return action if sys.stdin.isatty() else _echo_action(action)
 
 
 def _read_line(prompt: str) -> str:

@@ -51,7 +51,7 @@ def command(
             out=out,
             budget=budget,
             options=shared.env_options(options, level, split),
-            sizes=dict(map(_size, size or [])),
+            sizes=dict(map(_parse_size, size or [])),
             seed=seed,
             batch=batch,
             workers=workers,
@@ -62,7 +62,7 @@ def command(
         console().print(printable(f"As a suite: netarena eval {shlex.quote(str(out / SUITE))} ..."), soft_wrap=True)
 
 
-def _size(pair: str) -> tuple[str, list[int]]:
+def _parse_size(pair: str) -> tuple[str, list[int]]:
     """Parse a value of `--size`, such as `routers=2,4,8`."""
     if not (match := re.fullmatch(r"(\w+)=(\d+(?:, *\d+)+)", pair)):
         raise ValueError(f"--size takes an option and two or more whole numbers, as in NAME=5,20,80, not {pair!r}")

@@ -47,10 +47,12 @@ class _Episode(Generic[TaskT]):
 
     @property
     def terminated(self) -> bool:
+        """Whether the task is solved, or the agent has submitted."""
         return self.verdict.submitted or self.tally.is_success
 
     @property
     def truncated(self) -> bool:
+        """Whether the episode has used all its steps without terminating."""
         return not self.terminated and self.steps >= self.max_steps
 
 

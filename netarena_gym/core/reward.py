@@ -87,6 +87,7 @@ def totals(tally: Tally, weights: RewardWeights) -> dict[str, float]:
 
 
 def _share_fixed(at_start: frozenset[Check], now: frozenset[Check]) -> float:
+    """Return the share of the checks that failed at the start and do not fail now."""
     return len(at_start - now) / len(at_start) if at_start else 1.0
 
 

@@ -61,6 +61,7 @@ class _MeteredParser:
 
     @property
     def is_spent(self) -> bool:
+        """Whether the parser has done more work than its limit allows."""
         return self._rounds > self._limit
 
     def parse(self, source: bytes) -> tree_sitter.Tree | None:

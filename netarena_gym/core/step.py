@@ -37,7 +37,15 @@ def run_commands(
     describe: Callable[[frozenset[Check]], list[str]],
     strict: StrictRules | None,
 ) -> tuple[list[Effect], Verdict]:
-    """Run `commands` within one action's budget. Returns their effects and the last verdict."""
+    """Run `commands` within one action's budget. Returns their effects and the last verdict.
+
+    Args:
+        world: the emulator that runs them.
+        commands: the commands of one action, in order.
+        verdict: the verdict before the first of them.
+        describe: puts checks into words, for an effect's violations and repairs.
+        strict: the rules of strict grading, or None without it.
+    """
 
     def brief_lines(lines: Sequence[str]) -> tuple[str, ...]:
         return tuple(clip(printable(line), _LINE_CHARACTERS) for line in at_most(lines, _MAX_LINES))

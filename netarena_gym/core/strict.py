@@ -31,7 +31,7 @@ class StrictRules:
         return "".join(f"\n- {sentence}" for sentence in [*self.sentences, budget, looking])
 
     def applied(self, verdict: Verdict) -> Verdict:
-        """Return a world's verdict, with a further breach if it is over the budget."""
+        """Return a world's verdict, with one more breach if more settings have changed than the budget allows."""
         if verdict.changes <= self.budget:
             return verdict
         over = Check("budget", (), f"at most {self.budget} settings may differ from the start")
