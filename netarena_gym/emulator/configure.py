@@ -17,7 +17,11 @@ def apply_calls(namespace: NetworkNamespace, indexes: Mapping[str, int], calls: 
 
 
 class IptablesLoad:
-    """A run of `iptables-restore` in the current namespace, which goes on while the rest of the network is built."""
+    """A run of `iptables-restore` in the current namespace, which goes on while the rest of the network is built.
+
+    Args:
+        script: the node's rules, in the format that `iptables-restore` reads.
+    """
 
     def __init__(self, script: str) -> None:
         self._process = subprocess.Popen(["/bin/iptables-restore"], stdin=subprocess.PIPE, stderr=subprocess.PIPE)

@@ -44,7 +44,7 @@ class DeliveryBarrier:
         prompt = 0
         while prompt < _PROMPT_MARKERS:
             self._socket.send(b".")
-            prompt = prompt + 1 if self._drain() == 1 else 0
+            prompt = prompt + 1 if self._read_markers() == 1 else 0
             if not prompt:
                 os.sched_yield()
 
@@ -59,7 +59,7 @@ class DeliveryBarrier:
     def close(self) -> None:
         self._socket.close()
 
-    def _drain(self) -> int:
+    def _read_markers(self) -> int:
         """Read every marker that has come back, and return how many there were."""
         markers = 0
         with contextlib.suppress(BlockingIOError):

@@ -27,7 +27,14 @@ _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 
 @dataclass
 class Wires:
-    """What the senders of all protocols share: the namespaces, the flows, the packets' contents and the barrier."""
+    """What the senders of all protocols share: the namespaces, the flows, the packets' contents and the barrier.
+
+    Args:
+        namespaces: each node's network namespace.
+        flows: all the flows. A flow's number is its index here.
+        packets: the source of the ports and payloads.
+        await_delivery: blocks until every packet that was sent is delivered or dropped.
+    """
 
     namespaces: Mapping[str, NetworkNamespace]
     flows: Sequence[Flow]
@@ -47,7 +54,7 @@ class Wires:
         return opened
 
 
-class _Watched:
+class _PolledSockets:
     """A group of sockets that last for the episode, polled together so that only those with data are read."""
 
     def __init__(self, wires: Wires) -> None:
@@ -56,6 +63,7 @@ class _Watched:
         self._sockets: dict[int, tuple[str, socket.socket]] = {}
 
     def open(self, node: str, kind: int, protocol: int = 0) -> socket.socket:
+        """Open a socket on a node, and add it to the group."""
         opened = self._wires.lasting.enter_context(self._wires.open(node, kind, protocol))
         self._sockets[opened.fileno()] = node, opened
         self._events.register(opened, select.EPOLLIN)
@@ -83,7 +91,7 @@ class Pings:
 
     def __init__(self, wires: Wires) -> None:
         self._wires = wires
-        self._watched = _Watched(wires)
+        self._watched = _PolledSockets(wires)
         self._sockets = {
             node: self._watched.open(node, socket.SOCK_RAW, socket.IPPROTO_ICMP) for node in wires.namespaces
         }
@@ -132,7 +140,7 @@ class _Transport:
 
     def __init__(self, wires: Wires) -> None:
         self._wires = wires
-        self._services, self._captures = _Watched(wires), _Watched(wires)
+        self._services, self._captures = _PolledSockets(wires), _PolledSockets(wires)
         flows = [flow for flow in wires.flows if flow.protocol == self.protocol]
         for node, address, port in sorted({(f.target, f.target_address, f.target_port) for f in flows if f.port}):
             service = self._services.open(node, self.kind)
@@ -143,6 +151,7 @@ class _Transport:
             self._captures.open(node, socket.SOCK_RAW, self.number)
 
     def discard_arrivals(self) -> None:
+        """Throw away the captured packets, and answer the waiting requests, so that neither counts later."""
         for _ in self._captures.raw_packets():
             pass
         with contextlib.ExitStack() as connections:
@@ -198,6 +207,7 @@ class _Transport:
             return False
 
     def _message(self, number: int, reply: bool = False) -> bytes:
+        """Return the payload of the request, or of the reply, of the flow with this number."""
         return self._wires.packets.message(number, stream=self.kind == socket.SOCK_STREAM, reply=reply)
 
     def _listen(self, service: socket.socket) -> None:
@@ -218,6 +228,7 @@ class Datagrams(_Transport):
     protocol, kind, number = "udp", socket.SOCK_DGRAM, socket.IPPROTO_UDP
 
     def _serve(self, connections: contextlib.ExitStack) -> None:
+        """Read each datagram that waits at a service, and reply if it is an allowed flow's request."""
         for node, service in self._services.ready():
             with contextlib.suppress(BlockingIOError):
                 while True:
@@ -227,6 +238,7 @@ class Datagrams(_Transport):
                             service.sendto(reply, sender)
 
     def _arrivals(self, clients: Mapping[int, socket.socket]) -> set[int]:
+        """Send the denied flows' datagrams, and return the numbers of those that were captured at their target."""
         self._request(clients)
         seen = {(node, self._wires.packets.flow_of(udp[8:])) for node, _, udp in self._captures.raw_packets()}
         return {number for number in clients if (self._wires.flows[number].target, number) in seen}
@@ -251,15 +263,18 @@ class Streams(_Transport):
         return held
 
     def _listen(self, service: socket.socket) -> None:
+        """Listen on a bound socket, with SYN cookies always on."""
         with contextlib.suppress(FileNotFoundError):  # Keep no half-open attempts, whose retries would come later.
             write_sysctls({"ipv4/tcp_syncookies": "2"})
         service.listen(128)
 
     def _request(self, clients: Mapping[int, socket.socket]) -> None:
+        """Wait for the handshakes, and then send each flow's request."""
         self._wires.await_delivery()  # The handshakes.
         super()._request(clients)
 
     def _serve(self, connections: contextlib.ExitStack) -> None:
+        """Accept each connection that waits at a service, and reply if it carries an allowed flow's request."""
         for node, service in self._services.ready():
             with contextlib.suppress(BlockingIOError):
                 while True:

@@ -105,7 +105,13 @@ class Lab:
     ) -> frozenset[Check]:
         """Replace the network with this one, and return the checks that fail.
 
-        `static` promises that only commands change the nodes, so that flows far from a change need no probe.
+        Args:
+            segments: the subnets and links.
+            configuration: each node's settings.
+            flows: the traffic to probe.
+            seed: the seed of the probe's ports, sizes and payloads.
+            static: promises that only commands change the nodes, so that flows far from a change need no probe.
+            for_the_service: further arguments for the `load()` of a subclass's service.
         """
         rules = [rule for settings in configuration.values() for rule in rules_in_order(settings)]
         named_ports = {(rule.destination.removesuffix("/32"), rule.port) for rule in rules}

@@ -139,7 +139,11 @@ def _link_end(end: LinkEnd) -> bytes:
 
 
 class Netlink:
-    """A netlink socket of the network namespace in which it was made. Interfaces go by their index."""
+    """A netlink socket of the network namespace in which it was made. Interfaces go by their index.
+
+    Args:
+        protocol: the netlink family: routing by default, or `NETLINK_NETFILTER`.
+    """
 
     def __init__(self, protocol: int = socket.NETLINK_ROUTE) -> None:
         self._socket = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, protocol)

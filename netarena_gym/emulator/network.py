@@ -41,6 +41,7 @@ class _Topology(topo.Topo):  # type: ignore[misc]
         namespaces: Mapping[str, NetworkNamespace],
         switches: NetworkNamespace,
     ) -> None:
+        """Add the hosts, switches and links. `switches` is the namespace that holds all the bridges."""
         for name, configuration in nodes.items():
             self.addHost(name, namespace=namespaces[name], **configuration)
         for segment in segments:
@@ -104,6 +105,7 @@ class _Interface(link.Intf):  # type: ignore[misc]
     """A Mininet interface that is configured through netlink."""
 
     def config(self, alias: str = "", **_: Any) -> None:
+        """Bring the interface up, give it its alias, and attach it to its node's bridge if that is a switch."""
         self.node.namespace.netlink.set_link(self.node.indexes[self.name], bridge=self.node.bridge, alias=alias)
 
 
@@ -112,6 +114,7 @@ class _Veth(link.Link):  # type: ignore[misc]
 
     @classmethod
     def makeIntfPair(cls, name1: str, name2: str, mac1: str, mac2: str, node1: Any, node2: Any, **_: Any) -> None:
+        """Create the veth pair, with one end in each node's namespace."""
         ends = []
         for owner, name, mac in [(node1, name1, mac1), (node2, name2, mac2)]:
             owner.indexes[name] = owner.namespace.next_index()
@@ -139,7 +142,7 @@ class Network:
         topology = _Topology(nodes, segments, self.namespaces, self._switches)
         built = net.Mininet(topology, host=_Host, switch=_Bridge, link=_Veth, intf=_Interface, controller=None)
         self._hosts: dict[str, _Host] = {host.name: host for host in built.hosts}
-        self._settle(built.links)
+        self._await_carrier(built.links)
         for host in built.hosts:
             if host.iptables:
                 host.iptables.finish()
@@ -147,7 +150,7 @@ class Network:
 
     def await_links(self, name: str) -> None:
         """Wait until both ends of each of a node's cables have noticed their carrier."""
-        self._settle([interface.link for interface in self._hosts[name].intfList()])
+        self._await_carrier([interface.link for interface in self._hosts[name].intfList()])
 
     def forget_paths(self) -> bool:
         """Flush the ARP and route caches, which would otherwise hide both a repair and harm.
@@ -173,7 +176,7 @@ class Network:
         self._switches.close()
 
     @staticmethod
-    def _settle(cables: Sequence[Any]) -> None:
+    def _await_carrier(cables: Sequence[Any]) -> None:
         """Wait until the ends of these cables have noticed their carrier."""
         sleeps = 0
         for end in (end for cable in cables for end in (cable.intf1, cable.intf2)):

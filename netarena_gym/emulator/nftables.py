@@ -18,7 +18,7 @@ _SELECT_LIMIT = 1024
 _reserve = [os.open(os.devnull, os.O_RDONLY) for _ in range(32)]
 
 
-def _make_room() -> bool:
+def _free_a_low_descriptor() -> bool:
     """Make sure that the next file descriptor is below 1,024, and return whether a reserved one was closed for that."""
     os.close(lowest := os.open(os.devnull, os.O_RDONLY))
     if lowest < _SELECT_LIMIT:
@@ -33,7 +33,7 @@ class Nftables:
     """A libnftables context for the network namespace in which it was made, which it keeps alive until `close()`."""
 
     def __init__(self) -> None:
-        self._borrowed = _make_room()
+        self._borrowed = _free_a_low_descriptor()
         self._context = ctypes.c_void_p(_library.nft_ctx_new(0))
         _library.nft_ctx_buffer_error(self._context)
 

@@ -10,7 +10,28 @@ FLOWS_AT_ONCE = 64  # So many full-size packets fit in a socket's buffer.
 _NONCE_BYTES = 8
 _FULL_SIZE = 1500
 _RECENT_PORTS = 256
-_TEMPTING_PORTS = (21, 22, 23, 25, 53, 80, 111, 123, 135, 139, 161, 443, 445, 1433, 3306, 3389, 5432, 5900, 6379, 8080)
+_WELL_KNOWN_PORTS = (
+    21,
+    22,
+    23,
+    25,
+    53,
+    80,
+    111,
+    123,
+    135,
+    139,
+    161,
+    443,
+    445,
+    1433,
+    3306,
+    3389,
+    5432,
+    5900,
+    6379,
+    8080,
+)
 
 
 class Style(NamedTuple):
@@ -27,7 +48,7 @@ class Style(NamedTuple):
 
 # Whether TCP gets past a small MTU depends on timing, so its ordinary messages are too small for an MTU to matter.
 ORDINARY = Style(range(1420, _FULL_SIZE + 1), range(64, 500), range(32768, 61000), range(1, 65536))
-SMALL = Style(range(64, 128), range(1000, 1400), range(1024, 10000), _TEMPTING_PORTS)
+SMALL = Style(range(64, 128), range(1000, 1400), range(1024, 10000), _WELL_KNOWN_PORTS)
 FULL = Style(range(_FULL_SIZE, _FULL_SIZE + 1), range(16, 64), range(61000, 65536), range(1, 1024))
 MIDDLING = Style(range(128, 1420), range(500, 1000), range(10000, 32768), range(1024, 65536))
 
@@ -36,6 +57,11 @@ class Packets:
     """The source of the probe's ports and payloads.
 
     A payload carries its flow's number and the round's nonce, so a late packet from an earlier round proves nothing.
+
+    Args:
+        seed: the seed of every random choice.
+        flows: how many flows there are.
+        named_ports: the ports that a service or a rule names, which `other_port()` avoids.
     """
 
     def __init__(self, seed: int, flows: int, named_ports: set[int]) -> None:

@@ -35,7 +35,13 @@ def room_in_the_arp_table(netlink: Netlink) -> Iterator[None]:
 class Probe:
     """The probe of one network: it sends the flows as real packets, and tells which fail.
 
-    `open_ports` are the addresses and ports that the configuration admits from the start, rightly or not.
+    Args:
+        network: the running network.
+        flows: the traffic to send. A flow's number is its index here.
+        source: the generator of the packets' ports and payloads.
+        barrier: tells when the packets that were sent have been delivered or dropped.
+        open_ports: the addresses and ports that a flow or a rule names at the start. They may be open, so `try_ports()`
+            does not count traffic to one as a hole among the ports with no service.
     """
 
     def __init__(
@@ -51,9 +57,11 @@ class Probe:
         self.may_be_throttled = False
         """Whether the task has slow qdiscs of its own. The limit on waiting is then for a probe, not a burst."""
         self.tries_every_style = False
+        """Whether each probe sends every flow in every packet style, and not only the flows that seem fixed."""
         self.scope: Scope | None = None
         """Without a scope, every flow is tried after every change."""
-        self._trials: dict[packets.Style, set[int]] = {}
+        self._flows_by_extra_style: dict[packets.Style, set[int]] = {}
+        """The packet styles with the ports given to `try_ports()`, each with the denied flows to send in it."""
         self._open_ports = open_ports
         self._network, self._flows, self._barrier = network, flows, barrier
         self._wires = Wires(network.namespaces, flows, source, self.await_delivery)
@@ -72,7 +80,7 @@ class Probe:
         netlink = next(iter(self._network.namespaces.values())).netlink
         self._queue_waits = 0
         with room_in_the_arp_table(netlink), on_one_cpu():
-            self._failing = self._examine(self._in_question(changed))
+            self._failing = self._probe_and_list_failing(self._flows_affected_by(changed))
             self._forget_paths()  # An idle network takes no room in the host's ARP table.
         return sorted(self._failing)
 
@@ -81,11 +89,11 @@ class Probe:
 
         A flow to the ports with no service would otherwise hardly find a hole that is one port wide. Port 0 is any.
         """
-        self._trials = {}
+        self._flows_by_extra_style = {}
         for protocol, source_port, port in ports:
             style = packets.ORDINARY._replace(other_ports=(port,)) if port else packets.ORDINARY
             style = style._replace(source_ports=range(source_port, source_port + 1)) if source_port else style
-            self._trials.setdefault(style, set()).update(
+            self._flows_by_extra_style.setdefault(style, set()).update(
                 number
                 for number, flow in self._denied.items()
                 if flow.protocol == protocol
@@ -95,31 +103,35 @@ class Probe:
     def close(self) -> None:
         self._wires.lasting.close()
 
-    def _in_question(self, changed: str | None) -> set[int]:
+    def _flows_affected_by(self, changed: str | None) -> set[int]:
         """Return the flows that a change on this node can have affected."""
-        if changed and self.scope and not self._trials and not self.tries_every_style:
+        if changed and self.scope and not self._flows_by_extra_style and not self.tries_every_style:
             return self.scope.affected_by(changed)
         return set(range(len(self._flows)))
 
-    def _examine(self, in_question: set[int]) -> set[int]:
-        """Probe these flows, and return all that fail.
+    def _probe_and_list_failing(self, affected: set[int]) -> set[int]:
+        """Probe the `affected` flows, and return every flow of the network that fails.
+
+        Any other flow keeps its last result, unless none fails: then all are sent, to confirm the success.
 
         A flow counts as fixed only after it has held in every packet style, so a rule that lets only one size of packet
         through is no repair.
         """
         everything = set(range(len(self._flows)))
-        failing = self._round(in_question, packets.ORDINARY) | (self._failing - in_question)
-        for style, numbers in self._trials.items():
-            failing |= self._round(numbers - failing, style)
-        doubtful = everything if self.tries_every_style else self._failing - failing
+        failing = self._send_round(affected, packets.ORDINARY) | (self._failing - affected)
+        for style, numbers in self._flows_by_extra_style.items():
+            failing |= self._send_round(numbers - failing, style)
+        to_confirm = everything if self.tries_every_style else self._failing - failing
         for style in (packets.SMALL, packets.FULL, packets.MIDDLING):
-            failing |= self._round(doubtful - failing, style)
-        if not failing:  # Success ends the episode: try what was spared, and look for harm that ordinary packets miss.
-            failing = self._round(everything - in_question, packets.ORDINARY)
-            failing |= self._round(everything - doubtful - failing, packets.SMALL)
+            failing |= self._send_round(to_confirm - failing, style)
+        if (
+            not failing
+        ):  # Success ends the episode: send the flows not yet sent, and look for harm that only small packets show.
+            failing = self._send_round(everything - affected, packets.ORDINARY)
+            failing |= self._send_round(everything - to_confirm - failing, packets.SMALL)
         return failing
 
-    def _round(self, numbers: set[int], style: packets.Style) -> set[int]:
+    def _send_round(self, numbers: set[int], style: packets.Style) -> set[int]:
         """Flush the caches, send each of these flows once in one packet style, and return those that fail."""
         if not numbers:
             return set()
@@ -127,11 +139,11 @@ class Probe:
         for exchange in self._exchanges.values():
             exchange.discard_arrivals()
         # A node that sends from another's address poisons ARP caches, so its flows go alone, after a flush.
-        impostors = {node for node, flow in self._first_flows.items() if self._speaks_from_elsewhere(flow)}
+        misaddressed = {node for node, flow in self._first_flows.items() if self._has_wrong_source_address(flow)}
         batches: defaultdict[str, defaultdict[tuple[str, bool], list[int]]] = defaultdict(lambda: defaultdict(list))
         for number in sorted(numbers):
             flow = self._flows[number]
-            batches[flow.source if flow.source in impostors else ""][flow.protocol, flow.allowed].append(number)
+            batches[flow.source if flow.source in misaddressed else ""][flow.protocol, flow.allowed].append(number)
         failing = set(numbers)
         for group in batches.values():
             self._forget_paths()
@@ -147,7 +159,7 @@ class Probe:
                 return
             self.await_delivery()
 
-    def _speaks_from_elsewhere(self, flow: Flow) -> bool:
+    def _has_wrong_source_address(self, flow: Flow) -> bool:
         """Return whether a flow's source would send from another address than its assigned one."""
         with self._wires.open(flow.source, socket.SOCK_DGRAM) as unsent:
             return not unsent.connect_ex((flow.address, 1)) and unsent.getsockname()[0] != flow.source_address

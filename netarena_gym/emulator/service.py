@@ -79,7 +79,11 @@ class LabService:
         return self._spares.add_one()
 
     def run(self, node: str, script: str, seconds: float, allowance: int, look_only: bool) -> dict[str, Any]:
-        """Run a script on a node, probe after each change, and return the fields of a `CommandResult`."""
+        """Run a script on a node, probe after each change, and return the fields of a `CommandResult`.
+
+        `seconds` is its time limit, and `allowance` the most commands that it may run. With `look_only`, every change
+        is refused.
+        """
         states = []
         watch = self.watch_type(allowance, look_only, lambda subjects: states.append(self._grade(node, subjects)))
         watch.vet = functools.partial(self._vet, node)

@@ -18,6 +18,11 @@ class ChangeWatch(SyscallMonitor):
     """A monitor that pauses a command before each change, until `grade` has judged the previous change.
 
     Call `finish()` when the command has ended.
+
+    Args:
+        allowance: the most commands that the script may run.
+        look_only: whether every change is refused.
+        grade: probes the network. It is called after each change, with the parts of the node that were changed.
     """
 
     def __init__(self, allowance: int, look_only: bool, grade: Callable[[set[Subject]], None]) -> None:
@@ -66,7 +71,7 @@ class ChangeWatch(SyscallMonitor):
             self._ungraded = set()
 
     def _catch_up(self, pid: int) -> None:
-        """Grade the last change, before the process `pid` goes on."""
+        """Grade the last change, if that is still pending, before the process `pid` goes on."""
         if self._ungraded and self._last and self._last[0] != pid:
             await_completion(self._last[0])
         self.finish()
@@ -81,6 +86,7 @@ class ChangeWatch(SyscallMonitor):
         self.charged_programs.discard(pid)
 
     def _classify(self, call: Call) -> Change | None:
+        """Return the change that a paused system call would make, or None if it makes none."""
         return classify(call)
 
     def _continues_the_last(self, pid: int, change: Change) -> bool:

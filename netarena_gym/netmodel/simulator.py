@@ -180,7 +180,7 @@ class Simulator:
         self.segment_at = {port.dev: segment for segment in segments for port in segment.ports}
         self._configuration = configuration
         self._nodes: dict[str, NodeState] = {}
-        self._takers: dict[tuple[str, str], list[Port]] = {}
+        self._arp_responders: dict[tuple[str, str], list[Port]] = {}
 
     def node(self, name: str) -> NodeState:
         """Return one node's settings, arranged for look-up."""
@@ -206,7 +206,7 @@ class Simulator:
         size = _TCP_PROBE_SIZE if flow.protocol == "tcp" else STANDARD_MTU
         request = Packet(ANYWHERE, flow.address, flow.protocol, flow.port or _SOME_OTHER_PORT, size)
         tracked: dict[str, Packet] = {}
-        end = self._travel(flow.source, request, journey.out, tracked)
+        end = self._forward_packet(flow.source, request, journey.out, tracked)
         journey.arrived = end is not None and end.node == flow.target
         if end is None or not journey.arrived or end.packet.source != flow.source_address:
             return journey
@@ -218,11 +218,11 @@ class Simulator:
         ):
             return journey
         reply = Packet(end.packet.destination, end.packet.source, flow.protocol, _SOME_OTHER_PORT, size, is_reply=True)
-        end = self._travel(flow.target, reply, journey.back, tracked)
+        end = self._forward_packet(flow.target, reply, journey.back, tracked)
         journey.answered = end is not None and end.node == flow.source and end.packet.source == flow.address
         return journey
 
-    def _travel(self, name: str, packet: Packet, hops: list[Hop], tracked: dict[str, Packet]) -> Hop | None:
+    def _forward_packet(self, name: str, packet: Packet, hops: list[Hop], tracked: dict[str, Packet]) -> Hop | None:
         """Follow a packet from the node `name`, append its hops to `hops`, and return the last if it is delivered.
 
         `tracked` stands for conntrack: a request is recorded there as each node got it, and its reply looks that up.
@@ -256,17 +256,17 @@ class Simulator:
             name, incoming = port.node, port.dev
         return None
 
-    def _next_port(self, name: str, dev: str, address: str, first_speaker: str) -> Port | None:
+    def _next_port(self, name: str, dev: str, address: str, flow_source: str) -> Port | None:
         """Return the port that answers ARP for `address`.
 
-        If two nodes have the address, `first_speaker` (the flow's source) wins if it is one of them, since its own
+        If two nodes have the address, `flow_source` wins if it is one of them, since its own
         packets have just filled the ARP caches. Otherwise the one on the later port of the switch wins.
         """
-        if (takers := self._takers.get((dev, address))) is None:
-            takers = self._takers[dev, address] = self._who_has(name, dev, address)
-        if len(takers) < 2:
-            return takers[0] if takers else None
-        return next((port for port in takers if port.node == first_speaker), takers[-1])
+        if (responders := self._arp_responders.get((dev, address))) is None:
+            responders = self._arp_responders[dev, address] = self._who_has(name, dev, address)
+        if len(responders) < 2:
+            return responders[0] if responders else None
+        return next((port for port in responders if port.node == flow_source), responders[-1])
 
     def _who_has(self, name: str, dev: str, address: str) -> list[Port]:
         """Return every port of the segment that would receive a frame for `address`."""
@@ -274,13 +274,13 @@ class Simulator:
         if dev in node.mute:
             return []
         mac = node.static_arp.get((dev, address))
-        takers = []
+        responders = []
         for port in segment.ports:
             peer = self.node(port.node)
             answers = port.mac == mac if mac else address in peer.own and port.dev not in peer.mute
             if answers and port.dev != dev and port.dev not in peer.down:
-                takers.append(port)
-        return takers
+                responders.append(port)
+        return responders
 
 
 def _lets_out(node: NodeState, hop: Hop, known: bool) -> bool:
