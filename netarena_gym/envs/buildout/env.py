@@ -34,6 +34,7 @@ class BuildoutEnv(LinuxEnv[BuildoutTask, BuildoutOptions]):
         return dict(sorted(CATALOG.summaries().items(), key=lambda item: item[1].family))
 
     def _candidates(self, rng: random.Random, level: int, options: BuildoutOptions) -> Iterator[BuildoutTask]:
+        """Yield tasks of this level, each a working network with requests."""
         return BuildoutGenerator.tasks(rng, level, options)
 
     def _read_task(self, task: object) -> BuildoutTask:
@@ -57,11 +58,14 @@ class BuildoutEnv(LinuxEnv[BuildoutTask, BuildoutOptions]):
         return StrictRules(budget, rules, unfinished="But something that the requests make obsolete is still in place.")
 
     def _describe(self, checks: frozenset[Check]) -> list[str]:
+        """Word the failing checks, with flows grouped by their condition and nodes by what they must do."""
         return prompt.describe(checks)
 
     def _symptoms(self, verdict: Verdict) -> str:
+        """Return the list of what is not yet met, or the sentence that every request is."""
         lines = self._describe(verdict.failing)
         return "\n".join(["Not yet met:", *lines]) if lines else "Every request is met."
 
     def _solve(self) -> list[str]:
+        """Return the oracle's actions, which in a strict episode also remove the obsolete settings."""
         return solution(self.task, self.max_steps, cleans_up=bool(self._current.strict))

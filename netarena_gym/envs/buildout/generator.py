@@ -26,6 +26,7 @@ class BuildoutGenerator(StaticNetworkGenerator[BuildoutTask]):
         return sorted(draw_kinds(rng, level, wanted, V0_KINDS), key=list(CATALOG).index)
 
     def structure(self, kinds: Sequence[str]) -> object:
+        """Return the outline that decides the task's split: its kinds, its cabling and its policy."""
         return structure(self.plan.cabling.segments, self.plan.intents, kinds)
 
     def task(self, kinds: Sequence[str]) -> BuildoutTask:
@@ -36,7 +37,7 @@ class BuildoutGenerator(StaticNetworkGenerator[BuildoutTask]):
         for kind in kinds:
             CATALOG[kind](planner).generate()
         requests = sorted(planner.requests, key=lambda request: CATALOG[request.kind].phase)
-        if _overlap(requests) != (self.level == 3) or self._contradict(requests):
+        if _share_a_subject(requests) != (self.level == 3) or self._are_contradictory(requests):
             raise DoesNotApplyError
         task = BuildoutTask(
             level=self.level,
@@ -53,7 +54,7 @@ class BuildoutGenerator(StaticNetworkGenerator[BuildoutTask]):
             raise DoesNotApplyError
         return task.model_copy(update={"requests": _verified_requests(task)})
 
-    def _contradict(self, requests: Sequence[ChangeRequest]) -> bool:
+    def _are_contradictory(self, requests: Sequence[ChangeRequest]) -> bool:
         """Return whether one request allows a flow that another blocks."""
         directory = Directory(self.plan.cabling.segments)
         asked = [{flow.name: flow.allowed for flow in directory.flows(request.asked)} for request in requests]
@@ -61,7 +62,7 @@ class BuildoutGenerator(StaticNetworkGenerator[BuildoutTask]):
         return any(other.get(name, allowed) != allowed for one, other in pairs for name, allowed in one.items())
 
 
-def _overlap(requests: Sequence[ChangeRequest]) -> bool:
+def _share_a_subject(requests: Sequence[ChangeRequest]) -> bool:
     """Return whether two requests name the same subnet, link or host. The outside does not count."""
     pairs = itertools.combinations(requests, 2)
     return any(set(one.concerns) & set(other.concerns) - {OUTSIDE} for one, other in pairs)

@@ -48,6 +48,10 @@ class Checklist:
 
     A flow whose ends are being renumbered is probed in several forms, one for each mix of old and new addresses.
 
+    Args:
+        task: The task, whose requests add checks of their own.
+        flows: The task's flows, with the addresses of the start.
+
     Attributes:
         flows: Every form of every flow. Findings refer to them by index.
         taps: The interfaces to capture packets on, each with its node.
@@ -64,17 +68,17 @@ class Checklist:
         self._renumberings = task.renumberings()
         self._forms = {flow: self._add_forms(flow) for flow in flows}
         for flow, forms in self._forms.items():
-            fails = _fail(forms)
+            fails = _failure_findings(forms)
             self.checks[FlowCheck.of(flow)] = Criterion(not_all_of=fails) if flow.allowed else Criterion(none_of=fails)
         for request in task.requests:
             if request.relieved:
-                self._hand_over(request)
+                self._accept_either_server(request)
             if request.drained:
-                self._drain(request.drained)
+                self._add_drain_checks(request.drained)
             if request.detour:
-                self._divert(request.detour)
+                self._add_detour_checks(request.detour)
             if request.renumbering:
-                self._renumber(request.renumbering)
+                self._add_renumbering_checks(request.renumbering)
 
     def failing(self, found: Set[str]) -> frozenset[Check]:
         """Return the checks that fail, given the findings of one probe."""
@@ -91,25 +95,27 @@ class Checklist:
             self.flows.append(flow)
             return range(first, first + 1)
         is_published = flow.address != flow.target_address
-        sources = self._addresses(flow.source_address) if flow.allowed else [flow.source_address]
-        for source, target in itertools.product(sources, self._addresses(flow.target_address)):
+        sources = self._old_and_new_address(flow.source_address) if flow.allowed else [flow.source_address]
+        for source, target in itertools.product(sources, self._old_and_new_address(flow.target_address)):
             dialled = flow.address if is_published else target
             self.flows.append(flow._replace(source_address=source, target_address=target, address=dialled))
         return range(first, len(self.flows))
 
-    def _addresses(self, old: str) -> list[str]:
+    def _old_and_new_address(self, old: str) -> list[str]:
         """Return an address, and the one that it is renumbered to, if any."""
         return list(dict.fromkeys([old, *(renumbering.moved(old) for renumbering in self._renumberings)]))
 
-    def _hand_over(self, request: ChangeRequest) -> None:
+    def _accept_either_server(self, request: ChangeRequest) -> None:
         """Let each flow to a server that is being replaced count as working if either server answers it."""
         successors = {(flow.source, flow.address, flow.port): flow for flow in self._directory.flows(request.asked)}
         for flow, forms in self._forms.items():
             successor = successors.get((flow.source, flow.address, flow.port))
             if successor in self._forms and flow.target == request.relieved:
-                self.checks[FlowCheck.of(flow)] = Criterion(not_all_of=_fail([*forms, *self._forms[successor]]))
+                self.checks[FlowCheck.of(flow)] = Criterion(
+                    not_all_of=_failure_findings([*forms, *self._forms[successor]])
+                )
 
-    def _drain(self, link: str) -> None:
+    def _add_drain_checks(self, link: str) -> None:
         """Add the checks that a link carries nothing, one for each direction."""
         for sender, receiver in itertools.permutations(self._task.segment(link).ports):
             self.taps[receiver.dev] = receiver.node
@@ -117,7 +123,7 @@ class Checklist:
             check = Check("drained", (sender.node, receiver.node), text)
             self.checks[check] = Criterion(none_of=frozenset({findings.busy(receiver.dev)}))
 
-    def _divert(self, detour: Detour) -> None:
+    def _add_detour_checks(self, detour: Detour) -> None:
         """Add the checks that one subnet's flows to the target avoid the link, and that another's still cross it."""
         ends = self._task.segment(detour.link).ports
         self.taps |= {port.dev: port.node for port in ends}
@@ -125,17 +131,13 @@ class Checklist:
             source, target = (self._directory.lan_of.get(node) for node in (flow.source, flow.target))
             if flow.allowed and source and target and target.name == detour.target:
                 crossings = frozenset(findings.enters(port.dev, form) for port in ends for form in forms)
-                works = Criterion(not_all_of=_fail(forms))
+                works = Criterion(not_all_of=_failure_findings(forms))
                 if source.name == detour.source:
                     self.checks[FlowCheck.of(flow, f"off {detour.link}, ")] = works._replace(none_of=crossings)
                 elif source.name == detour.staying:
                     self.checks[FlowCheck.of(flow, f"over {detour.link}, ")] = works._replace(one_of=crossings)
-                elif source.name == detour.staying:
-                    self.checks[FlowCheck.of(flow, f"over {detour.link}, ")] = Criterion(
-                        not_all_of=_fail(forms), one_of=crossings
-                    )
 
-    def _renumber(self, renumbering: Renumbering) -> None:
+    def _add_renumbering_checks(self, renumbering: Renumbering) -> None:
         """Add the checks that a subnet's flows work at its new addresses, and that its nodes have only those."""
         lan, moved = self._task.segment(renumbering.lan), renumbering.moved
 
@@ -144,20 +146,22 @@ class Checklist:
 
         for flow, forms in self._forms.items():
             if flow.allowed and is_old(flow):
-                new = _fail(form for form in forms if not is_old(self.flows[form]))
+                new = _failure_findings(form for form in forms if not is_old(self.flows[form]))
                 self.checks[FlowCheck.of(flow, f"at {lan.name}'s new addresses, ")] = Criterion(not_all_of=new)
         for port in lan.ports:
             self.owners.append(port.node)
             old, new = (frozenset({findings.owns(port.node, each)}) for each in (port.address, moved(port.address)))
-            self.checks[_address(port.node, f"must have the new address in {lan.name}")] = Criterion(one_of=new)
-            self.checks[_address(port.node, f"must give up the old address in {lan.name}")] = Criterion(none_of=old)
+            self.checks[_address_check(port.node, f"must have the new address in {lan.name}")] = Criterion(one_of=new)
+            self.checks[_address_check(port.node, f"must give up the old address in {lan.name}")] = Criterion(
+                none_of=old
+            )
 
 
-def _fail(flows: Iterable[int]) -> frozenset[str]:
-    """Return the findings that the flows with these indices fail."""
+def _failure_findings(flows: Iterable[int]) -> frozenset[str]:
+    """Return the finding "flow N fails" for each index N in `flows`."""
     return frozenset(map(findings.fails, flows))
 
 
-def _address(node: str, demand: str) -> AddressCheck:
+def _address_check(node: str, demand: str) -> AddressCheck:
     """Return the check of one node's address."""
     return AddressCheck("address", (node,), f"{demand}: {node}", demand)

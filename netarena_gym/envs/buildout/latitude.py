@@ -21,6 +21,7 @@ def is_left_to_the_agent(task: BuildoutTask, deviation: Deviation) -> bool:
 
 
 def _allows(task: BuildoutTask, request: ChangeRequest, deviation: Deviation) -> bool:
+    """Return whether one request leaves it to the agent how the traffic of this deviation is treated."""
     traffic, _, meant, _ = deviation
     ends = {traffic.source, traffic.target}
     # The routers' own traffic needs routes to the links, which hosts can do without and no request speaks of.

@@ -49,4 +49,5 @@ def _makes_obsolete(task: BuildoutTask, request: ChangeRequest, setting: Setting
 
 
 def _addresses(setting: Setting) -> Iterator[str]:
+    """Yield the addresses and prefixes that a setting names."""
     return (value for name, value in setting if name in _ADDRESS_FIELDS and value)

@@ -31,6 +31,9 @@ class Planner:
 
     A kind of request calls `expect()`, `ask()` and `change()`, or the helpers built on them, and ends with `request()`.
 
+    Args:
+        policy: The site's security policy, which also holds the blueprint of the network and the random generator.
+
     Attributes:
         lans: The subnets that a request may name.
         start: Each node's settings at the start of the episode.

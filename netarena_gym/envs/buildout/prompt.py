@@ -37,7 +37,10 @@ REMOVE_THE_OBSOLETE = (
 
 
 def brief(task: BuildoutTask, unmet: str, max_steps: int, strict: str) -> str:
-    """Return the first observation: the rules, the network, the requests and what is not yet met."""
+    """Return the first observation: the rules, the network, the requests and what is not yet met.
+
+    `unmet` is the list of what is not yet met, and `strict` the rules that strict grading adds, if any.
+    """
     requests = random.Random(task.id).sample(task.requests, len(task.requests))  # The agent must find a safe order.
     newcomers = {node for request in task.requests for node in request.newcomers}
     denied = [flow for flow in task.flows() if not flow.allowed and newcomers & {flow.source, flow.target}]

@@ -28,7 +28,7 @@ class BuildoutService(ReviewedService):
         super().__init__()
         self._barrier.close()
         self._barrier = TappingBarrier()
-        self._untapped: Mapping[str, str] | None = None
+        self._taps_to_open: Mapping[str, str] | None = None
         self._owners: Sequence[str] = ()
         self._numbers: dict[str, int] = {}
 
@@ -40,14 +40,14 @@ class BuildoutService(ReviewedService):
             owners: The nodes whose addresses to read.
             numbers: The number by which to report each finding that is not a failing flow.
         """
-        self._untapped, self._owners, self._numbers = taps, owners, numbers
+        self._taps_to_open, self._owners, self._numbers = taps, owners, numbers
 
     def failing(self, changed: str | None = None) -> list[int]:
         """Probe the network, and return the numbers of the flows that fail and of the other findings."""
         namespaces = self._network.namespaces
-        if self._untapped is not None:
-            self._barrier.tap({dev: namespaces[node] for dev, node in self._untapped.items()}, self._packets)
-            self._untapped = None
+        if self._taps_to_open is not None:
+            self._barrier.tap({dev: namespaces[node] for dev, node in self._taps_to_open.items()}, self._packets)
+            self._taps_to_open = None
         self._barrier.forget()
         flows = super().failing(changed)
         owned = {findings.owns(node, each) for node in self._owners for each in _addresses(namespaces[node].netlink)}

@@ -48,6 +48,7 @@ class TappingBarrier(DeliveryBarrier):
         self.found = set()
 
     def wait(self) -> None:
+        """Wait until the packets are delivered, and then read the taps."""
         super().wait()
         self._read()
 

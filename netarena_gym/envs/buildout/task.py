@@ -1,4 +1,4 @@
-"""A build-out task: a working network, the traffic that it carries, and requests with one way to meet each."""
+"""A build-out task: a working network, the traffic that it carries, and requests, each with a reference solution."""
 
 from collections.abc import Iterable, Sequence
 from typing import Self
@@ -16,13 +16,20 @@ from netarena_gym.netmodel.topology import Cidr, Name, Segment
 
 
 class BuildoutOptions(SizeOptions):
-    """The size options of the Linux networks, with a lower limit on the number of nodes."""
+    """The size options of the Linux networks, with a smaller maximum number of nodes than routing has."""
 
     max_nodes = 80  # Generating a task simulates every flow at every step, which takes seconds at this size.
 
 
 class Detour(TaskData):
-    """A demand that traffic from `source` to `target` avoids `link`, while traffic from `staying` still crosses it."""
+    """A demand to take one subnet's traffic off a link, while another subnet's traffic stays on it.
+
+    Args:
+        link: The name of the link between two routers.
+        source: The name of the subnet whose traffic to `target` must avoid the link.
+        target: The name of the subnet that both send to.
+        staying: The name of the subnet whose traffic to `target` must still cross the link.
+    """
 
     link: Name
     source: Name
@@ -65,7 +72,7 @@ class ChangeRequest(TaskData):
     detour: Detour | None = None
     renumbering: Renumbering | None = None
     steps: tuple[Step, ...] = ()
-    """One safe way to meet the request. The agent may choose any other."""
+    """The reference solution, which meets the request safely. The agent may choose any other."""
 
 
 class BuildoutTask(linux_task.LinuxTask):

@@ -47,15 +47,20 @@ class BuildoutLab(ReviewedLab):
         return self._failing_checks(self._worker.call("probe_fully"))
 
     def _failing_checks(self, numbers: Sequence[int]) -> frozenset[Check]:
+        """Turn the numbers of the findings that the worker reports into the checks that fail."""
         return self._checklist.failing(set(map(self._findings.__getitem__, numbers)))
 
 
 class BuildoutWorld(ReviewedWorld[BuildoutTask]):
-    """A build-out task's live network. The healthy network is the one that the oracle leaves, with its clean-up."""
+    """A build-out task's live network. The healthy network is the one that the oracle leaves, with its clean-up.
+
+    A tenant is a subnet that a request isolates, and a leak is unlisted traffic that still enters or leaves one.
+    """
 
     lab: BuildoutLab
 
     def load(self, task: BuildoutTask) -> Verdict:
+        """Build the task's network, and return its first verdict. Unmet checks and obsolete settings are causes."""
         self._task, self.look_only, flows = task, task.look_only, task.flows()
         steps = [*request_steps(task), *clean_up_steps(task)]
         healthy = {node: settings for node, settings in after(task, steps).items() if settings != task.start[node]}
@@ -71,6 +76,7 @@ class BuildoutWorld(ReviewedWorld[BuildoutTask]):
         return self._begin(failing, flows, [*failing, *obsolete])
 
     def _verdicts(self, result: CommandResult) -> Iterable[Verdict]:
+        """Judge each state that a command has passed through, after confirming a success with a full probe."""
         if result.states and not result.states[-1]:
             # Success ends the episode, so it is confirmed by a full probe. The probe does that by itself only when no
             # flow fails, and after a renumbering the flows to the old addresses do.
@@ -100,5 +106,6 @@ class BuildoutWorld(ReviewedWorld[BuildoutTask]):
         return unlisted.intersection(map(UnlistedCheck.failed_by, self._leaks))
 
     def _causes(self, failing: frozenset[Check], review: Review) -> frozenset[Check]:
+        """Return what is left to do: the failing checks, the nodes with obsolete settings, and tenants' leaks."""
         obsolete = {cause_on(node) for node, kind in review.faulty if kind in _CAN_BE_OBSOLETE}
         return failing | obsolete | frozenset(map(UnlistedCheck.failed_by, self._leaks))

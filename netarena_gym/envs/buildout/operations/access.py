@@ -17,6 +17,7 @@ class OpenService(RequestKind, name="open_service"):
     reads_on_gateways = FILTERS[:2]
 
     def generate(self) -> None:
+        """Start a service behind the firewall, and plan the rules that let one more subnet reach it."""
         planner, lan = self.planner, self.planner.policy.guarded
         server, service = planner.pick(planner.hosts(lan)), planner.new_service()
         clients = planner.pick(planner.unguarded)
@@ -33,6 +34,7 @@ class RestrictService(RequestKind, name="restrict_service"):
     reads_on_gateways = FILTERS[:1]
 
     def generate(self) -> None:
+        """Start an open service, and plan rules that drop it for all but its own subnet and at most one other."""
         planner = self.planner
         lan = planner.pick(planner.unguarded)
         server, service = planner.pick(planner.hosts(lan)), planner.new_service()
@@ -55,6 +57,7 @@ class IsolateTenant(RequestKind, name="isolate_tenant"):
     reads_on_gateways = FILTERS[:1]
 
     def generate(self) -> None:
+        """Pick a subnet (the tenant), and plan rules on its router that drop all its traffic but any exception."""
         planner = self.planner
         tenant = planner.pick(planner.unguarded)
         others = [lan for lan in planner.plan.cabling.inside if lan is not tenant]

@@ -31,6 +31,9 @@ class RequestKind(Kind, ABC):
 
     The `reads_on_*` commands count towards a task's size (see `survey.py`). Changing those of a released kind would
     change which task a seed gives.
+
+    Args:
+        planner: The network, with the requests that have been planned on it so far.
     """
 
     catalog = CATALOG

@@ -25,8 +25,11 @@ class NewHost(RequestKind, name="new_host"):
     family, phase = "connect", Phase.CONNECT
 
     def generate(self) -> None:
+        """Take one host's settings out of the start, and plan the steps that put them back."""
         planner = self.planner
-        lan = planner.pick(lan for lan in planner.lans if len(planner.hosts(lan)) > 1 and _is_up(planner, lan))
+        lan = planner.pick(
+            lan for lan in planner.lans if len(planner.hosts(lan)) > 1 and _has_no_new_host(planner, lan)
+        )
         host = planner.pick(planner.hosts(lan))
         _unconfigure(planner, [host.node], [])
         self.request(f"Bring up the new host {host.node} in {lan.name}.", lan, host, newcomers=[host.node])
@@ -39,8 +42,9 @@ class NewSubnet(RequestKind, name="new_subnet"):
     reads_on_gateways, reads_on_routers = FILTERS, ("ip route",)
 
     def generate(self) -> None:
+        """Take a subnet and its hosts out of the start, and plan the steps that bring them up."""
         planner = self.planner
-        lan = planner.pick(_ordinary_lans(planner))
+        lan = planner.pick(_lans_without_a_role(planner))
         hosts = [port.node for port in lan.hosts]
         _unconfigure(planner, hosts, [lan])
         text = f"Bring up the new subnet {lan.name} on {lan.gateway.node}, with {node_list(hosts)}."
@@ -54,8 +58,11 @@ class NewSite(RequestKind, name="new_site"):
     reads_on_gateways, reads_on_routers = FILTERS, ("ip route",)
 
     def generate(self) -> None:
-        planner, ordinary = self.planner, _ordinary_lans(self.planner)
-        router = planner.pick(lan.gateway.node for lan in ordinary if self._is_a_branch(lan.gateway.node, ordinary))
+        """Take a router with its subnets, links and hosts out of the start, and plan the steps that bring them up."""
+        planner, candidates = self.planner, _lans_without_a_role(self.planner)
+        router = planner.pick(
+            lan.gateway.node for lan in candidates if self._can_be_a_new_site(lan.gateway.node, candidates)
+        )
         segments = self._segments_of(router)
         lans, hosts = [each for each in segments if each.switched], [port for each in segments for port in each.hosts]
         nodes = [router, *(port.node for port in hosts)]
@@ -64,29 +71,32 @@ class NewSite(RequestKind, name="new_site"):
         self.request(f"Bring up the new site: the router {router}, with {parts}.", *segments, *hosts, newcomers=nodes)
 
     def _segments_of(self, router: str) -> list[Segment]:
+        """Return the subnets and links that a router is attached to."""
         return [each for each in self.planner.plan.cabling.segments if any(port.node == router for port in each.ports)]
 
-    def _is_a_branch(self, router: str, ordinary: list[Segment]) -> bool:
-        """Return whether all of a router's LANs are among `ordinary`, and it carries no other router's traffic."""
+    def _can_be_a_new_site(self, router: str, candidates: list[Segment]) -> bool:
+        """Return whether a router's LANs are all in `candidates`, and it carries no other router's traffic."""
         segments = self._segments_of(router)
         addresses = {segment.port(router).address for segment in segments}
         own = {segment.subnet for segment in self.planner.plan.cabling.segments if not segment.switched}
         own |= {segment.subnet for segment in segments}
-        return all(segment in ordinary for segment in segments if segment.switched) and not any(
+        return all(segment in candidates for segment in segments if segment.switched) and not any(
             self.planner.settings(other, Route, lambda route: route.via in addresses and route.prefix not in own)
             for other in self.planner.plan.cabling.routers
         )
 
 
-def _ordinary_lans(planner: Planner) -> list[Segment]:
+def _lans_without_a_role(planner: Planner) -> list[Segment]:
     """Return the LANs that a request may treat as new: those that have no special role in the network.
 
     Such a LAN is not behind the site's firewall, has no quarantined host, and is in no earlier request to bring up.
     """
-    return [lan for lan in planner.unguarded if len(planner.hosts(lan)) == len(lan.hosts) and _is_up(planner, lan)]
+    return [
+        lan for lan in planner.unguarded if len(planner.hosts(lan)) == len(lan.hosts) and _has_no_new_host(planner, lan)
+    ]
 
 
-def _is_up(planner: Planner, lan: Segment) -> bool:
+def _has_no_new_host(planner: Planner, lan: Segment) -> bool:
     """Return whether a subnet has no host that an earlier request brings up."""
     return not any(port.node in request.newcomers for request in planner.requests for port in lan.hosts)
 
@@ -102,7 +112,9 @@ def _unconfigure(planner: Planner, nodes: Collection[str], segments: Sequence[Se
         if gone:
             planner.set_start(node, (*(each for each in settings if each not in gone), *down))
         steps += [Step(node=node, removed=each) for each in down]
-        steps += [Step(node=node, added=each) for each in _essentials(planner, node, gone, is_new=node in nodes)]
+        steps += [
+            Step(node=node, added=each) for each in _settings_to_restore(planner, node, gone, is_new=node in nodes)
+        ]
 
     def safe_order(step: Step) -> tuple[object, ...]:
         """Sort filters first, so that nothing is connected before it is filtered, and then routers before hosts."""
@@ -123,7 +135,7 @@ def _mentions(setting: Setting, devs: Collection[str], segments: Sequence[Segmen
     )
 
 
-def _essentials(planner: Planner, node: str, settings: list[Setting], is_new: bool) -> list[Setting]:
+def _settings_to_restore(planner: Planner, node: str, settings: list[Setting], is_new: bool) -> list[Setting]:
     """Return those of a node's removed settings that must be put back.
 
     Decoys are left out, and so are routes that no host needs. A new router gets a single default route.

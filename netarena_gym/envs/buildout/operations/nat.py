@@ -21,6 +21,7 @@ class OutsideAccess(_NatRequest, name="outside_access"):
     """Let one more subnet reach the outside through NAT, while another stays without."""
 
     def generate(self) -> None:
+        """Start with two subnets barred from the outside, and plan the rules that let one of them out."""
         planner, outside, edge = self.planner, self.planner.outside, self.planner.outside.gateway
         lan, barred, *others = planner.rng.sample(planner.lans, len(planner.lans))
         everyone = planner.pick(planner.settings(edge.node, FirewallRule, _masquerades_everyone))
@@ -48,6 +49,7 @@ class PublishService(_NatRequest, name="publish_service"):
     """Publish an inside server's port at the outside address of the router, and nothing else."""
 
     def generate(self) -> None:
+        """Start a service, and plan the firewall's opening and the DNAT rule that publish it."""
         planner, outside, edge = self.planner, self.planner.outside, self.planner.outside.gateway
         lan = planner.pick([planner.policy.guarded, planner.pick(planner.lans)])
         server, service = planner.pick(planner.hosts(lan)), planner.new_service()
@@ -63,6 +65,7 @@ class MoveService(_NatRequest, name="move_service"):
     """Point a published port at another server, with no moment in which neither answers."""
 
     def generate(self) -> None:
+        """Start a published service on a second server, and plan to point its DNAT rule there."""
         planner, outside, edge = self.planner, self.planner.outside, self.planner.outside.gateway
         published = planner.pick(intent for intent in planner.plan.intents if intent.published_port)
         old, service = planner.policy.guarded.port(published.target), NetworkService(published.protocol, published.port)

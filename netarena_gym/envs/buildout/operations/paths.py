@@ -30,10 +30,11 @@ class DrainLink(_PathRequest, name="drain_link"):
     """Move all traffic off a link between routers, before maintenance, without a loop or a loss on the way."""
 
     def generate(self) -> None:
+        """Pick a link in use, and plan to replace each route that leads over it with one that avoids it."""
         planner = self.planner
         _, link, _ = planner.pick(_links_in_use(planner))
         for lan in planner.plan.cabling.lans:
-            ways = _ways_to(planner, lan, avoiding=link)
+            ways = _next_hops_to(planner, lan, avoiding=link)
             for router, way in ways.items():
                 if _crosses(planner, router, _NO_SOURCE, lan, link):
                     self._repoint(router, lan, MAIN_TABLE, way)
@@ -56,10 +57,11 @@ class SteerTraffic(_PathRequest, name="steer_traffic"):
     """Take one subnet's traffic to another off a link, while a third's traffic to it stays there."""
 
     def generate(self) -> None:
+        """Pick two subnets that reach a third over one link, and plan policy routes that take one of them off it."""
         planner = self.planner
         target, link, users = planner.pick(use for use in _links_in_use(planner) if len(use[2]) > 1)
         source, staying = planner.rng.sample(users, 2)
-        ways = _ways_to(planner, target, avoiding=link)
+        ways = _next_hops_to(planner, target, avoiding=link)
         path = [source.gateway.node]
         while path[-1] != target.gateway.node:
             path.append(ways[path[-1]][1].node)
@@ -106,7 +108,7 @@ def _link_text(link: Segment) -> str:
     return f"{link.name} ({'--'.join(port.node for port in link.ports)})"
 
 
-def _ways_to(planner: Planner, lan: Segment, avoiding: Segment) -> dict[str, tuple[Port, Port]]:
+def _next_hops_to(planner: Planner, lan: Segment, avoiding: Segment) -> dict[str, tuple[Port, Port]]:
     """Return each router's next hop on a shortest path to `lan` that avoids a link, the nearest router first.
 
     A hop is the router's own port and its neighbour's. Links that earlier requests drain are avoided too.

@@ -19,6 +19,7 @@ class RenumberSubnet(RequestKind, name="renumber_subnet"):
     reads_on_hosts = FILTERS[:1]
 
     def generate(self) -> None:
+        """Pick a subnet and a spare prefix. Plan to copy its settings there, and then to drop the old addresses."""
         planner = self.planner
         earlier = [request.renumbering for request in planner.requests if request.renumbering]
         lan = planner.pick(lan for lan in planner.lans if all(each.lan != lan.name for each in earlier))
@@ -26,7 +27,9 @@ class RenumberSubnet(RequestKind, name="renumber_subnet"):
         new = planner.pick(spare for spare in planner.plan.cabling.spare_subnets if spare not in taken)
         renumbering = Renumbering(lan=lan.name, old=lan.subnet, new=new)
         # Settings that are left from the new prefix's earlier use would drop its traffic.
-        for node, stale in self._settings_naming(renumbering.model_copy(update={"old": new, "new": lan.subnet}), bool):
+        for node, stale in self._settings_in_old_prefix(
+            renumbering.model_copy(update={"old": new, "new": lan.subnet}), bool
+        ):
             planner.change(node, remove=stale)
 
         real_macs = {port.mac for port in lan.ports}
@@ -40,16 +43,18 @@ class RenumberSubnet(RequestKind, name="renumber_subnet"):
             lambda each: isinstance(each, Address),
         ]
         for needs_a_copy in copied:
-            for node, setting in self._settings_naming(renumbering, needs_a_copy):
-                planner.change(node, add=_moved(setting, renumbering))
-        for node, setting in self._settings_naming(
+            for node, setting in self._settings_in_old_prefix(renumbering, needs_a_copy):
+                planner.change(node, add=_renumbered_copy(setting, renumbering))
+        for node, setting in self._settings_in_old_prefix(
             renumbering, lambda each: isinstance(each, FirewallRule) and each.to_address
         ):
-            planner.change(node, add=_moved(setting, renumbering), remove=setting)
-        for node, setting in self._settings_naming(renumbering, lambda each: isinstance(each, Route)):
+            planner.change(node, add=_renumbered_copy(setting, renumbering), remove=setting)
+        for node, setting in self._settings_in_old_prefix(renumbering, lambda each: isinstance(each, Route)):
             if node in hosts:
-                planner.change(node, add=_moved(setting, renumbering), remove=setting)
-        for node, setting in reversed(self._settings_naming(renumbering, lambda each: isinstance(each, Address))):
+                planner.change(node, add=_renumbered_copy(setting, renumbering), remove=setting)
+        for node, setting in reversed(
+            self._settings_in_old_prefix(renumbering, lambda each: isinstance(each, Address))
+        ):
             planner.change(node, remove=setting)
 
         addresses = ", ".join(f"{port.node} {renumbering.moved(lan.cidr(port))}" for port in lan.ports)
@@ -60,22 +65,25 @@ class RenumberSubnet(RequestKind, name="renumber_subnet"):
         )
         self.request(text, lan, *lan.hosts, renumbering=renumbering)
 
-    def _settings_naming(
+    def _settings_in_old_prefix(
         self, renumbering: Renumbering, where: Callable[[Setting], object]
     ) -> list[tuple[str, Setting]]:
-        """Return each setting that names the old prefix and satisfies `where`, with its node. Routers come first."""
+        """Return each setting that has an address in `renumbering.old` and satisfies `where`, with its node.
+
+        Routers come first.
+        """
         settings = ((node, each) for node in self.planner.start for each in self.planner.network.node(node).settings)
-        return [(node, each) for node, each in settings if where(each) and any(_changes(each, renumbering))]
+        return [(node, each) for node, each in settings if where(each) and any(_renumbered_fields(each, renumbering))]
 
 
-def _changes(setting: Setting, renumbering: Renumbering) -> Iterator[tuple[str, str]]:
+def _renumbered_fields(setting: Setting, renumbering: Renumbering) -> Iterator[tuple[str, str]]:
     """Yield each field of a setting that the renumbering changes, with its new value."""
     for field in _ADDRESS_FIELDS:
         if (value := vars(setting).get(field)) and renumbering.moved(value) != value:
             yield field, renumbering.moved(value)
 
 
-def _moved(setting: Setting, renumbering: Renumbering) -> Setting:
+def _renumbered_copy(setting: Setting, renumbering: Renumbering) -> Setting:
     """Return a copy of a setting at the new addresses, without any metric."""
     plain = {"metric": 0} if isinstance(setting, Address | Route) else {}
-    return setting.model_copy(update={**dict(_changes(setting, renumbering)), **plain})
+    return setting.model_copy(update={**dict(_renumbered_fields(setting, renumbering)), **plain})
