@@ -59,6 +59,8 @@ class CapacityEnv(NetArenaEnv[CapacityTask, CapacityOptions]):
     idle_action = "print(graph)"
 
     def _candidates(self, rng: random.Random, level: int, options: CapacityOptions) -> Iterator[CapacityTask]:
+        """Yield tasks of this level, on the user's model or on generated fabrics."""
+
         def draw_topology() -> Generated | Packed:
             if options.model is not None:
                 return Packed.from_file(options.model.expanduser())
@@ -76,6 +78,7 @@ class CapacityEnv(NetArenaEnv[CapacityTask, CapacityOptions]):
         return prompt.brief(self.task, self.max_steps)
 
     def _status(self, before: Verdict, after: Verdict) -> str:
+        """Say whether the request is met once the agent has submitted, and nothing before."""
         if not after.submitted:
             return ""
         return "Submitted: the request is not met." if after.failing else "Submitted: the request is met."
@@ -84,9 +87,11 @@ class CapacityEnv(NetArenaEnv[CapacityTask, CapacityOptions]):
         return solve(self.task)
 
     def _diagram(self, verdict: Verdict) -> Diagram:
+        """Return the fabric's outline, with the nodes that break a safety rule marked."""
         breaches = self._world.breaches if isinstance(self._world, CapacityWorld) else []
         return picture.diagram(self.task, [breach.node for breach in breaches])
 
     def _overview(self, verdict: Verdict) -> str:
+        """Return the fabric's node counts, the request and the state of the submission, as text."""
         state = self._status(verdict, verdict) or "Not submitted yet."
         return f"{picture.node_counts(self.task)}\n{prompt.request(self.task)}\n{state}"

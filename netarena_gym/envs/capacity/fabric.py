@@ -101,11 +101,11 @@ class Fabric:
 
     def under(self, name: str, *roles: str) -> list[str]:
         """Return the descendants of `name` along edges of any type: all of them, or only those of `roles`."""
-        return self._reach(self.below, name, roles, last=SWITCH if roles and PORT not in roles else None)
+        return self._reachable(self.below, name, roles, last=SWITCH if roles and PORT not in roles else None)
 
     def over(self, name: str, *roles: str) -> list[str]:
         """Return the ancestors of `name` along edges of any type: all of them, or only those of `roles`."""
-        return self._reach(self.above, name, roles)
+        return self._reachable(self.above, name, roles)
 
     def block_of(self, switch: str) -> str:
         """Return the aggregation or spine block that contains a switch."""
@@ -199,7 +199,7 @@ class Fabric:
                 self.below[name] = dict(self.below.get(name, ()))
                 self.above[name] = dict(self.above.get(name, ()))
 
-    def _reach(self, edges: Edges, start: str, roles: tuple[str, ...], last: str | None = None) -> list[str]:
+    def _reachable(self, edges: Edges, start: str, roles: tuple[str, ...], last: str | None = None) -> list[str]:
         """Return the nodes of `roles` that `edges` lead to from `start`, breadth first. Stop at the role `last`."""
         seen = {start: ""}
         frontier = [start]

@@ -59,7 +59,7 @@ def _samples(rng: random.Random, recipe: Sequence[str], start: Fabric) -> Iterat
             continue
         for _ in range(_QUESTIONS_PER_DRAW if changes else 1):
             operation = _draw(last, sampler)
-            if operation and (not made or _depends_on(operation, start, sampler.fabric)):
+            if operation and (not made or _answer_depends_on_changes(operation, start, sampler.fabric)):
                 yield (*made, operation)
 
 
@@ -86,7 +86,7 @@ def _make_changes(kinds: Sequence[str], sampler: Sampler) -> list[Operation] | N
     return operations
 
 
-def _depends_on(question: Operation, start: Fabric, changed: Fabric) -> bool:
+def _answer_depends_on_changes(question: Operation, start: Fabric, changed: Fabric) -> bool:
     """Return whether the changes matter to the question: asking it before them would give a wrong answer."""
     if any(name in changed.nodes and name not in start.nodes for name in question.named()):
         return True

@@ -54,7 +54,12 @@ class _OutOfTimeError(BaseException):
 
 
 class _StepRunner:
-    """Runs one step's code in the confined child, and replies with the graph's changes or with the error."""
+    """Runs one step's code in the confined child, and replies with the graph's changes or with the error.
+
+    Args:
+        workspace: The agent's graph, with the record of its first state.
+        reply: Sends the step's result to the parent, and ends this process.
+    """
 
     def __init__(self, workspace: Workspace, reply: Callable[[bytes], NoReturn]) -> None:
         self._workspace, self._reply = workspace, reply
@@ -96,7 +101,7 @@ class _StepRunner:
             else:
                 exec(compile(ast.Module([statement], []), _FILE, "exec", flags), self._scope)
             if isinstance(statement, ast.FunctionDef) and statement.name == _PAPER_FUNCTION:
-                self._scope[_PAPER_FUNCTION] = self._watched(self._scope[_PAPER_FUNCTION])
+                self._scope[_PAPER_FUNCTION] = self._recording_results(self._scope[_PAPER_FUNCTION])
         if callable(self._scope.get(_PAPER_FUNCTION)):
             self._submit_result(self._results[-1] if self._results else self._scope[_PAPER_FUNCTION](self._graph))
         self._finish(self._graph, submitted=False, answer=None)
@@ -106,7 +111,7 @@ class _StepRunner:
         """Whatever the name `graph` refers to at present in the agent's code."""
         return self._scope.get("graph")
 
-    def _watched(self, function: Callable[..., Any]) -> Callable[..., Any]:
+    def _recording_results(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """Wrap `process_graph` so that its results on `graph` are recorded.
 
         If the code calls the function itself, that result is submitted. A second call would make its changes twice.

@@ -63,9 +63,9 @@ class _Reader:
         """Read every message, check the result against the safety rules, and return it."""
         for field in self._proto.fields():
             if field.name == "entity":
-                self._entity(field)
+                self._add_entity(field)
             elif field.name == "relationship":
-                self._relationship(field)
+                self._add_relationship(field)
             else:
                 raise self._error(field, str(unknown_name("field", field.name[:40], ["entity", "relationship"])))
         for (name, kind), position in self._forward_references.items():
@@ -78,9 +78,9 @@ class _Reader:
             raise self._proto.error(0, f"the model has no {schema.SWITCH}")
         return fabric
 
-    def _entity(self, entity: Field) -> None:
+    def _add_entity(self, entity: Field) -> None:
         """Add an entity as a node, or as a further kind of the node that has its name."""
-        name, kind = self._identity(self._only(entity, "id"))
+        name, kind = self._identity(self._single_field(entity, "id"))
         if not name.isprintable() or not 0 < len(name) <= _MAX_NAME:
             raise self._error(entity, f"a name is 1 to {_MAX_NAME} printable characters, not {name[:40]!r}")
         if (name, kind) in self._entities:
@@ -95,7 +95,7 @@ class _Reader:
 
     def _capacity(self, port: Field) -> int:
         """Return the capacity that a port's entity declares, in bits per second."""
-        field = self._only(self._only(port, "port_attr"), schema.CAPACITY)
+        field = self._single_field(self._single_field(port, "port_attr"), schema.CAPACITY)
         text = self._scalar(field)
         with contextlib.suppress(InvalidOperation, ValueError):
             number = Decimal(int(text, 16)) if text[:2].lower() == "0x" else Decimal(text)
@@ -103,11 +103,11 @@ class _Reader:
                 return int(number)
         raise self._error(field, f"{schema.CAPACITY} is a positive whole number of bits per second, not {text[:40]!r}")
 
-    def _relationship(self, relationship: Field) -> None:
+    def _add_relationship(self, relationship: Field) -> None:
         """Add a relationship as an edge. The entities at its ends may be declared later in the file."""
-        relation = self._choice(relationship, schema.RELATIONS)
+        relation = self._kind_field(relationship, schema.RELATIONS)
         ends = []
-        for end in (self._only(relationship, "a"), self._only(relationship, "z")):
+        for end in (self._single_field(relationship, "a"), self._single_field(relationship, "z")):
             ends.append(self._identity(end))
             if ends[-1] not in self._entities:
                 self._forward_references.setdefault(ends[-1], end.position)
@@ -125,16 +125,16 @@ class _Reader:
 
     def _identity(self, field: Field) -> tuple[str, str]:
         """Return the name and the kind in a message that identifies an entity."""
-        return self._scalar(self._only(field, "name")), self._choice(field, schema.KINDS)
+        return self._scalar(self._single_field(field, "name")), self._kind_field(field, schema.KINDS)
 
-    def _choice(self, message: Field, choices: Collection[str]) -> str:
+    def _kind_field(self, message: Field, choices: Collection[str]) -> str:
         """Return the `kind` field of a message, which must be one of `choices`."""
-        field = self._only(message, "kind")
+        field = self._single_field(message, "kind")
         if (kind := self._scalar(field)) not in choices:
             raise self._error(field, str(unknown_name("kind", kind[:40], choices)))
         return kind
 
-    def _only(self, message: Field, name: str) -> Field:
+    def _single_field(self, message: Field, name: str) -> Field:
         """Return the field `name` of a message, which must have exactly one."""
         if isinstance(message.value, str):
             raise self._error(message, f"{message.name!r} is a message: write {message.name} {{ ... }}")

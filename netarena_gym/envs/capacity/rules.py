@@ -54,7 +54,7 @@ def _no_orphans(fabric: Fabric, name: str) -> Iterator[str]:
         yield f"{name} is an orphan: nothing contains it"
 
 
-def _sound_ports(fabric: Fabric, name: str) -> Iterator[str]:
+def _valid_ports(fabric: Fabric, name: str) -> Iterator[str]:
     """Check that a port has a capacity, and is in exactly one switch."""
     if fabric.role(name) == schema.PORT:
         if not fabric.nodes[name].capacity:
@@ -63,7 +63,7 @@ def _sound_ports(fabric: Fabric, name: str) -> Iterator[str]:
             yield f"the port {name} is in {switches} switches, not one"
 
 
-def _sound_switches(fabric: Fabric, name: str) -> Iterator[str]:
+def _valid_switches(fabric: Fabric, name: str) -> Iterator[str]:
     """Check that a switch has a port, and is in exactly one block."""
     if fabric.role(name) == schema.SWITCH:
         if not any(fabric.role(child) == schema.PORT for child in fabric.children(name)):
@@ -77,8 +77,8 @@ RULES: dict[Callable[[Fabric, str], Iterator[str]], str] = {
     _legal_hierarchy: "Every edge has just a `type`, and follows the hierarchy above.",
     _no_orphans: "No orphans: the fabric, each rack and each control domain contain something, and every other node "
     "is contained.",
-    _sound_ports: "Every port has a capacity that is a positive whole number, and is in exactly one switch.",
-    _sound_switches: "Every switch has a port, and is in exactly one block.",
+    _valid_ports: "Every port has a capacity that is a positive whole number, and is in exactly one switch.",
+    _valid_switches: "Every switch has a port, and is in exactly one block.",
 }
 
 

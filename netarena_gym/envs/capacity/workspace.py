@@ -13,6 +13,12 @@ class Workspace:
     """The agent's networkx graph, with a record of its first state to work out the patch: all that has changed.
 
     The arguments are the result of `messages.columns`. To save memory, equal parts of the record are one object.
+
+    Args:
+        names: Each node's name.
+        varieties: Each distinct pair of MALT entity kinds and capacity.
+        nodes: Each node's index into `varieties`.
+        edges: For each parent, its index, its children's indices, and the index in `RELATIONS` of each edge's type.
     """
 
     def __init__(self, names: list[str], varieties: list[Any], nodes: list[int], edges: list[Any]) -> None:

@@ -38,6 +38,7 @@ class CapacityWorld(World[CapacityTask]):
         self.breaches: list[Breach] = []
 
     def load(self, task: CapacityTask) -> Verdict:
+        """Give the sandbox the task's fabric, and return the first verdict, in which every check fails."""
         self._grader = CapacityGrader(task)
         if self._loaded is not self._grader.start:
             self._sandbox.call("load", **columns(self._grader.start))
@@ -46,6 +47,7 @@ class CapacityWorld(World[CapacityTask]):
         return Verdict(self._grader.checks, causes=self._grader.checks)
 
     def execute(self, command: Command, budget: Budget) -> Outcome:
+        """Run one step's code, and grade the graph that it leaves. Code that fails changes nothing."""
         request = f'{{"code":{json.dumps(command.text)},"patch":{self._patch.model_dump_json()}}}'
         run = self._sandbox.run(request.encode(), budget.seconds)
         if run.status != 0 or not run.reply:

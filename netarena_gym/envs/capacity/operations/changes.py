@@ -23,6 +23,7 @@ class NewSwitch(Operation):
         return name, sampler.fabric.nodes[sibling].kinds, tuple(sampler.fabric.parents(sibling))
 
     def apply(self, fabric: Fabric) -> None:
+        """Add the new switch, if there is one."""
         if self.parents:
             fabric.add_switch(self.switch, self.types, self.parents)
 
@@ -59,6 +60,7 @@ class Add(NewSwitch):
 
     @classmethod
     def sample(cls, sampler: Sampler) -> Self | None:
+        """Pick one to three new ports, for an existing switch or for a new one beside it."""
         if (switch := sampler.switch()) is None:
             return None
         name, types, parents = cls.beside(sampler, switch) if sampler.chance(0.4) else (switch, (), ())
@@ -98,6 +100,7 @@ class Remove(Operation):
 
     @classmethod
     def sample(cls, sampler: Sampler) -> Self | None:
+        """Pick up to four nodes that do not overlap, and whose removal empties only racks and domains."""
         fabric = sampler.fabric
         if (switch := sampler.switch()) is None:
             return None
@@ -146,6 +149,7 @@ class Update(Operation):
 
     @classmethod
     def sample(cls, sampler: Sampler) -> Self | None:
+        """Pick a speed, and either a whole switch or up to three of its ports that have another speed."""
         if (switch := sampler.switch()) is None:
             return None
         whole_switch, speed = sampler.chance(0.35), sampler.rng.choice(SPEEDS)
@@ -187,6 +191,7 @@ class Upgrade(Operation):
 
     @classmethod
     def sample(cls, sampler: Sampler) -> Self | None:
+        """Pick a scope, a capacity threshold and a speed, such that at least two ports need the upgrade."""
         fabric, scope = sampler.fabric, sampler.scope()
         capacities = sorted(map(fabric.capacity, fabric.under(scope, SWITCH)))
         if len(capacities) < 3 or not (speeds := sampler.speeds_above(scope)):

@@ -26,6 +26,7 @@ class RackFailure(Operation):
 
     @classmethod
     def sample(cls, sampler: Sampler) -> Self | None:
+        """Pick the racks of a few random switches."""
         fabric = sampler.fabric
         switches = sampler.some(fabric.under(sampler.block, SWITCH), 1, 2) + sampler.some(fabric.members(SWITCH), 0, 5)
         racks = dict.fromkeys(rack for switch in switches for rack in fabric.over(switch, RACK))
@@ -36,6 +37,7 @@ class RackFailure(Operation):
         return {"racks": names(self.racks, "or"), "form": form}
 
     def answer(self, fabric: Fabric) -> Table:
+        """Return each block's capacity in the switches under the failed racks."""
         lost: Counter[str] = Counter()
         for switch in dict.fromkeys(switch for rack in self.racks for switch in fabric.under(rack, SWITCH)):
             lost[fabric.block_of(switch)] += fabric.capacity(switch)
@@ -69,6 +71,7 @@ class WorstFailure(Operation):
 
     @classmethod
     def sample(cls, sampler: Sampler) -> Self | None:
+        """Pick two or more blocks."""
         blocks = tuple(dict.fromkeys([sampler.block, *sampler.some(sampler.fabric.members(*BLOCKS), 1, 7)]))
         in_racks = sampler.fabric.over(sampler.fabric.children(sampler.block)[0], RACK)
         return cls(blocks=blocks) if in_racks and len(blocks) > 1 else None
@@ -78,6 +81,7 @@ class WorstFailure(Operation):
         return {"blocks": names(self.blocks), "form": form}
 
     def answer(self, fabric: Fabric) -> Table:
+        """Return each block's capacity without the rack that holds the most of it."""
         remaining = {}
         for block in self.blocks:
             lost: Counter[str] = Counter()

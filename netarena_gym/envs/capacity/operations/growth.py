@@ -37,6 +37,7 @@ class Provision(Operation):
 
     @classmethod
     def sample(cls, sampler: Sampler) -> Self | None:
+        """Pick an area, a threshold and a goal, with just enough free slots to reach the goal, or a few more."""
         fabric, area = sampler.fabric, sampler.area()
         capacities = sorted(map(fabric.capacity, fabric.under(area, *BLOCKS)))
         if len(capacities) < 2:
@@ -61,9 +62,11 @@ class Provision(Operation):
         return {"area": quoted(self.area), "threshold": rate(self.threshold), "goal": rate(self.goal), "limits": limits}
 
     def unrequested(self, changes: list[FabricChange], states: FabricStates) -> list[FabricChange]:
+        """Return `changes` without the ports that were added to blocks below the threshold."""
         return _all_but_new_ports(changes, states, self._low_blocks(states.start))
 
     def is_met(self, states: FabricStates) -> bool:
+        """Return whether each low block reaches the goal, within the limits and with the fewest new ports."""
         start, _, now = states
         low = self._low_blocks(start)
         added = _new_ports(states, low)
@@ -129,6 +132,7 @@ class TopUp(Operation):
 
     @classmethod
     def sample(cls, sampler: Sampler) -> Self | None:
+        """Pick port speeds and a goal for which always taking the fastest port that fits is not optimal."""
         speeds = sorted(sampler.some(SPEEDS, 3, 4))
         missing = sum(sampler.rng.choice(speeds) for _ in range(sampler.rng.randint(4, 14)))
         rest, greedy = missing, 0
@@ -143,9 +147,11 @@ class TopUp(Operation):
         return {"block": quoted(self.block), "goal": rate(self.goal), "speeds": listed(map(rate, self.speeds), "or")}
 
     def unrequested(self, changes: list[FabricChange], states: FabricStates) -> list[FabricChange]:
+        """Return `changes` without the ports that were added to the block."""
         return _all_but_new_ports(changes, states, [self.block])
 
     def is_met(self, states: FabricStates) -> bool:
+        """Return whether the new ports have allowed speeds, add exactly what was missing, and are the fewest."""
         speeds = [states.now.speed(port) for ports in _new_ports(states, [self.block]).values() for port in ports]
         missing = self.goal - states.start.capacity(self.block)
         return (

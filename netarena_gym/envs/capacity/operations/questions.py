@@ -43,6 +43,7 @@ class Selection(Operation):
 
     @classmethod
     def sample(cls, sampler: Sampler) -> Self | None:
+        """Pick a role and scopes, and perhaps an exclusion and a floor, that select an allowed number of nodes."""
         fabric, role = sampler.fabric, sampler.rng.choice(cls.roles)
         # Mostly several scopes: on a uniform fabric, one alone has only a handful of possible answers.
         candidates = (scope for scope in (sampler.elsewhere() for _ in range(12)) if fabric.under(scope, role))
@@ -145,6 +146,7 @@ class Rank(Operation):
 
     @classmethod
     def sample(cls, sampler: Sampler) -> Self | None:
+        """Pick nodes to rank, whose right order differs from that of their names and from that of the fabric."""
         role = sampler.rng.choice((SWITCH, SWITCH, AGG_BLOCK, None))
         nodes = [sampler.scope(whole_fabric=role == AGG_BLOCK)]
         if role is None:

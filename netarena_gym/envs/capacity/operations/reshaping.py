@@ -33,6 +33,7 @@ class Decommission(Operation):
 
     @classmethod
     def sample(cls, sampler: Sampler) -> Self | None:
+        """Pick a switch, and a top speed at which the block's other ports can make up for it."""
         fabric, switch = sampler.fabric, sampler.switch()
         if switch is None or not (speeds := sampler.speeds_above(sampler.block)):
             return None
@@ -47,15 +48,18 @@ class Decommission(Operation):
         fabric.remove(self.switch)
 
     def unrequested(self, changes: list[FabricChange], states: FabricStates) -> list[FabricChange]:
+        """Return `changes` without the changes of speed on the block's other ports."""
         ports = set(self._other_ports(states.start))
         return [change for change in changes if change.verb != "resized" or change.node not in ports]
 
     def violations(self, states: FabricStates) -> Iterator[str]:
+        """Yield a sentence if the block has less capacity than at the start."""
         block = states.start.block_of(self.switch)
         if block not in states.now.nodes or states.now.capacity(block) < states.start.capacity(block):
             yield f"the block {block} has less capacity than it had at the start"
 
     def is_met(self, states: FabricStates) -> bool:
+        """Return whether the fewest ports were changed, each to a higher speed within the ceiling."""
         start, _, now = states
         changed = [port for port in self._other_ports(start) if now.speed(port) != start.speed(port)]
         fewest = fewest_to_reach(self._gains(start), start.capacity(self.switch))
@@ -102,6 +106,7 @@ class Prune(Operation):
 
     @classmethod
     def sample(cls, sampler: Sampler) -> Self | None:
+        """Pick a scope and a share of capacity that leave at least two ports to remove."""
         fabric, plan = sampler.fabric, cls(scope=sampler.scope(), percent=sampler.rng.randrange(50, 95, 5))
         if not 2 <= len(switches := fabric.under(plan.scope, SWITCH)) <= 100:
             return None
@@ -112,10 +117,12 @@ class Prune(Operation):
         return {"scope": quoted(self.scope), "share": f"{self.percent}%"}
 
     def unrequested(self, changes: list[FabricChange], states: FabricStates) -> list[FabricChange]:
+        """Return `changes` without the removal of ports under the scope."""
         gone = {port for port in states.start.under(self.scope, PORT) if port not in states.now.nodes}
         return [change for change in changes if change.node not in gone]
 
     def is_met(self, states: FabricStates) -> bool:
+        """Return whether each switch keeps its share of capacity, with the fewest ports."""
         start, _, now = states
         return all(
             now.capacity(switch) >= self._needed(start, switch)
@@ -160,6 +167,7 @@ class Rebalance(NewSwitch):
 
     @classmethod
     def sample(cls, sampler: Sampler) -> Self | None:
+        """Pick a block, and perhaps a new switch for it, such that at least two ports must move."""
         plan = cls(block=sampler.block)
         if (sibling := sampler.switch()) and sampler.chance(0.4):
             switch, types, parents = cls.beside(sampler, sibling)
@@ -175,12 +183,14 @@ class Rebalance(NewSwitch):
         }
 
     def unrequested(self, changes: list[FabricChange], states: FabricStates) -> list[FabricChange]:
+        """Return `changes` without the moves of ports between the block's switches."""
         switches = set(states.staged.children(self.block))
         ports = {port for port in states.staged.under(self.block, PORT) if port in states.now.nodes}
         moves = ("linked", "unlinked")
         return [c for c in changes if not (c.verb in moves and c.parent in switches and c.node in ports)]
 
     def is_met(self, states: FabricStates) -> bool:
+        """Return whether the port counts differ by at most one, after the fewest moves."""
         _, staged, now = states
         counts = self._counts(now)
         moved = sum(staged.above[port] != now.above[port] for port in staged.under(self.block, PORT))
