@@ -63,11 +63,13 @@ def check(env: str, *, episodes: int = 20, **options: Any) -> None:
         core = unwrap(made)
         cases = list(_cases(core, options, episodes))
         ids = [_draw(core, case) for case in cases]
-        _same_tasks(cases, ids, (core.generate(*case).id for case in cases), "drawn twice")
+        _require_same_tasks(cases, ids, (core.generate(*case).id for case in cases), "drawn twice")
         for case in cases:
             _play(core, case)
         for hash_seed in _HASH_SEEDS:
-            _same_tasks(cases, ids, _drawn_elsewhere(core, cases, hash_seed), "drawn in another process")
+            _require_same_tasks(
+                cases, ids, _ids_from_another_process(core, cases, hash_seed), "drawn in another process"
+            )
 
 
 def _cases(env: NetArenaEnv[Any, Any], given: dict[str, Any], episodes: int) -> Iterator[_Case]:
@@ -96,7 +98,7 @@ def _draw(env: NetArenaEnv[Any, Any], case: _Case) -> str:
     raise case.breach("Both splits must have tasks", f"all that were drawn are in {other!r}. {advice}")
 
 
-def _same_tasks(cases: list[_Case], ids: list[str], again: Iterable[str], how: str) -> None:
+def _require_same_tasks(cases: list[_Case], ids: list[str], again: Iterable[str], how: str) -> None:
     """Raise unless the task IDs `again` equal `ids`. `how` says in the message how they were generated."""
     for case, one, other in zip(cases, ids, again, strict=True):
         if one != other:
@@ -104,7 +106,7 @@ def _same_tasks(cases: list[_Case], ids: list[str], again: Iterable[str], how: s
             raise case.breach("Tasks must be deterministic", f"{how}, a seed gave another task. {advice}")
 
 
-def _drawn_elsewhere(env: NetArenaEnv[Any, Any], cases: list[_Case], hash_seed: str) -> list[str]:
+def _ids_from_another_process(env: NetArenaEnv[Any, Any], cases: list[_Case], hash_seed: str) -> list[str]:
     """Return the cases' task IDs as another process, with this `PYTHONHASHSEED`, generates them.
 
     The user's classes are pickled in the way that a vector environment sends them to its processes.

@@ -58,12 +58,14 @@ class ScenarioEnv(LinuxEnv[ScenarioTask, Options]):
 
     @classmethod
     def catalogue(cls) -> Mapping[str, KindSummary]:
+        """Return the class's `kinds`, all in the family `custom`."""
         kinds = getattr(cls, "kinds", None)
         if not kinds or not isinstance(kinds, Mapping):
             raise ValueError(f"{cls.__name__} needs `kinds`: a dict with a name and a sentence for each")
         return {name: KindSummary("custom", summary) for name, summary in kinds.items()}
 
     def _candidates(self, rng: random.Random, level: int, options: Options) -> Iterator[ScenarioTask]:
+        """Yield the tasks that `draw()` fills in, each with as many random kinds as its level."""
         kinds = options.kinds or sorted(self.catalogue())
         for _ in range(_MAX_CANDIDATES if level <= len(kinds) else 0):
             scenario = Scenario(rng, sorted(rng.sample(kinds, level)))
@@ -97,4 +99,5 @@ class ScenarioEnv(LinuxEnv[ScenarioTask, Options]):
         )
 
     def _solve(self) -> list[str]:
+        """Return the solution that the scenario's author gave."""
         return list(self.task.solution)

@@ -224,6 +224,7 @@ class Scenario:
         return name
 
     def _find(self, node: str, on: str | None) -> Port:
+        """Return a host's port, or a node's port on the subnet or link `on`."""
         if self._node(node) in self._hosts and on is None:
             return self._hosts[node]
         ports = {each.name: port for each in self._segments.values() for port in each.ports if port.node == node}
@@ -239,6 +240,7 @@ class Scenario:
         return self._port(router, self._routers[router], address)
 
     def _port(self, node: str, number: int, address: str) -> Port:
+        """Make a node's port with this interface number and a random MAC address, unless there are too many nodes."""
         if len(self._routers) + len(self._hosts) > MAX_NODES:
             raise ValueError(f"a network has at most {MAX_NODES} routers and hosts")
         return Port(node=node, dev=f"{node}-eth{number}", address=address, mac=f"02:{self.rng.randbytes(5).hex(':')}")

@@ -25,6 +25,7 @@ class ScenarioWorld(ReviewedWorld[ScenarioTask]):
     """How many settings the solution changes, or None if it does not work."""
 
     def load(self, task: ScenarioTask) -> Verdict:
+        """Build the network, run the preparations, try the solution on a copy, and return the first verdict."""
         self._task, self.look_only, flows = task, task.look_only, task.flows()
         self.lab.load(task.segments, task.settings, flows, task.probe_seed, reference=reference(task.settings))
         try:
@@ -37,9 +38,11 @@ class ScenarioWorld(ReviewedWorld[ScenarioTask]):
         return self._begin(failing, flows, self._causes(failing, review))
 
     def _harms(self, failing: frozenset[Check], review: Review) -> Iterable[Deviation]:
+        """Return the unlisted traffic that the agent has harmed, or none if there is no healthy network."""
         return () if self.settings_to_repair is None else super()._harms(failing, review)
 
     def _causes(self, failing: frozenset[Check], review: Review) -> frozenset[Check]:
+        """Return a check for each node that is not yet repaired or, if no such node is known, the failing checks."""
         if self.settings_to_repair is None or not self._nodes_to_repair:
             return failing
         return causes_left(review, failing, self._nodes_to_repair, self._task.routers_and_link_addresses())

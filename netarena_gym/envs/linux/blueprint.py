@@ -42,9 +42,9 @@ class Blueprint:
         self._neighbours: defaultdict[str, list[tuple[Port, Port]]] = defaultdict(list)
         self._distances: dict[str, dict[str, int]] = {}
         for segment in cabling.segments:
-            self._connect(segment)
+            self._assign_addresses(segment)
         for router in cabling.routers:
-            self._route(router)
+            self._add_routes(router)
 
     def configuration(self) -> Configuration:
         return {node: tuple(settings) for node, settings in self.settings.items()}
@@ -74,7 +74,7 @@ class Blueprint:
         distances = self._distances_to(segment)
         return [way for way in self._neighbours[router] if distances[way[1].node] < distances[router]]
 
-    def _connect(self, segment: Segment) -> None:
+    def _assign_addresses(self, segment: Segment) -> None:
         """Give a segment's ports their addresses, and its hosts their default routes."""
         for port in segment.ports:
             is_host = port.node not in self.cabling.routers
@@ -87,7 +87,7 @@ class Blueprint:
             self._neighbours[one.node].append((one, other))
             self._neighbours[other.node].append((other, one))
 
-    def _route(self, router: str) -> None:
+    def _add_routes(self, router: str) -> None:
         """Give a router a route to every subnet, or a default route if it has one neighbour."""
         is_a_leaf = len(self._neighbours[router]) == 1 and router != "r0"
         if is_a_leaf and self.rng.random() < self.chance_of_a_default_route:

@@ -24,22 +24,27 @@ class LinuxEnv(NetArenaEnv[LinuxTaskT, OptionsT]):
     unchanged: ClassVar[str] = "The symptoms are unchanged."
 
     def _parse(self, text: str) -> list[Command]:
+        """Return the shell commands in `text`, each with the node that it runs on."""
         return actions.parse(text, self.task.nodes, self.programs)
 
     def _status(self, before: Verdict, after: Verdict) -> str:
+        """Return the symptoms if they have changed, a note if a change left them alone, and otherwise nothing."""
         if after.failing != before.failing:
             return self._symptoms(after)
         return self.unchanged if any(effect.changed for effect in self.effects) else ""
 
     def _describe(self, checks: frozenset[Check]) -> list[str]:
+        """Word the checks as lines: first the flows, grouped by service, and then the others."""
         flows = [check for check in checks if isinstance(check, FlowCheck)]
         return [*symptoms.describe_checks(flows), *sorted(check.text for check in checks.difference(flows))]
 
     def _diagram(self, verdict: Verdict) -> Diagram:
+        """Return the cabling as a diagram, with the nodes of the failing checks marked."""
         troubled = {node for check in verdict.failing for node in check.nodes}
         return picture.diagram(self.task, troubled, self._symptoms(verdict))
 
     def _overview(self, verdict: Verdict) -> str:
+        """Return the cabling and the symptoms as text."""
         return f"{picture.network(self.task)}\n\n{self._symptoms(verdict)}"
 
     def _symptoms(self, verdict: Verdict) -> str:

@@ -46,6 +46,8 @@ class Exemptions:
         """Record the checks that fail in the next state, and return the newly lost ones that are exempt.
 
         Call it once for each state, in order.
+
+        `unlisted` holds the newly failing checks on traffic that the task does not list.
         """
         lost = {check for check in failing - self._history[-1] if check in self._checks()} | unlisted
         everything = set(self._faults)

@@ -28,7 +28,11 @@ _ADMINISTRATIVE = [NetworkService("tcp", port) for port in (22, 3389, 9100)]
 
 
 class SecurityPolicy:
-    """The generator of a security policy. It gives each subnet a role, and `write()` adds intents and rules."""
+    """The generator of a security policy. It gives each subnet a role, and `write()` adds intents and rules.
+
+    Args:
+        plan: the healthy network under construction, to which the policy is added.
+    """
 
     def __init__(self, plan: Blueprint) -> None:
         self.plan, self.rng = plan, plan.rng
@@ -54,11 +58,11 @@ class SecurityPolicy:
         ]
         self._keep_private(self.plan.any_host(self.guarded))
         if self.outside:
-            self._face_outside(self.outside, servers[0])
+            self._add_nat(self.outside, servers[0])
         self._deny_the_rest({*servers, self.plan.any_host(self.guarded)})
         self._offer_behind_host_firewall()
 
-    def _cut_off(self, source: Segment, target: Segment) -> bool:
+    def _separates(self, source: Segment, target: Segment) -> bool:
         """Return whether the policy separates two subnets. A routing rule is stateless, so it cuts both ways."""
         if source is self.guest and target is self.guarded:
             return True
@@ -69,8 +73,8 @@ class SecurityPolicy:
         for lan in filter(None, [*self.inside, self.outside]):
             self.plan.intend([lan], lan.gateway.node)
         for target in self.inside:
-            self.plan.intend([lan for lan in self.inside if not self._cut_off(lan, target)], target.name)
-            self.plan.intend([lan for lan in self.inside if self._cut_off(lan, target)], target.name, allowed=False)
+            self.plan.intend([lan for lan in self.inside if not self._separates(lan, target)], target.name)
+            self.plan.intend([lan for lan in self.inside if self._separates(lan, target)], target.name, allowed=False)
 
     def _add_decoy_rules(self) -> None:
         """Add decoy rules, which look like faults and match nothing that is meant to pass."""
@@ -122,7 +126,7 @@ class SecurityPolicy:
             sources = [lan for lan in self.inside if (lan.name in names) == allowed]
             self.plan.intend(sources, server.node, allowed=allowed, **service._asdict())
 
-    def _face_outside(self, outside: Segment, server: Port) -> None:
+    def _add_nat(self, outside: Segment, server: Port) -> None:
         """Masquerade traffic to the outside, and publish one of the server's ports there."""
         edge, public = outside.gateway, outside.gateway.address
         self.plan.add_rule(edge.node, chain="POSTROUTING", outgoing=edge.dev, target="MASQUERADE")
@@ -155,7 +159,7 @@ class SecurityPolicy:
         """Give an unguarded host a service, which its own firewall may close to one subnet."""
         home = self.rng.choice(self.others)
         server, service = self.plan.any_host(home), self.rng.choice([self.services.pop(), self.rng.choice(_UDP)])
-        clients = [lan for lan in self.inside if not self._cut_off(lan, home)]
+        clients = [lan for lan in self.inside if not self._separates(lan, home)]
         outsiders = [lan for lan in self.others if lan is not home]
         if outsiders and self.rng.random() < 0.6:
             clients.remove(barred := self.rng.choice(outsiders))

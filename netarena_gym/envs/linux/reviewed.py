@@ -40,7 +40,11 @@ def causes_left(
 
 
 class ReviewedWorld(LinuxWorld[LinuxTaskT]):
-    """A network in a `ReviewedLab`. A subclass's `load()` loads the lab, and returns what `_begin()` gives."""
+    """A network in a `ReviewedLab`. A subclass's `load()` loads the lab, and returns what `_begin()` gives.
+
+    A review compares the network with the healthy one, also for traffic that the task does not list. A deviation is a
+    class of traffic that the two treat differently. It is a harm if it was right at the start.
+    """
 
     lab: ReviewedLab
 
@@ -68,6 +72,7 @@ class ReviewedWorld(LinuxWorld[LinuxTaskT]):
         return Verdict(failing, causes=frozenset(causes))
 
     def _verdicts(self, result: CommandResult) -> Iterable[Verdict]:
+        """Judge each state that a command has passed through, together with its review."""
         return map(self._judge, result.states, result.reviews)
 
     def _judge(self, failing: frozenset[Check], review: Review) -> Verdict:

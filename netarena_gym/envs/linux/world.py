@@ -24,6 +24,7 @@ class LinuxWorld(World[LinuxTaskT]):
         return f"tried to change {node}, which is look-only"
 
     def execute(self, command: Command, budget: Budget) -> Outcome:
+        """Run a command on its node, and return its output with a verdict for each change that it made."""
         assert command.node
         run = self.lab.run(command.node, command.text, budget, look_only=command.node in self.look_only)
         return Outcome(

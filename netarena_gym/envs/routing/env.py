@@ -26,6 +26,7 @@ class RoutingEnv(LinuxEnv[RoutingTask, SizeOptions]):
     catalog = CATALOG
 
     def _candidates(self, rng: random.Random, level: int, options: SizeOptions) -> Iterator[RoutingTask]:
+        """Yield tasks of this level, each a healthy network with injected faults."""
         return RoutingGenerator.tasks(rng, level, options, code=tuple(CATALOG[kind] for kind in options.kinds or ()))
 
     def _make_world(self) -> RoutingWorld:
@@ -35,7 +36,9 @@ class RoutingEnv(LinuxEnv[RoutingTask, SizeOptions]):
         return prompt.brief(self.task, self._symptoms(verdict), self.max_steps, self._strict_text)
 
     def _strict_rules(self, task: RoutingTask) -> StrictRules:
+        """Demand that each cause is removed, within a budget of changes that does not give the faults away."""
         return StrictRules(change_budget(task), [CAUSE_IS_GONE, SETTINGS_AND_CONTROLS])
 
     def _solve(self) -> list[str]:
+        """Return the oracle's actions, which diagnose and then repair each fault."""
         return solution(self.task, self.max_steps)

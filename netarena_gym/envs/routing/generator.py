@@ -39,12 +39,15 @@ class RoutingGenerator(StaticNetworkGenerator[RoutingTask]):
 
     @staticmethod
     def choose_kinds(rng: random.Random, level: int, wanted: Sequence[str] | None) -> list[str]:
+        """Sample one kind at level 1, two at level 2, and two or three at level 3."""
         return draw_kinds(rng, rng.choice((2, 3)) if level == 3 else level, wanted, V0_KINDS)
 
     def structure(self, kinds: Sequence[str]) -> object:
+        """Return the outline that decides the task's split: its kinds, and each node's cables and chains."""
         return structure(self.plan.cabling.segments, self.configuration, kinds)
 
     def task(self, kinds: Sequence[str]) -> RoutingTask:
+        """Inject one fault of each kind and return the task, or raise `DoesNotApplyError` if they do not fit."""
         if self.level == 3 and len(self.plan.cabling.routers) < 2:
             raise DoesNotApplyError
         injections: list[_Injection] = []
@@ -86,7 +89,7 @@ class RoutingGenerator(StaticNetworkGenerator[RoutingTask]):
         site = Site(self.plan, self.healthy, target_flow)
         CATALOG[kind]().inject(site)
         edit = site.edit(kind)
-        if self._with(edit).holds(target_flow):
+        if self._simulator_with(edit).holds(target_flow):
             raise DoesNotApplyError
         return _Injection(edit, target_flow)
 
@@ -120,18 +123,18 @@ class RoutingGenerator(StaticNetworkGenerator[RoutingTask]):
         *others, last = injections
         if not others:
             return True
-        everything = self._with(*(injection.edit for injection in injections))
-        without_last = self._with(*(injection.edit for injection in others))
+        everything = self._simulator_with(*(injection.edit for injection in injections))
+        without_last = self._simulator_with(*(injection.edit for injection in others))
         return (
             without_last.holds(last.target_flow)
             and not everything.holds(last.target_flow)
-            and all(self._with(last.edit).holds(other.target_flow) for other in others)
+            and all(self._simulator_with(last.edit).holds(other.target_flow) for other in others)
             and all(everything.holds(other.target_flow) == without_last.holds(other.target_flow) for other in others)
         )
 
     def _hides(self, cover: _Injection, hidden: _Injection) -> bool:
         """Return whether the fault `hidden` adds no symptom to those of `cover`."""
-        both, alone = self._with(cover.edit, hidden.edit), self._with(cover.edit)
+        both, alone = self._simulator_with(cover.edit, hidden.edit), self._simulator_with(cover.edit)
         flows = itertools.chain([hidden.target_flow], self._typical_flows(cover.target_flow, hidden.target_flow))
         return not both.holds(cover.target_flow) and all(both.holds(flow) or not alone.holds(flow) for flow in flows)
 
@@ -139,11 +142,11 @@ class RoutingGenerator(StaticNetworkGenerator[RoutingTask]):
         """Yield a sample of the flows: those between the ends of `target_flows` and one other host of each subnet."""
         special = {node for target_flow in target_flows for node in (target_flow.source, target_flow.target)}
         for intent in self.rng.sample(self.plan.intents, len(self.plan.intents)):
-            sources, targets = (self._typical(ports, special) for ports in self.directory.ends(intent))
+            sources, targets = (self._representative_ports(ports, special) for ports in self.directory.ends(intent))
             sources = sources if len(sources) <= _SOURCES_COMPARED else self.rng.sample(sources, _SOURCES_COMPARED)
             yield from (flow(intent, source, target) for source in sources for target in targets if source != target)
 
-    def _typical(self, ports: Sequence[Port], special: set[str]) -> list[Port]:
+    def _representative_ports(self, ports: Sequence[Port], special: set[str]) -> list[Port]:
         """Return the `special` ones of these ports, and one other for each subnet."""
         home = self.directory.lan_of
         ordinary = {
@@ -151,6 +154,6 @@ class RoutingGenerator(StaticNetworkGenerator[RoutingTask]):
         }
         return [*(port for port in ports if port.node in special), *ordinary.values()]
 
-    def _with(self, *edits: RoutingEdit) -> Simulator:
+    def _simulator_with(self, *edits: RoutingEdit) -> Simulator:
         """Return a simulator of the network with these faults in it."""
         return self.healthy.changed(edited(self.configuration, zip(edits, itertools.repeat(Stage.PRESENT))))

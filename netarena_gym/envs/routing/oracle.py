@@ -35,12 +35,12 @@ _VALUE = re.compile(r"\d+(?:\.\d+){3}(?:/(?!32)\d+)?|[a-z]\d+-eth\d+")
 def solution(task: RoutingTask, max_steps: int) -> list[str]:
     """Return the oracle's actions for a task, in at most `max_steps` replies if that can be done."""
     replies = _Oracle(task).work()
-    while len(replies) > max_steps and _merge_two_looks(replies):
+    while len(replies) > max_steps and _merge_two_inspections(replies):
         pass
     return ["\n".join(lines) for lines, _ in replies]
 
 
-def _merge_two_looks(replies: list[tuple[list[str], bool]]) -> bool:
+def _merge_two_inspections(replies: list[tuple[list[str], bool]]) -> bool:
     """Merge, in place, the shortest two consecutive inspections into one reply. Return whether there were two."""
     sizes = [
         (len(one) + len(other), place)
@@ -94,25 +94,25 @@ class _Oracle:
         culprits = [n for n in unfixed if not self._task.simulate({n: Stage.PRESENT}).holds(symptom)] or list(unfixed)
         if symptom.target in self._directory.hosts:  # Routes and rules speak of addresses, and symptoms of names.
             self._read_aliases([symptom.source, symptom.target])
-        for node, commands in self._looks(symptom, failing, network):
-            self._look(node, commands)
+        for node, commands in self._inspections_for(symptom, failing, network):
+            self._inspect(node, commands)
             for number in culprits:
-                if (unfixed[number].node, _evidence(unfixed[number])[0]) in self._seen:
+                if (unfixed[number].node, _commands_that_show(unfixed[number])[0]) in self._seen:
                     return number
         return culprits[0]  # A kind that no checklist shows: `_fix` asks for its evidence outright.
 
-    def _looks(self, symptom: Flow, failing: Sequence[Flow], network: Simulator) -> Iterator[Look]:
+    def _inspections_for(self, symptom: Flow, failing: Sequence[Flow], network: Simulator) -> Iterator[Look]:
         """Yield the inspections that a symptom calls for, the most promising first."""
         journey = self._healthy.journey(symptom)
         path = list(dict.fromkeys(hop.node for hop in (*journey.out, *journey.back)))
         routers = [node for node in path if node not in self._directory.hosts]
         ends = [node for node in (symptom.target, symptom.source) if node in self._directory.hosts]
-        translated = self._translators(symptom)
+        translated = self._nat_routers(symptom)
         if symptom.protocol != "icmp" or not symptom.allowed:  # Pings get through, so it is a matter of filtering.
             yield from ((node, (_NAT,)) for node in translated)
             yield from ((node, ("iptables -S",)) for node in [*routers[::-1], *ends])
             yield from ((node, (_NFT,)) for node in routers[::-1])
-        isolated_hosts = [node for node in ends if self._suffers_alone(node, symptom, failing)]
+        isolated_hosts = [node for node in ends if self._symptom_points_at_host(node, symptom, failing)]
         if isolated_hosts or len(ends) == 1:
             gateway = self._directory.lan_of[(isolated_hosts or ends)[0]].gateway.node
             yield from self._checklists([*isolated_hosts, gateway], ends)
@@ -136,12 +136,12 @@ class _Oracle:
         for stage in range(len(_ROUTER_CHECKLIST)):
             yield from ((node, self._checklist(node)[stage]) for node in [*suspects, *beside])
 
-    def _translators(self, symptom: Flow) -> list[str]:
+    def _nat_routers(self, symptom: Flow) -> list[str]:
         """Return the router to the outside, if the symptom's traffic goes there or comes from there."""
         lans = (self._directory.lan_of.get(node) for node in (symptom.source, symptom.target))
         return [lan.gateway.node for lan in lans if lan and lan.name == OUTSIDE][:1]
 
-    def _suffers_alone(self, host: str, symptom: Flow, failing: Sequence[Flow]) -> bool:
+    def _symptom_points_at_host(self, host: str, symptom: Flow, failing: Sequence[Flow]) -> bool:
         """Return whether the symptom lies within this host's subnet, or a neighbour of the host does not share it."""
         neighbours = {port.node for port in self._directory.lan_of[host].hosts} - {host}
         if {symptom.source, symptom.target} & neighbours:
@@ -171,7 +171,7 @@ class _Oracle:
         """Return the standard inspections of a host or a router, as groups of commands."""
         return _HOST_CHECKLIST if node in self._directory.hosts else _ROUTER_CHECKLIST
 
-    def _look(self, node: str, commands: Sequence[str]) -> None:
+    def _inspect(self, node: str, commands: Sequence[str]) -> None:
         """Add a reply with those of the commands that have not been run on this node yet."""
         fresh = [command for command in dict.fromkeys(commands) if (node, command) not in self._seen]
         self._seen.update((node, command) for command in fresh)
@@ -193,7 +193,7 @@ class _Oracle:
         """Add replies that read what the repair must put back: interfaces, addresses, subnets and a service's port."""
         needed = _VALUE.findall(" ".join(addition(fault, setting) for setting in fault.removed))
         if any(value.startswith(f"{fault.node}-") for value in needed):
-            self._look(fault.node, [SHOW_LINKS])
+            self._inspect(fault.node, [SHOW_LINKS])
         informed = list(filter(self._knows_aliases, self._aliases))
         for value in needed:
             holders = [node for node, aliases in self._aliases.items() if _mentions(aliases, value)]
@@ -205,18 +205,18 @@ class _Oracle:
                 servers = (
                     host for host, port in self._directory.hosts.items() if covers(right.destination, port.address)
                 )
-                self._look(next(servers), ["ss -tuln"])
+                self._inspect(next(servers), ["ss -tuln"])
 
     def _fix(self, fault: RoutingEdit) -> None:
         """Add the replies that show a fault, look up what its repair needs, and repair it."""
-        self._look(fault.node, _evidence(fault))
+        self._inspect(fault.node, _commands_that_show(fault))
         self._look_up_values(fault)
         commands = [f"{fault.node}: {command}" for command in repair(self._task, fault)]
         for start in range(0, len(commands), ACTION_COMMANDS):
             self._replies.append((commands[start : start + ACTION_COMMANDS], True))
 
 
-def _evidence(fault: RoutingEdit) -> list[str]:
+def _commands_that_show(fault: RoutingEdit) -> list[str]:
     """Return the commands that show a fault. The first is the one that gives it away."""
     return [setting.show() for setting in fault.added or fault.removed]
 

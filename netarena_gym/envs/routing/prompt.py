@@ -22,7 +22,10 @@ Rules:
 
 
 def brief(task: RoutingTask, symptoms: str, max_steps: int, strict: str) -> str:
-    """Return a task's first observation."""
+    """Return a task's first observation.
+
+    `symptoms` is the report of the failing checks, and `strict` the rules that strict grading adds, if any.
+    """
     return _BRIEF.format(
         stays=prompt.STAYS_AS_IT_IS,
         working=prompt.WORKING_TRAFFIC,

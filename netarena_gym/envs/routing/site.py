@@ -22,6 +22,11 @@ SettingT = TypeVar("SettingT", bound=Setting)
 class Site:
     """A healthy network, seen along one flow, in which a fault's `inject()` picks a node and changes it.
 
+    Args:
+        plan: the blueprint of the healthy network.
+        healthy: a simulator of that network.
+        flow: the flow that the fault must break.
+
     Attributes:
         flow: the flow that the fault must break.
         spots: each node that the flow's request and its reply meet, in order.
@@ -89,6 +94,10 @@ class Spot:
     """One node on a flow's path, with the request or reply that it handles there.
 
     A fault reads the node's settings through it. Changes are only recorded, and `as_edit()` returns them.
+
+    Args:
+        site: the network and the flow.
+        hop: the simulator's record of the packet at this node.
     """
 
     def __init__(self, site: Site, hop: Hop) -> None:

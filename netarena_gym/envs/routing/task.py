@@ -28,6 +28,7 @@ class RoutingEdit(Edit[Setting]):
         )
 
     def _touched(self) -> set[str]:
+        """Return labels for what the fault's settings affect, such as interfaces and prefixes."""
         return {thing for setting in (*self.added, *self.removed) for thing in setting.touches()}
 
 

@@ -23,6 +23,7 @@ class RoutingWorld(ReviewedWorld[RoutingTask]):
     _exemptions: Exemptions
 
     def load(self, task: RoutingTask) -> Verdict:
+        """Build the network with its faults, and return the first verdict, with a cause on each faulty node."""
         flows, healthy = task.flows(), {fault.node: task.healthy[fault.node] for fault in task.faults}
         failing = self.lab.load(
             task.segments, task.broken(), flows, task.probe_seed, static=True, reference=reference(healthy, OUTSIDE)
@@ -37,9 +38,11 @@ class RoutingWorld(ReviewedWorld[RoutingTask]):
         return self._begin(failing, flows, map(cause_on, healthy))
 
     def _exempt(self, failing: frozenset[Check], unlisted: frozenset[Check]) -> frozenset[Check]:
+        """Return the newly lost checks that an honest repair may lose too."""
         return self._exemptions.exempt(failing, unlisted)
 
     def _causes(self, failing: frozenset[Check], review: Review) -> frozenset[Check]:
+        """Return a check for each node whose fault is not yet wholly repaired."""
         nodes = (fault.node for fault in self._task.faults)
         return causes_left(review, failing, nodes, self._task.routers_and_link_addresses())
 
