@@ -34,6 +34,12 @@ class RayPool(Pool):
     """A pool that plays jobs in the worker processes of a Ray cluster.
 
     If this process has joined a cluster already, that one is used, and stays joined.
+
+    Args:
+        agent: the agent, which is pickled and sent to the workers.
+        address: the cluster's `HOST:PORT`, or `auto`.
+        workers: how many jobs run at once. By default, one more than the cluster has CPUs.
+        server: the address of a `netarena serve`, whose environments the workers play in place of their own.
     """
 
     max_workers = 100_000
@@ -61,9 +67,14 @@ class RayPool(Pool):
             ray.shutdown()
 
     def _submit(self, job: Job, busy: int) -> None:
+        """Start a job as a Ray task.
+
+        `busy`, the number of jobs in progress, is not used: only a pool of threads has to grow with it.
+        """
         self._running[self._task.remote(job, self._packed_agent, self._server)] = job
 
     def _take(self) -> tuple[Job, Episode | Failure | BaseException]:
+        """Wait until any job ends, and return it with its episode, its failure, or the error to raise."""
         (ended,), _ = ray.wait(list(self._running))
         job = self._running.pop(ended)
         self._resize()

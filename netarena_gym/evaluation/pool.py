@@ -100,6 +100,9 @@ class Environments(contextlib.ExitStack):
     """One thread's open environments, which are closed together.
 
     One environment serves all the jobs that have its name and reward weights, since other options are given at reset.
+
+    Args:
+        server: the address of a `netarena serve` that runs them, or `None` to run them here.
     """
 
     def __init__(self, server: str | None = None) -> None:
@@ -145,6 +148,11 @@ class Pool:
     """Worker threads that play jobs, and keep their environments open from one call of `play()` to the next.
 
     After an error, it must be closed and not used again.
+
+    Args:
+        agent: the agent that plays every job.
+        workers: how many jobs run at once. By default, the agent's own number.
+        server: the address of a `netarena serve`, whose environments are played in place of local ones.
     """
 
     max_workers = 256

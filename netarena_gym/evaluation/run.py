@@ -145,7 +145,13 @@ def verified_episodes(folder: RunFolder, server: str | None = None) -> Iterator[
 
 
 class RunWriter:
-    """Plays jobs on a pool, appends each result to a run's folder at once, and reports the progress."""
+    """Plays jobs on a pool, appends each result to a run's folder at once, and reports the progress.
+
+    Args:
+        pool: the workers that play the jobs.
+        folder: the run's folder, already locked.
+        progress: called after each result, with the episodes done, the episodes planned and that result.
+    """
 
     def __init__(self, pool: Pool, folder: RunFolder, progress: Progress | None) -> None:
         self._pool, self._folder, self._progress = pool, folder, progress

@@ -116,7 +116,10 @@ def export(
 
 
 class _EpisodeFilter:
-    """The conditions that `export()` sets on episodes."""
+    """The conditions that `export()` sets on episodes.
+
+    Its arguments are those of `export()` with the same names.
+    """
 
     def __init__(
         self, keep: str, level: int | Sequence[int] | None, kinds: str | Sequence[str] | None, min_reward: float | None

@@ -60,7 +60,7 @@ class Suite(Frozen):
     parts: tuple[SuitePart, ...] = ()
 
     @model_validator(mode="after")
-    def _not_endless(self) -> Self:
+    def _within_episode_limit(self) -> Self:
         """Refuse a suite of more than `MAX_EPISODES` episodes."""
         if self.episodes * self.repeats > MAX_EPISODES:
             raise ValueError(
@@ -142,17 +142,17 @@ def _read(path: Path) -> Suite:
     parts = data.get("parts", [])
     if not isinstance(parts, list) or not all(isinstance(part, dict) for part in parts):
         raise ValueError("write each of the 'parts' as a [[parts]] table, with two brackets")
-    suite = _table(Suite, {**data, "parts": ()})
+    suite = _validate_table(Suite, {**data, "parts": ()})
     checked = []
     for number, part in enumerate(parts, 1):
         try:
-            checked.append(_table(SuitePart, part))
+            checked.append(_validate_table(SuitePart, part))
         except ValueError as error:
             raise ValueError(f"part {part.get('name', number)!r}: {error}") from None
     return suite.changed(parts=checked)
 
 
-def _table(model: type[ModelT], values: dict[str, Any]) -> ModelT:
+def _validate_table(model: type[ModelT], values: dict[str, Any]) -> ModelT:
     """Validate one TOML table as `model`, with a hint if an option of the environment stands among its keys."""
     if misplaced := [name for name in values if name in (*Options.model_fields, "reward")]:
         raise ValueError(f"the key {misplaced[0]!r} is an option of the environment: put it under 'options'")

@@ -100,6 +100,12 @@ class _BudgetedPlayer:
     """Plays the search's jobs, and counts them against its budget.
 
     A job whose episode is in the folder is not played again. The search is deterministic, so this is how it resumes.
+
+    Args:
+        pool: the workers that play the jobs.
+        folder: where the episodes are stored.
+        budget: the most episodes that the search may play.
+        progress: as for `evaluate()`.
     """
 
     def __init__(self, pool: Pool, folder: RunFolder, budget: int, progress: Progress | None) -> None:
@@ -129,6 +135,11 @@ def _identify(played: Job | Episode) -> str:
 class _SearchLoop:
     """The search from start to end: it explores, and tests each suspected region on fresh tasks.
 
+    Args:
+        search: proposes tasks, and names the suspected regions.
+        player: plays the tasks, and counts them against the budget.
+        seed: the seed of the fresh tasks.
+
     Attributes:
         parts: the confirmed regions, as parts of a suite.
     """
@@ -137,7 +148,7 @@ class _SearchLoop:
         self._search, self._player = search, player
         self._rng = random.Random(seed)
         self._seeds = itertools.count(_FIRST_FRESH_SEED + seed * 2**20)
-        self._sample = max(6, min(16, player.budget // 12))  # How many fresh tasks test a suspected region.
+        self._sample_size = max(6, min(16, player.budget // 12))  # How many fresh tasks test a suspected region.
         self._controls: list[tuple[SearchTask, Outcomes]] | None = None
         self._confirmed: dict[str, list[TaskRegion]] = {outcome: [] for outcome in OUTCOMES}
         self._findings: list[dict[str, Any]] = []
@@ -169,7 +180,7 @@ class _SearchLoop:
     @property
     def _cost_of_confirming(self) -> int:
         """The episodes that the next confirmation takes. The first one also plays the controls."""
-        return self._sample * (3 if self._controls is None else 1)
+        return self._sample_size * (3 if self._controls is None else 1)
 
     def _play(self, tasks: Sequence[SearchTask]) -> list[tuple[SearchTask, Outcomes]]:
         """Play tasks, and return those that were scored, each with its outcomes."""
@@ -182,7 +193,9 @@ class _SearchLoop:
         They are kept from the search, so that they have no part in choosing the regions that they test.
         """
         if self._controls is None:
-            tasks = [self._search.space.draw_uniformly(next(self._seeds), self._rng) for _ in range(2 * self._sample)]
+            tasks = [
+                self._search.space.draw_uniformly(next(self._seeds), self._rng) for _ in range(2 * self._sample_size)
+            ]
             self._controls = self._play(tasks)
 
     def _confirm(self, region: TaskRegion) -> None:
@@ -190,7 +203,9 @@ class _SearchLoop:
         suspected_after = self._player.spent
         self._play_controls()
         parts = list(self._search.space.parts(region))
-        jobs = [self._search.space.job(part, next(self._seeds)) for part in (parts * self._sample)[: self._sample]]
+        jobs = [
+            self._search.space.job(part, next(self._seeds)) for part in (parts * self._sample_size)[: self._sample_size]
+        ]
         inside = [outcomes for outcomes in self._player.play(jobs) if outcomes]
         p_values = {
             outcome: _p_value(outcome, inside, self._outside([region, *self._confirmed[outcome]]))

@@ -40,6 +40,10 @@ class DroppedError(EmulatorError):
 class Connection:
     """A connection to one environment of a server, which can be opened again after it drops.
 
+    Args:
+        server: the server's address, as in `http://HOST:8000`.
+        env: the environment's command-line name or Gymnasium ID.
+
     Attributes:
         max_bytes: the size of the largest message that the server takes, once that is known.
     """

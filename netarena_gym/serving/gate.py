@@ -21,10 +21,16 @@ _PAGES = {"http": ("health", "metadata", "schema"), "websocket": ("ws",)}
 
 
 class Gate:
-    """ASGI middleware that passes on only authorised requests for known routes, and limits the sessions."""
+    """ASGI middleware that passes on only authorised requests for known routes, and limits the sessions.
+
+    Args:
+        app: the application to guard.
+        names: the command-line name of each of its environments, by Gymnasium ID.
+        settings: the limit on sessions, and the idle timeout.
+        token: the bearer token that clients must send. If it is empty, only programs on this host are served.
+    """
 
     def __init__(self, app: ASGIApp, names: dict[str, str], settings: ServerSettings, token: str) -> None:
-        """Guard `app`. `names` holds the command-line name of each of its environments, by ID."""
         self._app, self._names, self._settings, self._token = app, names, settings, token
         self._sessions = 0
 

@@ -65,6 +65,10 @@ class ServerSession(Environment):  # type: ignore[misc]
     A `reset` with `ask` changes nothing, and answers an evaluator's question, such as for the solution. Questions
     travel in `reset` because it is the one message that OpenEnv keeps from agents. A harness may let a model fill in a
     whole action, or show it the state, so either of those could leak the answer.
+
+    Args:
+        entry: the environment's entry in the registry.
+        max_bytes: the size of the largest message that the server takes, which a client may ask for.
     """
 
     SUPPORTS_CONCURRENT_SESSIONS = True
@@ -100,6 +104,7 @@ class ServerSession(Environment):  # type: ignore[misc]
             return TextObservation(text=text, info=info)
 
     def step(self, action: TextAction, timeout_s: float | None = None, **_: Any) -> TextObservation:
+        """Play the action's text as one step. OpenEnv's `timeout_s` is not used: an action has its own limit."""
         with _errors_for_the_client():
             text, reward, terminated, truncated, info = self._current.step(action.text)
             self._state.step_count += 1

@@ -152,6 +152,10 @@ class ToolEnvironment:
     """An environment whose one tool, `run`, a model calls, in the form that TRL's `environment_factory` returns.
 
     TRL makes a tool of each public method but `reset`, and shows the model its signature and docstring.
+
+    Args:
+        runner: the environment on which the episodes are played.
+        threads: where the steps run, so that they do not block TRL's event loop.
     """
 
     def __init__(self, runner: EpisodeRunner, threads: Executor) -> None:

@@ -37,7 +37,7 @@ class EpisodeRunner:
         try:
             self._state = EpisodeState(self.env, seed)
         except EmulatorError as error:
-            return self._fail(error)
+            return self._leave_unscored(error)
         return str(self._state.observation)
 
     def step(self, action: str) -> str:
@@ -47,10 +47,10 @@ class EpisodeRunner:
         try:
             self._state.step(action)
         except EmulatorError as error:
-            return self._fail(error)
+            return self._leave_unscored(error)
         return str(self._state.observation)
 
-    def _fail(self, error: EmulatorError) -> str:
+    def _leave_unscored(self, error: EmulatorError) -> str:
         """Leave the episode unscored, and return the observation that says so."""
         _logger.warning("An episode is left unscored: %s", error)
         self._state = None

@@ -65,11 +65,13 @@ class SB3EvalCallback(BaseCallback):  # type: ignore[misc]
         return figures([episode for episode in played if episode], self._episodes)
 
     def _on_training_start(self) -> None:
+        """Evaluate the first policy. A run that resumes first takes up its best figures."""
         if self.num_timesteps:
             self._best.resume()
         self._evaluate()
 
     def _on_step(self) -> bool:
+        """Evaluate at each multiple of `every` time steps, and return True so that training goes on."""
         if self.num_timesteps // self._every > self.history[-1]["step"] // self._every:
             self._evaluate()
         return True
@@ -78,6 +80,7 @@ class SB3EvalCallback(BaseCallback):  # type: ignore[misc]
         self._updated = True  # The policy learns after each rollout.
 
     def _on_training_end(self) -> None:
+        """Evaluate the final policy, if it has learnt since the last evaluation."""
         if self._updated:  # The last update comes after the last step, unless a callback stopped the training.
             self._evaluate()
 

@@ -12,10 +12,15 @@ _REPLY, _OBSERVATION = "@@reply@@", "@@observation@@"
 
 
 class Transcript:
-    """One episode's prompt and completion as token IDs, with a mask of the tokens that the model sampled."""
+    """One episode's prompt and completion as token IDs, with a mask of the tokens that the model sampled.
+
+    Args:
+        tokenizer: the model's tokenizer.
+        messages: the chat that becomes the prompt.
+        template: further arguments of `apply_chat_template`.
+    """
 
     def __init__(self, tokenizer: Any, messages: Sequence[Mapping[str, Any]], template: Mapping[str, Any]) -> None:
-        """Begin with `messages` as the prompt. `template` holds further arguments of `apply_chat_template`."""
         self._tokenizer, self._template = tokenizer, template
         self.prompt_ids = self._encode(self._render(messages))
         self.completion_ids: list[int] = []

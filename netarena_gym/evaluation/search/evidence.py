@@ -11,6 +11,7 @@ from scipy.special import entr, logsumexp, softmax
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
+"""For each region, whether a task lies in it. For several tasks it is a matrix, with one such row for each."""
 
 _BASE_RATES = np.array([0.005, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.98])
 _SEVERITIES = np.array([0.4, 0.7, 0.95])
@@ -23,11 +24,14 @@ class Evidence:
     """The posterior over which region is weak, for one bad outcome: failure, or being unsafe.
 
     Regions are numbered, and a task is given as the mask of those that it lies in.
+
+    Args:
+        priors: for each region, its weight before any episode. The weights need not sum to 1.
     """
 
     def __init__(self, priors: Floats) -> None:
         self._priors = priors / priors.sum()
-        self._settled: Mask = np.zeros(len(priors), bool)
+        self._confirmed: Mask = np.zeros(len(priors), bool)
         self._tasks: list[Mask] = []
         self._bad: list[bool] = []
         self.update()
@@ -40,13 +44,13 @@ class Evidence:
     def settle(self, region: int, confirmed: bool) -> None:
         """Take a tested region out of the search. If it was `confirmed`, its tasks no longer count as evidence."""
         self._priors[region] = 0
-        self._settled[region] |= confirmed
+        self._confirmed[region] |= confirmed
         self.update()
 
     def update(self) -> None:
         """Work out `posterior`: for each region, the probability that it is the weak one."""
         tasks = np.array(self._tasks, bool).reshape(len(self._bad), len(self._priors))
-        open_ = ~tasks[:, self._settled].any(axis=1)
+        open_ = ~tasks[:, self._confirmed].any(axis=1)
         tasks, bad = tasks[open_], np.array(self._bad, bool)[open_]
         bad_inside, good_inside = tasks[bad].sum(axis=0), tasks[~bad].sum(axis=0)
 
@@ -69,17 +73,25 @@ class Evidence:
         self._rate_outside: Floats = np.append(given_region.sum(axis=2) @ _BASE_RATES, softmax(plain) @ _BASE_RATES)
 
     def gains(self, tasks: Mask, posterior: Floats) -> Floats:
-        """Return, for each task, the mutual information between its outcome and which region is weak."""
+        """Return each task's expected information gain: how much its outcome would tell of which region is weak.
+
+        The gain is the mutual information between the two, in nats. It is 0 for a task in a confirmed region.
+
+        Args:
+            tasks: a matrix with a row for each task, and a column for each region.
+            posterior: for each region, the probability that it is the weak one. It is a parameter so that a caller who
+                picks a batch can lower it for the regions that the batch already covers.
+        """
         chances = np.append(posterior, self._no_weakness)
         chances /= chances.sum()
 
-        def expected(inside: Floats, outside: Floats) -> Floats:
+        def mean_for_each_task(inside: Floats, outside: Floats) -> Floats:
             """Return each task's expectation of a value that depends on whether it lies in the weak region."""
             return np.asarray(chances @ outside + tasks @ (chances[:-1] * (inside - outside[:-1])))
 
         inside, outside = self._rate_inside, self._rate_outside
-        gains = _entropy(expected(inside, outside)) - expected(_entropy(inside), _entropy(outside))
-        return np.where(tasks[:, self._settled].any(axis=1), 0.0, gains)
+        gains = _entropy(mean_for_each_task(inside, outside)) - mean_for_each_task(_entropy(inside), _entropy(outside))
+        return np.where(tasks[:, self._confirmed].any(axis=1), 0.0, gains)
 
 
 def _entropy(chance: Floats) -> Floats:

@@ -53,6 +53,11 @@ class SearchSpace:
 
     Options that the part sets are held fixed; its kinds and levels bound the search. A size is one of the environment's
     whole-number options with a value, such as `("routers", 3)`.
+
+    Args:
+        env: the unwrapped environment, which generates the tasks.
+        part: the part of a suite, with the environment's options.
+        sizes: the values to try of each size option, or `None` for up to three small ones of each.
     """
 
     def __init__(self, env: NetArenaEnv[Any, Any], part: SuitePart, sizes: Mapping[str, Sequence[int]] | None) -> None:

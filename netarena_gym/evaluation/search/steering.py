@@ -25,6 +25,10 @@ class SteeredSearch:
 
     The caller plays what `propose()` gives and reports to `observe()`. When `suspect()` names a region, the caller
     tests it on fresh tasks and reports to `settle()`.
+
+    Args:
+        space: the regions, and the means to generate tasks in them.
+        seed: the seed of the search's choices, and of its tasks' seeds.
     """
 
     def __init__(self, space: SearchSpace, seed: int) -> None:

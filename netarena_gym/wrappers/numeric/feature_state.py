@@ -28,7 +28,7 @@ class FeatureState:
         self._outputs: dict[str, dict[str, str]] = {}
         self._node: str | None = None
         self._tried: set[tuple[str | None, int]] = set()
-        self._focus()
+        self._select_symptom_path()
 
     def choices(self) -> list[str | None]:
         """Return the reply that each action stands for, or `None` where it cannot apply."""
@@ -46,9 +46,9 @@ class FeatureState:
             for node, command, output in zip(sections[::3], sections[1::3], sections[2::3], strict=True):
                 self._outputs.setdefault(node, {})[command] = output
         self._tried.add((self._node, self._without_position(action)))
-        if symptoms := read_symptoms(observation):  # A strict episode may outlast them: the focus then stays.
+        if symptoms := read_symptoms(observation):  # A strict episode may outlast them: the last ones then stay.
             self._symptoms = symptoms
-            self._focus()
+            self._select_symptom_path()
 
     def features(self) -> list[float]:
         """Return the feature vector: the symptoms, the positions, the actions tried, and the current node's state."""
@@ -64,7 +64,7 @@ class FeatureState:
             *view,
         ]
 
-    def _focus(self) -> None:
+    def _select_symptom_path(self) -> None:
         """Store the path of the simplest symptom, and the node at each of `POSITIONS`.
 
         The current node is forgotten if it is not on that path.
