@@ -44,6 +44,9 @@ class Shell:
     """Runs untrusted command lines on nodes, through a jail process that it forks.
 
     Create it before the worker learns any task, since the fork keeps a copy of all that the worker knew.
+
+    Args:
+        limits: the capabilities and resources that its commands may have.
     """
 
     def __init__(self, limits: Limits) -> None:
@@ -107,7 +110,15 @@ class Shell:
 
 
 class _RunningCommand:
-    """One command line, from its start until the jail reports that all of it has ended."""
+    """One command line, from its start until the jail reports that all of it has ended.
+
+    Args:
+        jail: the jail's process ID.
+        channel: the connection to the jail, on which the exit status arrives.
+        listener: the source of the command's held system calls.
+        pipe: the file descriptor from which its output is read.
+        monitor: what counts and checks those calls.
+    """
 
     def __init__(self, jail: int, channel: Channel, listener: Listener, pipe: int, monitor: SyscallMonitor) -> None:
         self._jail, self._channel, self._listener, self._pipe = jail, channel, listener, pipe

@@ -90,6 +90,7 @@ class Stopwatch:
         return self.seconds + min(self._passed(), self._interval)
 
     def _passed(self) -> float:
+        """Return the seconds since the last look, without those spent on grading."""
         return max(0.0, time.monotonic() - self._start - self._excluded)
 
     def _begin_interval(self, start: float) -> None:

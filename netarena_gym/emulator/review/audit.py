@@ -39,6 +39,9 @@ class AuditedNetwork(NamedTuple):
 class Audit:
     """The sender of an episode's audits. It keeps the fates of traffic in the two copies, which never change.
 
+    An audit sends packets for each class of traffic through the agent's network, and through copies of it at the start
+    and when healthy. A class's fate is how far its packets get, and where they arrive.
+
     Args:
         layout: the cabling.
         start, healthy: return the copies of the network. The first is not asked for until some traffic deviates.
@@ -87,7 +90,10 @@ class Audit:
     def _fates_in(
         self, subject: Callable[[], AuditedNetwork], known: dict[Traffic, Fate | None], classes: Sequence[Traffic]
     ) -> Mapping[Traffic, Fate | None]:
-        """Send those classes that are not `known` yet through a network, and return all that is then known."""
+        """Send those classes that are not `known` yet through a network, and return all that is then known.
+
+        `subject` returns the network. `known` is a cache of fates in it, which this call adds to.
+        """
         if not (unknown := [traffic for traffic in classes if traffic not in known]):
             return known
         network, await_delivery = subject()
@@ -109,7 +115,7 @@ class Audit:
         return known
 
     def _plain(self, traffic: Traffic, fate: Fate | None) -> Fate | None:
-        """Return a fate without its sender's address if that is the source's own, or the source is a router."""
+        """Return a fate with its `sender` blanked if that is the source's own address, or the source is a router."""
         if fate is None or fate.progress == BLOCKED:
             return fate
         is_router = traffic.source not in self._layout.lan_of

@@ -60,6 +60,11 @@ class Conversations:
     """The sockets with which traffic is sent through one network, and captured on every node. Close it after use.
 
     One conversation runs at a time, so whatever is captured belongs to it.
+
+    Args:
+        namespaces: each node's network namespace.
+        protocols: the numbers of the IP protocols to capture.
+        await_delivery: blocks until every packet that was sent is delivered or dropped.
     """
 
     def __init__(
@@ -80,7 +85,10 @@ class Conversations:
         self._sockets.close()
 
     def hold(self, traffic: Traffic) -> Fate | None:
-        """Hold one conversation and return its fate, or None if its source port is in use on its node."""
+        """Exchange the packets of one class of traffic, and return how far they got.
+
+        The result is None if the source port is in use on the sending node.
+        """
         if traffic.protocol not in (socket.IPPROTO_TCP, socket.IPPROTO_UDP):
             return self._datagrams(traffic, None)
         is_tcp = traffic.protocol == socket.IPPROTO_TCP
@@ -171,6 +179,7 @@ class Conversations:
         return packets
 
     def _drain(self) -> Iterator[tuple[int, _Captured]]:
+        """Yield each packet that waits at a raw socket, with its protocol's number."""
         for descriptor, _ in self._events.poll(0):
             node, protocol = key = self._by_descriptor[descriptor]
             with contextlib.suppress(BlockingIOError):

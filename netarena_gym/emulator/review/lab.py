@@ -58,6 +58,7 @@ class ReviewedLab(Lab):
         return Prepared(self._failing_checks(reply["state"]), _review(reply["review"]), reply["settings"])
 
     def run(self, node: str, script: str, budget: Budget, look_only: bool = False) -> CommandResult:
+        """Run a shell script on a node, and return its result with a `Review` for each change that it made."""
         result = super().run(node, script, budget, look_only)
         return result._replace(reviews=[_review(each) for each in result.reviews])
 

@@ -87,7 +87,13 @@ def decode(expressions: bytes, elements_of: Callable[[bytes], Sequence[SetElemen
 
 
 class _Decoder:
-    """The state while one rule's expressions are read in order."""
+    """The state while one rule's expressions are read in order.
+
+    `read()` passes each expression to the method `_read_NAME`, where NAME is nftables' name for the expression.
+
+    Args:
+        elements_of: gives the elements of a set, by its name.
+    """
 
     def __init__(self, elements_of: Callable[[bytes], Sequence[SetElement]]) -> None:
         self.tests: list[Predicate] = []
@@ -219,6 +225,7 @@ class _Decoder:
             self.problems.append(f"this use of the iptables target `{name}`")
 
     def _test(self, test: Predicate, negated: bool) -> None:
+        """Record a test of a header field, unless it is a plain one that every port passes."""
         if (test.low, test.high) != (0, 0xFFFF) or negated:
             self.tests.append(test._replace(required=self._can_rule_out and not negated))
 
@@ -247,12 +254,14 @@ class _Decoder:
         return tests
 
     def _set_mark(self, key: int, register: bytes) -> None:
+        """Take in an expression that sets a property. Only a mark that does not come from the header is allowed."""
         self._can_rule_out = False
         if key != _MARK_KEY:
             self.problems.append("setting anything of a packet or a connection but its mark")
         self._compute(register, None, 4)
 
     def _translate(self, field: Field, registers: Sequence[bytes | None]) -> None:
+        """Take in a NAT expression that rewrites the address `field`, with the values in `registers`."""
         self.translates = field
         for register in filter(None, registers):
             self._compute(register, None, 2)
@@ -264,6 +273,7 @@ class _Decoder:
         self._store(destination, [None] * length)
 
     def _load(self, register: bytes, length: int) -> list[_Byte | None]:
+        """Return the header byte, if any, that each of a register's first `length` bytes holds."""
         return [self._registers.get(_offset(register) + place) for place in range(length)]
 
     def _store(self, register: bytes | None, values: Sequence[_Byte | None]) -> None:

@@ -191,7 +191,7 @@ class Reviewer:
         return lambda source, target: source in hosts or target in hosts or (target == node)
 
     def _is_on_the_way(self, node: str) -> bool:
-        """Return whether a node has only made changes, in their right places, that lead to its healthy state."""
+        """Return whether all of a node's changes are steps towards its healthy settings, with rules in order."""
         healthy, start, now = map(snapshot.in_effect, self._of(node))
         if Counter(now) - (Counter(healthy) | Counter(start)) or (Counter(healthy) & Counter(start)) - Counter(now):
             return False
@@ -218,6 +218,7 @@ class Reviewer:
         return {str(group[0]) for group in (*groups, *(one.group for one, _ in misordered & in_place))}
 
     def _is_lacking(self, node: str) -> bool:
+        """Return whether a node still lacks a healthy setting, or still has a faulty reverse-path filter."""
         healthy, start, now = (Counter(snapshot.in_effect(each)) for each in self._of(node))
         filters = [entry for entry in (start - healthy) & now if snapshot.is_reverse_path_filter(entry)]
         return bool(filters or (healthy - start) & (healthy - now))

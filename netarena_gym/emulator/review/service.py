@@ -71,10 +71,12 @@ class ReviewedService(LabService):
         return {"state": self.failing(), "review": reviewer.review(self._reach, False), "settings": settings}
 
     def run(self, node: str, script: str, seconds: float, allowance: int, look_only: bool) -> dict[str, Any]:
+        """Run a script on a node, and return the fields of a `CommandResult` with a review of each change."""
         self._reviews = []
         return super().run(node, script, seconds, allowance, look_only) | {"reviews": self._reviews}
 
     def _vet(self, node: str, change: Change) -> None:
+        """Raise `RefusedError` for a change that a review could not judge, or that adds too many firewall rules."""
         reviewer = self._begin_review()
         if problems := [each for each in refusals.unjudgeable(change) if each not in self._permitted]:
             raise RefusedError(f"the grader cannot judge the effect of {problems[0]}")
@@ -84,6 +86,7 @@ class ReviewedService(LabService):
             raise RefusedError(f"a node can be given at most {MAX_FIREWALL_ITEMS} more rules and set elements")
 
     def _grade(self, node: str, subjects: set[Subject]) -> Any:
+        """Probe after a change to these parts of a node, store a review of it, and return the failing flows."""
         reviewer = self._begin_review()
         now = reviewer.note_change(node)
         if Subject.FIREWALL in subjects and any(entry.translates for entry in now):
@@ -101,6 +104,7 @@ class ReviewedService(LabService):
         self._probe.tries_every_style |= any(source_port for _, source_port, _ in ports)
 
     def _reach(self, node: str) -> Callable[[str, str], bool]:
+        """Return a test of whether the traffic between two nodes can cross `node`."""
         return self._probe.scope.reach(node) if self._probe.scope else lambda source, target: True
 
     def _begin_review(self) -> Reviewer:
@@ -141,6 +145,7 @@ class ReviewedService(LabService):
         return result.output.strip() if result.failed else ""
 
     def _is_healthy(self, network: Network) -> bool:
+        """Probe a copy of the network, and return whether every listed flow holds in it."""
         flows = [Flow(*flow) for flow in self._plan["flows"]]
         with contextlib.closing(Probe(network, flows, self._packets, self._barrier, set())) as probe:
             probe.shaped_nodes = set(self._probe.shaped_nodes)

@@ -185,6 +185,7 @@ def _routes(namespace: NetworkNamespace, prefix_lengths: dict[bytes, int]) -> It
 
 
 def _routing_rule(body: bytes) -> Entry:
+    """Return the entry of a policy routing rule, given its netlink message."""
     fields = dict(attributes(body[12:]))
     fields.pop(21, None)  # Who made it.
     inverted = body[8] & _INVERTED
@@ -218,6 +219,7 @@ def _neighbours(namespace: NetworkNamespace) -> Iterator[Entry]:
 
 
 def _qdiscs(namespace: NetworkNamespace) -> Iterator[Entry]:
+    """Yield an entry for each qdisc but the kernel's defaults."""
     for body in namespace.netlink.dump(netlink.RTM_GETQDISC, bytes(20)):
         fields = dict(attributes(body[20:]))
         if fields[1] not in (b"noqueue\0", b"noop\0"):
@@ -264,10 +266,12 @@ def _firewall(namespace: NetworkNamespace) -> Iterator[Entry]:
 
 
 def _element(raw: bytes, in_interval_set: bool) -> SetElement:
+    """Unpack one element of an nftables set."""
     fields = dict(attributes(raw))
     key, last_key = (dict(attributes(fields.get(each, b""))).get(1, b"") for each in (1, 10))
     return SetElement(key, last_key or (None if in_interval_set else key), raw)
 
 
 def _ends_interval(element: SetElement) -> bool:
+    """Return whether a set's element only marks the end of an interval."""
     return bool(int.from_bytes(dict(attributes(element.raw)).get(3, b"")) & 1)
