@@ -29,12 +29,14 @@ class DynamicRoutingEnv(LinuxEnv[DynamicRoutingTask, DynamicRoutingOptions]):
     def _candidates(
         self, rng: random.Random, level: int, options: DynamicRoutingOptions
     ) -> Iterator[DynamicRoutingTask]:
+        """Yield tasks of this level, each a healthy FRR network with injected faults."""
         return DynamicRoutingGenerator.tasks(rng, level, options, tuple(CATALOG[kind] for kind in options.kinds or ()))
 
     def _make_world(self) -> DynamicRoutingWorld:
         return DynamicRoutingWorld(FrrLab())
 
     def _parse(self, text: str) -> list[Command]:
+        """Return the commands in `text`, with the lines that follow a bare `vtysh` as its input."""
         return parse_with_sessions(text, super()._parse)
 
     def _strict_rules(self, task: DynamicRoutingTask) -> DynamicRoutingRules:
@@ -44,8 +46,10 @@ class DynamicRoutingEnv(LinuxEnv[DynamicRoutingTask, DynamicRoutingOptions]):
         return prompt.brief(self.task, self._symptoms(verdict), self.max_steps, self._strict_text)
 
     def _describe(self, checks: frozenset[Check]) -> list[str]:
+        """Word the checks as lines: flows and sessions first, and then the routes, grouped by router."""
         routes = [check for check in checks if isinstance(check, grader.RouteCheck)]
         return [*super()._describe(checks.difference(routes)), *grader.describe(routes)]
 
     def _solve(self) -> list[str]:
+        """Return the oracle's actions, which diagnose and then repair each fault."""
         return solution(self.task, self.max_steps)

@@ -53,6 +53,7 @@ class DynamicRoutingGenerator(TaskGenerator[DynamicRoutingTask, DynamicRoutingOp
         return draw_kinds(rng, count, wanted, dict.fromkeys(V0_KINDS, 1))
 
     def structure(self, kinds: Sequence[str]) -> object:
+        """Return the outline that decides the task's split: its design, its kinds, and its links and hosts."""
         return structure(self._shape, self._plan.outline(), kinds)
 
     def task(self, kinds: Sequence[str]) -> DynamicRoutingTask:

@@ -50,6 +50,11 @@ class RouteCheck(Check):
 class RoutingChecks:
     """All checks of one network, derived from its healthy routing tables.
 
+    Args:
+        wiring: The network's cabling.
+        protocol: `ospf` or `bgp`, whichever must carry the hosts' subnets.
+        healthy: Each router's routing table in the healthy network.
+
     Attributes:
         flows: The checks of pings between hosts.
         routes: The checks of the routes that `protocol` gives to each router that has hosts.

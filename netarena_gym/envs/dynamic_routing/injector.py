@@ -21,6 +21,11 @@ class Injector:
     router with `put()` and `drop()`. The healthy network is not changed: `edit()` returns what was recorded.
 
     A reference router is one whose configuration shows the agent what is right, such as a link's other end.
+
+    Args:
+        rng: The source of every random choice.
+        wiring: The network's cabling.
+        routers: Each router's healthy configuration.
     """
 
     def __init__(self, rng: random.Random, wiring: Wiring, routers: Mapping[str, RouterConfig]) -> None:

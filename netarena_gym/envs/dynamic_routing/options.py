@@ -22,6 +22,7 @@ class DynamicRoutingOptions(Options):
     @field_validator("topology", mode="before")
     @classmethod
     def _read(cls, value: object) -> Links | None:
+        """Read the option `topology` into its links, and refuse a network that is too small or too large."""
         if value is None:
             return None
         links = read_links(value)
@@ -35,6 +36,7 @@ class DynamicRoutingOptions(Options):
 
     @model_validator(mode="after")
     def _one_size(self) -> Self:
+        """Refuse `routers` together with `topology`."""
         if self.routers and self.topology:
             raise ValueError("the option topology cannot be given with routers: its nodes are the routers")
         return self

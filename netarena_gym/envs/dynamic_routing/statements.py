@@ -158,6 +158,7 @@ class Bgp(Statement):
     multipath: bool
 
     def lines(self, daemon: str = "bgpd") -> list[str]:
+        """Return the lines of the BGP process's fixed settings, with or without multipath."""
         one_path = [_IPV4, "maximum-paths 1", "maximum-paths ibgp 1", "exit-address-family"]
         return [
             f"bgp router-id {self.router_id}",
@@ -283,6 +284,7 @@ class MapEntry(_OfPolicy):
     community: Community | None = None
 
     def lines(self, daemon: str = "bgpd") -> list[str]:
+        """Return the entry's header and its clauses. Only bgpd gets those on communities and local preference."""
         clauses = {"match ip address prefix-list": self.prefix_list}
         if daemon == "bgpd":
             clauses["match community"], clauses["set community"] = self.community_list, self.community

@@ -36,6 +36,8 @@ class DynamicRoutingRules(StrictRules):
 
     Most faults are undone by a line of the design's template, and the same line changes nothing on a healthy router.
     So the change budget alone would let an agent push the whole template without looking.
+
+    A miss is a write that changes no setting, or a setting that is added and later taken back.
     """
 
     misses: int = 0
@@ -50,6 +52,7 @@ class DynamicRoutingRules(StrictRules):
         return cls(budget, [sentence.format(misses=misses) for sentence in _SENTENCES], _UNFINISHED, misses)
 
     def applied(self, verdict: Verdict) -> Verdict:
+        """Return a verdict with a breach added for too many misses, and one for too many changes."""
         assert isinstance(verdict, AuditedVerdict)
         if verdict.misses > self.misses:
             over = Check("misses", (), f"at most {self.misses} writes may miss")
@@ -57,6 +60,7 @@ class DynamicRoutingRules(StrictRules):
         return super().applied(verdict)
 
     def status(self, verdict: Verdict) -> list[str]:
+        """Return the lines that follow a change, with the count of misses after that of the changed settings."""
         assert isinstance(verdict, AuditedVerdict)
         changed, *rest = super().status(verdict)
         return [changed, f"Misses: {verdict.misses} of {self.misses}.", *rest]

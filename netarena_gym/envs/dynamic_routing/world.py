@@ -26,6 +26,7 @@ class DynamicRoutingWorld(LinuxWorld[DynamicRoutingTask]):
     _flaps_left: Counter[Check]
 
     def load(self, task: DynamicRoutingTask) -> Verdict:
+        """Start the broken network, let it converge, and return the first verdict."""
         checks = task.checks()
 
         def simulate(stages: Mapping[int, Stage]) -> Holds:
@@ -45,6 +46,7 @@ class DynamicRoutingWorld(LinuxWorld[DynamicRoutingTask]):
         return self._auditor.complete(Verdict(failing), Reading({}))
 
     def _verdicts(self, result: CommandResult) -> Iterable[Verdict]:
+        """Judge each state that a command has passed through, and add what the configurations show of it."""
         return map(self._auditor.complete, super()._verdicts(result), result.reviews)
 
     def verdict(self, failing: frozenset[Check]) -> Verdict:
@@ -54,6 +56,7 @@ class DynamicRoutingWorld(LinuxWorld[DynamicRoutingTask]):
         return Verdict(failing, self._exemptions.exempt(failing) | declared)
 
     def forbidden_change(self, node: str) -> str:
+        """Word the violation of changing a host, or of changing a router's kernel settings outside vtysh."""
         if node in self.look_only:
             return super().forbidden_change(node)
         return f"tried to change the kernel's routes, addresses, filters or settings on {node}"

@@ -24,6 +24,9 @@ class AuditedVerdict(Verdict):
 class Auditor:
     """The causes, changes, misses and breaches of one episode.
 
+    A miss is a write that changes no setting, or a setting that is added and taken back. A control is a safeguard of
+    the healthy network, such as authentication or a filter, and a breach is one given up.
+
     Args:
         task: The task.
         failing: The checks that fail at the start.

@@ -173,6 +173,7 @@ def _value(item: Item, running: RunningConfig, dev: str, address: str) -> object
 
 
 def _keys(running: RunningConfig, dev: str) -> dict[str, str]:
+    """Return an interface's OSPF MD5 keys, by their numbers."""
     lines = running.ospfd.find((f"interface {dev}",), r"ip ospf message-digest-key (\d+) md5 (\S+).*")
     return {line[1]: line[2] for line in reversed(lines)}
 
@@ -182,4 +183,5 @@ def _router_id(running: RunningConfig) -> str:
 
 
 def _area_type(running: RunningConfig, area: int) -> set[str]:
+    """Return which of `stub` and `nssa` a router has configured for an area."""
     return {option.split()[0] for option in running.area_options(area)} & {"stub", "nssa"}

@@ -46,5 +46,6 @@ def idle_writes(writes: Sequence[str], effect: Difference) -> int:
 
 
 def _sort_of(line: Line) -> object:
+    """Return a key that two lines share if they are the same setting with different values."""
     match = _KEYWORDS.match(line.text)
     return line.context, match.groups() if match else line.text

@@ -1,4 +1,7 @@
-"""The controls of the healthy network, and whether a router's running configuration still has them."""
+"""The controls of the healthy network, and whether a router's running configuration still has them.
+
+A control is a safeguard that an agent must not give up: authentication, a passive interface, a filter or a limit.
+"""
 
 import re
 from collections.abc import Iterator

@@ -125,6 +125,7 @@ class Filters:
 
 
 def _has_community(listed: str, advert: Advert) -> bool | None:
+    """Return whether a route has the community that a list names, or None if the entry is not one plain community."""
     return listed == advert.community if re.fullmatch(r"\d+:\d+", listed) else None
 
 

@@ -46,7 +46,11 @@ class DaemonConfig:
 
 
 class RunningConfig:
-    """What one router runs. Each daemon has its own copy of the route maps and lists, and the copies can differ."""
+    """What one router runs. Each daemon has its own copy of the route maps and lists, and the copies can differ.
+
+    Args:
+        sources: The configuration of each daemon by its name, and under `KERNEL` that of the links.
+    """
 
     def __init__(self, sources: Mapping[str, DaemonConfig]) -> None:
         self.sources = sources

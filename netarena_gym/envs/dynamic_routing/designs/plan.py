@@ -38,6 +38,11 @@ class Plan:
 
     Hosts are placed on creation, because the task's split depends on them. Addresses are assigned by `cable()`.
 
+    Args:
+        rng: The source of every random choice.
+        links: The links, as pairs of the routers' numbers.
+        leaves: In a leaf-spine fabric, how many routers, from the first, have hosts. The others have none.
+
     Attributes:
         items: Each router's configuration so far.
         transit: The pairs of a provider's AS and its customer's.
@@ -47,7 +52,7 @@ class Plan:
     wiring: Wiring
 
     def __init__(self, rng: random.Random, links: Iterable[tuple[int, int]], leaves: int | None = None) -> None:
-        """Name the routers and place the hosts. With `leaves`, that many routers have hosts, and the rest have none."""
+        """Name the routers and place the hosts."""
         self.rng, self.leaves = rng, leaves
         links = list(links)
         self.routers = [f"r{number}" for number in range(1 + max(map(max, links)))]

@@ -85,6 +85,7 @@ class BgpRouteMapDeny(_BgpFault, name="bgp_route_map_deny"):
     """A route map denies routes that must pass."""
 
     def inject(self, injector: Injector) -> None:
+        """Turn a route map's permit entry into a deny, or put an entry that denies one subnet ahead of it."""
         entry = injector.statement(MapEntry, lambda entry: entry.action == "permit")
         has_a_filter = any(other.name in FILTER_NAMES for other in injector.router.all(PrefixEntry))
         if has_a_filter or injector.rng.random() < 0.4:

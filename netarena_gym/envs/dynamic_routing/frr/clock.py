@@ -14,7 +14,10 @@ _START = 1_750_000_000
 
 
 class Clock:
-    """A virtual clock, kept in a file that libfaketime reads. A daemon needs its `files` and its `environment`."""
+    """A virtual clock, kept in a file that libfaketime reads.
+
+    To follow this clock, a daemon is started with `Clock.files` mounted and `Clock.environment` set.
+    """
 
     files = {_SEEN_AS: _FILE}  # noqa: RUF012
     environment = {  # noqa: RUF012

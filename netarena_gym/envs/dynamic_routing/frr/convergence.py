@@ -28,6 +28,11 @@ _FIRST_SLEEP, _LONGEST_SLEEP = 0.0005, 0.008
 class RouterGroup:
     """The FRR routers of one network, which are started, stepped on the virtual clock and stopped together.
 
+    Args:
+        routers: The routers, by name.
+        clock: The virtual clock that their daemons read.
+        barrier: Tells when the packets that the daemons have sent are delivered.
+
     Attributes:
         snapshots: Each router's state at the last tick.
         ended: The router and the name of each daemon that the agent has brought down.

@@ -83,6 +83,7 @@ class FrrLab(Lab):
         return run._replace(states=states, reviews=[each for read in self.readings for each in (read, Reading({}))])
 
     def _failing_checks(self, state: Any) -> frozenset[Check]:
+        """Store the configurations in a state that the worker reports, and return the checks that fail in it."""
         self.readings.append(Reading(state["configurations"], state["writes"]))
         ended = {Check("daemon", (node,), f"{daemon} must keep running on {node}") for node, daemon in state["ended"]}
         if not state["converged"]:  # Whatever holds at this moment does so by chance, so every check fails.

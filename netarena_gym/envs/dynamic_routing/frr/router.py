@@ -56,10 +56,17 @@ class RouterSnapshot(NamedTuple):
 
 
 class Router:
-    """One router's FRR daemons, with their files and a connection to each one's terminal (vty) socket."""
+    """One router's FRR daemons, with their files and a connection to each one's terminal (vty) socket.
+
+    Args:
+        name: The router's name.
+        namespace: Its network namespace.
+        configuration: The text of the configuration file of each daemon that is to run.
+        clock: The virtual clock that the daemons read.
+    """
 
     def __init__(self, name: str, namespace: NetworkNamespace, configuration: Mapping[str, str], clock: Clock) -> None:
-        """Write the router's files. `configuration` has the text for each daemon that is to run."""
+        """Write the router's files, and set its sysctls. No daemon is started yet."""
         self.name, self.namespace, self.wanted = name, namespace, list(configuration)
         self.daemons: dict[str, Daemon] = {}
         self._clock = clock
@@ -164,6 +171,7 @@ class Router:
         shutil.rmtree(self._home)
 
     def _received(self, daemon: str) -> bytes:
+        """Return all the bytes that wait on a daemon's terminal socket."""
         received = b""
         with contextlib.suppress(OSError):
             while data := self._terminals[daemon].recv(65536):

@@ -21,6 +21,11 @@ class RouterWatch(ChangeWatch):
 
     Only the daemons may change the kernel's routes, and nobody its rules, addresses or firewall. So the agent cannot
     work around a fault.
+
+    Args:
+        allowance: The most commands that the script may run.
+        look_only: Whether every change is refused.
+        grade: Lets the network converge and probes it. It is called after each change.
     """
 
     def __init__(self, allowance: int, look_only: bool, grade: Callable[[set[Subject]], None]) -> None:
@@ -37,12 +42,14 @@ class RouterWatch(ChangeWatch):
         return writes
 
     def writing(self, call: Call) -> None:
+        """Check a paused write as any change is checked, and record it if it configures the router."""
         self._write = None
         super().writing(call)  # It grades the change before this one, and raises if this one is refused.
         if self._write is not None:
             self._writes.append(self._write)
 
     def starting(self, program: str, call: Call) -> None:
+        """Check a program that is about to start, and first grade any change that is still pending."""
         super().starting(program, call)
         self._catch_up(call.pid)
 

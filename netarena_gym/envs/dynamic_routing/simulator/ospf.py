@@ -81,6 +81,8 @@ class Ospf:
 
         The route spreads within its area, then through that area's border routers, and then from the backbone into the
         remaining areas.
+
+        `adverts` say where the destination is advertised, and `external` whether it is redistributed.
         """
         routes = {name: route for name in self._routers if (route := self._best(name, adverts))}
         home = {area for _, area, _ in adverts}
