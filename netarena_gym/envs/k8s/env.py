@@ -55,6 +55,8 @@ class K8sEnv(NetArenaEnv[K8sTask, K8sOptions]):
         super().__init__(*arguments, **options)
 
     def _candidates(self, rng: random.Random, level: int, options: K8sOptions) -> Iterator[K8sTask]:
+        """Yield tasks of this level, on the user's application, the Online Boutique or generated ones."""
+
         def sample_app() -> Application:
             if options.manifests:
                 return self._own_app(options.manifests)
@@ -99,12 +101,15 @@ class K8sEnv(NetArenaEnv[K8sTask, K8sOptions]):
         return "The symptoms are unchanged." if last == self._reported else f"Symptoms now:\n{self._reported}"
 
     def _solve(self) -> list[str]:
+        """Return the oracle's actions, which follow the symptoms to each fault and fix it."""
         return solve(self._grader)
 
     def _describe(self, checks: frozenset[Check]) -> list[str]:
+        """Word the failing checks as lines, with the pairs that are wrong in the same way grouped."""
         return self._formatter.lines(self._findings(checks))
 
     def _diagram(self, verdict: Verdict) -> Diagram:
+        """Return the workloads and their calls, with those in a failing check marked."""
         app, formatter = self.task.app, self._formatter
         troubled = set()
         for finding in self._findings(verdict.failing):
@@ -120,6 +125,7 @@ class K8sEnv(NetArenaEnv[K8sTask, K8sOptions]):
         return Diagram(vertices=tuple(vertices), edges=tuple(edges), caption=self._symptoms(verdict))
 
     def _overview(self, verdict: Verdict) -> str:
+        """Return each workload with those that it calls, and then the symptoms, as text."""
         callees: dict[str, list[str]] = {self._formatter.name(w.key): [] for w in self.task.app.workloads}
         for caller, callee in self._calls():
             callees[caller].append(callee)

@@ -55,7 +55,13 @@ def _is_fair(task: K8sTask, inventory: Inventory) -> bool:
 
 
 class _FaultPicker:
-    """Picks the faults of one candidate task, one after another, and tracks the traffic that they make wrong."""
+    """Picks the faults of one candidate task, one after another, and tracks the traffic that they make wrong.
+
+    Args:
+        app: The healthy application.
+        rng: The source of every random choice.
+        kinds: The names of the kinds to pick from.
+    """
 
     def __init__(self, app: Application, rng: random.Random, kinds: Sequence[str]) -> None:
         self._app, self._rng, self._kinds = app, rng, kinds

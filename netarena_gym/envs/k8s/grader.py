@@ -54,6 +54,11 @@ class IntendedTraffic:
     """The traffic that a healthy application allows, against which other policies and Services are compared.
 
     `flows` holds the allowed ports of each pair, and `backends` the `routes()` of each Service.
+
+    Args:
+        app: The healthy application.
+        faults: The task's faults. This class uses only the address ranges that they name.
+        inventory: The application's index, if one has been built already.
     """
 
     def __init__(self, app: Application, faults: Sequence[ObjectEdit] = (), inventory: Inventory | None = None) -> None:
@@ -137,6 +142,8 @@ class K8sGrader(IntendedTraffic):
     """Turns each state of the cluster into a verdict, with the exemptions that the task's faults allow.
 
     `verdict()` must be given each state of an episode in turn.
+
+    Its arguments are those of `IntendedTraffic`.
     """
 
     def __init__(self, app: Application, faults: Sequence[ObjectEdit], inventory: Inventory | None = None) -> None:

@@ -31,6 +31,7 @@ class K8sOptions(Options):
 
     @model_validator(mode="after")
     def _one_application(self) -> Self:
+        """Refuse options that describe the application in two ways that disagree."""
         if self.manifests and (self.services or self.app != "generated"):
             other = "services" if self.services else "app"
             raise ValueError(f"the option manifests cannot be given with {other}: the manifests are the application")

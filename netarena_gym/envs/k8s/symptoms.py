@@ -67,7 +67,11 @@ def _grouped_by_source(findings: Iterable[Finding]) -> list[SymptomGroup]:
 
 
 class SymptomFormatter:
-    """Writes findings as the text that an agent sees."""
+    """Writes findings as the text that an agent sees.
+
+    Args:
+        intent: The healthy application's traffic, which gives the names and where each Service should lead.
+    """
 
     def __init__(self, intent: IntendedTraffic) -> None:
         self._intent = intent

@@ -46,7 +46,11 @@ class Reading(NamedTuple):
 
 
 class Investigation:
-    """One simulated investigation of a task, which tracks the objects and values that have been seen."""
+    """One simulated investigation of a task, which tracks the objects and values that have been seen.
+
+    Args:
+        grader: The task's grader, which has the application, the faults and their symptoms.
+    """
 
     def __init__(self, grader: K8sGrader) -> None:
         self._app, self._faults, self._grader = grader.app, grader.faults, grader

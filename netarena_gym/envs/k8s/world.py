@@ -56,6 +56,7 @@ class K8sWorld(World[K8sTask]):
         self.plane: ControlPlane | None = None
 
     def load(self, task: K8sTask) -> Verdict:
+        """Install the broken application on the API server and in the Pods' network, and return the first verdict."""
         if not (self.plane and self.plane.alive):
             self._join_plane()
         self.grader = K8sGrader(task.app, task.faults)
@@ -70,6 +71,7 @@ class K8sWorld(World[K8sTask]):
         return self._grade(self._tenant.state)
 
     def execute(self, command: Command, budget: Budget) -> Outcome:
+        """Run a script in the agent's shell, and grade each state that its kubectl commands leave."""
         with serving(self._api_socket, self._gateway.answer, self._lease):
             ran = self._worker.call("run", script=command.text, seconds=budget.seconds, commands=budget.commands)
         if not (self.plane and self.plane.alive):

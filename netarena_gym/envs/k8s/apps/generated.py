@@ -42,7 +42,12 @@ def generated_app(rng: random.Random, services: int) -> Application:
 
 
 class _AppWriter:
-    """Writes a call graph as Kubernetes objects, in a style of names, labels and policies that it draws once."""
+    """Writes a call graph as Kubernetes objects, in a style of names, labels and policies that it draws once.
+
+    Args:
+        rng: The source of every random choice.
+        members: The services and batch jobs, each with its callers.
+    """
 
     def __init__(self, rng: random.Random, members: list[Member]) -> None:
         self._rng, self._members = rng, members

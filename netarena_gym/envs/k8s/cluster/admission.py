@@ -29,7 +29,11 @@ def _entries(rule: Rule) -> int:
 
 
 class Admission:
-    """Checks the agent's writes against quotas: twice what the application uses at the start, plus `_HEADROOM`."""
+    """Checks the agent's writes against quotas: twice what the application uses at the start, plus `_HEADROOM`.
+
+    Args:
+        at_start: The policies and Services at the start of the episode.
+    """
 
     def __init__(self, at_start: ClusterState) -> None:
         """Set the quota, which leaves room to write the whole application a second time."""

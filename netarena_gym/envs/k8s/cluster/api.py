@@ -50,7 +50,11 @@ def path(resource: str, namespace: str | None = None, *rest: str) -> str:
 
 
 class Api:
-    """A pool of connections to the control plane's API server, with the administrator's token."""
+    """A pool of connections to the control plane's API server, with the administrator's token.
+
+    Args:
+        plane: The control plane, which gives the server's port, certificate and token.
+    """
 
     def __init__(self, plane: ControlPlane) -> None:
         settings = Configuration(host=f"https://127.0.0.1:{plane.port}", ssl_ca_cert=plane.certificate)

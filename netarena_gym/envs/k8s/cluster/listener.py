@@ -43,6 +43,10 @@ class _Server:
     It renews `lease` while it is idle, and at each request for as long as that should take. So a command is charged
     for its requests, and not for a slow API server. The estimate goes by the command's heaviest request so far, or a
     flood of heavy ones could outlast the time limit many times over.
+
+    Args:
+        answer: Returns the response to one request.
+        lease: The deadline by which the worker tells that this server is not late.
     """
 
     def __init__(self, answer: Callable[[HttpRequest], HttpResponse], lease: Lease) -> None:
@@ -95,6 +99,7 @@ class _Server:
                 return dict(ready)
 
     def _weigh(self, seconds: float) -> None:
+        """Keep `seconds` as the cost of the heaviest request, if it is the highest so far."""
         self._heaviest_seconds = max(self._heaviest_seconds, seconds)
 
     def _handle_connection(self, connection: socket.socket) -> None:
@@ -118,6 +123,7 @@ class _Handler(BaseHTTPRequestHandler):
     server: Any
 
     def _handle(self) -> None:
+        """Read one request of any method, and write the server's response to it."""
         body = self._body()
         if body is None:
             self.close_connection = True

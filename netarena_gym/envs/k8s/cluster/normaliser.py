@@ -30,7 +30,13 @@ _IN_MESSAGES = [
 
 
 class ResponseNormaliser:
-    """Translates between the server's real values and the stand-ins that the agent sees, for one episode."""
+    """Translates between the server's real values and the stand-ins that the agent sees, for one episode.
+
+    Args:
+        tenant: The tenant's name, with which the real names of its namespaces start.
+        user: The real name of the agent's user.
+        namespaces: The real name of each namespace, by the name that the agent knows.
+    """
 
     def __init__(self, tenant: str, user: str, namespaces: Mapping[str, str]) -> None:
         self._tenant, self._real = tenant, dict(namespaces)

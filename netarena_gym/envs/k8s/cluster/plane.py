@@ -24,7 +24,11 @@ _TIMEOUT_SECONDS = 180.0
 
 
 class ControlPlane:
-    """A handle on the shared etcd and API server. The first handle starts them, and the last to close ends them."""
+    """A handle on the shared etcd and API server. The first handle starts them, and the last to close ends them.
+
+    Args:
+        programs: The paths of `etcd` and `kube-apiserver`, by those names.
+    """
 
     def __init__(self, programs: Mapping[str, str]) -> None:
         connection, greeting = _connect(programs["etcd"], programs["kube-apiserver"])

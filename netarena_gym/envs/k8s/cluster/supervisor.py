@@ -117,6 +117,7 @@ class _Servers:
                 raise RuntimeError(f"{process.args[0]!s} ended with status {process.returncode}: {ending}")  # type: ignore[index]
 
     def _ready(self, port: int, token: str) -> bool:
+        """Return whether the API server answers that it is ready."""
         try:
             trust = ssl.create_default_context(cafile=self._folder / "apiserver.crt")
             with contextlib.closing(http.client.HTTPSConnection("127.0.0.1", port, timeout=5, context=trust)) as server:

@@ -52,6 +52,10 @@ class Tenant:
 
     Namespaces are emptied and reused, never deleted. The next environment that gets this tenant's name empties them
     before it installs its application.
+
+    Args:
+        api: The administrator's connection to the API server.
+        name: The tenant's name, from `ControlPlane.tenant`.
     """
 
     def __init__(self, api: Api, name: str) -> None:

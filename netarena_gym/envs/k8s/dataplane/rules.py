@@ -22,7 +22,12 @@ _SIDES = {"ingress": ("daddr", "saddr", "iifname"), "egress": ("saddr", "daddr",
 
 
 class RuleCompiler:
-    """Compiles policies and Services to nftables rules, given the address of each workload's Pod."""
+    """Compiles policies and Services to nftables rules, given the address of each workload's Pod.
+
+    Args:
+        inventory: The index of the application's workloads.
+        addresses: The IP address of each workload's Pod, by the workload's key.
+    """
 
     def __init__(self, inventory: Inventory, addresses: Mapping[str, str]) -> None:
         self._inventory, self._addresses = inventory, addresses

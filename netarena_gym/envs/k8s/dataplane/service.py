@@ -51,6 +51,11 @@ class _KubectlMonitor(SyscallMonitor):
     """Refuses kubectl subcommands that cannot work here, and tells when a command waits for a late gateway.
 
     The refusals save an agent from waiting in vain, and are no part of the sandbox's security.
+
+    Args:
+        allowance: The most commands that the script may run.
+        lease: The deadline that the gateway keeps renewing while it is not late.
+        network: The shell's network namespace, whose connections lead to the gateway.
     """
 
     def __init__(self, allowance: int, lease: Lease, network: NetworkNamespace) -> None:
@@ -58,6 +63,7 @@ class _KubectlMonitor(SyscallMonitor):
         self._lease, self._network = lease, network
 
     def is_kept_waiting(self) -> bool:
+        """Return whether the gateway is late while the command has a connection to it."""
         if not self._lease.has_lapsed:
             return False
         self._network.enter()
@@ -65,6 +71,7 @@ class _KubectlMonitor(SyscallMonitor):
             return "TCP: inuse 1 " not in counts.read()  # That one is the gateway's listener.
 
     def starting(self, program: str, call: Call) -> None:
+        """Refuse a kubectl subcommand that cannot work here."""
         if program == "kubectl":
             words = _words(call.strings(call.arguments[1]))[1:]
             for subcommand in (" ".join(words[:1]), " ".join(words[:2])):

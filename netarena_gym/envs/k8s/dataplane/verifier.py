@@ -51,6 +51,11 @@ class ConnectivityVerifier:
     """Tests with packets that each state of the cluster allows what the model says.
 
     After an episode's first state, it tries only the connections that a change can have affected.
+
+    Args:
+        worker: The worker that holds the Pods' network.
+        inventory: The index of the application's workloads.
+        seed: The seed for the choice of ports to try.
     """
 
     def __init__(self, worker: Worker, inventory: Inventory, seed: str) -> None:

@@ -30,6 +30,7 @@ class IngressPeerRemoved(FaultKind, name="ingress_peer_removed"):
     family = "paper"
 
     def propose(self, sampler: AppSampler) -> Iterator[ObjectEdit]:
+        """Yield edits that drop one value from a peer's `In` list, or else a whole peer of Pods."""
         for location, index, peer in sampler.peers("ingress"):
             if len(values := _listed_values(peer)) > 1:
                 fewer = spliced(values, sampler.rng.randrange(len(values)))
@@ -89,6 +90,7 @@ class WrongEgress(FaultKind, name="wrong_egress"):
     family = "paper"
 
     def propose(self, sampler: AppSampler) -> Iterator[ObjectEdit]:
+        """Yield edits that point an egress rule at another workload, or narrow a wide one to a single workload."""
         for location in sampler.rules("egress"):
             for other in sampler.unmentioned(location)[:1]:
                 peer = sampler.peer_for(other, location.policy)

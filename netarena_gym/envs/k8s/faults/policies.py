@@ -26,6 +26,7 @@ class StrayAllowAll(FaultKind, name="stray_allow_all"):
     family = "policies"
 
     def propose(self, sampler: AppSampler) -> Iterator[ObjectEdit]:
+        """Yield, for each isolated workload, a new policy that opens one of its directions on every port."""
         taken = {policy.key for policy in sampler.app.policies}
         for workload in sampler.workloads():
             if not workload.labels:

@@ -16,6 +16,7 @@ class EgressForgetsDns(FaultKind, name="egress_forgets_dns"):
     family = "ports"
 
     def propose(self, sampler: AppSampler) -> Iterator[ObjectEdit]:
+        """Yield edits that drop the UDP port for DNS from an egress rule, or the whole rule."""
         for location, index, entry in sampler.ports("egress"):
             if (entry.protocol, entry.port) == ("UDP", DNS.ports[0].container_port):
                 # Nobody writes a policy for DNS without its one rule, so such a policy loses only the port.
@@ -30,6 +31,7 @@ class ServicePortInPolicy(FaultKind, name="service_port_in_policy"):
     family = "ports"
 
     def propose(self, sampler: AppSampler) -> Iterator[ObjectEdit]:
+        """Yield edits that replace a rule's port with that of a Service which leads to it."""
         for location, index, entry in sampler.ports():
             servers = sampler.servers(location)
             if len(servers) != 1 or entry.port is None or entry.end_port:
@@ -60,6 +62,7 @@ class WrongEndPort(FaultKind, name="wrong_end_port"):
     family = "ports"
 
     def propose(self, sampler: AppSampler) -> Iterator[ObjectEdit]:
+        """Yield, for each range of ports, two edits that move or drop its end."""
         for location, index, entry in sampler.ports():
             if entry.end_port and isinstance(entry.port, int) and entry.port < entry.end_port:
                 ends = [None, entry.end_port - 1, *(min(LAST_PORT, entry.end_port + extra) for extra in (1, 100, 1000))]

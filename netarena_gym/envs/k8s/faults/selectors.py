@@ -42,6 +42,8 @@ class SelectorMatchesNothing(FaultKind, name="selector_matches_nothing"):
     family = "selectors"
 
     def propose(self, sampler: AppSampler) -> Iterator[ObjectEdit]:
+        """Yield edits that misspell one label's value in a Pod selector, so that no workload matches."""
+
         def mistype(selector: Selector) -> Selector | None:
             if not selector.match_labels:
                 return None
@@ -58,6 +60,8 @@ class InForNotIn(FaultKind, name="in_for_not_in"):
     family = "selectors"
 
     def propose(self, sampler: AppSampler) -> Iterator[ObjectEdit]:
+        """Yield edits that invert the first `In` or `NotIn` expression of a Pod selector."""
+
         def invert(selector: Selector) -> Selector | None:
             for index, expression in enumerate(selector.match_expressions):
                 if opposite := {"In": "NotIn", "NotIn": "In"}.get(expression.operator):
@@ -74,6 +78,7 @@ class WrongNamespaceSelector(FaultKind, name="wrong_namespace_selector"):
     family = "selectors"
 
     def propose(self, sampler: AppSampler) -> Iterator[ObjectEdit]:
+        """Yield edits that replace a peer's namespace selector with a wrong one, or drop it."""
         for location, index, peer in sampler.peers():
             if peer.namespace_selector and peer.namespace_selector != EVERYTHING:
                 other = sampler.rng.choice(sampler.app.namespaces).name
@@ -91,6 +96,7 @@ class WrongIpBlockExcept(FaultKind, name="wrong_ip_block_except"):
     family = "selectors"
 
     def propose(self, sampler: AppSampler) -> Iterator[ObjectEdit]:
+        """Yield edits that drop a range from an `except` list, or add one."""
         for location, index, peer in sampler.peers():
             if (block := peer.ip_block) and (whole := network(block.cidr)) and whole.prefixlen < 30:
                 if block.excepted and sampler.rng.random() < 0.6:

@@ -22,6 +22,7 @@ class WrongServiceSelector(FaultKind, name="wrong_service_selector"):
     family = "services"
 
     def propose(self, sampler: AppSampler) -> Iterator[ObjectEdit]:
+        """Yield, for each Service, an edit that misspells, narrows, redirects or widens its selector."""
         for service in _services(sampler):
             key, value = sampler.rng.choice(sorted(service.selector.items()))
             other = sampler.rng.choice(sampler.app.workloads).labels
@@ -38,6 +39,7 @@ class WrongTargetPort(FaultKind, name="wrong_target_port"):
     family = "services"
 
     def propose(self, sampler: AppSampler) -> Iterator[ObjectEdit]:
+        """Yield, for each port of each Service, an edit that gives it another `targetPort`."""
         for service in _services(sampler):
             for index, port in sampler.shuffled(enumerate(service.ports)):
                 near = sampler.near(port.target) if isinstance(port.target, int) else "web"

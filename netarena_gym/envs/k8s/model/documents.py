@@ -94,6 +94,7 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
     """PyYAML's safe loader, changed to refuse a repeated key."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        """Build a mapping, and raise if a key is repeated in it."""
         # A repeated key would silently hide the first: most often, a whole object before a forgotten `---`.
         keys = [key for key, _ in node.value if isinstance(key, yaml.ScalarNode) and key.value != "<<"]
         if not hasattr(node, "checked") and len({key.value for key in keys}) < len(keys):
@@ -103,6 +104,7 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
         return super().construct_mapping(node, deep)
 
     def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        """Merge in what `<<` refers to, and mark the mapping so that the merged keys do not count as repeats."""
         super().flatten_mapping(node)
         node.checked = True  # type: ignore[attr-defined]  # What `<<` has merged in may be overridden.
 

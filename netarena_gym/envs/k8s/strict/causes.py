@@ -2,6 +2,8 @@
 
 The symptoms are about connections, which need both ends to agree. A cause is about one end alone, so neither an added
 rule nor a block at the other end hides it.
+
+A scope is the Pods that a policy isolates, and an entry is one peer and one port that it allows (see `entries.py`).
 """
 
 from collections.abc import Iterable, Sequence
@@ -59,7 +61,12 @@ class _Damage(NamedTuple):
 
 
 class Causes:
-    """Finds the faults of a task that are still in place."""
+    """Finds the faults of a task that are still in place.
+
+    Args:
+        grader: The task's grader, which has the application, the faults and the intended traffic.
+        regions: Turns policies into sets of connections, among Pods that do not exist yet too.
+    """
 
     def __init__(self, grader: K8sGrader, regions: Regions) -> None:
         self._grader, self._inventory, self._regions = grader, grader.inventory, regions
@@ -141,6 +148,7 @@ class Causes:
         )
 
     def _side(self, direction: Direction, subjects: set[str], present: set[Scope], allowing: Iterable[Entry]) -> _Side:
+        """Return which of `subjects` these scopes isolate in one direction, and what these entries allow them."""
         selected = {s: subjects.intersection(s.subjects(self._inventory)) for s in present if s.direction == direction}
         own = [each for each in allowing if selected.get(each.scope)]
         return _Side(direction, set().union(*selected.values()), own, union(map(self._granted, own)))

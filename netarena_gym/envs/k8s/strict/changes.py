@@ -66,6 +66,7 @@ def size(policy: NetworkPolicy, inventory: Inventory) -> int:
 
 
 def _policy_changes(before: NetworkPolicy | None, after: NetworkPolicy | None, inventory: Inventory) -> Changes:
+    """Count the settings in which two forms of a policy differ. None stands for a policy that does not exist."""
     old, new = (_policy_settings(each) if each else _Policy() for each in (before, after))
     counts = [_edits(old.selector, new.selector), _edits(old.types, new.types)]
     for direction, was, now in zip(DIRECTIONS, old.rules, new.rules, strict=True):
@@ -98,15 +99,18 @@ def _paired(old: Sequence[T], new: Sequence[T], likeness: Callable[[T, T], int])
 
 
 def _likeness(one: NetworkPolicy, other: NetworkPolicy) -> int:
+    """Return how many settings two policies share, or 0 if they are in different namespaces."""
     return len(_policy_settings(one).flat & _policy_settings(other).flat) if one.namespace == other.namespace else 0
 
 
 def _spelling(rule: _Rule) -> list[str]:
+    """Return a rule's peers and ports as sorted text, to sort rules by."""
     return sorted(map(str, rule.peers | rule.ports))
 
 
 @functools.lru_cache(maxsize=2048)
 def _policy_settings(policy: NetworkPolicy) -> _Policy:
+    """Split a policy into its settings, in a form that ignores names and order."""
     rules = tuple(
         frozenset(
             _Rule(
@@ -123,6 +127,7 @@ def _policy_settings(policy: NetworkPolicy) -> _Policy:
 
 
 def _peer(peer: Peer) -> Hashable:
+    """Return a peer in a form that is the same however it is written."""
     if peer.ip_block:
         return peer.ip_block.cidr, *sorted(set(peer.ip_block.excepted))
     return peer.namespace_selector and _selector(peer.namespace_selector), _selector(peer.pod_selector or Selector())

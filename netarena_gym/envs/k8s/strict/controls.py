@@ -1,4 +1,8 @@
-"""The check that what was closed to Pods and namespaces that do not exist yet stays closed."""
+"""The check that what was closed to Pods and namespaces that do not exist yet stays closed.
+
+A scope is the Pods that a policy isolates, and an entry is one peer and one port that it allows (see `entries.py`). A
+region is a set of connections (see `regions.py`).
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -22,6 +26,12 @@ class Controls:
 
     Each direction is compared with all that it allows under any subset of the faults, so that no order of repairs
     opens anything. What one direction allows beyond that is a breach only if the other end allows it too.
+
+    Args:
+        app: The healthy application.
+        faults: The task's faults.
+        inventory: The index of the application's workloads.
+        regions: Turns policies into sets of connections, among Pods that do not exist yet too.
     """
 
     def __init__(self, app: Application, faults: Sequence[ObjectEdit], inventory: Inventory, regions: Regions) -> None:
@@ -98,6 +108,7 @@ class Controls:
         return self._open[direction]
 
     def _governed(self, direction: Direction, present: set[Scope]) -> list[Region]:
+        """Return the connections that these scopes govern in one direction."""
         own = sorted((scope for scope in present if scope.direction == direction), key=repr)
         return [region for scope in own for region in self._regions.isolated(scope)]
 

@@ -19,7 +19,12 @@ _REWRITTEN_PER_FAULT, _REWRITTEN_SPARE = 3, 2
 
 
 class StrictGrader:
-    """Adds the causes, the changes and the breaches to the verdicts of one episode."""
+    """Adds the causes, the changes and the breaches to the verdicts of one episode.
+
+    Args:
+        task: The task.
+        grader: The task's ordinary grader, which compares the allowed traffic with the intended.
+    """
 
     def __init__(self, task: K8sTask, grader: K8sGrader) -> None:
         app, self._inventory, self._start = task.app, grader.inventory, task.broken

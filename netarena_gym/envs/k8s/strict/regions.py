@@ -70,7 +70,11 @@ class TooIntricateError(Exception):
 
 
 class Search:
-    """Subtracts regions, within a limit of work, since selectors can be written to make that take exponential time."""
+    """Subtracts regions, within a limit of work, since selectors can be written to make that take exponential time.
+
+    Args:
+        comparisons: The limit: how many comparisons of regions may be made before `TooIntricateError` is raised.
+    """
 
     def __init__(self, comparisons: int) -> None:
         self._left = comparisons
@@ -144,6 +148,7 @@ class Regions:
         return regions
 
     def _peers(self, entry: Entry) -> list[Region]:
+        """Return the connections whose far end is one that an entry's peer selects."""
         end, peer = _PEER[entry.scope.direction], entry.peer
         if peer is None:
             return [{}]
@@ -177,6 +182,7 @@ class Regions:
 
 
 def _place(end: str, *places: str) -> Region:
+    """Return the connections whose `end` is in one of these namespaces, or other places."""
     return {(end, "place", ""): Values(frozenset(places))}
 
 
