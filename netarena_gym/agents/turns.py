@@ -41,6 +41,11 @@ class _Conversation:
     """A chat agent's side of one episode: called with each observation, it returns the reply.
 
     It keeps the history, and shortens the prompt for as long as the model finds it too long.
+
+    Args:
+        agent: the chat agent.
+        examples: solved episodes to show first, for the few-shot style.
+        rng: the source of each turn's seed for sampling.
     """
 
     def __init__(self, agent: ChatAgent, examples: Sequence[Episode], rng: random.Random) -> None:

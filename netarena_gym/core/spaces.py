@@ -46,6 +46,11 @@ class _SharedTexts(Sequence[str]):
     """The texts in a vector environment's shared memory, read afresh at each access.
 
     `AsyncVectorEnv` asks for this object only once, and deep-copies it at every step to get the observations.
+
+    Args:
+        space: the space of one environment's text.
+        memory: the shared buffer, with a slot for each environment.
+        count: how many environments there are.
     """
 
     def __init__(self, space: UnicodeText, memory: Any, count: int) -> None:

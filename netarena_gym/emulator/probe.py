@@ -124,9 +124,8 @@ class Probe:
         to_confirm = everything if self.tries_every_style else self._failing - failing
         for style in (packets.SMALL, packets.FULL, packets.MIDDLING):
             failing |= self._send_round(to_confirm - failing, style)
-        if (
-            not failing
-        ):  # Success ends the episode: send the flows not yet sent, and look for harm that only small packets show.
+        if not failing:
+            # Success ends the episode: send the flows not yet sent, and look for harm that only small packets show.
             failing = self._send_round(everything - affected, packets.ORDINARY)
             failing |= self._send_round(everything - to_confirm - failing, packets.SMALL)
         return failing

@@ -52,7 +52,11 @@ def _mean(values: Sequence[float]) -> tuple[float, float, float]:
 
 
 class BestCheckpoint:
-    """The best checkpoint so far, in a folder with its figures."""
+    """The best checkpoint so far, in a folder with its figures.
+
+    Args:
+        folder: where the checkpoint is saved, with its figures in `netarena.json`.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._file = folder, folder / "netarena.json"

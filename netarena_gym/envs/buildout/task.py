@@ -90,6 +90,7 @@ class BuildoutTask(linux_task.LinuxTask):
 
     @model_validator(mode="after")
     def _names_exist(self) -> Self:
+        """Refuse a task that names a node, subnet or link which its cabling lacks."""
         nodes = set(self.nodes)
         lans = {segment.name for segment in self.segments if segment.switched}
         links = {segment.name for segment in self.segments} - lans

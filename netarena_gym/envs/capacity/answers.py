@@ -27,6 +27,7 @@ class Number(Answer):
     value: int
 
     def accepts(self, given: object) -> bool:
+        """Return whether `given` is this number. A float may be off by a rounding error."""
         if isinstance(given, str):
             try:
                 given = int(given) if given.strip().isdecimal() else float(given)
@@ -80,6 +81,7 @@ class Ranking(Answer):
     descending: bool
 
     def accepts(self, given: object) -> bool:
+        """Return whether `given` names nodes whose values are those of the right ranking, place by place."""
         names = _distinct_names(given) or _names_of_true_rows(given, self.values) or []
         return [self.values.get(name) for name in names] == [self.values[name] for name in self.example()]
 

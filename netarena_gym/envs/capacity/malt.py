@@ -50,7 +50,11 @@ def parse_model(text: str) -> Fabric:
 
 
 class _Reader:
-    """Turns the `entity` and `relationship` messages of one file into a fabric."""
+    """Turns the `entity` and `relationship` messages of one file into a fabric.
+
+    Args:
+        proto: The file's text, split into tokens.
+    """
 
     def __init__(self, proto: TextProto) -> None:
         self._proto = proto

@@ -23,6 +23,7 @@ class SizeOptions(Options):
 
     @model_validator(mode="after")
     def _possible(self) -> Self:
+        """Refuse sizes that add up to too many nodes, and level 3 alone on a single router."""
         nodes = (self.routers or 1) + (self.subnets or MIN_SUBNETS) * (self.hosts_per_subnet or 1)
         if nodes > self.max_nodes:
             raise ValueError(f"routers + subnets * hosts_per_subnet is {nodes} nodes; the most is {self.max_nodes}")

@@ -64,6 +64,7 @@ class RoutingTask(LinuxTask):
 
     @model_validator(mode="after")
     def _names_exist(self) -> Self:
+        """Refuse a task that names a node or subnet which its cabling lacks."""
         cabled = {port.node for segment in self.segments for port in segment.ports}
         lans = {segment.name for segment in self.segments if segment.switched}
         unknown = (
