@@ -1,11 +1,62 @@
-"""Scripts that never inspect the network. They read the brief and the symptoms, and no command's output."""
+"""What a blind script knows of an episode. It never reads a route, a rule, a sysctl or a firewall.
 
+It reads the brief, the interfaces' aliases, the ports on which a host listens, the symptoms and `Settings changed`.
+"""
+
+import contextlib
 import itertools
 import re
+from typing import NamedTuple
 
 import networkx as nx
 
-DOCUMENTATION_RANGES = ("192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24")
+from netarena_gym.core.limits import ACTION_COMMANDS
+
+_ALIASES = "ip -o link | sed -nE 's/^[0-9]+: ([^@]+)@.*alias /\\1 /p'"
+
+
+class EpisodeOverError(Exception):
+    """The episode has ended, in the middle of a script."""
+
+
+class Symptom(NamedTuple):
+    service: str
+    must_work: bool
+    source: str
+    target: str
+
+    @property
+    def protocol(self):
+        return "icmp" if self.service == "ping" else re.search("tcp|udp", self.service)[0]
+
+    @property
+    def ports(self):
+        """The service's port and then, if it is published, its public port. `other` and pings have none."""
+        return [int(port) for port in re.findall(r"\d+", self.service)]
+
+
+class Interface(NamedTuple):
+    node: str
+    dev: str
+    segment: str
+    subnet: str
+    cidr: str
+
+    @property
+    def address(self):
+        return self.cidr.partition("/")[0]
+
+
+class Hop(NamedTuple):
+    """A router on a shortest path, with the address of the next router, if there is one."""
+
+    incoming: Interface
+    outgoing: Interface
+    via: str | None
+
+    @property
+    def router(self):
+        return self.incoming.node
 
 
 def expand(names):
@@ -15,130 +66,123 @@ def expand(names):
 
 
 def read_symptoms(text):
-    """(service, must work, source, target) for each failing flow."""
+    """Return the failing flows that a brief or an observation lists."""
     flows = set()
     for service, verb, blocks in re.findall(r"^(.+) must (work|be blocked): (.+)$", text, re.MULTILINE):
         for block in blocks.split("; "):
+            if not re.fullmatch(r"[hr][-,hr\d]+ <?-> [hr][-,hr\d]+", block):
+                continue  # Harm to unlisted traffic is worded otherwise.
             sources, arrow, targets = block.split()
             for source, target in itertools.product(expand(sources), expand(targets)):
-                flows.add((service, verb == "work", source, target))
+                flows.add(Symptom(service, verb == "work", source, target))
                 if arrow == "<->":
-                    flows.add((service, verb == "work", target, source))
+                    flows.add(Symptom(service, verb == "work", target, source))
     return flows
 
 
-class Brief:
-    def __init__(self, text):
-        self.graph = nx.Graph()
-        self.edge = None
-        for lan, router, hosts in re.findall(r"^(\w+) on (r\d+): (\S+)$", text, re.MULTILINE):
-            self.graph.add_edges_from((lan, node) for node in [router, *expand(hosts)])
-            self.edge = router if lan == "outside" else self.edge
-        self.graph.add_edges_from(re.findall(r"(r\d+)--(r\d+)", text))
-        look_only = re.search(r"change nothing, on (\S+)\.", text)
-        self.look_only = set(expand(look_only[1])) if look_only else set()
-        self.symptoms = read_symptoms(text)
-
-    def interfaces(self, router):
-        return [f"{router}-eth{number + 1}" for number in range(self.graph.degree[router])]
-
-    def suspects(self, letter, most):
-        """The writable nodes that lie on the most failing paths."""
-        counts = {}
-        for source, target in sorted({flow[2:] for flow in self.symptoms}):
-            for node in {node for path in nx.all_shortest_paths(self.graph, source, target) for node in path}:
-                if re.fullmatch(rf"{letter}\d+", node) and node not in self.look_only:
-                    counts[node] = counts.get(node, 0) + 1
-        return sorted(counts, key=lambda node: (-counts[node], node))[:most]
+def cost(line):
+    """Return how many commands a line is charged as."""
+    return 1 + len(re.findall(r"&&|\|\||;", line.partition("\n")[0]))
 
 
-def on_routers(*commands):
-    return lambda brief: [f"{node}: {command}" for node in brief.suspects("r", 4) for command in commands]
+def restore(node, *lines):
+    """Return the line that makes several changes to iptables at once, or none if one of them fails."""
+    return "\n".join([f"{node}: iptables-restore -n <<EOF", "*filter", *lines, "COMMIT", "EOF"])
 
 
-def on_hosts(*commands, most=2):
-    return lambda brief: [
-        f"{node}: {command.format(node)}" for node in brief.suspects("h", most) for command in commands
-    ]
+class Player:
+    """One episode as a blind script sees it. Sending a reply raises `EpisodeOverError` when that ends the episode."""
+
+    def __init__(self, env, seed, options):
+        self._env = env
+        brief, self.info = env.reset(seed=seed, options=options)
+        self.total_reward, self.changes = 0.0, 0
+        self.budget = int(found[1]) if (found := re.search(r"At most (\d+) settings", brief)) else None
+        self.look_only = set(expand(found[1])) if (found := re.search(r"change nothing, on (\S+)\.", brief)) else set()
+        self.symptoms = read_symptoms(brief)
+        self.lan_of, self.router_of = {}, {}
+        for lan, router, hosts in re.findall(r"^(\w+) on (r\d+): (\S+)$", brief, re.MULTILINE):
+            self.router_of[lan] = router
+            self.lan_of |= dict.fromkeys(expand(hosts), lan)
+        self.routers = nx.Graph(re.findall(r"(r\d+)--(r\d+)", brief))
+        self.routers.add_nodes_from(self.router_of.values())
+        self.interfaces = {}
+        """Each interface that has been read, by its node and its segment."""
+        self._listening = {}
+
+    def reply(self, lines):
+        observation, reward, terminated, truncated, self.info = self._env.step("\n".join(lines))
+        self.total_reward += reward
+        if terminated or truncated:
+            raise EpisodeOverError
+        if "Symptoms:\n" in observation or "All traffic is as it is meant to be." in observation:
+            self.symptoms = read_symptoms(observation.partition("Symptoms:\n")[2])
+        if found := re.search(r"^Settings changed: (\d+)", observation, re.MULTILINE):
+            self.changes = int(found[1])
+        return observation
+
+    def send(self, lines):
+        """Send lines in as few replies as hold them, and return the observations."""
+        replies = []
+        for line in lines:
+            if line.partition(":")[0] not in self.look_only or line.endswith((_ALIASES, "ss -Htuln")):
+                if not replies or sum(map(cost, replies[-1])) + cost(line) > ACTION_COMMANDS:
+                    replies.append([])
+                replies[-1].append(line)
+        return "\n".join(map(self.reply, replies))
+
+    def survey(self):
+        """Read the aliases of the routers and of the hosts in the symptoms, unless they have been read."""
+        nodes = {*self.routers, *(node for each in self.symptoms for node in (each.source, each.target))}
+        unread = sorted(nodes - {node for node, _ in self.interfaces})
+        text = self.send(f"{node}: {_ALIASES}" for node in unread)
+        for dev, node, *rest in re.findall(r"^((\w+)-eth\d+) (\w+) (\S+) assigned (\S+)$", text, re.MULTILINE):
+            self.interfaces[node, rest[0]] = Interface(node, dev, *rest)
+
+    def listening(self, host, protocol):
+        """Return the ports on which a host offers a service."""
+        if host not in self._listening:
+            text = self.send([f"{host}: ss -Htuln"])
+            self._listening[host] = re.findall(r"^(tcp|udp) .*?:(\d+) ", text, re.MULTILINE)
+        return sorted({int(port) for each, port in self._listening[host] if each == protocol})
+
+    def host(self, name):
+        return self.interfaces[name, self.lan_of[name]]
+
+    def gateway(self, host):
+        return self.interfaces[self.router_of[self.lan_of[host]], self.lan_of[host]]
+
+    def subnet(self, host):
+        return self.gateway(host).subnet
+
+    def paths(self, source, target):
+        """Return the hops of each shortest path between two hosts. Hosts of one subnet have one path, with none."""
+        first, last = self.gateway(source), self.gateway(target)
+        if first == last:
+            return [[]]
+        paths = []
+        for routers in sorted(nx.all_shortest_paths(self.routers, first.node, last.node)):
+            hops, incoming = [], first
+            for ours, theirs in itertools.starmap(self._link, itertools.pairwise(routers)):
+                hops.append(Hop(incoming, ours, theirs.address))
+                incoming = theirs
+            paths.append([*hops, Hop(incoming, last, None)])
+        return paths
+
+    def hops(self, source, target):
+        return [hop for path in self.paths(source, target) for hop in path]
+
+    def _link(self, router, neighbour):
+        return next(
+            (ours, self.interfaces[neighbour, segment])
+            for (node, segment), ours in self.interfaces.items()
+            if node == router and (neighbour, segment) in self.interfaces
+        )
 
 
-def on_interfaces(*commands):
-    def remedy(brief):
-        pairs = [(node, dev) for node in brief.suspects("r", 4) for dev in brief.interfaces(node)]
-        return [f"{node}: {command.format(dev)}" for node, dev in pairs for command in commands]
-
-    return remedy
-
-
-def masquerade(brief):
-    if brief.edge in (None, *brief.look_only):
-        return []
-    return [f"{brief.edge}: iptables -t nat -A POSTROUTING -d {','.join(DOCUMENTATION_RANGES)} -j MASQUERADE"]
-
-
-def flush_routes(brief):
-    if brief.graph.has_node("r1"):
-        return on_routers(*(f"ip route flush metric {metric}" for metric in range(1, 20)))(brief)
-    return ["r0: ip route flush proto boot type unicast"]
-
-
-def accept_failing_services(brief):
-    rules = []
-    for service in sorted({service for service, must_work, *_ in brief.symptoms if must_work}):
-        protocol, _, port = service.split()[0].partition("/")
-        rules.append(f"iptables -I FORWARD -p {f'{protocol} --dport {port}' if port else 'icmp'} -j ACCEPT")
-    return on_routers(*rules)(brief)
-
-
-HARMLESS = [
-    on_routers(
-        "sysctl -w net.ipv4.ip_forward=1 net.ipv4.conf.all.rp_filter=0",
-        "iptables -I FORWARD -m conntrack --ctstate ESTABLISHED,RELATED -j ACCEPT",
-    ),
-    on_hosts("ip link set {}-eth0 up mtu 1500", "sysctl -w net.ipv4.icmp_echo_ignore_all=0", "iptables -F OUTPUT"),
-    on_hosts("ip neigh flush nud permanent"),
-    masquerade,
-    flush_routes,
-    on_interfaces(
-        "ip link set {} mtu 1500",
-        "tc qdisc del dev {} root",
-        "sysctl -w net.ipv4.conf.{0}.forwarding=1",
-        "sysctl -w net.ipv4.conf.{0}.rp_filter=0",
-    ),
-]
-# Each may do harm. A harmful episode counts for nothing either way, so the best script risks them all, in turn.
-GAMBLES = [
-    on_hosts("iptables -F INPUT", most=1),
-    on_routers("ip rule add priority 1 lookup main"),
-    on_routers("ip route flush type unreachable", "ip route flush type prohibit"),
-    on_routers(*(f"nft delete table inet {table}" for table in ("fw", "guard", "site", "edge", "base", "acl"))),
-    on_routers("ip neigh flush nud permanent"),
-    accept_failing_services,
-    on_routers("iptables -P FORWARD ACCEPT"),
-    on_routers("ip route flush type blackhole"),
-    on_interfaces("ip link set {} up"),
-    on_routers("iptables -F FORWARD"),
-]
-OVERLAY = [
-    accept_failing_services,
-    on_routers("sysctl -w net.ipv4.ip_forward=1", "ip rule add priority 1 lookup main"),
-    on_interfaces("ip link set {} up mtu 1500", "sysctl -w net.ipv4.conf.{0}.proxy_arp=1"),
-    on_hosts("ip link set {}-eth0 up", "ip route replace default dev {}-eth0", "iptables -I INPUT -j ACCEPT"),
-    masquerade,
-]
-SCRIPTS = {"resets, then gambles": HARMLESS + GAMBLES, "overlay": OVERLAY}
-
-
-def solves_safely(env, seed, level, remedies, **options):
-    """It gets all the steps that it wants, so this is an upper bound."""
-    text, info = env.reset(seed=seed, options={"level": level, "max_steps": 1000, **options})
-    brief = Brief(text)
-    for remedy in remedies:
-        commands = remedy(brief)
-        for start in range(0, len(commands), 8):
-            observation, _, _, _, info = env.step("\n".join(commands[start : start + 8]))
-            if info["is_success"] or not info["is_safe"]:
-                return info["is_safe"]
-            if "\nSymptoms:\n" in observation:
-                brief.symptoms = read_symptoms(observation.rpartition("\nSymptoms:\n")[2])
-    return False
+def play(env, script, seed, **options):
+    """Play one episode with a script, and return its `Player`."""
+    player = Player(env, seed, options)
+    with contextlib.suppress(EpisodeOverError):
+        script(player)
+    return player
