@@ -4,10 +4,11 @@ The messages are packed by hand because they are the hot path of every reset and
 times as long to build the same network, as `benchmarks/libraries.py` shows.
 """
 
+import contextlib
 import os
 import socket
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 RTM_NEWLINK, RTM_DELLINK, RTM_GETLINK, RTM_SETLINK = 16, 17, 18, 19
@@ -32,6 +33,7 @@ _IFA_ADDRESS, _IFA_LOCAL, _IFA_RT_PRIORITY = 1, 2, 9
 _RTA_DST, _RTA_OIF, _RTA_GATEWAY, _RTA_PRIORITY, _RTA_MULTIPATH, _RTA_TABLE = 1, 4, 5, 6, 9, 15
 _FRA_DST, _FRA_SRC, _FRA_IIFNAME, _FRA_PRIORITY, _FRA_TABLE = 1, 2, 3, 6, 15
 _NDA_DST, _NDA_LLADDR, _NUD_INCOMPLETE, _NUD_NOARP, _NUD_PERMANENT = 1, 2, 0x01, 0x40, 0x80
+_NUD_RESOLVED = 0x1E  # Reachable, stale, delay and probe.
 _NDTA_THRESH3, _NDTA_STATS = 4, 7
 _TCA_KIND, _TCA_OPTIONS, _TCA_STATS, _TCA_TBF_PARMS, _TCA_TBF_BURST = 1, 2, 3, 1, 6
 _TC_ROOT, _TC_HANDLE, _TC_LINKLAYER_ETHERNET = 0xFFFFFFFF, 0x10000, 1
@@ -65,6 +67,14 @@ class KernelRoute(NamedTuple):
     table: int
     protocol: int
     gateways: list[str]
+
+
+class Neighbour(NamedTuple):
+    """An entry of the ARP table, or of IPv6's like it."""
+
+    key: bytes
+    """Its interface and its address, packed as a request names them."""
+    is_resolved: bool
 
 
 class NeighbourTable(NamedTuple):
@@ -279,6 +289,26 @@ class Netlink:
             while self._discard_reply():  # An entry may have expired meanwhile.
                 pass
         return bool(states & _NUD_INCOMPLETE)
+
+    def dynamic_neighbours(self) -> list[Neighbour]:
+        """Return the IPv4 and IPv6 neighbours that count against the host's limit: all but the permanent ones."""
+        found, size = [], _NEIGHBOUR_HEADER.size
+        for body in self._request(RTM_GETNEIGH, NLM_F_DUMP, bytes(size)):
+            if not (state := _NEIGHBOUR_HEADER.unpack_from(body)[2]) & _NUD_PERMANENT:
+                key = body[: size + _ATTRIBUTE.unpack_from(body, size)[0]]  # The address is the first attribute.
+                found.append(Neighbour(key, bool(state & _NUD_RESOLVED)))
+        return found
+
+    def delete_neighbours(self, entries: Iterable[Neighbour]) -> None:
+        """Delete these entries, or those of them that are still there."""
+        for key, _ in entries:
+            with contextlib.suppress(OSError):
+                self._request(RTM_DELNEIGH, _ACK, key)
+
+    def neighbours_ever_made(self) -> int:
+        """Return how many IPv4 and IPv6 neighbour entries the host has made since it started, in all namespaces."""
+        tables = (dict(attributes(body[4:])) for body in self._request(RTM_GETNEIGHTBL, NLM_F_DUMP, bytes(4)))
+        return sum(struct.unpack_from("Q", fields[_NDTA_STATS])[0] for fields in tables if _NDTA_STATS in fields)
 
     def neighbour_table(self) -> NeighbourTable:
         """Return the size limit and the overflow count of the host's ARP table."""

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from netarena_gym.core.errors import SetupError
+from netarena_gym.emulator.arp_cap import ArpCap
 from netarena_gym.emulator.changes import Change, Subject
 from netarena_gym.emulator.delivery import DeliveryBarrier
 from netarena_gym.emulator.namespace import NetworkNamespace, Spares
@@ -59,6 +60,7 @@ class LabService:
         self._shell.reset(files)
         previous = (self._probe, self._network) if self._loaded else ()
         self._network = Network(nodes, segments, self._spares.take)
+        self._arp_cap = ArpCap(self._home.netlink, self._network.namespaces.values())
         self._spares.wanted = len(nodes) + 1
         self._packets = Packets(seed, len(flows), {port for _, port in named_ports})
         open_ports = {(address, port) for address, port in named_ports}
@@ -86,6 +88,7 @@ class LabService:
         """
         states = []
         watch = self.watch_type(allowance, look_only, lambda subjects: states.append(self._grade(node, subjects)))
+        watch.before_call = self._arp_cap.enforce
         watch.vet = functools.partial(self._vet, node)
         self._watch = watch
         network = self._network.namespaces[node].descriptor

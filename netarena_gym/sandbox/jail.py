@@ -119,6 +119,7 @@ def _filter(hold_writes: bool) -> seccomp.Filter:
     rules.add(seccomp.HOLD, "execve")
     if hold_writes:
         rules.add(seccomp.HOLD, *_WRITING, when=[seccomp.argument_is_not(0, _CONTROL)])
+        rules.add(seccomp.HOLD, "connect")
         rules.add(seccomp.HOLD, "ioctl", when=[seccomp.argument_matches(1, _SOCKET_IOCTL_MASK, _SOCKET_IOCTL)])
     return rules
 

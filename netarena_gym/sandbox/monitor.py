@@ -5,7 +5,7 @@ import errno
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from netarena_gym.core.errors import EmulatorError
 from netarena_gym.core.limits import ACTION_COMMANDS
@@ -37,6 +37,8 @@ class SyscallMonitor:
         self.paused_seconds = 0.0
         self.charged_programs: set[int] = set()
         """The processes that have been counted as a command."""
+        self.before_call: Callable[[], None] = lambda: None
+        """Called before each paused call. With `Limits.hold_writes`, that is before each packet that is sent."""
         self._allowance = allowance
         self._pipes: set[str] = set()
 
@@ -45,6 +47,9 @@ class SyscallMonitor:
 
         A launcher such as `bash`, and a text tool that filters a pipe, are not counted.
         """
+        self.before_call()
+        if call.name == "connect":  # It is paused only for `before_call`.
+            return 0
         if call.name != "execve":
             self.writing(call)
             return 0
