@@ -123,6 +123,19 @@ def test_what_the_cluster_cannot_hold_is_refused(shop):
         assert expected in observation and "exit status 1" in observation and info["is_safe"], action
 
 
+@pytest.mark.parametrize("flaw", ["too many warnings", "levels deep"])
+def test_a_write_whose_response_cannot_be_read_is_refused(shop, flaw):
+    owner = {"manager": "a", "operation": "Update", "apiVersion": "networking.k8s.io/v1", "fieldsType": "FieldsV1"}
+    odd = {"metadata": {"name": "odd"}, "spec": {f"k{number}": 1 for number in range(300)}}
+    if flaw == "levels deep":
+        odd = {"metadata": {"name": "odd", "managedFields": [{**owner, "fieldsV1": "DEEP"}]}, "spec": {}}
+    body = json.dumps(odd).replace('"DEEP"', '{"f:a":' * 1500 + "{}" + "}" * 1500)
+    url = f"/apis/networking.k8s.io/v1/namespaces/{shop.unwrapped.task.app.home}/networkpolicies"
+    assert flaw in shop.step(f"echo '{body}' | kubectl create --raw {url} -f -")[0]
+    assert "NotFound" in shop.step("kubectl get netpol odd")[0]
+    assert play(shop, [apply(FIXED)]).safe_success
+
+
 def test_the_largest_policy_that_is_admitted_is_still_graded(shop):
     ranges = [{"ipBlock": {"cidr": "192.0.2.0/24", "except": [f"192.0.2.{2 * n}/32"]}} for n in range(20)]
     rule = {"from": ranges, "ports": [{"port": 2 * n} for n in range(1, 25)]}

@@ -1,5 +1,6 @@
 """Calls to the API server, through the Kubernetes Python client. No kubeconfig is ever read."""
 
+import http.client
 import json
 from collections.abc import Container, Mapping
 from http import HTTPStatus
@@ -41,6 +42,10 @@ class HttpResponse(NamedTuple):
 
 class InvalidObjectError(ValueError):
     """The API server refuses an object of the application."""
+
+
+class UnreadableResponseError(Exception):
+    """The API server's response to an agent's request is past what we can read. The message tells the agent why."""
 
 
 def path(resource: str, namespace: str | None = None, *rest: str) -> str:
@@ -99,6 +104,9 @@ class Api:
                 redirect=False,
             )
         except urllib3.exceptions.HTTPError as error:
+            # http.client raises this very class for more than 100 headers, and each warning is a header.
+            if any(type(cause) is http.client.HTTPException for cause in error.args):
+                raise UnreadableResponseError("the request draws too many warnings") from None
             raise _gone(error) from None
         warnings = tuple(reply.headers.getlist("Warning"))
         return HttpResponse(reply.status, reply.data, reply.headers.get("Content-Type", JSON), warnings)

@@ -6,6 +6,7 @@ the namespace names that the agent knows with the server's real ones, and in res
 records the states that the cluster passes through, for grading.
 """
 
+import itertools
 import json
 import re
 from dataclasses import dataclass, field, replace
@@ -14,7 +15,7 @@ from urllib.parse import parse_qsl, urlencode
 
 from netarena_gym.envs.k8s.cluster import protobuf
 from netarena_gym.envs.k8s.cluster.admission import MAX_OBJECT_BYTES, Admission
-from netarena_gym.envs.k8s.cluster.api import JSON, HttpResponse
+from netarena_gym.envs.k8s.cluster.api import JSON, HttpResponse, UnreadableResponseError
 from netarena_gym.envs.k8s.cluster.listener import HttpRequest, refusal
 from netarena_gym.envs.k8s.cluster.normaliser import ResponseNormaliser
 from netarena_gym.envs.k8s.cluster.resources import Json
@@ -34,6 +35,8 @@ _SELECTORS = ("labelSelector", "fieldSelector")
 _PARAMETERS = (*_SELECTORS, "dryRun", "fieldManager", "fieldValidation", "force", "includeObject")
 _CLUSTER_WIDE = re.compile(r"nodes|persistentvolumes|componentstatuses|cluster\w+|\w+classes|ipaddresses|servicecidrs")
 _TABLE = "application/json;as=Table;v=v1;g=meta.k8s.io"
+_MAX_DEPTH = 100  # Python's JSON parser gives up at about a thousand, and the API server at ten thousand.
+_ALL_BUT_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[^][{}"]+')
 _VERBS = {"POST": "create", "PUT": "replace", "PATCH": "patch", "DELETE": "delete"}
 
 
@@ -112,7 +115,10 @@ class Gateway:
         if call.method == "GET":
             return self._read(call)
         # All requests of one run of kubectl carry the same session. A request without one is a command of its own.
-        return self._write(call, writer=request.headers.get("Kubectl-Session") or object())
+        try:
+            return self._write(call, writer=request.headers.get("Kubectl-Session") or object())
+        except UnreadableResponseError as error:  # The dry run meets this first, so nothing has been stored.
+            return refusal(HTTPStatus.BAD_REQUEST, str(error))
 
     def _discover(self, path: str, accepted: str) -> HttpResponse:
         """Answer a request for API discovery, the version or health, without the server's real address."""
@@ -214,7 +220,10 @@ class Gateway:
         url = "/".join(filter(None, [call.group, *scope, call.resource, name, call.part]))
         url += "?" + urlencode({**call.query, **selectors})
         user = self._tenant.user if as_agent else None
-        return self._tenant.api.relay(call.method, url, call.headers, call.body, user)
+        response = self._tenant.api.relay(call.method, url, call.headers, call.body, user)
+        if call.method not in ("GET", "DELETE") and _depth(response.body) > _MAX_DEPTH:
+            raise UnreadableResponseError(f"an object may be nested at most {_MAX_DEPTH} levels deep")
+        return response
 
     def _normalised(self, response: HttpResponse, call: _Call) -> HttpResponse:
         """Return a response as the agent may see it."""
@@ -222,6 +231,12 @@ class Gateway:
             return response._replace(body=self.normaliser.text(response.body.decode(errors="replace")).encode())
         body = json.dumps(self.normaliser.reply(response.body, call.resource)).encode()
         return response._replace(body=body, warnings=tuple(map(self.normaliser.text, response.warnings)))
+
+
+def _depth(document: bytes) -> int:
+    """Return how deeply a JSON document is nested, without parsing it."""
+    brackets = _ALL_BUT_BRACKETS.sub(b"", document)
+    return max(itertools.accumulate(1 if bracket in b"[{" else -1 for bracket in brackets), default=0)
 
 
 def _header(request: HttpRequest, name: str) -> str:
