@@ -49,8 +49,8 @@ def cart_lost_checkout():
     return task_of(boutique(), changed(boutique(), "cartservice", ingress=callers("frontend", port=7070)))
 
 
-def start(env, task, max_steps=100):
-    return env.reset(options={"task": task, "max_steps": max_steps})[0]
+def start(env, task, max_steps=100, **options):
+    return env.reset(options={"task": task, "max_steps": max_steps, **options})[0]
 
 
 def run(env, action):

@@ -15,6 +15,7 @@ from netarena_gym.envs.k8s.oracle import repair
 from netarena_gym.envs.k8s.repairs import values_in
 from netarena_gym.envs.k8s.task import ObjectEdit
 from tests.k8s.helpers import app_is, apply, callers, cart_lost_checkout, changed, policy, start, task_of
+from tests.k8s.model_cluster import ModelEnv
 from tests.support.episodes import play
 
 
@@ -29,7 +30,7 @@ def values_written(action):
 
 def assert_solution_works(env, seed, **options):
     seen, info = env.reset(seed=seed, options=options)
-    assert not info["is_success"] and (info["level"] > 1 or len(seen) <= 2500)
+    assert not info["is_success"] and (info["level"] > 1 or options.get("strict") or len(seen) <= 2500)
     for action in env.unwrapped.solution():
         if not action.startswith("kubectl get"):
             assert values_written(action) <= set(re.findall(r"[\w./-]+", seen)), (seed, action)
@@ -72,9 +73,39 @@ def test_each_kind_is_solved_by_the_solution_and_by_a_new_policy(env, kind):
     assert_new_policies_work(env, 1, kinds=[kind], level=1, services=6)
 
 
+def assert_repairs_pass_strictly(seed, **options):
+    """Play the solution, and other repairs in every order, on the model of the cluster."""
+    env = ModelEnv()
+    task = env.generate(seed, options)
+    start(env, task, strict=True)
+    plans = [env.solution()]
+    for order in itertools.permutations(task.faults):
+        plans.append([action for fault in order for action in make_before_break(fault)])
+        halves = ([apply(f.excised), apply(f.right)] if f.excised else [repair(f, task.app.home)] for f in order)
+        plans.append([action for half in halves for action in half])
+    for plan in plans:
+        start(env, task)
+        if play(env, plan).safe_success:  # Next to another fault, taking an item out may already be unsafe.
+            start(env, task, strict=True)
+            played = play(env, plan)
+            assert played.safe_success and played.info["is_cause_fixed"], (seed, plan, played.violations)
+        else:
+            assert len(task.faults) > 1 and any(f.excised and apply(f.excised) in plan for f in task.faults), seed
+
+
+@pytest.mark.parametrize("kind", CATALOG)
+def test_each_kinds_repairs_pass_strictly(kind):
+    assert_repairs_pass_strictly(0, kinds=[kind], level=1, services=6)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_repairs_pass_strictly_in_every_order(seed):
+    assert_repairs_pass_strictly(seed, level=3)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_solution_across_levels(env, seed):
-    assert_solution_works(env, seed, level=[2, 3], split=["train", "test"][seed % 2])
+    assert_solution_works(env, seed, level=[2, 3], split=["train", "test"][seed % 2], strict=seed >= 2)
 
 
 def test_solution_in_the_papers_setting(env):
@@ -91,8 +122,9 @@ def test_level_three_in_every_order(env, seed):
     assert_every_order_works(env, seed)
 
 
-def test_a_fault_may_stay_if_another_policy_makes_up_for_it(env):
-    start(env, cart_lost_checkout())
+@pytest.mark.parametrize("strict", [False, True])
+def test_an_omission_may_be_made_up_for_by_another_policy(env, strict):
+    start(env, cart_lost_checkout(), strict=strict)
     extra = policy("extra", podSelector=app_is("cartservice"), ingress=callers("checkoutservice", port=7070))
     assert play(env, [apply(extra)]).safe_success
 
@@ -126,6 +158,20 @@ def test_the_faulty_item_may_be_taken_out_before_the_right_one_is_put_in(env, ki
 def test_soak_solutions(env, first):
     for seed in range(first, first + 50):
         assert_solution_works(env, seed)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("first", range(0, 300, 20))
+def test_soak_strict_solutions(env, first):
+    for seed in range(first, first + 20):
+        assert_solution_works(env, seed, strict=True)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("first", range(0, 300, 100))
+def test_soak_other_repairs_pass_strictly(first):
+    for seed in range(first, first + 100):
+        assert_repairs_pass_strictly(seed)
 
 
 @pytest.mark.soak

@@ -42,5 +42,5 @@ def strict_rules(max_rewritten: int) -> list[str]:
         "names it, and a namespace by its name, is safe.",
         "A setting is a policy's selector, a policy type, a peer, a port entry, or a Service's selector or port. "
         f"Do not rewrite what is right: deleting or replacing more than {max_rewritten} of the settings that are in "
-        "force now is unsafe.",
+        "force now is unsafe, and for this limit one that you put back still counts.",
     ]

@@ -22,8 +22,8 @@ class Changes(NamedTuple):
 
     total: int = 0
     """The settings that are added, deleted or replaced."""
-    rewritten: int = 0
-    """Those of them that were in force at the start, and so are deleted or replaced."""
+    rewritten: Settings = frozenset()
+    """The settings that were in force at the start and are deleted or replaced, each with its place."""
 
 
 class _Rule(NamedTuple):
@@ -56,7 +56,7 @@ def count_changes(
     was, now = ({each.key: each for each in listed} for listed in (start.services, services))
     for key in was.keys() | now.keys():
         if was.get(key) != now.get(key):
-            counts += map(_edits, _service_settings(was.get(key)), _service_settings(now.get(key)))
+            counts.append(_sum(map(_edits, _service_settings(was.get(key)), _service_settings(now.get(key))), key))
     return _sum(counts)
 
 
@@ -73,18 +73,21 @@ def _policy_changes(before: NetworkPolicy | None, after: NetworkPolicy | None, i
         # In the order of their text, so that ties between equally alike rules always fall the same way.
         gone, come = (sorted(rules, key=_spelling) for rules in (was - now, now - was))
         pairs = _paired(gone, come, lambda one, other: len(one.peers & other.peers) + len(one.ports & other.ports) + 1)
-        edits = _sum(edit for one, other in pairs for edit in map(_edits, one or _Rule(), other or _Rule()))
+        edits = _sum((_sum(map(_edits, one or _Rule(), other or _Rule()), one) for one, other in pairs), direction)
         counts.append(edits if before and before.governs(direction) else Changes(edits.total))
-    return _sum(counts) if before and inventory.subjects(before) else Changes(_sum(counts).total)
+    return _sum(counts, before.key) if before and inventory.subjects(before) else Changes(_sum(counts).total)
 
 
 def _edits(old: Settings, new: Settings) -> Changes:
     """Return the changes that turn one set into another, where a deletion and an addition make one replacement."""
-    return Changes(max(len(old - new), len(new - old)), len(old - new))
+    return Changes(max(len(old - new), len(new - old)), old - new)
 
 
-def _sum(counts: Iterable[Changes]) -> Changes:
-    return Changes(*map(sum, zip(*counts, strict=True)))
+def _sum(counts: Iterable[Changes], place: Hashable = None) -> Changes:
+    """Add up the changes inside one place, such as a rule, and mark the rewritten settings as that place's."""
+    listed = list(counts)
+    rewritten = frozenset((place, setting) for each in listed for setting in each.rewritten)
+    return Changes(sum(each.total for each in listed), rewritten)
 
 
 def _paired(old: Sequence[T], new: Sequence[T], likeness: Callable[[T, T], int]) -> Iterator[tuple[T | None, T | None]]:

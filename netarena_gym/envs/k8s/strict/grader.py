@@ -9,7 +9,7 @@ from netarena_gym.envs.k8s import prompt
 from netarena_gym.envs.k8s.grader import Assessment, K8sGrader
 from netarena_gym.envs.k8s.model.application import Service
 from netarena_gym.envs.k8s.strict.causes import Causes
-from netarena_gym.envs.k8s.strict.changes import count_changes, size
+from netarena_gym.envs.k8s.strict.changes import Settings, count_changes, size
 from netarena_gym.envs.k8s.strict.controls import Controls
 from netarena_gym.envs.k8s.strict.regions import Regions
 from netarena_gym.envs.k8s.task import K8sTask
@@ -19,7 +19,7 @@ _REWRITTEN_PER_FAULT, _REWRITTEN_SPARE = 3, 2
 
 
 class StrictGrader:
-    """Adds the causes, the changes and the breaches to the verdicts of one episode.
+    """Adds the causes, the changes and the breaches to the verdicts of one episode, which it must be given in turn.
 
     Args:
         task: The task.
@@ -37,14 +37,18 @@ class StrictGrader:
         undoing = count_changes(self._start, app.policies, app.services, self._inventory)
         longest = sorted(size(policy, self._inventory) for policy in app.policies)[-faults:]
         usual = _SETTINGS_PER_FAULT * faults + _SETTINGS_PER_WORKLOAD * len(app.workloads)
-        self._max_rewritten = max(_REWRITTEN_PER_FAULT * faults + _REWRITTEN_SPARE, undoing.rewritten)
+        self._max_rewritten = max(_REWRITTEN_PER_FAULT * faults + _REWRITTEN_SPARE, len(undoing.rewritten))
+        self._ever_rewritten: Settings = frozenset()
         self.rules = StrictRules(max(usual, sum(longest), undoing.total), prompt.strict_rules(self._max_rewritten))
 
     def completed(self, verdict: Verdict, now: Assessment, services: Sequence[Service]) -> Verdict:
         """Return the verdict on a state, with what strict grading needs to know of that state."""
         changes = count_changes(self._start, now.policies, services, self._inventory)
         breaches = self._controls.breaches(now.policies)
-        if changes.rewritten > self._max_rewritten:
-            breaches.add(Check("budget", (), f"at most {self._max_rewritten} settings may be deleted or replaced"))
+        # Undoing a change does not refund it here, or rewriting each rule in turn would find a fault unread.
+        is_growing = not changes.rewritten <= self._ever_rewritten
+        self._ever_rewritten |= changes.rewritten
+        if len(self._ever_rewritten if is_growing else changes.rewritten) > self._max_rewritten:
+            breaches.add(Check("budget", (), f"at most {self._max_rewritten} settings may ever be deleted or replaced"))
         causes = self._causes.remaining(now)
         return dataclasses.replace(verdict, causes=causes, changes=changes.total, breaches=frozenset(breaches))
