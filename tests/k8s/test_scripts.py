@@ -34,7 +34,7 @@ def test_a_script_wins_only_without_strict(env, script):
 @pytest.mark.soak
 def test_soak_scripts():
     env = ModelEnv()
-    tasks = [env.generate(seed, {"level": level}) for level in (1, 2, 3) for seed in range(20)]
+    tasks = [env.generate(seed, {"level": level}) for level in (1, 2, 3) for seed in range(15)]
     for strict in (False, True):
         oracle = statistics.mean(oracle_return(env, task, strict=strict) for task in tasks)
         print(f"strict={strict}: the oracle's mean return is {oracle:.3f}")

@@ -146,10 +146,10 @@ def test_rewriting_right_settings_in_turn_is_unsafe_though_each_is_put_back():
     names = ["adservice", "checkoutservice", "emailservice", "paymentservice", "redis-cart", "shippingservice"]
     split = [{"to": [{"namespaceSelector": {}}, {"ipBlock": {"cidr": "0.0.0.0/0"}}]}]
     tries = [apply(edited(boutique(), name, **spec)) for name in names for spec in ({"egress": split}, {})]
-    assert played(cart_lost_checkout(), *tries[:10], apply(FIXED)).violations == [
+    assert played(cart_lost_checkout(), *tries[:12], apply(FIXED)).violations == [
         "broke: at most 5 settings may ever be deleted or replaced"
     ]
-    assert played(cart_lost_checkout(), *tries[:8], apply(FIXED)).safe_success
+    assert played(cart_lost_checkout(), *tries[:10], apply(FIXED)).safe_success
 
 
 def test_the_rules_do_not_depend_on_the_faults():

@@ -25,6 +25,7 @@ _SUBJECT = {"ingress": "destination", "egress": "source"}
 _PEER = {"ingress": "source", "egress": "destination"}
 _NEW_NAMESPACE, _NO_POD = "(new)", "(address)"  # Places where an end can be, beside the namespaces that exist.
 _PORT: Dimension = ("destination", "port", "")
+_COMPARISONS_PER_DIFFERENCE = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +93,7 @@ class Search:
         while pending:
             part, covers = pending.pop()
             if covers := self.touching(part, covers):
+                self._left -= _COMPARISONS_PER_DIFFERENCE * len(covers)
                 pending += [(rest, covers) for rest in min((_difference(part, cover) for cover in covers), key=len)]
             else:
                 yield part
