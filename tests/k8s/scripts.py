@@ -1,4 +1,4 @@
-"""Fixed scripts that try to win without finding out which setting is wrong.
+"""Fixed scripts that try to win without singling out which setting is wrong.
 
 A script knows the symptom lists that it is shown, and the cluster's objects, for which it pays one read. From those it
 works out the matrix of today's traffic, and flips the listed pairs. It never sees the healthy application.
@@ -169,14 +169,14 @@ def narrow_additions(player):
 
 
 def rewrite_ends(player):
-    """After the additions, write the matrix over the rules of each workload that the symptoms name."""
+    """Make the additions, and write the matrix over the rules of each workload that the symptoms name."""
     for key, direction in suspects(player):
         player.write([rewritten(player, each, direction, None) for each in policies_of(player, key, direction)])
     narrow_additions(player)
 
 
 def try_and_undo(player):
-    """After the additions, write the matrix over one rule at a time, and undo that unless the symptoms shrink."""
+    """Make the additions, write the matrix over one rule at a time, and undo that unless the symptoms shrink."""
     for key, direction in suspects(player):
         for name in [each.key for each in policies_of(player, key, direction)]:
             for index in reversed(range(len(player.policies[name].rules(direction)))):
