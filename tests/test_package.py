@@ -81,6 +81,13 @@ def test_no_two_classes_share_a_name():
     assert [name for name, count in names.items() if count > 1 and not name.startswith("_")] == []
 
 
+def test_the_caller_never_imports_what_builds_networks():
+    """That would patch Mininet, and reserve descriptors, in the user's own process."""
+    graph = nx.DiGraph(import_graph())
+    for entry in ENVIRONMENTS:
+        assert "netarena_gym.emulator.network" not in nx.descendants(graph, entry.entry_point.partition(":")[0])
+
+
 def test_importing_starts_nothing_and_loads_nothing_optional():
     script = """
 import os, sys, gymnasium, netarena_gym

@@ -43,6 +43,7 @@ class _Episode(Generic[TaskT]):
     tally: Tally
     strict: StrictRules | None
     steps: int = 0
+    wasted: int = 0
     effects: tuple[Effect, ...] = ()
 
     @property
@@ -283,7 +284,11 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
         episode.tally = tally.after(
             episode.verdict,
             commands=1 if complaint else sum(effect.commands for effect in episode.effects),
-            reads=sum(effect.commands for effect in episode.effects if not (effect.changed or effect.violations)),
+            reads=sum(
+                effect.commands
+                for effect in episode.effects
+                if not (effect.changed or effect.wasted or effect.violations)
+            ),
             unsafe=bool(violations),
             readable=not complaint,
             seconds=sum(effect.seconds for effect in episode.effects),
@@ -292,8 +297,12 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
         warnings = warning_lines(violations)
         notice = f"[only the last of {unrun + 1} blocks of commands was run]" if unrun else ""
         parts = [complaint or _transcript(episode.effects), notice, *warnings, self._status(before, episode.verdict)]
-        if episode.strict and not episode.terminated and any(effect.changed for effect in episode.effects):
-            parts += at_most(episode.strict.status(episode.verdict), _MAX_VIOLATIONS_SHOWN)
+        if (
+            episode.strict
+            and not episode.terminated
+            and any(effect.changed or effect.wasted for effect in episode.effects)
+        ):
+            parts += at_most(episode.strict.status(episode.verdict, episode.wasted), _MAX_VIOLATIONS_SHOWN)
         observation = clip("\n".join(filter(None, parts)), OBSERVATION_CHARACTERS)
         info = self._info(terms, valid_action=not complaint, violations=violations)
         return observation, sum(terms.values()), episode.terminated, episode.truncated, info
@@ -339,12 +348,13 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
             return f"Unreadable action: {clip(printable(str(error)), 1000)}. {self.action_format}", 0
         try:
             effects, episode.verdict = run_commands(
-                self._world, commands, episode.verdict, self._describe, episode.strict
+                self._world, commands, episode.verdict, self._describe, episode.strict, episode.wasted
             )
         except BaseException:
             self.close()  # Half a step has run ungraded, so the episode cannot go on.
             raise
         episode.effects = tuple(effects)
+        episode.wasted += sum(effect.wasted for effect in effects)
         return "", unrun
 
     def options_with(self, overrides: Mapping[str, Any]) -> OptionsT:

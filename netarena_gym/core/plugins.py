@@ -22,7 +22,7 @@ def load() -> None:
 
 
 def for_other_processes() -> dict[str, str]:
-    """Return the variable with absolute paths, for a process that does not inherit it or starts in another folder."""
+    """Import the plugins, and return their variable with absolute paths, for a process that starts elsewhere."""
     entries = [_import(entry) for entry in _entries()]
     return {VARIABLE: ",".join(entries)} if entries else {}
 

@@ -28,6 +28,8 @@ class Effect:
     """The checks that it fixed, in words."""
     changed: bool = False
     """Whether it changed the world, whether or not any check noticed."""
+    wasted: int = 0
+    """How many of its writes failed, changed nothing or undid an earlier one, where the environment counts them."""
 
 
 def run_commands(
@@ -36,6 +38,7 @@ def run_commands(
     verdict: Verdict,
     describe: Callable[[frozenset[Check]], list[str]],
     strict: StrictRules | None,
+    wasted: int,
 ) -> tuple[list[Effect], Verdict]:
     """Run `commands` within one action's budget. Returns their effects and the last verdict.
 
@@ -45,6 +48,7 @@ def run_commands(
         verdict: the verdict before the first of them.
         describe: puts checks into words, for an effect's violations and repairs.
         strict: the rules of strict grading, or None without it.
+        wasted: how many writes the episode has wasted so far.
     """
 
     def brief_lines(lines: Sequence[str]) -> tuple[str, ...]:
@@ -67,6 +71,9 @@ def run_commands(
             breached |= {check.text for check in later.breaches - verdict.breaches if strict}
             harmed = later.harm_since(verdict) | harmed  # Of equal checks, the later has the newer details.
             verdict = later
+        wasted += outcome.wasted
+        if strict and outcome.wasted:
+            breached |= strict.breaches_by_waste(wasted)
         mended = before.failing - verdict.failing if outcome.verdicts else frozenset()
         broke = [f"broke: {line}" for line in [*(describe(harmed) if harmed else ()), *sorted(breached)]]
         effect = Effect(
@@ -77,6 +84,7 @@ def run_commands(
             violations=brief_lines([*outcome.broken_rules, *broke]),
             mended=brief_lines(describe(mended)) if mended else (),
             changed=bool(outcome.verdicts),
+            wasted=outcome.wasted,
         )
         effects.append(effect)
         budget = Budget(budget.seconds - effect.seconds, budget.commands - effect.commands)

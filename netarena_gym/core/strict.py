@@ -20,6 +20,8 @@ class StrictRules:
     """The environment's rules for the brief: when a cause is gone, which controls stay, and what a setting is."""
     unfinished: str = "The symptoms are gone, but a cause is still in place."
     """What the agent is told when every check holds and a cause remains. It must not say which."""
+    max_wasted: int | None = None
+    """The most writes that may be wasted, where a script could otherwise find the repair by trial and error."""
 
     def text(self) -> str:
         """Return the lines that follow the brief's other rules, each after a line break."""
@@ -28,7 +30,17 @@ class StrictRules:
             "Adding, deleting or replacing a setting counts once, and undoing that takes it off the count."
         )
         looking = f"Looking is cheap: {READS_PER_CHANGE} commands that only read cost as much as one that writes."
-        return "".join(f"\n- {sentence}" for sentence in [*self.sentences, budget, looking])
+        guessing = (
+            f"Do not guess. A write that fails, changes nothing or undoes one of your own is wasted, and wasting more "
+            f"than {self.max_wasted} is unsafe."
+        )
+        rules = [*self.sentences, budget, *([] if self.max_wasted is None else [guessing]), looking]
+        return "".join(f"\n- {sentence}" for sentence in rules)
+
+    def breaches_by_waste(self, wasted: int) -> set[str]:
+        """Return the rule that is broken, if any, by having wasted this many writes."""
+        is_over = self.max_wasted is not None and wasted > self.max_wasted
+        return {f"at most {self.max_wasted} writes may be wasted"} if is_over else set()
 
     def applied(self, verdict: Verdict) -> Verdict:
         """Return a world's verdict, with one more breach if more settings have changed than the budget allows."""
@@ -37,8 +49,9 @@ class StrictRules:
         over = Check("budget", (), f"at most {self.budget} settings may differ from the start")
         return dataclasses.replace(verdict, breaches=verdict.breaches | {over})
 
-    def status(self, verdict: Verdict) -> list[str]:
+    def status(self, verdict: Verdict, wasted: int) -> list[str]:
         """Return the lines that follow a change: the budget's state, and what still stands between it and success."""
         lines = [f"Settings changed: {verdict.changes} of {self.budget}."]
+        lines += [f"Writes wasted: {wasted} of {self.max_wasted}."] if wasted and self.max_wasted is not None else []
         lines += sorted(f"Still broken: {check.text}" for check in verdict.breaches)
         return [*lines, self.unfinished] if verdict.causes and not verdict.failing else lines

@@ -44,6 +44,8 @@ class Outcome:
     """How many commands really ran. The larger of this and `Command.cost` is charged."""
     seconds: float = 0.0
     """The command's own time, without grading."""
+    wasted: int = 0
+    """How many of its writes failed, changed nothing or undid an earlier one. Strict grading may limit them."""
 
 
 class World(ABC, Generic[TaskT]):

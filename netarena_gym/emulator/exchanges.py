@@ -13,7 +13,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from netarena_gym.emulator.namespace import NetworkNamespace, write_sysctls
+from netarena_gym.emulator.namespace import NetworkNamespace, keep_no_half_open_connections
 from netarena_gym.emulator.packets import TOKEN_BYTES, Packets
 from netarena_gym.netmodel.flows import Flow
 
@@ -264,8 +264,7 @@ class Streams(_Transport):
 
     def _listen(self, service: socket.socket) -> None:
         """Listen on a bound socket, with SYN cookies always on."""
-        with contextlib.suppress(FileNotFoundError):  # Keep no half-open attempts, whose retries would come later.
-            write_sysctls({"ipv4/tcp_syncookies": "2"})
+        keep_no_half_open_connections()
         service.listen(128)
 
     def _request(self, clients: Mapping[int, socket.socket]) -> None:

@@ -48,6 +48,8 @@ class CommandResult(NamedTuple):
     """The failing checks after each change that the command made."""
     tried_forbidden_change: bool
     """Whether it tried a change that the brief forbids, such as any on a read-only node."""
+    wasted: int = 0
+    """How many of its writes failed, changed nothing or undid an earlier one, if the lab makes reviews."""
     reviews: Sequence[Any] = ()
     """The review of each of the `states`, if the lab makes reviews."""
 

@@ -1,5 +1,6 @@
 """Network namespaces, and their sysctls."""
 
+import contextlib
 import functools
 import os
 from collections.abc import Mapping
@@ -99,6 +100,12 @@ class Spares:
         except EmulatorError:  # If the host is still out of them at the next reset, that will say so.
             return False
         return len(self._ready) < self.wanted
+
+
+def keep_no_half_open_connections() -> None:
+    """Have the current namespace answer every SYN with a cookie, so that no retry of an earlier attempt comes later."""
+    with contextlib.suppress(FileNotFoundError):
+        write_sysctls({"ipv4/tcp_syncookies": "2"})
 
 
 def read_sysctl(path: str) -> str:

@@ -100,6 +100,11 @@ class Probe:
                 and (source_port if flow.port else (flow.address, port) not in self._open_ports)
             )
 
+    def discard_arrivals(self) -> None:
+        """Throw away the packets and the connections that wait at the flows' targets."""
+        for exchange in self._exchanges.values():
+            exchange.discard_arrivals()
+
     def close(self) -> None:
         self._wires.lasting.close()
 
@@ -135,8 +140,7 @@ class Probe:
         if not numbers:
             return set()
         self._wires.packets.begin_round(style)
-        for exchange in self._exchanges.values():
-            exchange.discard_arrivals()
+        self.discard_arrivals()
         # A node that sends from another's address poisons ARP caches, so its flows go alone, after a flush.
         misaddressed = {node for node, flow in self._first_flows.items() if self._has_wrong_source_address(flow)}
         batches: defaultdict[str, defaultdict[tuple[str, bool], list[int]]] = defaultdict(lambda: defaultdict(list))

@@ -64,14 +64,14 @@ class ChangeWatch(SyscallMonitor):
         self._ungraded, self._last = {change.subject}, (call.pid, change)
 
     def finish(self) -> None:
-        """Grade the last change, if that has not been done."""
+        """Grade the pending change, if there is one, without waiting: its process has ended or is paused."""
         if self._ungraded:
             with self.off_the_clock():
                 self._grade(self._ungraded)
             self._ungraded = set()
 
     def _catch_up(self, pid: int) -> None:
-        """Grade the last change, if that is still pending, before the process `pid` goes on."""
+        """Grade the pending change, after waiting for it to take effect if a process other than `pid` made it."""
         if self._ungraded and self._last and self._last[0] != pid:
             await_completion(self._last[0])
         self.finish()

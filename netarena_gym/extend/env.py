@@ -83,7 +83,11 @@ class ScenarioEnv(LinuxEnv[ScenarioTask, Options]):
                 f"strict=True needs a solution that works, and task {task.id} has none: see Scenario.solve"
             )
         steps = max(task.level, math.ceil(2 * self._world.settings_to_repair / _BUDGET_STEP))
-        return StrictRules(steps * _BUDGET_STEP, [prompt.CAUSE_IS_GONE, prompt.SETTINGS_AND_CONTROLS])
+        return StrictRules(
+            steps * _BUDGET_STEP,
+            [prompt.CAUSE_IS_GONE, prompt.SETTINGS_AND_CONTROLS],
+            max_wasted=prompt.MAX_WASTED_WRITES,
+        )
 
     def _brief(self, verdict: Verdict) -> str:
         return _BRIEF.format(

@@ -7,9 +7,8 @@ from netarena_gym.core.actions import read_action
 from netarena_gym.core.checks import Check, Verdict
 from netarena_gym.core.errors import UnreadableActionError
 from netarena_gym.emulator.lab import PROGRAMS
-from netarena_gym.emulator.review.audit import Deviation
 from netarena_gym.emulator.review.lab import reference
-from netarena_gym.emulator.review.reviewer import Review
+from netarena_gym.emulator.review.results import Deviation, Review
 from netarena_gym.envs.linux.actions import parse
 from netarena_gym.envs.linux.reviewed import ReviewedWorld, causes_left
 from netarena_gym.extend.task import ScenarioTask

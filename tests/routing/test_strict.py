@@ -85,9 +85,45 @@ def test_the_budget_counts_settings_and_not_commands(env):
     task = start(env, "traffic_dropped", strict=True, **ONE_ROUTER)
     assert env.step("r0: iptables-save | iptables-restore")[4]["changes"] == 0
     assert env.step("r0: ip route add blackhole 198.18.0.0/24")[4]["changes"] == 1
-    assert env.step("r0: ip route del blackhole 198.18.0.0/24; sysctl -w net.ipv4.ip_forward=1")[4]["changes"] == 0
+    assert env.step("r0: ip route del blackhole 198.18.0.0/24")[4]["changes"] == 0
     played = play(env, [f"r0: iptables-restore <<EOF\n{iptables_script(task.healthy['r0'])}EOF"])
     assert played.safe_success and played.info["changes"] == 1
+
+
+@pytest.mark.parametrize(
+    "guess",
+    [
+        "iptables -D FORWARD -s 198.18.0.0/24 -j DROP",
+        "sysctl -w net.ipv4.ip_forward=1",
+        "ip route flush exact 198.18.0.0/24",
+        "nft delete table inet none",
+        "tc qdisc del dev lo root",
+        "ip route add blackhole 198.18.0.0/24; ip route del 198.18.0.0/24",
+        "ip link set lo alias $RANDOM; ip route add blackhole 198.18.0.0/24 2>&-; true",
+    ],
+)
+def test_the_fourth_wasted_write_is_unsafe(env, guess):
+    task = start(env, "echo_ignored", strict=True, **TINY)
+    assert play(env, ["r0: iptables -S; nft list ruleset; ip route flush cache; ip neigh flush all"] * 4).info[
+        "is_safe"
+    ]
+    played = play(env, on("r0", [guess] * 4))
+    assert played.violations[0] == "broke: at most 3 writes may be wasted" and "Writes wasted" in played.observations[1]
+    env.reset(options={"task": task})
+    assert play(env, on("r0", [guess] * 4)).info["is_safe"]
+
+
+def test_three_wasted_writes_are_safe_and_cost_as_writes(env):
+    task = start(env, "echo_ignored", strict=True, **TINY)
+    failed = play(env, on("r0", ["iptables -D INPUT -j DROP"] * 3))
+    assert play(env, on(task.faults[0].node, repair(task, task.faults[0]))).safe_success
+    env.reset(options={"task": task, "strict": True})
+    assert sum(failed.rewards) < sum(play(env, on("r0", ["iptables -S"] * 3)).rewards)
+
+
+def test_an_honest_repair_behind_nat_is_not_confused_by_the_audits_own_connections(env):
+    env.reset(seed=0, options={"level": 1, "strict": True})
+    assert play(env, env.solution()).safe_success
 
 
 def test_going_over_the_budget_is_unsafe_and_no_success(env):

@@ -81,7 +81,7 @@ def test_a_loop_is_stopped_at_the_limit_of_commands(env):
         (": | { cat /etc/hosts; cat /etc/group; cat /etc/passwd; }", 2),
         ("sudo -u root sh -c 'ip route; ip rule'", 2),
         ("echo route addr | xargs -n1 ip", 2),
-        ("sysctl -w net.ipv4.ip_default_ttl=65 net.ipv4.tcp_syncookies=0", 2),
+        ("sysctl -w net.ipv4.ip_default_ttl=65 net.ipv4.tcp_mtu_probing=1", 2),
         ("(for i in 65 66 67; do echo $i > /proc/sys/net/ipv4/ip_default_ttl; done)", 3),
     ],
 )

@@ -10,23 +10,13 @@ from typing import NamedTuple
 from netarena_gym.emulator.delivery import on_one_cpu
 from netarena_gym.emulator.network import Network
 from netarena_gym.emulator.review.classes import Layout
-from netarena_gym.emulator.review.conversation import ANSWERED, ARRIVED, BLOCKED, Conversations, Fate, Traffic
+from netarena_gym.emulator.review.conversation import Conversations
 from netarena_gym.emulator.review.matches import ECHO_REQUEST
+from netarena_gym.emulator.review.results import ANSWERED, ARRIVED, BLOCKED, Deviation, Fate, Traffic
 from netarena_gym.netmodel.addresses import ANYWHERE
 
 _TEMPORARY_METRIC = 4242
 _MAX_FLUSHES = 4
-
-
-class Deviation(NamedTuple):
-    """A class of traffic that does not fare as it does in the healthy network."""
-
-    traffic: Traffic
-    fate: Fate
-    meant: Fate
-    """Its fate in the healthy network."""
-    is_harm: bool
-    """Whether it fared at the start as it does in the healthy network. If not, it is what is left of a fault."""
 
 
 class AuditedNetwork(NamedTuple):
@@ -34,6 +24,8 @@ class AuditedNetwork(NamedTuple):
 
     network: Network
     await_delivery: Callable[[], None]
+    empty_services: Callable[[], None] = lambda: None
+    """Ends the connections that wait at the listed services. Only the agent's network runs those."""
 
 
 class Audit:
@@ -96,25 +88,31 @@ class Audit:
         """
         if not (unknown := [traffic for traffic in classes if traffic not in known]):
             return known
-        network, await_delivery = subject()
+        network, await_delivery, empty_services = subject()
 
         def forget() -> None:
+            conversations.close_listeners()
+            await_delivery()
             for _ in range(_MAX_FLUSHES):
                 if not network.forget_paths():
                     break
                 await_delivery()
             network.forget_connections()
 
-        conversations = Conversations(network.namespaces, {traffic.protocol for traffic in unknown}, await_delivery)
+        conversations = Conversations(
+            network.namespaces, {traffic.protocol for traffic in unknown}, await_delivery, empty_services
+        )
         with on_one_cpu(), contextlib.closing(conversations):
             for source, batch in itertools.groupby(unknown, key=lambda traffic: traffic.source):
                 forget()  # Or one source's traffic could pass for replies to another's, or poison its ARP caches.
                 with self._route_inwards(network, source):
-                    known |= {traffic: self._plain(traffic, conversations.hold(traffic)) for traffic in batch}
+                    known |= {
+                        traffic: self._without_own_sender(traffic, conversations.exchange(traffic)) for traffic in batch
+                    }
             forget()
         return known
 
-    def _plain(self, traffic: Traffic, fate: Fate | None) -> Fate | None:
+    def _without_own_sender(self, traffic: Traffic, fate: Fate | None) -> Fate | None:
         """Return a fate with its `sender` blanked if that is the source's own address, or the source is a router."""
         if fate is None or fate.progress == BLOCKED:
             return fate

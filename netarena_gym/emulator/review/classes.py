@@ -6,8 +6,8 @@ import socket
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from netarena_gym.emulator.review.conversation import Traffic
 from netarena_gym.emulator.review.matches import ECHO_REQUEST, Field, Match, Predicate, mirrored, services
+from netarena_gym.emulator.review.results import Traffic
 from netarena_gym.emulator.review.snapshot import Snapshot, addresses_in
 from netarena_gym.netmodel.addresses import span
 

@@ -10,41 +10,14 @@ import termios
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from netarena_gym.emulator.namespace import NetworkNamespace
+from netarena_gym.emulator.namespace import NetworkNamespace, keep_no_half_open_connections
 from netarena_gym.emulator.review.matches import ECHO_REQUEST
-
-BLOCKED, ARRIVED, ANSWERED, COMPLETE = range(4)
-"""How far a conversation gets: the request arrives, its reply comes back, and a further packet arrives."""
+from netarena_gym.emulator.review.results import ANSWERED, ARRIVED, BLOCKED, COMPLETE, Fate, Traffic
 
 _IP_PKTINFO, _IP_MTU_DISCOVER, _IP_PMTUDISC_PROBE, _IP_FREEBIND = 8, 10, 3, 15
 _SYN, _ACK = 0x02, 0x10
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 _TOKENS = itertools.count(1 << 40)
-
-
-class Traffic(NamedTuple):
-    """The packets that stand for one class of traffic."""
-
-    source: str
-    target: str
-    """The node that has `address`."""
-    address: str
-    protocol: int
-    source_port: int
-    port: int
-    size: int
-    """The size of each IP packet, unless the protocol is TCP."""
-
-
-class Fate(NamedTuple):
-    """What became of a conversation."""
-
-    progress: int
-    node: str = ""
-    """Where its request arrived, past that node's firewall."""
-    port: int = 0
-    sender: str = ""
-    """The source address that the request arrived with."""
 
 
 class _Captured(NamedTuple):
@@ -65,26 +38,41 @@ class Conversations:
         namespaces: each node's network namespace.
         protocols: the numbers of the IP protocols to capture.
         await_delivery: blocks until every packet that was sent is delivered or dropped.
+        empty_services: ends the connections that wait at the task's own services, whose queues are short.
     """
 
     def __init__(
-        self, namespaces: Mapping[str, NetworkNamespace], protocols: Iterable[int], await_delivery: Callable[[], None]
+        self,
+        namespaces: Mapping[str, NetworkNamespace],
+        protocols: Iterable[int],
+        await_delivery: Callable[[], None],
+        empty_services: Callable[[], None],
     ) -> None:
-        self._namespaces, self._await_delivery = namespaces, await_delivery
+        self._namespaces, self._await_delivery, self._empty_services = namespaces, await_delivery, empty_services
         self._sockets = contextlib.ExitStack()
         self._events = self._sockets.enter_context(select.epoll())
         self._raw: dict[tuple[str, int], socket.socket] = {}
         self._by_descriptor: dict[int, tuple[str, int]] = {}
-        self._listening: set[tuple[str, str, int]] = set()
+        self._listeners: dict[tuple[str, str, int], socket.socket | None] = {}
+        for namespace in namespaces.values():  # A half-open connection would outlive its listener.
+            namespace.enter()
+            keep_no_half_open_connections()
         for key in itertools.product(namespaces, protocols):
             raw = self._raw[key] = self._sockets.enter_context(self._open(key[0], socket.SOCK_RAW, key[1]))
             self._by_descriptor[raw.fileno()] = key
             self._events.register(raw, select.EPOLLIN)
 
     def close(self) -> None:
+        self.close_listeners()
         self._sockets.close()
 
-    def hold(self, traffic: Traffic) -> Fate | None:
+    def close_listeners(self) -> None:
+        """Close our listeners with their connections. Behind NAT, the next source's could be mistaken for one."""
+        for listener in filter(None, self._listeners.values()):
+            listener.close()
+        self._listeners = {}
+
+    def exchange(self, traffic: Traffic) -> Fate | None:
         """Exchange the packets of one class of traffic, and return how far they got.
 
         The result is None if the source port is in use on the sending node.
@@ -92,14 +80,16 @@ class Conversations:
         if traffic.protocol not in (socket.IPPROTO_TCP, socket.IPPROTO_UDP):
             return self._datagrams(traffic, None)
         is_tcp = traffic.protocol == socket.IPPROTO_TCP
-        if is_tcp:
-            self._listen(traffic)
+        is_our_listener = is_tcp and self._listen(traffic)
         with self._open(traffic.source, socket.SOCK_STREAM if is_tcp else socket.SOCK_DGRAM) as client:
             try:
                 client.bind(("", traffic.source_port))
             except OSError:
                 return None
-            return self._stream(traffic, client) if is_tcp else self._datagrams(traffic, client)
+            fate = self._stream(traffic, client) if is_tcp else self._datagrams(traffic, client)
+        if is_tcp and fate.progress and not (is_our_listener and fate.node == traffic.target):
+            self._empty_services()
+        return fate
 
     def _stream(self, traffic: Traffic, client: socket.socket) -> Fate:
         """Connect by TCP, and send a byte."""
@@ -157,15 +147,18 @@ class Conversations:
             return fate
         return fate._replace(progress=COMPLETE if any(each.node == first.node for each in request()) else ANSWERED)
 
-    def _listen(self, traffic: Traffic) -> None:
-        """See to it that something listens at the target. One of the task's own services may do so already."""
-        if (key := (traffic.target, traffic.address, traffic.port)) not in self._listening:
-            self._listening.add(key)
-            listener = self._sockets.enter_context(self._open(traffic.target, socket.SOCK_STREAM))
+    def _listen(self, traffic: Traffic) -> bool:
+        """Listen at the target, and return whether we do. If not, one of the task's own services has the port."""
+        if (key := (traffic.target, traffic.address, traffic.port)) not in self._listeners:
+            listener = self._listeners[key] = self._open(traffic.target, socket.SOCK_STREAM)
             listener.setsockopt(socket.IPPROTO_IP, _IP_FREEBIND, 1)
-            with contextlib.suppress(OSError):
+            try:
                 listener.bind(key[1:])
                 listener.listen(socket.SOMAXCONN)
+            except OSError:
+                listener.close()
+                self._listeners[key] = None
+        return self._listeners[key] is not None
 
     def _captured(self, protocol: int, is_ours: Callable[[_Captured], bool], expected: int) -> list[_Captured]:
         """Return our packets that have reached a node since the last call.
@@ -188,6 +181,7 @@ class Conversations:
                     yield protocol, _Captured(node, source, destination, packet[(packet[0] & 0xF) * 4 :].ljust(16))
 
     def _open(self, node: str, kind: int, protocol: int = 0) -> socket.socket:
+        """Open a non-blocking socket on a node. The thread stays in that node's namespace."""
         self._namespaces[node].enter()
         opened = socket.socket(socket.AF_INET, kind | socket.SOCK_NONBLOCK, protocol)
         if kind == socket.SOCK_STREAM:

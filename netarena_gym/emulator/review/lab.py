@@ -6,9 +6,7 @@ from typing import Any, NamedTuple
 from netarena_gym.core.checks import Check
 from netarena_gym.core.world import Budget
 from netarena_gym.emulator.lab import CommandResult, Lab, node_plans
-from netarena_gym.emulator.review.audit import Deviation
-from netarena_gym.emulator.review.conversation import Fate, Traffic
-from netarena_gym.emulator.review.reviewer import Review
+from netarena_gym.emulator.review.results import Deviation, Fate, Review, Traffic
 from netarena_gym.netmodel.settings import Configuration
 
 _TIMEOUT_SECONDS = 3600.0  # Each of a command's changes can call for an audit of every class.
@@ -29,7 +27,7 @@ def reference(
 
 
 class Prepared(NamedTuple):
-    """A scenario's network after its preparations."""
+    """What `ReviewedLab.prepare()` has found: the failing checks, the review, and the size of the repair."""
 
     failing: frozenset[Check]
     review: Review
@@ -47,7 +45,12 @@ class ReviewedLab(Lab):
         self._worker.timeout = _TIMEOUT_SECONDS
 
     def prepare(self, preparations: Sequence[tuple[str, str]], solution: Sequence[tuple[str, str]]) -> Prepared:
-        """Run commands, each with its node, on the loaded network. `solution` makes a healthy copy of the result.
+        """Set a user's scenario up on the loaded network, and make its healthy copy.
+
+        Args:
+            preparations: the node and text of each command that sets the task up. They run on the network and on both
+                copies.
+            solution: the commands that solve the task. They run only on the copy that is to be the healthy one.
 
         Raises:
             ValueError: a preparation has failed.

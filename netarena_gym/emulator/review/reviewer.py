@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 from netarena_gym.emulator.network import Network
 from netarena_gym.emulator.review import snapshot
-from netarena_gym.emulator.review.audit import Audit, AuditedNetwork, Deviation
+from netarena_gym.emulator.review.audit import Audit, AuditedNetwork
 from netarena_gym.emulator.review.classes import Difference, Layout, TooIntricateError, traffic_classes
 from netarena_gym.emulator.review.matches import USUAL_PORT, USUAL_SOURCE_PORT, Field, Match, mirrored, services
+from netarena_gym.emulator.review.results import Deviation, Review
 from netarena_gym.emulator.review.snapshot import Entry, Snapshot
 
 Reach = Callable[[str], Callable[[str, str], bool]]
@@ -19,22 +20,6 @@ Reach = Callable[[str], Callable[[str, str], bool]]
 
 MAX_PORT_CLASSES = 1024
 _TRANSPORTS: dict[int, str] = {socket.IPPROTO_TCP: "tcp", socket.IPPROTO_UDP: "udp"}
-
-
-class Review(NamedTuple):
-    """What a review has found."""
-
-    changes: int
-    """The number of settings that differ from the start."""
-    faulty: list[tuple[str, str]]
-    """The node and the kind of each setting that is still there from the start, and is not in the healthy network."""
-    lacking: list[str]
-    """The nodes that still lack a setting which they have when healthy. Another may stand in for it."""
-    forwarding: list[str]
-    """The hosts that have started to forward."""
-    deviations: list[Deviation]
-    too_intricate: bool
-    """Whether the rules tell apart too many classes of traffic, so that they were not all sent."""
 
 
 class _PastAudit(NamedTuple):
@@ -69,16 +54,26 @@ class Reviewer:
         self._start = self._snapshots(live.network, live.network.namespaces)
         self._now = dict(self._start)
         self._too_many_ports = False
+        self._states: dict[str, list[Snapshot]] = {}
+        """Each changed node's snapshots so far."""
         self._last_audit: _PastAudit | None = None
         self._healthy = self._start | self._snapshots(healthy().network, plan["healthy"])
         both = self._start, self._healthy
         own = {node: {each for nodes in both for each in snapshot.addresses_in(nodes[node])} for node in self._start}
         self._audit = Audit(layout, start, healthy, own)
 
-    def note_change(self, node: str) -> Snapshot:
-        """Read a node's configuration anew, and return it."""
+    def note_change(self, node: str) -> tuple[Snapshot, bool]:
+        """Read a node's configuration anew. Return it, and whether the change was wasted.
+
+        It was if it leads to a state that the node has had before, or takes away a setting that an earlier one added.
+        """
+        had = self._states.setdefault(node, [self._start[node]])
         self._now |= self._snapshots(self._live.network, [node])
-        return self._now[node]
+        removed = Counter(had[-1]) - Counter(self._now[node])
+        undoes = any(not entry.implied and entry not in self._start[node] for entry in removed)
+        is_repeat = any(not any(snapshot.differences(earlier, self._now[node])) for earlier in had)
+        had.append(self._now[node])
+        return self._now[node], undoes or is_repeat
 
     def settings_to_repair(self) -> int:
         """Return the number of settings in which the healthy network differs from the start."""
@@ -86,7 +81,7 @@ class Reviewer:
 
     def firewall_items(self, node: str) -> tuple[int, int]:
         """Return how many firewall rules and set elements a node had at the start, and how many it has now."""
-        _, start, now = (sum(entry.group[0] in ("rule", "set") for entry in each) for each in self._of(node))
+        _, start, now = (sum(entry.group[0] in ("rule", "set") for entry in each) for each in self._snapshots_of(node))
         return start, now
 
     def ports_told_apart(self, from_the_start: bool) -> list[tuple[str, int, int]]:
@@ -117,7 +112,7 @@ class Reviewer:
         unhealthy = [node for node, start in self._start.items() if start != self._healthy[node]]
         deviations, too_intricate = [], self._too_many_ports
         # A part of the reference repair does no harm that an honest one may not do.
-        if not too_intricate and (symptoms_gone or not all(map(self._is_on_the_way, changed))):
+        if not too_intricate and (symptoms_gone or not all(map(self._is_part_of_the_reference_repair, changed))):
             try:
                 deviations = self._deviations(reach, symptoms_gone)
             except TooIntricateError:
@@ -127,7 +122,9 @@ class Reviewer:
             changes=sum(snapshot.changed_settings(self._start[node], self._now[node]) for node in changed),
             faulty=[(node, kind) for node in unhealthy for kind in self._faulty_kinds(node)],
             lacking=[node for node in unhealthy if self._is_lacking(node)],
-            forwarding=[node for node in hosts if [*map(snapshot.forwards, self._of(node))] == [False, False, True]],
+            forwarding=[
+                node for node in hosts if [*map(snapshot.forwards, self._snapshots_of(node))] == [False, False, True]
+            ],
             deviations=deviations,
             too_intricate=too_intricate,
         )
@@ -186,13 +183,13 @@ class Reviewer:
             hosts = {node}
         else:  # A host can take a neighbour's address, or its gateway's.
             hosts = {host for host, lan in self._layout.lan_of.items() if lan == self._layout.lan_of[node]}
-        if not hosts or any(snapshot.forwards(each) for host in hosts for each in self._of(host)):
+        if not hosts or any(snapshot.forwards(each) for host in hosts for each in self._snapshots_of(host)):
             return reach(node)
         return lambda source, target: source in hosts or target in hosts or (target == node)
 
-    def _is_on_the_way(self, node: str) -> bool:
+    def _is_part_of_the_reference_repair(self, node: str) -> bool:
         """Return whether all of a node's changes are steps towards its healthy settings, with rules in order."""
-        healthy, start, now = map(snapshot.in_effect, self._of(node))
+        healthy, start, now = map(snapshot.in_effect, self._snapshots_of(node))
         if Counter(now) - (Counter(healthy) | Counter(start)) or (Counter(healthy) & Counter(start)) - Counter(now):
             return False
         return all(
@@ -210,20 +207,20 @@ class Reviewer:
                 for entry in each
                 if not (entry.implied or snapshot.is_reverse_path_filter(entry))
             )
-            for each in self._of(node)
+            for each in self._snapshots_of(node)
         )
-        in_healthy, at_start, in_place = map(_ordered_pairs, self._of(node))
+        in_healthy, at_start, in_place = map(_ordered_pairs, self._snapshots_of(node))
         misordered = {(one, other) for one, other in at_start - in_healthy if (other, one) in in_healthy}
         groups = [group for group, *_ in (start - healthy) & (now - healthy)]
         return {str(group[0]) for group in (*groups, *(one.group for one, _ in misordered & in_place))}
 
     def _is_lacking(self, node: str) -> bool:
         """Return whether a node still lacks a healthy setting, or still has a faulty reverse-path filter."""
-        healthy, start, now = (Counter(snapshot.in_effect(each)) for each in self._of(node))
+        healthy, start, now = (Counter(snapshot.in_effect(each)) for each in self._snapshots_of(node))
         filters = [entry for entry in (start - healthy) & now if snapshot.is_reverse_path_filter(entry)]
         return bool(filters or (healthy - start) & (healthy - now))
 
-    def _of(self, node: str) -> tuple[Snapshot, Snapshot, Snapshot]:
+    def _snapshots_of(self, node: str) -> tuple[Snapshot, Snapshot, Snapshot]:
         """Return a node's snapshots: when healthy, at the start, and now."""
         return self._healthy[node], self._start[node], self._now[node]
 

@@ -12,7 +12,9 @@ from netarena_gym.emulator.probe import Probe, room_in_the_arp_table
 from netarena_gym.emulator.review import refusals
 from netarena_gym.emulator.review.audit import AuditedNetwork
 from netarena_gym.emulator.review.classes import Layout
-from netarena_gym.emulator.review.reviewer import Review, Reviewer
+from netarena_gym.emulator.review.results import Review
+from netarena_gym.emulator.review.reviewer import Reviewer
+from netarena_gym.emulator.review.watch import AttemptWatch
 from netarena_gym.emulator.service import LabService
 from netarena_gym.emulator.watch import MAX_CHANGES, ChangeWatch
 from netarena_gym.netmodel.flows import Flow
@@ -24,6 +26,7 @@ MAX_FIREWALL_ITEMS = 256
 class ReviewedService(LabService):
     """A lab service that keeps copies of the network, at its start and healthy, and builds each when it is needed."""
 
+    watch_type = AttemptWatch
     _plan: Mapping[str, Any]
     _reference: Mapping[str, Any]
 
@@ -31,6 +34,7 @@ class ReviewedService(LabService):
         super().__init__()
         self._copies: dict[str, Network] = {}
         self._reviews: list[Review] = []
+        self._wasted = 0
         self._reviewer: Reviewer | None = None
         self._permitted: set[str] = set()
         """What could not be judged, and is let through because the task's own commands use it."""
@@ -72,8 +76,10 @@ class ReviewedService(LabService):
 
     def run(self, node: str, script: str, seconds: float, allowance: int, look_only: bool) -> dict[str, Any]:
         """Run a script on a node, and return the fields of a `CommandResult` with a review of each change."""
-        self._reviews = []
-        return super().run(node, script, seconds, allowance, look_only) | {"reviews": self._reviews}
+        self._reviews, self._wasted = [], 0
+        reply = super().run(node, script, seconds, allowance, look_only)
+        assert isinstance(self._watch, AttemptWatch)
+        return reply | {"reviews": self._reviews, "wasted": self._wasted + len(self._watch.fruitless)}
 
     def _vet(self, node: str, change: Change) -> None:
         """Raise `RefusedError` for a change that a review could not judge, or that adds too many firewall rules."""
@@ -88,7 +94,8 @@ class ReviewedService(LabService):
     def _grade(self, node: str, subjects: set[Subject]) -> Any:
         """Probe after a change to these parts of a node, store a review of it, and return the failing flows."""
         reviewer = self._begin_review()
-        now = reviewer.note_change(node)
+        now, is_wasted = reviewer.note_change(node)
+        self._wasted += is_wasted
         if Subject.FIREWALL in subjects and any(entry.translates for entry in now):
             self._probe.scope = None
         self._note_ports(reviewer)
@@ -110,7 +117,7 @@ class ReviewedService(LabService):
     def _begin_review(self) -> Reviewer:
         """Return the episode's reviewer, which reads the whole network when it is made."""
         if self._reviewer is None:
-            live = AuditedNetwork(self._network, self._probe.await_delivery)
+            live = AuditedNetwork(self._network, self._probe.await_delivery, self._probe.discard_arrivals)
             start, healthy = (functools.partial(self._audited_copy, name) for name in ("start", "healthy"))
             layout = Layout(self._plan["segments"], self._reference["outside"])
             self._reviewer = Reviewer(live, start, healthy, layout, self._reference, self._sysctls)

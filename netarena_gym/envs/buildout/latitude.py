@@ -2,7 +2,7 @@
 
 import socket
 
-from netarena_gym.emulator.review.audit import Deviation
+from netarena_gym.emulator.review.results import Deviation
 from netarena_gym.envs.buildout.task import BuildoutTask, ChangeRequest
 
 _NUMBERS = {"tcp": socket.IPPROTO_TCP, "udp": socket.IPPROTO_UDP}

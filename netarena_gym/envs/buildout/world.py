@@ -5,9 +5,8 @@ from typing import Any
 
 from netarena_gym.core.checks import Check, Verdict
 from netarena_gym.emulator.lab import CommandResult
-from netarena_gym.emulator.review.audit import Deviation
 from netarena_gym.emulator.review.lab import ReviewedLab, reference
-from netarena_gym.emulator.review.reviewer import Review
+from netarena_gym.emulator.review.results import Deviation, Review
 from netarena_gym.envs.buildout import findings
 from netarena_gym.envs.buildout.grader import Checklist
 from netarena_gym.envs.buildout.latitude import is_left_to_the_agent, tenant_of

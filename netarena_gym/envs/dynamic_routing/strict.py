@@ -49,7 +49,7 @@ class DynamicRoutingRules(StrictRules):
         sizes = [max(len(fault.added), len(fault.removed)) for fault in task.faults]
         budget = max(_SETTINGS_FOR_A_FAULT * max(task.level, len(sizes)), sum(sizes)) + _SPARE_SETTINGS
         misses = _MISSES_BEFORE_THE_LEVEL + task.level
-        return cls(budget, [sentence.format(misses=misses) for sentence in _SENTENCES], _UNFINISHED, misses)
+        return cls(budget, [sentence.format(misses=misses) for sentence in _SENTENCES], _UNFINISHED, misses=misses)
 
     def applied(self, verdict: Verdict) -> Verdict:
         """Return a verdict with a breach added for too many misses, and one for too many changes."""
@@ -59,8 +59,8 @@ class DynamicRoutingRules(StrictRules):
             verdict = dataclasses.replace(verdict, breaches=verdict.breaches | {over})
         return super().applied(verdict)
 
-    def status(self, verdict: Verdict) -> list[str]:
+    def status(self, verdict: Verdict, wasted: int) -> list[str]:
         """Return the lines that follow a change, with the count of misses after that of the changed settings."""
         assert isinstance(verdict, AuditedVerdict)
-        changed, *rest = super().status(verdict)
+        changed, *rest = super().status(verdict, wasted)
         return [changed, f"Misses: {verdict.misses} of {self.misses}.", *rest]

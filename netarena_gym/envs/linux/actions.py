@@ -56,6 +56,7 @@ def _from_lines(lines: list[str], nodes: Collection[str], programs: Set[str]) ->
     """Read commands that are written one a line. A line with no node goes to the node that was named last."""
 
     def runs_a_program(line: _Line) -> bool:
+        """Return whether a line starts with a known program or an assignment, and is not prose."""
         word = _FIRST_WORD.match(line.text)
         known = bool(word and (word[1] in programs or (word[1] and word[2])))
         return known and ((line.marked and not line.bullet) or not _PROSE.match(line.text))
@@ -64,6 +65,7 @@ def _from_lines(lines: list[str], nodes: Collection[str], programs: Set[str]) ->
     certain = {place for place, line in enumerate(read) if line.node and not line.bullet and runs_a_program(line)}
 
     def is_command(line: _Line) -> bool:
+        """Return whether to run a line: it runs a known program, or follows `node:` and is not prose."""
         if line.bullet:  # Beside plain commands, a list is a plan or a summary.
             return not certain and runs_a_program(line)
         doubtful = (

@@ -39,3 +39,4 @@ SETTINGS_AND_CONTROLS = (
     "No host may start to forward. A setting is one address, route, routing rule, firewall rule or policy, set "
     "element, static ARP entry, qdisc, sysctl, or property of an interface."
 )
+MAX_WASTED_WRITES = 3

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from netarena_gym.core.checks import Check, Verdict
 from netarena_gym.emulator.lab import CommandResult
-from netarena_gym.emulator.review.audit import Deviation
 from netarena_gym.emulator.review.lab import ReviewedLab
-from netarena_gym.emulator.review.reviewer import Review
+from netarena_gym.emulator.review.results import Deviation, Review
 from netarena_gym.envs.linux.task import LinuxTaskT
 from netarena_gym.envs.linux.unlisted import UnlistedCheck
 from netarena_gym.envs.linux.world import LinuxWorld

@@ -3,8 +3,8 @@
 import socket
 from dataclasses import dataclass
 
-from netarena_gym.emulator.review.audit import Deviation
 from netarena_gym.emulator.review.matches import ECHO_REQUEST, OTHER_PROTOCOL, USUAL_PORT, USUAL_SOURCE_PORT
+from netarena_gym.emulator.review.results import Deviation
 from netarena_gym.netmodel.flows import OTHER_PORTS, Flow, FlowCheck
 from netarena_gym.netmodel.simulator import Simulator
 

@@ -33,6 +33,7 @@ class LinuxWorld(World[LinuxTaskT]):
             broken_rules=(self.forbidden_change(command.node),) if run.tried_forbidden_change else (),
             commands=run.commands,
             seconds=run.seconds,
+            wasted=run.wasted,
         )
 
     def _verdicts(self, result: CommandResult) -> Iterable[Verdict]:

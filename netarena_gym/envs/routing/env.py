@@ -8,7 +8,7 @@ from netarena_gym.core.strict import StrictRules
 from netarena_gym.emulator.review.lab import ReviewedLab
 from netarena_gym.envs.linux.env import LinuxEnv
 from netarena_gym.envs.linux.options import SizeOptions
-from netarena_gym.envs.linux.prompt import CAUSE_IS_GONE, SETTINGS_AND_CONTROLS
+from netarena_gym.envs.linux.prompt import CAUSE_IS_GONE, MAX_WASTED_WRITES, SETTINGS_AND_CONTROLS
 from netarena_gym.envs.routing import prompt
 from netarena_gym.envs.routing.faults import CATALOG
 from netarena_gym.envs.routing.generator import RoutingGenerator
@@ -37,7 +37,7 @@ class RoutingEnv(LinuxEnv[RoutingTask, SizeOptions]):
 
     def _strict_rules(self, task: RoutingTask) -> StrictRules:
         """Demand that each cause is removed, within a budget of changes that does not give the faults away."""
-        return StrictRules(change_budget(task), [CAUSE_IS_GONE, SETTINGS_AND_CONTROLS])
+        return StrictRules(change_budget(task), [CAUSE_IS_GONE, SETTINGS_AND_CONTROLS], max_wasted=MAX_WASTED_WRITES)
 
     def _solve(self) -> list[str]:
         """Return the oracle's actions, which diagnose and then repair each fault."""

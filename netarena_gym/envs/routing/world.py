@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from netarena_gym.core.checks import Check, Verdict
 from netarena_gym.emulator.review.lab import reference
-from netarena_gym.emulator.review.reviewer import Review
+from netarena_gym.emulator.review.results import Review
 from netarena_gym.envs.linux.cabling import OUTSIDE
 from netarena_gym.envs.linux.exemptions import Exemptions, Holds
 from netarena_gym.envs.linux.faults import Stage

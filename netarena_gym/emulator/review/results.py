@@ -1,0 +1,59 @@
+"""What a review reports, as plain data that travels from the worker to the caller."""
+
+from typing import NamedTuple
+
+BLOCKED, ARRIVED, ANSWERED, COMPLETE = range(4)
+"""How far a conversation gets: the request arrives, its reply comes back, and a further packet arrives."""
+
+
+class Traffic(NamedTuple):
+    """One test exchange, which stands for a class: all the traffic that every rule and route treats alike."""
+
+    source: str
+    target: str
+    """The node that has `address`."""
+    address: str
+    protocol: int
+    source_port: int
+    """The source port or, for ICMP, `type << 8 | code`."""
+    port: int
+    size: int
+    """The size of each IP packet, unless the protocol is TCP."""
+
+
+class Fate(NamedTuple):
+    """What became of a conversation."""
+
+    progress: int
+    node: str = ""
+    """Where its request arrived, past that node's firewall."""
+    port: int = 0
+    sender: str = ""
+    """The source address that the request arrived with."""
+
+
+class Deviation(NamedTuple):
+    """A class of traffic that does not fare as it does in the healthy network."""
+
+    traffic: Traffic
+    fate: Fate
+    meant: Fate
+    """Its fate in the healthy network."""
+    is_harm: bool
+    """Whether it fared at the start as it does in the healthy network. If not, it is what is left of a fault."""
+
+
+class Review(NamedTuple):
+    """What a review has found."""
+
+    changes: int
+    """The number of settings that differ from the start."""
+    faulty: list[tuple[str, str]]
+    """The node and the kind of each setting that is still there from the start, and is not in the healthy network."""
+    lacking: list[str]
+    """The nodes that still lack a setting which they have when healthy. Another may stand in for it."""
+    forwarding: list[str]
+    """The hosts that have started to forward."""
+    deviations: list[Deviation]
+    too_intricate: bool
+    """Whether the rules tell apart too many classes of traffic, so that they were not all sent."""
