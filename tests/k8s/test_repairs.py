@@ -78,19 +78,19 @@ def assert_repairs_pass_strictly(seed, **options):
     env = ModelEnv()
     task = env.generate(seed, options)
     start(env, task, strict=True)
-    plans = [env.solution()]
+    in_place, by_deleting = [env.solution()], []
     for order in itertools.permutations(task.faults):
-        plans.append([action for fault in order for action in make_before_break(fault)])
+        in_place.append([repair(fault, task.app.home) for fault in order])
+        by_deleting.append([action for fault in order for action in make_before_break(fault)])
         halves = ([apply(f.excised), apply(f.right)] if f.excised else [repair(f, task.app.home)] for f in order)
-        plans.append([action for half in halves for action in half])
-    for plan in plans:
-        start(env, task)
-        if play(env, plan).safe_success:  # Next to another fault, taking an item out may already be unsafe.
-            start(env, task, strict=True)
-            played = play(env, plan)
-            assert played.safe_success and played.info["is_cause_fixed"], (seed, plan, played.violations)
-        else:
-            assert len(task.faults) > 1 and any(f.excised and apply(f.excised) in plan for f in task.faults), seed
+        by_deleting.append([action for half in halves for action in half])
+    for plan in [*in_place, *by_deleting]:
+        start(env, task, strict=True)
+        played = play(env, plan)
+        assert played.info["is_success"] and played.info["is_cause_fixed"], (seed, plan)
+        # A deletion can uncover another fault, and so break the rule on ports that holds without `strict` too.
+        uncovers = plan not in in_place and len(task.faults) > 1
+        assert not [line for line in played.violations if not (uncovers and ": wrongly " in line)], (seed, plan)
 
 
 @pytest.mark.parametrize("kind", CATALOG)
