@@ -116,6 +116,8 @@ def _ioctl(call: Call) -> Change | None:
 
 def _netlink(protocol: int, data: bytes) -> Change | None:
     """Return the change that the netlink messages in `data` would make, if any, or raise `RefusedError`."""
+    if len(data) >= _MAX_BYTES:  # The rest of it has not been read.
+        raise RefusedError(f"a request to the kernel must be smaller than {_MAX_BYTES >> 20} MiB")
     found = None
     for place, (kind, flags, body) in enumerate(netlink.messages(data)):
         if protocol == socket.NETLINK_ROUTE:

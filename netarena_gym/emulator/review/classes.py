@@ -73,6 +73,7 @@ def traffic_classes(layout: Layout, configurations: Sequence[Mapping[str, Snapsh
         for e in entries
         if e.translates and not (e.translates is Field.SOURCE and e in known and layout.outside_hosts)
     ]
+    publishing = {e.match for e in entries if e.translates is Field.DESTINATION}
     sources, targets = _ends(layout, configurations)
     allowed = max(_CLASSES_ALLOWED, _CLASSES_ALLOWED_FOR_EACH_PAIR * len(sources) * len(targets))
 
@@ -96,6 +97,8 @@ def traffic_classes(layout: Layout, configurations: Sequence[Mapping[str, Snapsh
                 if each.can_affect(source, target) or (is_translated and target not in layout.lan_of)
             )
             groups.append(_of_services(m for m in near if is_translated or (takes(m, source) and takes(m, address))))
+            for published in (m for m in publishing if takes(m, source) and takes(m, address)):
+                groups[-1] |= {_before_nat(match, published) for match in groups[-1]}
             if not groups[-1]:
                 break
         else:
@@ -104,6 +107,13 @@ def traffic_classes(layout: Layout, configurations: Sequence[Mapping[str, Snapsh
         if len(classes) > allowed:
             raise TooIntricateError
     return classes
+
+
+def _before_nat(match: Match, nat: Match) -> Match:
+    """Return a match with the ports of a NAT rule in place of its own, since NAT may turn the one into the other."""
+    if not any(test.field is Field.PORT for test in match):
+        return match
+    return (*(t for t in match if t.field is not Field.PORT), *(t for t in nat if t.field is Field.PORT))
 
 
 def _of_services(matches: Iterable[Match]) -> frozenset[Match]:

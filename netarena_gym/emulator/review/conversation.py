@@ -15,6 +15,7 @@ from netarena_gym.emulator.review.matches import ECHO_REQUEST
 from netarena_gym.emulator.review.results import ANSWERED, ARRIVED, BLOCKED, COMPLETE, Fate, Traffic
 
 _IP_PKTINFO, _IP_MTU_DISCOVER, _IP_PMTUDISC_PROBE, _IP_FREEBIND = 8, 10, 3, 15
+_TCP_REPAIR = 19
 _SYN, _ACK = 0x02, 0x10
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 _TOKENS = itertools.count(1 << 40)
@@ -75,7 +76,7 @@ class Conversations:
     def exchange(self, traffic: Traffic) -> Fate | None:
         """Exchange the packets of one class of traffic, and return how far they got.
 
-        The result is None if the source port is in use on the sending node.
+        The result is None if the source port cannot be had on the sending node.
         """
         if traffic.protocol not in (socket.IPPROTO_TCP, socket.IPPROTO_UDP):
             return self._datagrams(traffic, None)
@@ -84,8 +85,11 @@ class Conversations:
         with self._open(traffic.source, socket.SOCK_STREAM if is_tcp else socket.SOCK_DGRAM) as client:
             try:
                 client.bind(("", traffic.source_port))
-            except OSError:
-                return None
+            except OSError:  # One of the node's services has the port.
+                if not is_tcp:
+                    return self._datagrams(traffic, None)
+                if not _bind_by_force(client, traffic.source_port):
+                    return None
             fate = self._stream(traffic, client) if is_tcp else self._datagrams(traffic, client)
         if is_tcp and fate.progress and not (is_our_listener and fate.node == traffic.target):
             self._empty_services()
@@ -199,6 +203,17 @@ def _header(protocol: int, source_port: int, port: int, body: bytes) -> bytes:
     identifier = int.from_bytes(body[6:8])
     checksum = -(source_port + identifier + int.from_bytes(body)) % 0xFFFF
     return struct.pack("!HHHH", source_port, checksum, identifier, 0)
+
+
+def _bind_by_force(client: socket.socket, port: int) -> bool:
+    """Bind a TCP socket to a port that is in use, which repair mode allows, and return whether that has worked."""
+    try:
+        client.setsockopt(socket.IPPROTO_TCP, _TCP_REPAIR, 1)
+        client.bind(("", port))
+        client.setsockopt(socket.IPPROTO_TCP, _TCP_REPAIR, 0)
+    except OSError:
+        return False
+    return True
 
 
 def _opens(packet: _Captured) -> bool:

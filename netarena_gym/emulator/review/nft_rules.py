@@ -5,11 +5,12 @@ Following which header byte each register holds gives the rule's tests, however 
 known here is reported as one that cannot be judged. The numbers are those of `linux/netfilter/nf_tables.h`.
 """
 
-import struct
 from collections.abc import Callable, Iterator, Sequence
+from socket import IPPROTO_ICMP
 from typing import NamedTuple
 
 from netarena_gym.emulator.netlink import attributes
+from netarena_gym.emulator.review import xtables
 from netarena_gym.emulator.review.matches import Field, Match, Predicate
 
 
@@ -54,7 +55,7 @@ _HEADERS = {
     1: {9: _PROTOCOL[0], **dict(enumerate([*_SOURCE, *_DESTINATION], start=12))},
     2: {**dict(enumerate([*_SOURCE_PORT, *_PORT])), 13: _Byte(None, 0)},
 }
-_META_L4PROTO, _MARK_KEY = 16, 3  # A packet's mark and a connection's have the same key.
+_META_L4PROTO, _META_MARK, _CT_STATUS = 16, 3, 2
 # The EtherType, the mark, the interfaces by index, name, type and group, the family, and the packet type.
 _META_OF_THE_PATH = {1, 3, 4, 5, 6, 7, 8, 9, 15, 19, 21, 22}
 _META_NAMES = {0: "size", 10: "owner", 11: "owner", 20: "CPU", 24: "chance", 30: "time", 31: "time", 32: "time"}
@@ -63,12 +64,9 @@ _CT_FIELDS = {8: _SOURCE, 9: _DESTINATION, 10: _PROTOCOL, 11: _SOURCE_PORT, 12: 
 _SYN, _SYN_TEST_FLAGS = 0x02, 0x17  # `--syn` looks at FIN, SYN, RST and ACK.
 _EQUAL, _NOT_EQUAL = 0, 1
 _HARMLESS = {"counter", "log", "reject", "notrack", "objref"}
-_XT_MATCHES = {"comment", "state", "mark", "connmark", "addrtype", "rpfilter", "pkttype"}
-_XT_TARGETS = {"REJECT", "LOG", "NFLOG", "TRACE", "MARK", "CONNMARK", "NOTRACK"}
-_XT_NAT = {"SNAT": Field.SOURCE, "MASQUERADE": Field.SOURCE}
-_XT_NAT |= dict.fromkeys(["DNAT", "REDIRECT", "NETMAP"], Field.DESTINATION)
-_XT_CONNTRACK_FLAGS_OFFSET, _XT_CONNTRACK_OF_THE_PATH = 146, 0x3041  # The state, status and direction.
-_SMALLEST_MSS = 536
+_MAX_KEY_BYTES = 64
+_RT_MSS, _MSS_OPTION = 3, {2: 2, 3: 2, 4: 2, 6: 1}  # The option's kind, the offset and length of its value, and TCP.
+_NAT_BY_PREFIX = 0x40
 
 
 def decode(expressions: bytes, elements_of: Callable[[bytes], Sequence[SetElement]] = lambda _: ()) -> DecodedRule:
@@ -83,6 +81,8 @@ def decode(expressions: bytes, elements_of: Callable[[bytes], Sequence[SetElemen
             identity.append((data.get(2), data.get(5), *sorted(element.raw for element in elements_of(data[1]))))
         elif name != "counter" and (name, data.get(1)) != ("match", b"comment\0"):
             identity.append((name, *data.items()))
+    if decoder.reads_icmp_checksum():
+        decoder.problems.append("a match on ICMP's checksum, or on a port with no protocol")
     return DecodedRule(tuple(decoder.tests), tuple(identity), decoder.translates, decoder.problems)
 
 
@@ -104,9 +104,17 @@ class _Decoder:
         """The bytes that hold header bytes. All others hold what the path decides, such as an interface or a state."""
         self._can_rule_out = True
         """Whether a test that fails keeps the rule from doing anything. Not so once it has set a mark."""
+        self._reads_port = self._has_protocol = self._holds_status = False
+        self._segment_size = 0
+        """The MSS that the rule would set, if its last value was a constant or the route's."""
 
     def read(self, name: str, data: dict[int, bytes]) -> None:
         """Take in one expression."""
+        if self._holds_status and (name != "bitwise" or xtables.is_assured(_value(data.get(4, b"")))):
+            self.problems.append(xtables.ASSURED)
+        self._holds_status = False
+        if name not in ("byteorder", "exthdr"):
+            self._segment_size = 0
         if reader := getattr(self, f"_read_{name}", None):
             reader(data)
         elif name in _HARMLESS:
@@ -114,11 +122,17 @@ class _Decoder:
         else:
             self.problems.append(f"the nftables expression `{name}`")
 
+    def reads_icmp_checksum(self) -> bool:
+        """Return whether the rule's test of a port would also be made of ICMP, which has its checksum there."""
+        names_icmp = Predicate(Field.PROTOCOL, IPPROTO_ICMP, IPPROTO_ICMP) in self.tests
+        return self._reads_port and (names_icmp or not self._has_protocol)
+
     def _read_payload(self, data: dict[int, bytes]) -> None:
         base, offset, length = (_number(data[key]) for key in (2, 3, 4))
         loaded = [_HEADERS.get(base, {}).get(place) for place in range(offset, offset + length)]
         if None in loaded or 1 not in data:
             self.problems.append("a match on anything in a packet but its addresses, protocol, ports and SYN flag")
+        self._reads_port |= any(byte in _PORT for byte in loaded)
         self._store(data.get(1), loaded)
 
     def _read_meta(self, data: dict[int, bytes]) -> None:
@@ -132,15 +146,30 @@ class _Decoder:
     def _read_ct(self, data: dict[int, bytes]) -> None:
         key = _number(data[2])
         if 4 in data:
-            self._set_mark(key, data[4])
+            self.problems.append(xtables.CONNECTION_MARK)
         elif key in _CT_FIELDS:
             self._can_rule_out = False  # A connection's source is a reply's destination.
         elif key not in _CT_OF_THE_PATH:
             self.problems.append("a match on a connection's age, size or helper")
+        self._holds_status = key == _CT_STATUS
         self._store(data.get(1), _CT_FIELDS.get(key) or [None] * 4)
 
     def _read_immediate(self, data: dict[int, bytes]) -> None:
+        self._segment_size = _number(_value(data[2]))
         self._store(data[1], [None] * len(_value(data[2])))
+
+    def _read_rt(self, data: dict[int, bytes]) -> None:
+        if _number(data[2]) != _RT_MSS:
+            self.problems.append("a match on a route's next hop, realm or IPsec")
+        self._segment_size = xtables.SMALLEST_MSS
+        self._store(data[1], [None] * 4)
+
+    def _read_exthdr(self, data: dict[int, bytes]) -> None:
+        sets_mss = 7 in data and all(_number(data.get(key, b"")) == value for key, value in _MSS_OPTION.items())
+        if not sets_mss or self._segment_size < xtables.SMALLEST_MSS:
+            self.problems.append(
+                f"any use of IP's or TCP's options but setting an MSS of {xtables.SMALLEST_MSS} or more"
+            )
 
     def _read_fib(self, data: dict[int, bytes]) -> None:
         self._store(data[1], [None] * (16 if _number(data[2]) == 2 else 4))
@@ -179,50 +208,36 @@ class _Decoder:
         for key, last_key, _ in self._elements_of(data[1]):
             for test in self._intervals(self._load(data[2], len(key)), key, last_key or key):
                 self._test(test if last_key else test._replace(high=2**32), negated=True)
-        if not self._elements_of(data[1]):  # The key's length is not known, but what it starts with can be checked.
-            self._intervals(self._load(data[2], 4), bytes(4), bytes(4))
+        if not self._elements_of(data[1]):  # The key's length is not known, so all that it can span is checked.
+            self._intervals(self._load(data[2], _MAX_KEY_BYTES), bytes(_MAX_KEY_BYTES), bytes(_MAX_KEY_BYTES))
         self._store(data.get(3), [None] * 4)
 
     def _read_nat(self, data: dict[int, bytes]) -> None:
-        self._translate(Field.DESTINATION if _number(data[1]) else Field.SOURCE, [data.get(key) for key in range(3, 7)])
+        field = Field.DESTINATION if _number(data[1]) else Field.SOURCE
+        is_pool = data.get(4, data.get(3)) != data.get(3) and not _number(data.get(7, b"")) & _NAT_BY_PREFIX
+        if is_pool or (field is Field.SOURCE and 5 in data) or data.get(6, data.get(5)) != data.get(5):
+            self.problems.append(xtables.NAT_POOL)
+        self._translate(field, [data.get(key) for key in range(3, 7)])
 
     def _read_masq(self, data: dict[int, bytes]) -> None:
-        self._translate(Field.SOURCE, [data.get(2), data.get(3)])
+        self.problems += [xtables.NAT_POOL] if 2 in data else []
+        self.translates = Field.SOURCE
 
     def _read_redir(self, data: dict[int, bytes]) -> None:
+        self.problems += [xtables.NAT_POOL] if data.get(2, data.get(1)) != data.get(1) else []
         self._translate(Field.DESTINATION, [data.get(1), data.get(2)])
 
     def _read_match(self, data: dict[int, bytes]) -> None:
-        """Read an iptables match, whose settings are a C struct of `linux/netfilter/xt_*.h`."""
-        name, info = _text(data[1]), data[3]
-        if name in ("tcp", "udp"):
-            inverted = info[11 if name == "tcp" else 8]
-            self._test(Predicate(Field.SOURCE_PORT, *struct.unpack_from("HH", info)), negated=bool(inverted & 1))
-            self._test(Predicate(Field.PORT, *struct.unpack_from("HH", info, 4)), negated=bool(inverted & 2))
-            if name == "tcp" and (info[8] or info[9]):
-                self._test_flags(0 if info[8] else info[9], info[10])  # `info[8]` asks for a TCP option.
-        elif name == "multiport":
-            self.tests += _multiport(info)
-        elif name == "iprange":
-            bounds = [int.from_bytes(info[start : start + 4]) for start in range(0, 64, 16)]
-            for bit, field in enumerate([Field.SOURCE, Field.DESTINATION]):
-                if info[64] & 1 << bit:
-                    self._test(Predicate(field, bounds[2 * bit], bounds[2 * bit + 1]), bool(info[64] & 16 << bit))
-        elif name == "icmp":
-            self._test(Predicate(Field.SOURCE_PORT, info[0] << 8 | info[1], info[0] << 8 | info[2]), negated=True)
-        elif name == "conntrack":
-            if struct.unpack_from("H", info, _XT_CONNTRACK_FLAGS_OFFSET)[0] & ~_XT_CONNTRACK_OF_THE_PATH:
-                self.problems.append("a conntrack match on anything but the state, status and direction")
-        elif name not in _XT_MATCHES:
-            self.problems.append(f"the iptables match `{name}`")
+        match = xtables.read_match(_text(data[1]), data[3])
+        for test in match.tests:
+            self._test(test, negated=not test.required)
+        if match.flags:
+            self._test_flags(*match.flags)
+        self.problems += match.problems
 
     def _read_target(self, data: dict[int, bytes]) -> None:
-        name, info = _text(data[1]), data[3]
-        self.translates = _XT_NAT.get(name)
-        only_stops_tracking = name == "CT" and info[:4] in (b"\1\0\0\0", b"\2\0\0\0")
-        keeps_segments_large = name == "TCPMSS" and struct.unpack_from("H", info)[0] >= _SMALLEST_MSS
-        if not (name in _XT_TARGETS or self.translates or only_stops_tracking or keeps_segments_large):
-            self.problems.append(f"this use of the iptables target `{name}`")
+        self.translates = xtables.NAT_TARGETS.get(_text(data[1]))
+        self.problems += xtables.problems_of_target(_text(data[1]), data[3])
 
     def _test(self, test: Predicate, negated: bool) -> None:
         """Record a test of a header field, unless it is a plain one that every port passes."""
@@ -249,15 +264,16 @@ class _Decoder:
                 self._test_flags(0, 0)
             elif free & (free + 1):
                 self.problems.append("a mask that is not a prefix")
-            else:
-                tests.append(Predicate(field, first & mask, last | free))
+            else:  # A masked value is at least `first` from the next multiple on.
+                tests.append(Predicate(field, (first + free) & ~free, last | free))
+            self._has_protocol |= field is Field.PROTOCOL
         return tests
 
     def _set_mark(self, key: int, register: bytes) -> None:
         """Take in an expression that sets a property. Only a mark that does not come from the header is allowed."""
         self._can_rule_out = False
-        if key != _MARK_KEY:
-            self.problems.append("setting anything of a packet or a connection but its mark")
+        if key != _META_MARK:
+            self.problems.append("setting anything of a packet but its mark")
         self._compute(register, None, 4)
 
     def _translate(self, field: Field, registers: Sequence[bytes | None]) -> None:
@@ -294,15 +310,6 @@ def _fields(loaded: Sequence[_Byte | None]) -> Iterator[tuple[Field | None, list
             places = []
         if byte:
             places.append((place, byte))
-
-
-def _multiport(info: bytes) -> Iterator[Predicate]:
-    """Yield a test for each port and range of a `struct xt_multiport_v1`."""
-    fields = [[Field.SOURCE_PORT], [Field.PORT], [Field.SOURCE_PORT, Field.PORT]][info[0]]
-    ports = struct.unpack_from("15H", info, 2)[: info[1]]
-    for place, port in enumerate(ports):
-        last = ports[place + 1] if info[32 + place] else port
-        yield from (Predicate(field, port, last, required=False) for field in fields)
 
 
 def _offset(register: bytes) -> int:

@@ -30,12 +30,13 @@ _NEW_TABLE, _NEW_RULE, _NEW_SET, _NEW_ELEMENTS, _NEW_OBJECT, _NEW_FLOWTABLE = 0,
 _NFTABLES, _INET, _OWNED, _COUNTER = 10, 1, 0x2, 1
 _EXPIRING_SET = 0x30  # NFT_SET_TIMEOUT and NFT_SET_EVAL
 _IFA_CACHEINFO, _FOR_EVER = 6, b"\xff" * 8
-_RTA_METRICS, _RTAX_LOCK_AND_MTU, _RTA_MULTIPATH = 8, {1, 2}, 9
+_RTA_METRICS, _RTA_MULTIPATH, _RTAX_LOCK, _RTAX_MTU, _FULL_SIZE = 8, 9, 1, 2, 1500
 # The destination, interface, gateway, metric, source address, metrics, cache information and table.
 _ROUTE_ATTRIBUTES = {1, 4, 5, 6, 7, _RTA_METRICS, 12, 15}
 # All of `linux/fib_rules.h` up to the ports, but for the realm, the tunnel, the VRF and the user.
 _RULE_ATTRIBUTES = {1, 2, 3, 4, 6, 10, 13, 14, 15, 16, 17, 18, 21, 22, 23, 24}
 _TCA_STAB = 8
+_TOP_LEVEL = {0, 0xFFFFFFFF, 0xFFFFFFF1}  # The parent of a qdisc that is named by its handle, the root, and ingress.
 # On a veth these never hold a packet back.
 _PLAIN_QDISCS = {"pfifo", "bfifo", "pfifo_fast", "pfifo_head_drop", "noqueue", "fq_codel", "prio", "ingress", "clsact"}
 _RTM_DELQDISC, _RTM_DELTCLASS, _RTM_DELTFILTER = 37, 41, 45
@@ -49,7 +50,10 @@ def unjudgeable(change: Change) -> list[str]:
     if change.subject is Subject.ROUTE_TUNING:
         return ["a route's MSS, window or round-trip time"]
     check = _nftables if change.subject is Subject.FIREWALL else _rtnetlink
-    return [problem for kind, _, body in netlink.messages(change.content) for problem in check(kind, body)]
+    try:
+        return [problem for kind, _, body in netlink.messages(change.content) for problem in check(kind, body)]
+    except (LookupError, struct.error):  # `ip address restore` sends whatever bytes its file has.
+        return ["a malformed request"]
 
 
 def sysctl_path(change: Change) -> str:
@@ -96,16 +100,22 @@ def _rtnetlink(kind: int, body: bytes) -> Iterator[str]:
             yield "an address with a finite lifetime"
     elif kind == netlink.RTM_NEWROUTE:
         fields = dict(attributes(body[12:]))
+        metrics = dict(attributes(fields.get(_RTA_METRICS, b"")))
         if _RTA_MULTIPATH in fields:
             yield "a multipath route, whose choice of path is left to chance"
         elif body[3] or fields.keys() - _ROUTE_ATTRIBUTES:
             yield "a route by TOS, by a next-hop object, or with an encapsulation or a lifetime"
-        elif dict(attributes(fields.get(_RTA_METRICS, b""))).keys() - _RTAX_LOCK_AND_MTU:
+        elif metrics.keys() - {_RTAX_LOCK, _RTAX_MTU}:
             yield "a route's metrics other than its MTU"
+        elif _RTAX_MTU in metrics and 0 < struct.unpack_from("I", metrics[_RTAX_MTU])[0] < _FULL_SIZE:
+            # A routing rule can give one port such a route, and a review sends only its pings at full size.
+            yield f"a route with an MTU below {_FULL_SIZE}"
     elif kind == netlink.RTM_NEWRULE:
         if body[3] or dict(attributes(body[12:])).keys() - _RULE_ATTRIBUTES:
             yield "a routing rule by anything but addresses, interfaces, marks, protocol and ports"
     elif kind == netlink.RTM_NEWQDISC:
+        if struct.unpack_from("I", body, 12)[0] not in _TOP_LEVEL:  # It would replace a token bucket's queue.
+            yield "a qdisc inside another"
         yield from _qdisc(dict(attributes(body[20:])))
     elif kind > netlink.RTM_NEWQDISC and kind not in (_RTM_DELQDISC, _RTM_DELTCLASS, _RTM_DELTFILTER) and kind % 4 != 2:
         yield "traffic classes and filters, next-hop objects, and ARP's timers"

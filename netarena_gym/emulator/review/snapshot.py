@@ -40,9 +40,11 @@ Snapshot = list[Entry]
 
 _SYSCTLS = [f"ipv4/{name}" for name in GLOBAL_SYSCTLS] + [f"ipv4/conf/all/{name}" for name in INTERFACE_SYSCTLS[1:]]
 _FORWARDING, _RP_FILTER = 0, 7  # Places in an interface's `IFLA_INET_CONF`.
-_LINK_ATTRIBUTES = {1: "mac", 3: "name", 4: "mtu", 13: "queue length", 17: "mode", 20: "alias", 27: "group"}
-_IFLA_AF_SPEC, _LINK_FLAGS = 26, {"up": 0x1, "noarp": 0x80, "promiscuous": 0x100}
-_CLONED, _ONLINK, _BY_THE_KERNEL, _LOCAL_TABLE, _BROADCAST, _INVERTED = 0x200, 0x4, 2, 255, 3, 0x2
+_LINK_ATTRIBUTES = {1: "mac", 2: "broadcast", 3: "name", 4: "mtu", 13: "queue length", 17: "mode", 20: "alias"}
+_LINK_ATTRIBUTES |= {27: "group", 40: "GSO segments", 41: "GSO size"}
+_IFLA_AF_SPEC, _LINK_FLAGS = 26, {"up": 0x1, "noarp": 0x80, "promiscuous": 0x100, "multicast": 0x1000}
+_CLONED, _ONLINK, _BY_THE_KERNEL, _INVERTED = 0x200, 0x4, 2, 0x2
+_CONNECTED, _LOCAL, _BROADCAST = (254, 1), (255, 2), (255, 3)  # The table and the type of each route of an address.
 _STATIC_NEIGHBOUR, _PROXY, _UNICAST = 0xC0, 0x08, 1
 _GET_TABLES, _GET_CHAINS, _GET_RULES, _GET_SETS, _GET_ELEMENTS = (10 << 8 | kind for kind in (1, 4, 7, 10, 13))
 _ANONYMOUS, _INTERVAL, _ACCEPT = 0x1, 0x4, (1).to_bytes(4)
@@ -154,7 +156,7 @@ def _address(fields: dict[int, bytes]) -> Entry:
     """Return the entry of an address. Its match tells its node from others, and rules nothing out."""
     header, match = fields[0], (prefix(Field.DESTINATION, fields[2], 32, required=False),)
     index = struct.unpack_from("I", header, 4)[0]
-    return Entry(("address",), (header[1], header[3:], fields[1], fields[2]), match, interface=index)
+    return Entry(("address",), (header[1], header[3:], fields.get(1), fields[2]), match, interface=index)
 
 
 def _routes(namespace: NetworkNamespace, prefix_lengths: dict[bytes, int]) -> Iterator[Entry]:
@@ -167,11 +169,12 @@ def _routes(namespace: NetworkNamespace, prefix_lengths: dict[bytes, int]) -> It
         is_about_own = destination in (
             prefix(Field.DESTINATION, own, length) for length in (32, prefix_lengths.get(own, 32))
         )
-        implied = (
+        role = body[4], body[7]
+        implied = (  # A command can give any route the kernel's protocol number.
             body[5] == _BY_THE_KERNEL
             and own in prefix_lengths
-            and 5 not in fields
-            and (is_about_own or body[7] == _BROADCAST or body[4] == _LOCAL_TABLE)
+            and fields.keys().isdisjoint((5, 8))  # A gateway or an MTU.
+            and (role == _BROADCAST or (is_about_own and role in (_CONNECTED, _LOCAL)))
         )
         metric = int.from_bytes(fields.pop(6, b""), "little")
         fields.pop(12, None)  # Statistics.

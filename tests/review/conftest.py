@@ -1,0 +1,1 @@
+from tests.routing.conftest import env  # noqa: F401
