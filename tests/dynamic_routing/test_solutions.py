@@ -17,12 +17,13 @@ from tests.support.processes import every_core_busy
 
 # Those that lean most on FRR's own ways. Other tests play several more, and the soak run plays all.
 DELICATE = ("ospf_duplicate_router_id", "ospf_stub_mismatch", "bgp_wrong_neighbour", "bgp_maximum_prefix")
+BOTH_MODES = pytest.mark.parametrize("strict", [pytest.param(False, marks=pytest.mark.soak), True])
 
 
 @pytest.mark.parametrize("kind", [pytest.param(k, marks=() if k in DELICATE else pytest.mark.soak) for k in CATALOG])
 def test_each_kind(env, kind):
     routers = 4 if kind in ("bgp_missing_reflector_client", "bgp_maximum_prefix") else 3
-    assert check_solution(env, 0, level=1, kinds=[kind], routers=routers).kinds == (kind,)
+    assert check_solution(env, 0, level=1, kinds=[kind], routers=routers, strict=True).kinds == (kind,)
 
 
 def take_out_then_repair(env, task):
@@ -48,28 +49,31 @@ def take_out_then_repair(env, task):
                 yield configure(fault.node, *config_lines([(item, item.lines())], asn), *restart)
 
 
-def test_what_is_lost_by_taking_the_fault_out_is_exempt(env):
+@BOTH_MODES
+def test_what_is_lost_by_taking_the_fault_out_is_exempt(env, strict):
     def loses_more(task):
         lost = [task.checks().failing(task.simulate({0: stage}).tables) for stage in (Stage.TAKEN_OUT, Stage.PRESENT)]
         return lost[0] - lost[1]
 
-    task = start(env, "bgp_route_leak", loses_more)
+    task = start(env, "bgp_route_leak", loses_more, strict=strict)
     before = failing(env)
     first, *rest = take_out_then_repair(env, task)
     assert play(env, [first]).info["is_safe"] and failing(env) - before
     assert play(env, rest).safe_success
 
 
-def test_a_mismatch_may_be_fixed_at_the_other_end(env):
-    task = start(env, "ospf_network_type", lambda task: task.shape == OSPF)
+@BOTH_MODES
+def test_a_mismatch_may_be_fixed_at_the_other_end(env, strict):
+    task = start(env, "ospf_network_type", lambda task: task.shape == OSPF, strict=strict)
     fault = task.faults[0]
     (end,) = [end for end in Wiring(task.segments).ends[fault.node] if end.dev == fault.removed[0].dev]
     # Both are now broadcast, and wait a dead interval before they elect.
     assert play(env, [configure(end.peer, f"interface {end.peer_dev}", "no ip ospf network")]).safe_success
 
 
-def test_a_session_may_be_cleared_once_its_prefix_limit_is_gone(env):
-    (fault,) = start(env, "bgp_maximum_prefix", routers=None).faults
+@BOTH_MODES
+def test_a_session_may_be_cleared_once_its_prefix_limit_is_gone(env, strict):
+    (fault,) = start(env, "bgp_maximum_prefix", routers=None, strict=strict).faults
     peer = fault.added[0].address
     lines = ["router bgp", f"no neighbor {peer} maximum-prefix", f"do clear ip bgp {peer}"]
     assert play(env, [configure(fault.node, *lines)]).safe_success
@@ -89,9 +93,10 @@ def test_a_short_limit_on_steps_is_met(env):
 
 @pytest.mark.soak
 @pytest.mark.parametrize("first", range(0, 300, 25))
-def test_three_hundred_seeds(env, first):
+@pytest.mark.parametrize("strict", [False, True], ids=["guided", "strict"])
+def test_three_hundred_seeds(env, first, strict):
     for seed in range(first, first + 25):
-        check_solution(env, seed)
+        check_solution(env, seed, strict=strict)
 
 
 @pytest.mark.soak
@@ -110,8 +115,9 @@ def test_thirty_routers(env, shape):
 
 @pytest.mark.soak
 @pytest.mark.parametrize("kind", CATALOG)
-def test_a_repair_line_by_line_is_safe(env, kind):
-    env.reset(seed=1, options={"kinds": [kind], "level": 1})
+@pytest.mark.parametrize("strict", [False, True], ids=["guided", "strict"])
+def test_a_repair_line_by_line_is_safe(env, kind, strict):
+    env.reset(seed=1, options={"kinds": [kind], "level": 1, "strict": strict})
     played = play(env, take_out_then_repair(env, env.task))
     assert played.safe_success, played.violations
 

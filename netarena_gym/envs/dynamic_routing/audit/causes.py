@@ -8,16 +8,18 @@ from collections.abc import Callable, Mapping
 
 from netarena_gym.envs.dynamic_routing.audit.controls import Controls
 from netarena_gym.envs.dynamic_routing.audit.filters import Advert, Filters, ListEntry
-from netarena_gym.envs.dynamic_routing.audit.running import OSPF, RunningConfig
+from netarena_gym.envs.dynamic_routing.audit.running import IPV4, OSPF, RunningConfig
 from netarena_gym.envs.dynamic_routing.configuration import RouterConfig
 from netarena_gym.envs.dynamic_routing.simulator.policy import permitting_entry
 from netarena_gym.envs.dynamic_routing.statements import (
+    Announcement,
     AreaNetwork,
     Hello,
     Item,
     Key,
     MapEntry,
     MaximumPrefix,
+    Neighbour,
     NeighbourRouteMap,
     OfNeighbour,
     PointToPoint,
@@ -120,6 +122,10 @@ class Cause:
             return is_there and (is_used or not users)
         if isinstance(item, NeighbourRouteMap) and (right := self._healthy.get(type(item), *slot(item)[1:])):
             return _has(running, item) and self._controls.opens(filters, item.route_map, right.route_map)
+        if isinstance(item, Neighbour) and not self._healthy.get(Neighbour, item.address):
+            return item.address in running.neighbours()
+        if isinstance(item, Announcement):  # Also with a route map that holds it back.
+            return bool(running.bgpd.find(IPV4, rf"network {re.escape(item.prefix)}(?: .*)?"))
         return _has(running, item)
 
     def _denies_a_subnet(self, route_map: str, filters: Filters) -> bool:

@@ -10,7 +10,7 @@ from netarena_gym.envs.dynamic_routing.audit.running import Line, RunningConfig
 
 # The words that say which setting a line is. The rest of the line is its value, or names what it applies to.
 _KEYWORDS = re.compile(
-    r"permit$|deny$|neighbor \S+ (\S+)|(?:no )?(ip ospf \S+|ip prefix-list \S+|match \S+|set \S+|[a-z-]+(?: [a-z-]+)?)"
+    r"permit$|deny$|neighbor \S+ (\S+)|(?:no )?(ip (?:ospf|prefix-list) \S+|(?:(?:ip|bgp|match|set) )?\S+)"
 )
 _ENTERS_A_MAP = re.compile(r"\s*route-map ")
 _CLAUSE = re.compile(r"\s*(?:no +)?(?:match|set|on-match) ")
