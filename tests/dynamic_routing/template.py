@@ -74,7 +74,8 @@ class Site:
         for dev, peer, subnet, address in re.findall(r"^(\S+) .* to (r\d+) (\S+) local (\S+)", output, re.M):
             self.ends[router, peer] = dev, subnet, address
         self.subnet |= re.findall(r" (lan\d+) (\S+)", output)
-        self.loopback |= {router: address for address in re.findall(r"(172\.[\d.]+)/32", output)}
+        if loopback := re.search(r"(172\.[\d.]+)/32", output):
+            self.loopback[router] = loopback[1]
 
     def guesses(self):
         for router, peer in self.ends:

@@ -22,13 +22,19 @@ def read(text):
         ("r0: vtysh\nshow ip route\nr1: ip route", [("r0", "vtysh", "show ip route"), ("r1", "ip")]),
         ("r0: vtysh\nr0: ip route", [("r0", "vtysh"), ("r0", "ip")]),
         ("r0: ip link\nvtysh\n  sh ip ro\n\nThat shows the routes.", [("r0", "ip"), ("r0", "vtysh", "sh ip ro")]),
-        ("root@r1:~# sudo vtysh\nr1# conf t\nr1(config)# end\nr1# ip link", [("r1", "sudo", "conf t", "end"), ("r1", "ip")]),
+        (
+            "root@r1:~# sudo vtysh\nr1# conf t\nr1(config)# end\nr1# ip link",
+            [("r1", "sudo", "conf t", "end"), ("r1", "ip")],
+        ),
         ("r0: vtysh\nconf t\nexit\nexit\nip route", [("r0", "vtysh", "conf t", "exit", "exit"), ("r0", "ip")]),
-        ("r0: vtysh\nconf t\nint lo\nexit\nexit\nip route", [("r0", "vtysh", "conf t", "int lo", "exit", "exit", "ip route")]),
+        (
+            "r0: vtysh\nconf t\nint lo\nexit\nexit\nip route",
+            [("r0", "vtysh", "conf t", "int lo", "exit", "exit", "ip route")],
+        ),
         ('{"node": "r1", "command": "vtysh\\nshow ip route"}', [("r1", "vtysh", "show ip route")]),
         ("r0: vtysh -c 'show ip route'\nip route", [("r0", "vtysh"), ("r0", "ip")]),
     ],
-)  # fmt: skip
+)
 def test_a_session_lasts_until_it_is_left_or_a_node_is_named(text, commands):
     assert read(text) == commands
 
