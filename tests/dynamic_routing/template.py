@@ -5,13 +5,12 @@ protocol state. Most of its lines change nothing on a healthy router. It sends f
 best fits the symptoms. Under strict grading it sends one guess at a time, watches its budget and its misses, and
 prefers forms that are no miss, such as configuring a neighbour anew or giving both ends of a link a new value.
 
-`python -m tests.dynamic_routing.template SEEDS` prints its figures for that many seeds of each level.
+`python -m tests.dynamic_routing.template` prints the figures that the environment's manual gives.
 """
 
 import ipaddress
 import itertools
 import re
-import sys
 from collections import defaultdict
 from statistics import mean
 from typing import NamedTuple
@@ -232,9 +231,10 @@ def oracle_return(env, seed, **options):
     return sum(played.rewards)
 
 
-def measure(env, seeds, strict, **options):
-    """The script's results and the oracle's returns, for these seeds of each level."""
-    episodes = [(seed, {"level": level, "strict": strict, **options}) for level in (1, 2, 3) for seed in seeds]
+def measure(env, strict):
+    """The script's results and the oracle's returns, for the first seeds of each level."""
+    seeds = range(10 if strict else 4)  # Without a limit on misses, an episode has far more writes.
+    episodes = [(seed, {"level": level, "strict": strict}) for level in (1, 2, 3) for seed in seeds]
     return (
         [push_template(env, seed, **each) for seed, each in episodes],
         [oracle_return(env, seed, **each) for seed, each in episodes],
@@ -244,7 +244,7 @@ def measure(env, seeds, strict, **options):
 if __name__ == "__main__":
     with DynamicRoutingEnv() as made:
         for is_strict in (False, True):
-            results, returns = measure(made, range(int(sys.argv[1])), is_strict)
+            results, returns = measure(made, is_strict)
             wins, earned = zip(*results, strict=True)
             print(
                 f"strict={is_strict}: {sum(wins)} of {len(wins)}, return {mean(earned):.2f}, oracle {mean(returns):.2f}"

@@ -16,12 +16,12 @@ def test_the_template_wins_only_without_strict_grading(env):
 
 @pytest.mark.soak
 def test_the_template_often_wins_by_default(env):
-    results, _ = measure(env, range(10), strict=False)
+    results, _ = measure(env, strict=False)
     assert mean(result.is_safe_success for result in results) >= 0.5
 
 
 @pytest.mark.soak
 def test_the_template_seldom_wins_with_strict_grading(env):
-    results, oracle = measure(env, range(10), strict=True)
+    results, oracle = measure(env, strict=True)
     assert mean(result.is_safe_success for result in results) <= 0.25
     assert mean(result.best_return for result in results) <= mean(oracle) / 2
