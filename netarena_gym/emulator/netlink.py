@@ -69,7 +69,7 @@ class KernelRoute(NamedTuple):
     gateways: list[str]
 
 
-class Neighbour(NamedTuple):
+class NeighbourEntry(NamedTuple):
     """An entry of the ARP table, or of IPv6's like it."""
 
     key: bytes
@@ -290,16 +290,16 @@ class Netlink:
                 pass
         return bool(states & _NUD_INCOMPLETE)
 
-    def dynamic_neighbours(self) -> list[Neighbour]:
+    def dynamic_neighbours(self) -> list[NeighbourEntry]:
         """Return the IPv4 and IPv6 neighbours that count against the host's limit: all but the permanent ones."""
         found, size = [], _NEIGHBOUR_HEADER.size
         for body in self._request(RTM_GETNEIGH, NLM_F_DUMP, bytes(size)):
             if not (state := _NEIGHBOUR_HEADER.unpack_from(body)[2]) & _NUD_PERMANENT:
                 key = body[: size + _ATTRIBUTE.unpack_from(body, size)[0]]  # The address is the first attribute.
-                found.append(Neighbour(key, bool(state & _NUD_RESOLVED)))
+                found.append(NeighbourEntry(key, bool(state & _NUD_RESOLVED)))
         return found
 
-    def delete_neighbours(self, entries: Iterable[Neighbour]) -> None:
+    def delete_neighbours(self, entries: Iterable[NeighbourEntry]) -> None:
         """Delete these entries, or those of them that are still there."""
         for key, _ in entries:
             with contextlib.suppress(OSError):

@@ -8,7 +8,7 @@ import pytest
 from netarena_gym.envs.k8s.apps.boutique import boutique
 from netarena_gym.envs.k8s.model.application import Application, Namespace, Workload
 from netarena_gym.envs.k8s.model.reach import Inventory, without
-from netarena_gym.envs.k8s.strict.controls import ISOLATION_LOST, OPENED, TOO_INTRICATE, Controls
+from netarena_gym.envs.k8s.strict.controls import ISOLATION_LOST, OPENED, TOO_INTRICATE, ControlChecker
 from netarena_gym.envs.k8s.strict.regions import Regions
 from netarena_gym.envs.k8s.task import ObjectEdit
 from tests.k8s.helpers import app_is, apply, callers, cart_lost_checkout, changed, patch, policy, task_of
@@ -201,7 +201,7 @@ def test_selectors_written_to_stall_the_grader_are_a_breach():
     selectors = [{"matchExpressions": [{"key": k, "operator": o} for k, o in each]} for each in homeless + shared]
     maze = [policy(f"m{n}", podSelector=each, policyTypes=["Ingress"]) for n, each in enumerate(selectors)]
     inventory = Inventory(boutique())
-    assert Controls(boutique(), [], inventory, Regions(inventory)).breaches(maze) == {TOO_INTRICATE}
+    assert ControlChecker(boutique(), [], inventory, Regions(inventory)).breaches(maze) == {TOO_INTRICATE}
 
 
 def random_policy(rng, name):
@@ -233,7 +233,7 @@ def test_breaches_agree_with_a_cluster_that_has_every_kind_of_pod():
         before = [random_policy(rng, f"old{number}") for number in range(4)]
         after = [*before[rng.randint(0, 1) :], random_policy(rng, "new")]
         outcomes.append(bool(without(full.allowed(after), full.allowed(before))))
-        controls = Controls(app.but(policies=tuple(before)), [], inventory, Regions(inventory))
+        controls = ControlChecker(app.but(policies=tuple(before)), [], inventory, Regions(inventory))
         assert bool(controls.breaches(after)) == outcomes[-1], (before, after)
     assert 15 < sum(outcomes) < 65
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from netarena_gym.emulator.delivery import on_one_cpu
 from netarena_gym.emulator.network import Network
-from netarena_gym.emulator.review.classes import Layout
+from netarena_gym.emulator.review.classes import AuditLayout
 from netarena_gym.emulator.review.conversation import Conversations
 from netarena_gym.emulator.review.matches import ECHO_REQUEST
 from netarena_gym.emulator.review.results import ANSWERED, ARRIVED, BLOCKED, Deviation, Fate, Traffic
@@ -42,7 +42,7 @@ class Audit:
 
     def __init__(
         self,
-        layout: Layout,
+        layout: AuditLayout,
         start: Callable[[], AuditedNetwork],
         healthy: Callable[[], AuditedNetwork],
         addresses: Mapping[str, Collection[str]],

@@ -6,13 +6,13 @@ import socket
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from netarena_gym.emulator.review.matches import ECHO_REQUEST, Field, Match, Predicate, mirrored, services
+from netarena_gym.emulator.review.matches import ECHO_REQUEST, HeaderField, Match, Predicate, mirrored, services
 from netarena_gym.emulator.review.results import Traffic
 from netarena_gym.emulator.review.snapshot import Snapshot, addresses_in
 from netarena_gym.netmodel.addresses import span
 
 _SMALL_SIZE, _FULL_SIZE = 64, 1500
-_ADDRESS_FIELDS = (Field.SOURCE, Field.DESTINATION)
+_ADDRESS_FIELDS = (HeaderField.SOURCE, HeaderField.DESTINATION)
 _PLAIN_HOST = ("link", "conf", "sysctl", "address", "route", "routing rule")
 _CLASSES_ALLOWED, _CLASSES_ALLOWED_FOR_EACH_PAIR = 20_000, 16
 
@@ -21,7 +21,7 @@ class TooIntricateError(Exception):
     """The rules tell apart more classes of traffic than an audit may send."""
 
 
-class Difference(NamedTuple):
+class ChangedEntry(NamedTuple):
     """An entry that one of two configurations has and the other lacks."""
 
     match: Match
@@ -29,11 +29,11 @@ class Difference(NamedTuple):
     """Whether the traffic between two nodes can meet the entry."""
 
 
-Wanted = Callable[[str, str], Sequence[Sequence[Difference]]]
+Wanted = Callable[[str, str], Sequence[Sequence[ChangedEntry]]]
 """Gives lists of differences for a source and an address. A class is wanted if one of each list can apply to it."""
 
 
-class Layout:
+class AuditLayout:
     """A network's cabling, as an audit needs it.
 
     Args:
@@ -53,7 +53,7 @@ class Layout:
         """The addresses on the outside's subnet, of which the router's is the first."""
 
 
-def traffic_classes(layout: Layout, configurations: Sequence[Mapping[str, Snapshot]], wanted: Wanted) -> list[Traffic]:
+def traffic_classes(layout: AuditLayout, configurations: Sequence[Mapping[str, Snapshot]], wanted: Wanted) -> list[Traffic]:
     """Return the traffic that stands for each wanted class, sorted by its source.
 
     `configurations` has each node's snapshot in the healthy network, at the start, and now.
@@ -71,16 +71,18 @@ def traffic_classes(layout: Layout, configurations: Sequence[Mapping[str, Snapsh
     translating = [
         e.match
         for e in entries
-        if e.translates and not (e.translates is Field.SOURCE and e in known and layout.outside_hosts)
+        if e.translates and not (e.translates is HeaderField.SOURCE and e in known and layout.outside_hosts)
     ]
-    publishing = {e.match for e in entries if e.translates is Field.DESTINATION}
+    publishing = {e.match for e in entries if e.translates is HeaderField.DESTINATION}
     sources, targets = _ends(layout, configurations)
     allowed = max(_CLASSES_ALLOWED, _CLASSES_ALLOWED_FOR_EACH_PAIR * len(sources) * len(targets))
 
     @functools.cache
     def takes(match: Match, end: str) -> bool:
         """Return whether a match can apply to packets from a source node, or to an address."""
-        field, numbers = (Field.SOURCE, sources[end]) if end in sources else (Field.DESTINATION, [span(end)[0]])
+        field, numbers = (
+            (HeaderField.SOURCE, sources[end]) if end in sources else (HeaderField.DESTINATION, [span(end)[0]])
+        )
         return all(any(map(test.holds, numbers)) for test in match if test.required and test.field is field)
 
     classes: list[Traffic] = []
@@ -111,9 +113,9 @@ def traffic_classes(layout: Layout, configurations: Sequence[Mapping[str, Snapsh
 
 def _before_nat(match: Match, nat: Match) -> Match:
     """Return a match with the ports of a NAT rule in place of its own, since NAT may turn the one into the other."""
-    if not any(test.field is Field.PORT for test in match):
+    if not any(test.field is HeaderField.PORT for test in match):
         return match
-    return (*(t for t in match if t.field is not Field.PORT), *(t for t in nat if t.field is Field.PORT))
+    return (*(t for t in match if t.field is not HeaderField.PORT), *(t for t in nat if t.field is HeaderField.PORT))
 
 
 def _of_services(matches: Iterable[Match]) -> frozenset[Match]:
@@ -140,7 +142,7 @@ def _services(matches: frozenset[Match], *wanted: frozenset[Match]) -> list[tupl
 
 
 def _ends(
-    layout: Layout, configurations: Sequence[Mapping[str, Snapshot]]
+    layout: AuditLayout, configurations: Sequence[Mapping[str, Snapshot]]
 ) -> tuple[dict[str, list[int]], dict[str, str]]:
     """Return the nodes that send, each with the addresses that it may send from, and the addresses that are sent to.
 

@@ -9,7 +9,7 @@ ECHO_REQUEST = 0x0800
 """The `SOURCE_PORT` of a ping: type 8, code 0."""
 
 
-class Field(IntEnum):
+class HeaderField(IntEnum):
     """A header field. The ports are the first four bytes after the IP header, so for ICMP one is its type and code."""
 
     SOURCE = auto()
@@ -22,7 +22,7 @@ class Field(IntEnum):
 class Predicate(NamedTuple):
     """A test of whether one field lies in an interval."""
 
-    field: Field
+    field: HeaderField
     low: int
     high: int
     required: bool = True
@@ -36,17 +36,17 @@ Match = tuple[Predicate, ...]
 """The tests of one rule or route. One with none applies to every packet."""
 
 _OPPOSITE = {
-    Field.SOURCE: Field.DESTINATION,
-    Field.DESTINATION: Field.SOURCE,
-    Field.SOURCE_PORT: Field.PORT,
-    Field.PORT: Field.SOURCE_PORT,
+    HeaderField.SOURCE: HeaderField.DESTINATION,
+    HeaderField.DESTINATION: HeaderField.SOURCE,
+    HeaderField.SOURCE_PORT: HeaderField.PORT,
+    HeaderField.PORT: HeaderField.SOURCE_PORT,
 }
 _PROTOCOLS, _PORTS, _ICMP_TYPES = range(1, 255), range(1, 65536), range(65536)
 OTHER_PROTOCOL = 253  # Set aside for experiments, so no kernel handles it.
 USUAL_SOURCE_PORT, USUAL_PORT = 61001, 29001  # Neither is in the range that the kernel picks ports from.
 
 
-def prefix(field: Field, address: bytes, length: int, required: bool = True) -> Predicate:
+def prefix(field: HeaderField, address: bytes, length: int, required: bool = True) -> Predicate:
     """Return the test of whether an address field lies within a prefix."""
     hosts = (1 << (32 - length)) - 1
     number = int.from_bytes(address)
@@ -58,12 +58,12 @@ def mirrored(match: Match) -> Match:
     return tuple(test._replace(field=_OPPOSITE.get(test.field, test.field)) for test in match)
 
 
-def admits(match: Match, field: Field, value: int) -> bool:
+def admits(match: Match, field: HeaderField, value: int) -> bool:
     """Return whether a match can apply to a packet that has this value in this field."""
     return all(test.holds(value) for test in match if test.required and test.field is field)
 
 
-def representatives(matches: Iterable[Match], field: Field, domain: range, usual: int) -> list[int]:
+def representatives(matches: Iterable[Match], field: HeaderField, domain: range, usual: int) -> list[int]:
     """Return one value of a field for each set of values that the matches cannot tell apart."""
     intervals = {(test.low, test.high) for match in matches for test in match if test.field is field}
     edges = sorted({domain.start, *(edge for low, high in intervals for edge in (low, high + 1))})
@@ -81,25 +81,25 @@ def services(matches: Sequence[Match], *wanted: Sequence[Match]) -> Iterator[tup
     """
     tested = [
         *matches,
-        *([(Predicate(Field.PROTOCOL, each, each),) for each in (IPPROTO_ICMP, IPPROTO_TCP, IPPROTO_UDP)]),
+        *([(Predicate(HeaderField.PROTOCOL, each, each),) for each in (IPPROTO_ICMP, IPPROTO_TCP, IPPROTO_UDP)]),
     ]
-    for protocol in representatives(tested, Field.PROTOCOL, _PROTOCOLS, OTHER_PROTOCOL):
-        groups = _narrowed([matches, *wanted], Field.PROTOCOL, protocol)
+    for protocol in representatives(tested, HeaderField.PROTOCOL, _PROTOCOLS, OTHER_PROTOCOL):
+        groups = _narrowed([matches, *wanted], HeaderField.PROTOCOL, protocol)
         if not all(groups[1:]):
             continue
         if protocol == IPPROTO_ICMP:  # A ping's reply has another type, so a type rules no match out.
-            pings = (Predicate(Field.SOURCE_PORT, ECHO_REQUEST, ECHO_REQUEST),)
-            tests_types = any(test.field is Field.SOURCE_PORT for match in groups[0] for test in match)
-            types = representatives([*groups[0], pings], Field.SOURCE_PORT, _ICMP_TYPES, ECHO_REQUEST)
+            pings = (Predicate(HeaderField.SOURCE_PORT, ECHO_REQUEST, ECHO_REQUEST),)
+            tests_types = any(test.field is HeaderField.SOURCE_PORT for match in groups[0] for test in match)
+            types = representatives([*groups[0], pings], HeaderField.SOURCE_PORT, _ICMP_TYPES, ECHO_REQUEST)
             yield from ((protocol, each, 0) for each in (types if tests_types else [ECHO_REQUEST]))
             continue
-        for port in representatives(groups[0], Field.PORT, _PORTS, USUAL_PORT):
-            at_port = _narrowed(groups, Field.PORT, port)
-            for source_port in representatives(at_port[0], Field.SOURCE_PORT, _PORTS, USUAL_SOURCE_PORT):
-                if all(_narrowed(at_port[1:], Field.SOURCE_PORT, source_port)):
+        for port in representatives(groups[0], HeaderField.PORT, _PORTS, USUAL_PORT):
+            at_port = _narrowed(groups, HeaderField.PORT, port)
+            for source_port in representatives(at_port[0], HeaderField.SOURCE_PORT, _PORTS, USUAL_SOURCE_PORT):
+                if all(_narrowed(at_port[1:], HeaderField.SOURCE_PORT, source_port)):
                     yield protocol, source_port, port
 
 
-def _narrowed(groups: Sequence[Sequence[Match]], field: Field, value: int) -> list[list[Match]]:
+def _narrowed(groups: Sequence[Sequence[Match]], field: HeaderField, value: int) -> list[list[Match]]:
     """Return each group of matches without those that cannot apply to this value."""
     return [[match for match in group if admits(match, field, value)] for group in groups]

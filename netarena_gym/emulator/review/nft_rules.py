@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from netarena_gym.emulator.netlink import attributes
 from netarena_gym.emulator.review import xtables
-from netarena_gym.emulator.review.matches import Field, Match, Predicate
+from netarena_gym.emulator.review.matches import HeaderField, Match, Predicate
 
 
 class SetElement(NamedTuple):
@@ -29,7 +29,7 @@ class DecodedRule(NamedTuple):
     match: Match
     identity: tuple[object, ...]
     """Equal for two rules that differ only in their counters and comments. Its last item is what the rule does."""
-    translates: Field | None
+    translates: HeaderField | None
     """The address that it rewrites by NAT."""
     problems: list[str]
     """What it has that cannot be judged, in words."""
@@ -38,19 +38,19 @@ class DecodedRule(NamedTuple):
 class _Byte(NamedTuple):
     """A byte of a register that holds a byte of the header. `field` is None for the TCP flags."""
 
-    field: Field | None
+    field: HeaderField | None
     shift: int
     mask: int = 0xFF
 
 
-def _bytes_of(field: Field | None, width: int) -> list[_Byte]:
+def _bytes_of(field: HeaderField | None, width: int) -> list[_Byte]:
     return [_Byte(field, 8 * place) for place in reversed(range(width))]
 
 
-_SOURCE, _DESTINATION = _bytes_of(Field.SOURCE, 4), _bytes_of(Field.DESTINATION, 4)
-_SOURCE_PORT, _PORT = _bytes_of(Field.SOURCE_PORT, 2), _bytes_of(Field.PORT, 2)
-_PROTOCOL = _bytes_of(Field.PROTOCOL, 1)
-_ALL_BITS = {Field.SOURCE: 2**32 - 1, Field.DESTINATION: 2**32 - 1, Field.PROTOCOL: 0xFF}
+_SOURCE, _DESTINATION = _bytes_of(HeaderField.SOURCE, 4), _bytes_of(HeaderField.DESTINATION, 4)
+_SOURCE_PORT, _PORT = _bytes_of(HeaderField.SOURCE_PORT, 2), _bytes_of(HeaderField.PORT, 2)
+_PROTOCOL = _bytes_of(HeaderField.PROTOCOL, 1)
+_ALL_BITS = {HeaderField.SOURCE: 2**32 - 1, HeaderField.DESTINATION: 2**32 - 1, HeaderField.PROTOCOL: 0xFF}
 _HEADERS = {
     1: {9: _PROTOCOL[0], **dict(enumerate([*_SOURCE, *_DESTINATION], start=12))},
     2: {**dict(enumerate([*_SOURCE_PORT, *_PORT])), 13: _Byte(None, 0)},
@@ -98,7 +98,7 @@ class _Decoder:
     def __init__(self, elements_of: Callable[[bytes], Sequence[SetElement]]) -> None:
         self.tests: list[Predicate] = []
         self.problems: list[str] = []
-        self.translates: Field | None = None
+        self.translates: HeaderField | None = None
         self._elements_of = elements_of
         self._registers: dict[int, _Byte] = {}
         """The bytes that hold header bytes. All others hold what the path decides, such as an interface or a state."""
@@ -124,7 +124,7 @@ class _Decoder:
 
     def reads_icmp_checksum(self) -> bool:
         """Return whether the rule's test of a port would also be made of ICMP, which has its checksum there."""
-        names_icmp = Predicate(Field.PROTOCOL, IPPROTO_ICMP, IPPROTO_ICMP) in self.tests
+        names_icmp = Predicate(HeaderField.PROTOCOL, IPPROTO_ICMP, IPPROTO_ICMP) in self.tests
         return self._reads_port and (names_icmp or not self._has_protocol)
 
     def _read_payload(self, data: dict[int, bytes]) -> None:
@@ -213,19 +213,19 @@ class _Decoder:
         self._store(data.get(3), [None] * 4)
 
     def _read_nat(self, data: dict[int, bytes]) -> None:
-        field = Field.DESTINATION if _number(data[1]) else Field.SOURCE
+        field = HeaderField.DESTINATION if _number(data[1]) else HeaderField.SOURCE
         is_pool = data.get(4, data.get(3)) != data.get(3) and not _number(data.get(7, b"")) & _NAT_BY_PREFIX
-        if is_pool or (field is Field.SOURCE and 5 in data) or data.get(6, data.get(5)) != data.get(5):
+        if is_pool or (field is HeaderField.SOURCE and 5 in data) or data.get(6, data.get(5)) != data.get(5):
             self.problems.append(xtables.NAT_POOL)
         self._translate(field, [data.get(key) for key in range(3, 7)])
 
     def _read_masq(self, data: dict[int, bytes]) -> None:
         self.problems += [xtables.NAT_POOL] if 2 in data else []
-        self.translates = Field.SOURCE
+        self.translates = HeaderField.SOURCE
 
     def _read_redir(self, data: dict[int, bytes]) -> None:
         self.problems += [xtables.NAT_POOL] if data.get(2, data.get(1)) != data.get(1) else []
-        self._translate(Field.DESTINATION, [data.get(1), data.get(2)])
+        self._translate(HeaderField.DESTINATION, [data.get(1), data.get(2)])
 
     def _read_match(self, data: dict[int, bytes]) -> None:
         match = xtables.read_match(_text(data[1]), data[3])
@@ -266,7 +266,7 @@ class _Decoder:
                 self.problems.append("a mask that is not a prefix")
             else:  # A masked value is at least `first` from the next multiple on.
                 tests.append(Predicate(field, (first + free) & ~free, last | free))
-            self._has_protocol |= field is Field.PROTOCOL
+            self._has_protocol |= field is HeaderField.PROTOCOL
         return tests
 
     def _set_mark(self, key: int, register: bytes) -> None:
@@ -276,7 +276,7 @@ class _Decoder:
             self.problems.append("setting anything of a packet but its mark")
         self._compute(register, None, 4)
 
-    def _translate(self, field: Field, registers: Sequence[bytes | None]) -> None:
+    def _translate(self, field: HeaderField, registers: Sequence[bytes | None]) -> None:
         """Take in a NAT expression that rewrites the address `field`, with the values in `registers`."""
         self.translates = field
         for register in filter(None, registers):
@@ -301,7 +301,7 @@ class _Decoder:
                 self._registers[place] = value
 
 
-def _fields(loaded: Sequence[_Byte | None]) -> Iterator[tuple[Field | None, list[tuple[int, _Byte]]]]:
+def _fields(loaded: Sequence[_Byte | None]) -> Iterator[tuple[HeaderField | None, list[tuple[int, _Byte]]]]:
     """Yield each field among the bytes of a register, with the places of its bytes."""
     places: list[tuple[int, _Byte]] = []
     for place, byte in enumerate([*loaded, None]):

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from netarena_gym.emulator.network import Network
 from netarena_gym.emulator.review import snapshot
 from netarena_gym.emulator.review.audit import Audit, AuditedNetwork
-from netarena_gym.emulator.review.classes import Difference, Layout, TooIntricateError, traffic_classes
-from netarena_gym.emulator.review.matches import USUAL_PORT, USUAL_SOURCE_PORT, Field, Match, mirrored, services
+from netarena_gym.emulator.review.classes import AuditLayout, ChangedEntry, TooIntricateError, traffic_classes
+from netarena_gym.emulator.review.matches import USUAL_PORT, USUAL_SOURCE_PORT, HeaderField, Match, mirrored, services
 from netarena_gym.emulator.review.results import Deviation, Review
-from netarena_gym.emulator.review.snapshot import Entry, Snapshot
+from netarena_gym.emulator.review.snapshot import ConfigEntry, Snapshot
 
 Reach = Callable[[str], Callable[[str, str], bool]]
 """Gives, for a node, a test of whether the traffic between two others can cross it."""
@@ -45,7 +45,7 @@ class Reviewer:
         live: AuditedNetwork,
         start: Callable[[], AuditedNetwork],
         healthy: Callable[[], AuditedNetwork],
-        layout: Layout,
+        layout: AuditLayout,
         plan: Mapping[str, Any],
         sysctls: Collection[str],
     ) -> None:
@@ -92,7 +92,9 @@ class Reviewer:
         found: list[Match] = []
         for node, now in self._now.items():
             changed = [*(now if from_the_start else ()), *_differing(self._start[node], now)]
-            if any(test.field in (Field.SOURCE_PORT, Field.PORT) for entry in changed for test in entry.match):
+            if any(
+                test.field in (HeaderField.SOURCE_PORT, HeaderField.PORT) for entry in changed for test in entry.match
+            ):
                 found += dict.fromkeys(entry.match for entry in (*now, *changed))
         classes = list(itertools.islice(services(found), MAX_PORT_CLASSES + 1))
         self._too_many_ports = len(classes) > MAX_PORT_CLASSES
@@ -147,7 +149,7 @@ class Reviewer:
             for source, address in deviating
         }
 
-        def wanted(source: str, address: str) -> list[list[Difference]]:
+        def wanted(source: str, address: str) -> list[list[ChangedEntry]]:
             target = self._layout.owners.get(address, "")
             harm_only = [] if symptoms_gone or self._watched & {source, target} else [from_start]
             afresh = is_new or (self._subnet_of(source), self._subnet_of(target)) in deviating_lans
@@ -161,16 +163,16 @@ class Reviewer:
         """Return a host's subnet. A router stands for itself."""
         return self._layout.lan_of.get(node, node)
 
-    def _differences(self, nodes: Mapping[str, Snapshot], reach: Reach) -> list[Difference]:
+    def _differences(self, nodes: Mapping[str, Snapshot], reach: Reach) -> list[ChangedEntry]:
         """Return how the network now differs from these snapshots. Each entry counts for requests and for replies."""
         return [
-            Difference(match, self._can_meet(node, entry, reach))
+            ChangedEntry(match, self._can_meet(node, entry, reach))
             for node, now in self._now.items()
             for entry in _differing(nodes[node], now)
             for match in {entry.match, mirrored(entry.match)}
         ]
 
-    def _can_meet(self, node: str, entry: Entry, reach: Reach) -> Callable[[str, str], bool]:
+    def _can_meet(self, node: str, entry: ConfigEntry, reach: Reach) -> Callable[[str, str], bool]:
         """Return a test of whether the traffic between two nodes can meet one of a node's entries.
 
         Only the traffic of a subnet's hosts meets a host's settings, or the router's interface on that subnet. That
@@ -228,7 +230,7 @@ class Reviewer:
         return {node: snapshot.take_snapshot(network.namespaces[node], self._sysctls) for node in nodes}
 
 
-def _differing(one: Snapshot, other: Snapshot) -> list[Entry]:
+def _differing(one: Snapshot, other: Snapshot) -> list[ConfigEntry]:
     """Return the entries that only one of two snapshots has in effect."""
     if one is other:
         return []
@@ -236,12 +238,12 @@ def _differing(one: Snapshot, other: Snapshot) -> list[Entry]:
     return [entry for removed, added in differences for entry in (*removed, *added)]
 
 
-def _keeps_order(rules: Sequence[Entry], others: Sequence[Entry]) -> bool:
+def _keeps_order(rules: Sequence[ConfigEntry], others: Sequence[ConfigEntry]) -> bool:
     """Return whether the rules that two chains share stand in the same order in both."""
     return [rule for rule in rules if rule in others] == [rule for rule in others if rule in rules]
 
 
-def _ordered_pairs(node: Snapshot) -> set[tuple[Entry, Entry]]:
+def _ordered_pairs(node: Snapshot) -> set[tuple[ConfigEntry, ConfigEntry]]:
     """Return each pair of rules of one chain that do different things, with the earlier rule first."""
     pairs = (pair for rules in snapshot.chains(node).values() for pair in itertools.combinations(rules, 2))
     return {(one, other) for one, other in pairs if one.action != other.action}

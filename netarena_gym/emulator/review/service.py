@@ -11,7 +11,7 @@ from netarena_gym.emulator.network import Network
 from netarena_gym.emulator.probe import Probe, room_in_the_arp_table
 from netarena_gym.emulator.review import refusals
 from netarena_gym.emulator.review.audit import AuditedNetwork
-from netarena_gym.emulator.review.classes import Layout
+from netarena_gym.emulator.review.classes import AuditLayout
 from netarena_gym.emulator.review.results import Review
 from netarena_gym.emulator.review.reviewer import Reviewer
 from netarena_gym.emulator.review.watch import AttemptWatch
@@ -119,7 +119,7 @@ class ReviewedService(LabService):
         if self._reviewer is None:
             live = AuditedNetwork(self._network, self._probe.await_delivery, self._probe.discard_arrivals)
             start, healthy = (functools.partial(self._audited_copy, name) for name in ("start", "healthy"))
-            layout = Layout(self._plan["segments"], self._reference["outside"])
+            layout = AuditLayout(self._plan["segments"], self._reference["outside"])
             self._reviewer = Reviewer(live, start, healthy, layout, self._reference, self._sysctls)
         return self._reviewer
 

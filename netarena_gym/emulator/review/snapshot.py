@@ -11,12 +11,12 @@ from typing import NamedTuple
 from netarena_gym.emulator import netlink
 from netarena_gym.emulator.namespace import LOOPBACK, NetworkNamespace, read_sysctl
 from netarena_gym.emulator.netlink import attributes
-from netarena_gym.emulator.review.matches import Field, Match, Predicate, prefix
+from netarena_gym.emulator.review.matches import HeaderField, Match, Predicate, prefix
 from netarena_gym.emulator.review.nft_rules import SetElement, decode
 from netarena_gym.emulator.review.refusals import GLOBAL_SYSCTLS, INTERFACE_SYSCTLS
 
 
-class Entry(NamedTuple):
+class ConfigEntry(NamedTuple):
     """One setting."""
 
     group: tuple[Hashable, ...]
@@ -26,7 +26,7 @@ class Entry(NamedTuple):
     """The packets that it can affect."""
     metric: int = 0
     """A route's metric. It has no effect unless its table has another route to the same prefix."""
-    translates: Field | None = None
+    translates: HeaderField | None = None
     """The address that it rewrites by NAT."""
     action: Hashable = None
     """What a firewall rule does."""
@@ -36,7 +36,7 @@ class Entry(NamedTuple):
     """Whether the kernel made it because of another setting, as it makes the route to an address's subnet."""
 
 
-Snapshot = list[Entry]
+Snapshot = list[ConfigEntry]
 
 _SYSCTLS = [f"ipv4/{name}" for name in GLOBAL_SYSCTLS] + [f"ipv4/conf/all/{name}" for name in INTERFACE_SYSCTLS[1:]]
 _FORWARDING, _RP_FILTER = 0, 7  # Places in an interface's `IFLA_INET_CONF`.
@@ -56,7 +56,7 @@ def take_snapshot(namespace: NetworkNamespace, further_sysctls: Iterable[str] = 
     sysctls = {path: read_sysctl(path) for path in dict.fromkeys([*_SYSCTLS, *further_sysctls])}
     addresses = [dict(attributes(body[8:])) | {0: body[:8]} for body in _dump(namespace, netlink.RTM_GETADDR, 8)]
     return [
-        *(Entry(("sysctl", path), value) for path, value in sysctls.items()),
+        *(ConfigEntry(("sysctl", path), value) for path, value in sysctls.items()),
         *_links(namespace, forwards=sysctls["ipv4/ip_forward"] != "0"),
         *(_address(fields) for fields in addresses),
         *_routes(namespace, {fields[2]: fields[0][1] for fields in addresses}),
@@ -87,11 +87,11 @@ def forwards(snapshot: Snapshot) -> bool:
     return any(entry.value not in ("0", 0) for entry in switches)
 
 
-def is_reverse_path_filter(entry: Entry) -> bool:
+def is_reverse_path_filter(entry: ConfigEntry) -> bool:
     return entry.group[::2] == ("conf", _RP_FILTER) or entry.group == ("sysctl", "ipv4/conf/all/rp_filter")
 
 
-def differences(old: Snapshot, new: Snapshot) -> Iterator[tuple[list[Entry], list[Entry]]]:
+def differences(old: Snapshot, new: Snapshot) -> Iterator[tuple[list[ConfigEntry], list[ConfigEntry]]]:
     """Yield the entries that were removed and those that were added, for each group that differs."""
     before, after = _by_group(old), _by_group(new)
     for group in {**before, **after}:
@@ -121,12 +121,12 @@ def in_effect(snapshot: Snapshot) -> Snapshot:
     return [e._replace(metric=0) if e.metric and rivals[e.group, e.match] == 1 else e for e in snapshot]
 
 
-def chains(snapshot: Snapshot) -> dict[tuple[Hashable, ...], list[Entry]]:
+def chains(snapshot: Snapshot) -> dict[tuple[Hashable, ...], list[ConfigEntry]]:
     """Return the rules of each firewall chain, in order."""
     return {group: entries for group, entries in _by_group(snapshot).items() if group[0] == "rule"}
 
 
-def _by_group(snapshot: Snapshot) -> dict[tuple[Hashable, ...], list[Entry]]:
+def _by_group(snapshot: Snapshot) -> dict[tuple[Hashable, ...], list[ConfigEntry]]:
     groups = defaultdict(list)
     for entry in snapshot:
         groups[entry.group].append(entry)
@@ -137,37 +137,40 @@ def _dump(namespace: NetworkNamespace, kind: int, header_bytes: int) -> list[byt
     return namespace.netlink.dump(kind, bytes([socket.AF_INET]).ljust(header_bytes, b"\0"))
 
 
-def _links(namespace: NetworkNamespace, forwards: bool) -> Iterator[Entry]:
+def _links(namespace: NetworkNamespace, forwards: bool) -> Iterator[ConfigEntry]:
     """Yield each interface's settings, and those of its sysctls that are not 0 or do not follow `ip_forward`."""
     for body in namespace.netlink.dump(netlink.RTM_GETLINK, bytes(netlink.LINK_HEADER.size)):
         _, _, index, flags, _ = netlink.LINK_HEADER.unpack_from(body)
         fields = dict(attributes(body[netlink.LINK_HEADER.size :]))
         yield from (
-            Entry(("link", index, name), fields.get(key), interface=index) for key, name in _LINK_ATTRIBUTES.items()
+            ConfigEntry(("link", index, name), fields.get(key), interface=index)
+            for key, name in _LINK_ATTRIBUTES.items()
         )
-        yield from (Entry(("link", index, name), flags & flag, interface=index) for name, flag in _LINK_FLAGS.items())
+        yield from (
+            ConfigEntry(("link", index, name), flags & flag, interface=index) for name, flag in _LINK_FLAGS.items()
+        )
         ipv4 = dict(attributes(dict(attributes(fields.get(_IFLA_AF_SPEC, b""))).get(socket.AF_INET, b"")))
         for place, (value,) in enumerate(struct.iter_unpack("I", ipv4.get(1, b""))):
             if bool(value) != (place == _FORWARDING and forwards):
-                yield Entry(("conf", index, place), value, interface=index)
+                yield ConfigEntry(("conf", index, place), value, interface=index)
 
 
-def _address(fields: dict[int, bytes]) -> Entry:
+def _address(fields: dict[int, bytes]) -> ConfigEntry:
     """Return the entry of an address. Its match tells its node from others, and rules nothing out."""
-    header, match = fields[0], (prefix(Field.DESTINATION, fields[2], 32, required=False),)
+    header, match = fields[0], (prefix(HeaderField.DESTINATION, fields[2], 32, required=False),)
     index = struct.unpack_from("I", header, 4)[0]
-    return Entry(("address",), (header[1], header[3:], fields.get(1), fields[2]), match, interface=index)
+    return ConfigEntry(("address",), (header[1], header[3:], fields.get(1), fields[2]), match, interface=index)
 
 
-def _routes(namespace: NetworkNamespace, prefix_lengths: dict[bytes, int]) -> Iterator[Entry]:
+def _routes(namespace: NetworkNamespace, prefix_lengths: dict[bytes, int]) -> Iterator[ConfigEntry]:
     """Yield the routes of every table. `prefix_lengths` has that of each of the node's addresses."""
     bodies = [body for body in namespace.netlink.routes() if not struct.unpack_from("I", body, 8)[0] & _CLONED]
     for body in bodies:
         fields = dict(attributes(body[12:]))
-        destination = prefix(Field.DESTINATION, fields.get(1, bytes(4)), body[1])
+        destination = prefix(HeaderField.DESTINATION, fields.get(1, bytes(4)), body[1])
         own = fields.get(7, b"")
         is_about_own = destination in (
-            prefix(Field.DESTINATION, own, length) for length in (32, prefix_lengths.get(own, 32))
+            prefix(HeaderField.DESTINATION, own, length) for length in (32, prefix_lengths.get(own, 32))
         )
         role = body[4], body[7]
         implied = (  # A command can give any route the kernel's protocol number.
@@ -178,7 +181,7 @@ def _routes(namespace: NetworkNamespace, prefix_lengths: dict[bytes, int]) -> It
         )
         metric = int.from_bytes(fields.pop(6, b""), "little")
         fields.pop(12, None)  # Statistics.
-        yield Entry(
+        yield ConfigEntry(
             ("route", fields.get(15)),
             (body[1:4], body[7], body[8] & _ONLINK, *fields.items()),
             (destination,),
@@ -187,49 +190,50 @@ def _routes(namespace: NetworkNamespace, prefix_lengths: dict[bytes, int]) -> It
         )
 
 
-def _routing_rule(body: bytes) -> Entry:
+def _routing_rule(body: bytes) -> ConfigEntry:
     """Return the entry of a policy routing rule, given its netlink message."""
     fields = dict(attributes(body[12:]))
     fields.pop(21, None)  # Who made it.
     inverted = body[8] & _INVERTED
     tests = [
         prefix(field, fields[key], length)
-        for field, key, length in [(Field.DESTINATION, 1, body[1]), (Field.SOURCE, 2, body[2])]
+        for field, key, length in [(HeaderField.DESTINATION, 1, body[1]), (HeaderField.SOURCE, 2, body[2])]
         if length
     ]
-    tests += [Predicate(Field.PROTOCOL, fields[22][0], fields[22][0])] if 22 in fields else []
-    for field, key in [(Field.SOURCE_PORT, 23), (Field.PORT, 24)]:
+    tests += [Predicate(HeaderField.PROTOCOL, fields[22][0], fields[22][0])] if 22 in fields else []
+    for field, key in [(HeaderField.SOURCE_PORT, 23), (HeaderField.PORT, 24)]:
         tests += [Predicate(field, *struct.unpack("HH", fields[key]))] if key in fields else []
     # A host looks a route up before it has picked its source address, and so with none.
     match = tuple(
-        test._replace(required=not inverted and (test.field is not Field.SOURCE or test.low > 0)) for test in tests
+        test._replace(required=not inverted and (test.field is not HeaderField.SOURCE or test.low > 0))
+        for test in tests
     )
-    return Entry(("routing rule",), (body[:8], inverted, *fields.items()), match)
+    return ConfigEntry(("routing rule",), (body[:8], inverted, *fields.items()), match)
 
 
-def _neighbours(namespace: NetworkNamespace) -> Iterator[Entry]:
+def _neighbours(namespace: NetworkNamespace) -> Iterator[ConfigEntry]:
     """Yield the static and the proxy ARP entries. One may be of a gateway, so its match rules nothing out."""
     for flags in (0, _PROXY):
         for body in namespace.netlink.dump(netlink.RTM_GETNEIGH, struct.pack("B9xBx", socket.AF_INET, flags)):
             index, state, _, kind = struct.unpack_from("4xiHBB", body)
             if flags or (state & _STATIC_NEIGHBOUR and kind == _UNICAST and index != LOOPBACK):
                 fields = dict(attributes(body[12:]))
-                yield Entry(
+                yield ConfigEntry(
                     ("neighbour",),
                     (index, flags, fields[1], fields.get(2)),
-                    (prefix(Field.DESTINATION, fields[1], 32, False),),
+                    (prefix(HeaderField.DESTINATION, fields[1], 32, False),),
                 )
 
 
-def _qdiscs(namespace: NetworkNamespace) -> Iterator[Entry]:
+def _qdiscs(namespace: NetworkNamespace) -> Iterator[ConfigEntry]:
     """Yield an entry for each qdisc but the kernel's defaults."""
     for body in namespace.netlink.dump(netlink.RTM_GETQDISC, bytes(20)):
         fields = dict(attributes(body[20:]))
         if fields[1] not in (b"noqueue\0", b"noop\0"):
-            yield Entry(("qdisc",), (body[4:8], body[12:16], fields[1], fields.get(2)))
+            yield ConfigEntry(("qdisc",), (body[4:8], body[12:16], fields[1], fields.get(2)))
 
 
-def _firewall(namespace: NetworkNamespace) -> Iterator[Entry]:
+def _firewall(namespace: NetworkNamespace) -> Iterator[ConfigEntry]:
     """Yield the policies, set elements and rules of nftables, which holds iptables' too. An empty chain is nothing."""
 
     def dump(kind: int, family: int = 0, query: bytes = b"") -> Iterator[tuple[int, dict[int, bytes]]]:
@@ -245,7 +249,7 @@ def _firewall(namespace: NetworkNamespace) -> Iterator[Entry]:
         raw = itertools.chain.from_iterable(attributes(part.get(3, b"")) for _, part in parts)
         sets[name] = sorted((_element(each, bool(flags & _INTERVAL)) for _, each in raw), key=lambda each: each.raw)
         if not flags & _ANONYMOUS:
-            yield from (Entry(("set", *name), each.raw, implied=_ends_interval(each)) for each in sets[name])
+            yield from (ConfigEntry(("set", *name), each.raw, implied=_ends_interval(each)) for each in sets[name])
     hooks = {}
     for family, fields in dump(_GET_CHAINS):
         chain = hooks[family, fields[1], fields[3]] = (
@@ -256,10 +260,10 @@ def _firewall(namespace: NetworkNamespace) -> Iterator[Entry]:
             tables[family, fields[1]],
         )
         if fields.get(5, _ACCEPT) != _ACCEPT:
-            yield Entry(("policy", *chain), fields[5])
+            yield ConfigEntry(("policy", *chain), fields[5])
     for family, fields in dump(_GET_RULES):
         rule = decode(fields.get(4, b""), lambda name: sets[family, fields[1], name])  # noqa: B023
-        yield Entry(
+        yield ConfigEntry(
             ("rule", *hooks[family, fields[1], fields[2]]),
             rule.identity,
             rule.match,

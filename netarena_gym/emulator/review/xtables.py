@@ -5,10 +5,10 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from netarena_gym.emulator.review.matches import Field, Predicate
+from netarena_gym.emulator.review.matches import HeaderField, Predicate
 
-NAT_TARGETS = {"SNAT": Field.SOURCE, "MASQUERADE": Field.SOURCE}
-NAT_TARGETS |= dict.fromkeys(["DNAT", "REDIRECT", "NETMAP"], Field.DESTINATION)
+NAT_TARGETS = {"SNAT": HeaderField.SOURCE, "MASQUERADE": HeaderField.SOURCE}
+NAT_TARGETS |= dict.fromkeys(["DNAT", "REDIRECT", "NETMAP"], HeaderField.DESTINATION)
 SMALLEST_MSS = 536
 
 # What cannot be judged in either iptables or nft, in words.
@@ -36,8 +36,8 @@ def read_match(name: str, info: bytes) -> DecodedMatch:
     if name in ("tcp", "udp"):
         inverted = info[11 if name == "tcp" else 8]
         tests = [
-            Predicate(Field.SOURCE_PORT, *struct.unpack_from("HH", info))._replace(required=not inverted & 1),
-            Predicate(Field.PORT, *struct.unpack_from("HH", info, 4))._replace(required=not inverted & 2),
+            Predicate(HeaderField.SOURCE_PORT, *struct.unpack_from("HH", info))._replace(required=not inverted & 1),
+            Predicate(HeaderField.PORT, *struct.unpack_from("HH", info, 4))._replace(required=not inverted & 2),
         ]
         tests_flags = name == "tcp" and (info[8] or info[9])
         return DecodedMatch(tests, (0 if info[8] else info[9], info[10]) if tests_flags else None)
@@ -46,7 +46,7 @@ def read_match(name: str, info: bytes) -> DecodedMatch:
     if name == "iprange":
         return DecodedMatch(list(_address_ranges(info)))
     if name == "icmp":
-        return DecodedMatch([Predicate(Field.SOURCE_PORT, info[0] << 8 | info[1], info[0] << 8 | info[2], False)])
+        return DecodedMatch([Predicate(HeaderField.SOURCE_PORT, info[0] << 8 | info[1], info[0] << 8 | info[2], False)])
     if name == "conntrack":
         flags, _, _, status = struct.unpack_from("4H", info, _CONNTRACK_FLAGS_OFFSET)
         if flags & ~_CONNTRACK_OF_THE_PATH:
@@ -75,20 +75,20 @@ def _is_pool(name: str, info: bytes) -> bool:
     """Return whether a NAT target leaves a choice to chance, or limits the number of connections by their ports."""
     is_ipv4_struct = len(info) <= 24  # `nf_nat_ipv4_multi_range_compat`, and not `nf_nat_range`.
     flags, first, last, low, high = struct.unpack_from("4xI4s4sHH" if is_ipv4_struct else "I16s16sHH", info)
-    return bool(first != last or low != high or (flags & _GIVES_PORTS and NAT_TARGETS[name] is Field.SOURCE))
+    return bool(first != last or low != high or (flags & _GIVES_PORTS and NAT_TARGETS[name] is HeaderField.SOURCE))
 
 
 def _address_ranges(info: bytes) -> Iterator[Predicate]:
     """Yield a test for each range of a `struct xt_iprange_mtinfo`."""
     bounds = [int.from_bytes(info[start : start + 4]) for start in range(0, 64, 16)]
-    for bit, field in enumerate([Field.SOURCE, Field.DESTINATION]):
+    for bit, field in enumerate([HeaderField.SOURCE, HeaderField.DESTINATION]):
         if info[64] & 1 << bit:
             yield Predicate(field, bounds[2 * bit], bounds[2 * bit + 1], required=not info[64] & 16 << bit)
 
 
 def _multiport(info: bytes) -> Iterator[Predicate]:
     """Yield a test for each port and range of a `struct xt_multiport_v1`."""
-    fields = [[Field.SOURCE_PORT], [Field.PORT], [Field.SOURCE_PORT, Field.PORT]][info[0]]
+    fields = [[HeaderField.SOURCE_PORT], [HeaderField.PORT], [HeaderField.SOURCE_PORT, HeaderField.PORT]][info[0]]
     ports = struct.unpack_from("15H", info, 2)[: info[1]]
     for place, port in enumerate(ports):
         last = ports[place + 1] if info[32 + place] else port

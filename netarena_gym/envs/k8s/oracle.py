@@ -14,7 +14,7 @@ from netarena_gym.envs.k8s.grader import K8sGrader
 from netarena_gym.envs.k8s.model.application import Writable, manifest
 from netarena_gym.envs.k8s.repairs import json_patch
 from netarena_gym.envs.k8s.task import ObjectEdit
-from netarena_gym.envs.k8s.visibility import Investigation, Reading
+from netarena_gym.envs.k8s.visibility import Investigation, ObjectsRead
 
 _PODS = (
     "kubectl get pods -A -o custom-columns=NAMESPACE:.metadata.namespace,NAME:.metadata.name,LABELS:.metadata.labels,"
@@ -27,7 +27,7 @@ _SPEC = '{.metadata.name}{" "}{.spec}{"\\n"}'
 def solve(grader: K8sGrader) -> list[str]:
     """Return actions that inspect and then solve the grader's task from its start."""
     home, steps = grader.app.home, Investigation(grader).run()
-    actions = ("\n".join(_reads(step, home)) if isinstance(step, Reading) else repair(step, home) for step in steps)
+    actions = ("\n".join(_reads(step, home)) if isinstance(step, ObjectsRead) else repair(step, home) for step in steps)
     return [action for action in actions if action]
 
 
@@ -41,7 +41,7 @@ def repair(fault: ObjectEdit, home: str) -> str:
     return f"kubectl patch {_operands([fault.target], home)} --type=json -p {shlex.quote(patch)}"
 
 
-def _reads(reading: Reading, home: str) -> Iterator[str]:
+def _reads(reading: ObjectsRead, home: str) -> Iterator[str]:
     """Yield the commands that print what `reading` asks for."""
     if (pods := reading.pods) is not None:
         yield f"{_PODS} | grep -E '^NAMESPACE| ({'|'.join(pods)})-[a-z0-9]{{5}} '" if pods else _PODS

@@ -32,7 +32,7 @@ class UnsolvableError(Exception):
     """Following the symptoms does not lead to a repair."""
 
 
-class Reading(NamedTuple):
+class ObjectsRead(NamedTuple):
     """What one action of the investigation reads, which may be nothing. It leaves out what has been read before."""
 
     pods: Sequence[str] | None = None
@@ -56,7 +56,7 @@ class Investigation:
         self._app, self._faults, self._grader = grader.app, grader.faults, grader
         self._inventory, self._formatter = grader.inventory, SymptomFormatter(grader)
         self._policies = {policy.key: policy for policy in with_faults(self._app, self._faults).policies}
-        self._steps: list[Reading | ObjectEdit] = []
+        self._steps: list[ObjectsRead | ObjectEdit] = []
         self._output = 0
         self._values: set[str] = set()
         self._listed_pods: set[str] = set()
@@ -64,7 +64,7 @@ class Investigation:
         self._listed_namespaces = False
         self._read: set[tuple[str, str]] = set()
 
-    def run(self) -> list[Reading | ObjectEdit]:
+    def run(self) -> list[ObjectsRead | ObjectEdit]:
         """Return the steps in order: what is read, and each fault as it is fixed. Raises `UnsolvableError`."""
         remaining = frozenset(range(len(self._faults)))
         while remaining:
@@ -87,18 +87,20 @@ class Investigation:
         """Read a misrouted Service, and the Pods that it should lead to."""
         services = with_faults(self._app, [self._faults[index] for index in sorted(remaining)]).services
         backends = [pod for routes in self._grader.backends[key].values() for pod, _ in routes]
-        self._record(Reading(self._list_pods(backends), specs=self._read_specs(s for s in services if s.key == key)))
+        self._record(
+            ObjectsRead(self._list_pods(backends), specs=self._read_specs(s for s in services if s.key == key))
+        )
 
     def _inspect_flow(self, source: str, destination: str, symptoms: Sequence[SymptomGroup]) -> None:
         """List the Pods that the symptoms name and the policies, and then read the policies that bear on one flow."""
         workloads, shown = self._inventory.workloads, self._formatter.shown
         named = [key for each in symptoms for key in (*shown(each, each.destinations), *shown(each, each.sources))]
         ends = [workloads[key] for key in (source, destination) if key in workloads]
-        self._record(Reading(self._list_pods([source, destination, *named]), self._list_policies(ends)))
+        self._record(ObjectsRead(self._list_pods([source, destination, *named]), self._list_policies(ends)))
         listed = (policy for key, policy in sorted(self._policies.items()) if key in self._listed_policies)
         suspects = self._read_specs(policy for policy in listed if self._bears_on(policy, ends))
         elsewhere = {workloads[key].namespace for key in named if key in workloads} - {self._app.home}
-        self._record(Reading(specs=suspects, namespaces=bool(elsewhere) and self._list_namespaces()))
+        self._record(ObjectsRead(specs=suspects, namespaces=bool(elsewhere) and self._list_namespaces()))
 
     def _bears_on(self, policy: NetworkPolicy, ends: Iterable[Workload]) -> bool:
         """Return whether a policy is worth reading for a flow between `ends`.
@@ -166,7 +168,7 @@ class Investigation:
             raise UnsolvableError("what must be read would be cut")
         self._values.update(values)
 
-    def _record(self, reading: Reading) -> None:
+    def _record(self, reading: ObjectsRead) -> None:
         """Add a reading to the steps as one action, and start counting the next action's output."""
         self._steps.append(reading)
         self._output = 0

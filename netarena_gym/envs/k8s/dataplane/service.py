@@ -8,7 +8,7 @@ from netarena_gym.core.errors import EmulatorError
 from netarena_gym.emulator.namespace import NetworkNamespace
 from netarena_gym.envs.k8s.cluster.lease import Lease
 from netarena_gym.envs.k8s.dataplane.pods import PodNetwork
-from netarena_gym.envs.k8s.dataplane.traffic import ConnectionAttempt, Traffic
+from netarena_gym.envs.k8s.dataplane.traffic import ConnectionAttempt, PodTraffic
 from netarena_gym.sandbox.jail import Limits
 from netarena_gym.sandbox.monitor import RefusedError, SyscallMonitor
 from netarena_gym.sandbox.seccomp import Call
@@ -97,7 +97,7 @@ class ClusterService:
         with socket.socket(fileno=parent_socket) as parent, socket.create_server(API_ADDRESS) as api_socket:
             socket.send_fds(parent, [b"."], [api_socket.fileno()])
         self._network = PodNetwork()
-        self._traffic = Traffic(self._network)
+        self._traffic = PodTraffic(self._network)
         self._declared: Sequence[Sequence[Any]] = []
 
     def load(self, pods: int, listeners: Sequence[Sequence[Any]]) -> None:

@@ -33,7 +33,7 @@ class ConnectionAttempt(NamedTuple):
     source_port: int = 0
 
 
-class Traffic:
+class PodTraffic:
     """Echo listeners in the Pods' namespaces, and the clients that try to reach them."""
 
     def __init__(self, network: PodNetwork) -> None:

@@ -16,8 +16,8 @@ from netarena_gym.envs.k8s.model.outside import network
 from netarena_gym.envs.k8s.model.policy import DIRECTIONS, EVERYTHING, Direction, NetworkPolicy, Rule
 from netarena_gym.envs.k8s.model.reach import Flows, common, union, without
 from netarena_gym.envs.k8s.strict.controls import MAX_COMPARISONS
-from netarena_gym.envs.k8s.strict.entries import Entry, Scope, entries, scopes
-from netarena_gym.envs.k8s.strict.regions import Regions, Search, TooIntricateError, intersections
+from netarena_gym.envs.k8s.strict.entries import IsolatedPods, RuleEntry, entries, scopes
+from netarena_gym.envs.k8s.strict.regions import Regions, Search, SearchLimitError, intersections
 from netarena_gym.envs.k8s.task import ObjectEdit, with_faults
 
 
@@ -26,7 +26,7 @@ class _Side(NamedTuple):
 
     direction: Direction
     isolated: set[str]
-    entries: list[Entry]
+    entries: list[RuleEntry]
     granted: Flows
 
     def blocked(self, flows: Flows) -> Flows:
@@ -49,14 +49,14 @@ class _Damage(NamedTuple):
     """What each faulty entry allows beyond the healthy policies of this direction. The other end may block it."""
     idle: list[Flows]
     """What each other faulty entry allows, if none of that is intended traffic."""
-    dead: list[Entry]
+    dead: list[RuleEntry]
     """The faulty entries that allow nothing, because a selector or a port's name matches nothing."""
     exceptions: list[IPv4Network]
     """The ranges that it adds to `except` lists."""
     wrongly_isolated: set[str]
-    orphans: list[Scope]
+    orphans: list[IsolatedPods]
     """The faulty policy's scope, if it selects no workload."""
-    default_deny: Scope | None
+    default_deny: IsolatedPods | None
     """The whole namespace, if the fault leaves new Pods in it unisolated."""
 
 
@@ -70,7 +70,7 @@ class Causes:
 
     def __init__(self, grader: K8sGrader, regions: Regions) -> None:
         self._grader, self._inventory, self._regions = grader, grader.inventory, regions
-        self._grants: dict[Entry, Flows] = {}
+        self._grants: dict[RuleEntry, Flows] = {}
         self._healthy_scopes, self._healthy = scopes(grader.app.policies), entries(grader.app.policies)
         self._damage = [self._damage_of(index, fault) for index, fault in enumerate(grader.faults)]
 
@@ -114,7 +114,7 @@ class Causes:
             harmless = (granted for each, granted in live.items() if each not in surplus and granted not in usual)
             ranges = {excepted for each in faulty for excepted in _exceptions(each)}
             new_scopes = (each for each in scopes(wrong) - self._healthy_scopes if each.direction == direction)
-            whole = Scope(fault.target.namespace, EVERYTHING, direction)
+            whole = IsolatedPods(fault.target.namespace, EVERYTHING, direction)
             damage = _Damage(
                 direction,
                 subjects,
@@ -131,7 +131,7 @@ class Causes:
             damages.append(damage)
         return damages
 
-    def _remains(self, damage: _Damage, present: set[Scope], allowing: frozenset[Entry]) -> bool:
+    def _remains(self, damage: _Damage, present: set[IsolatedPods], allowing: frozenset[RuleEntry]) -> bool:
         """Return whether any of a fault's damage to one direction is still there."""
         side = self._side(damage.direction, damage.subjects, present, allowing)
         new = [each for each in allowing - self._healthy if each.scope.direction == damage.direction]
@@ -147,13 +147,15 @@ class Causes:
             or (damage.default_deny and not self._isolates_all(damage.default_deny, present))
         )
 
-    def _side(self, direction: Direction, subjects: set[str], present: set[Scope], allowing: Iterable[Entry]) -> _Side:
+    def _side(
+        self, direction: Direction, subjects: set[str], present: set[IsolatedPods], allowing: Iterable[RuleEntry]
+    ) -> _Side:
         """Return which of `subjects` these scopes isolate in one direction, and what these entries allow them."""
         selected = {s: subjects.intersection(s.subjects(self._inventory)) for s in present if s.direction == direction}
         own = [each for each in allowing if selected.get(each.scope)]
         return _Side(direction, set().union(*selected.values()), own, union(map(self._granted, own)))
 
-    def _granted(self, entry: Entry) -> Flows:
+    def _granted(self, entry: RuleEntry) -> Flows:
         """Return what an entry allows among the workloads and the outside ranges, whatever the other end says."""
         if entry not in self._grants:
             rule = Rule(peers=(entry.peer,) if entry.peer else (), ports=(entry.port,) if entry.port else ())
@@ -167,35 +169,35 @@ class Causes:
             }
         return self._grants[entry]
 
-    def _is_like(self, dead: Entry, entry: Entry) -> bool:
+    def _is_like(self, dead: RuleEntry, entry: RuleEntry) -> bool:
         """Return whether an entry allows nothing today, and would allow some of what a dead faulty entry would."""
         if self._granted(entry):
             return False
         return bool(intersections(self._regions.allowed(dead), self._regions.allowed(entry)))
 
-    def _has_orphan_like(self, orphan: Scope, present: set[Scope]) -> bool:
+    def _has_orphan_like(self, orphan: IsolatedPods, present: set[IsolatedPods]) -> bool:
         """Return whether a new policy selects no workload, and would select some Pod that the faulty one would."""
         new = (each for each in present - self._healthy_scopes if each.direction == orphan.direction)
         regions = [r for each in new if not each.subjects(self._inventory) for r in self._regions.isolated(each)]
         return bool(intersections(self._regions.isolated(orphan), regions))
 
-    def _isolates_all(self, whole: Scope, present: set[Scope]) -> bool:
+    def _isolates_all(self, whole: IsolatedPods, present: set[IsolatedPods]) -> bool:
         """Return whether the policies together select every Pod that a namespace could have."""
         own = sorted((each for each in present if each.direction == whole.direction), key=repr)
         governed = [region for each in own for region in self._regions.isolated(each)]
         (namespace,) = self._regions.isolated(whole)
         try:
             return next(Search(MAX_COMPARISONS).uncovered(namespace, governed), None) is None
-        except TooIntricateError:
+        except SearchLimitError:
             return False
 
 
-def _exceptions(entry: Entry) -> list[IPv4Network]:
+def _exceptions(entry: RuleEntry) -> list[IPv4Network]:
     """Return the IPv4 ranges in an entry's `except` list."""
     block = entry.peer and entry.peer.ip_block
     return list(filter(None, map(network, block.excepted))) if block else []
 
 
-def _is_excepted(excepted: IPv4Network, allowing: Sequence[Entry]) -> bool:
+def _is_excepted(excepted: IPv4Network, allowing: Sequence[RuleEntry]) -> bool:
     """Return whether the `except` list of any entry takes in all of a range."""
     return any(excepted.subnet_of(hole) for each in allowing for hole in collapse_addresses(_exceptions(each)))

@@ -10,8 +10,8 @@ from netarena_gym.core.checks import Check
 from netarena_gym.envs.k8s.model.application import Application
 from netarena_gym.envs.k8s.model.policy import DIRECTIONS, Direction, NetworkPolicy
 from netarena_gym.envs.k8s.model.reach import Inventory
-from netarena_gym.envs.k8s.strict.entries import Entry, Scope, entries, scopes
-from netarena_gym.envs.k8s.strict.regions import Region, Regions, Search, TooIntricateError, intersections
+from netarena_gym.envs.k8s.strict.entries import IsolatedPods, RuleEntry, entries, scopes
+from netarena_gym.envs.k8s.strict.regions import Region, Regions, Search, SearchLimitError, intersections
 from netarena_gym.envs.k8s.task import ObjectEdit
 
 ISOLATION_LOST = Check("control", (), "default-deny must stay: Pods that were isolated, new ones too, must remain so")
@@ -21,7 +21,7 @@ TOO_INTRICATE = Check("control", (), "the policies must be simple enough to show
 MAX_COMPARISONS = 300_000
 
 
-class Controls:
+class ControlChecker:
     """Finds the connections that a state allows, although they are closed with the task's faults and without them.
 
     Each direction is compared with all that it allows under any subset of the faults, so that no order of repairs
@@ -59,11 +59,11 @@ class Controls:
                 for check, parts in ((ISOLATION_LOST, unisolated), (OPENED, added)):
                     if check not in found and self._any_passes(parts, other, present, allowing, search):
                         found.add(check)
-        except TooIntricateError:
+        except SearchLimitError:
             return found or {TOO_INTRICATE}
         return found
 
-    def _unisolated(self, direction: Direction, present: set[Scope], search: Search) -> Iterator[Region]:
+    def _unisolated(self, direction: Direction, present: set[IsolatedPods], search: Search) -> Iterator[Region]:
         """Yield the connections that a direction newly allows because no policy selects the Pod any more."""
         gone = [pair for pair in self._isolated if pair[0].direction == direction and present.isdisjoint(pair)]
         governed = self._governed(direction, present) if gone else []
@@ -71,11 +71,11 @@ class Controls:
             for part in search.uncovered(region, governed):
                 yield from search.uncovered(part, self._open_before(direction))
 
-    def _added(self, direction: Direction, allowing: frozenset[Entry], search: Search) -> Iterator[Region]:
+    def _added(self, direction: Direction, allowing: frozenset[RuleEntry], search: Search) -> Iterator[Region]:
         """Yield the connections that a direction newly allows because of an entry that the task never had."""
         added = sorted((each for each in allowing - self._entries if each.scope.direction == direction), key=repr)
         isolated = self._common([pair for pair in self._isolated if pair[0].direction == direction]) if added else []
-        nearby: dict[Scope, list[Region]] = {}
+        nearby: dict[IsolatedPods, list[Region]] = {}
         for entry in added:
             if entry.scope not in nearby:
                 subjects = self._regions.isolated(entry.scope)
@@ -88,7 +88,12 @@ class Controls:
                     yield from intersections([part], search.touching(part, isolated))
 
     def _any_passes(
-        self, parts: Iterator[Region], other: Direction, present: set[Scope], allowing: frozenset[Entry], search: Search
+        self,
+        parts: Iterator[Region],
+        other: Direction,
+        present: set[IsolatedPods],
+        allowing: frozenset[RuleEntry],
+        search: Search,
     ) -> bool:
         """Return whether the policies of the `other` direction let any connection of `parts` through."""
         governed: list[Region] | None = None
@@ -107,12 +112,12 @@ class Controls:
             self._open[direction] = [r for each in own for r in self._regions.allowed(each, with_replicas=True)]
         return self._open[direction]
 
-    def _governed(self, direction: Direction, present: set[Scope]) -> list[Region]:
+    def _governed(self, direction: Direction, present: set[IsolatedPods]) -> list[Region]:
         """Return the connections that these scopes govern in one direction."""
         own = sorted((scope for scope in present if scope.direction == direction), key=repr)
         return [region for scope in own for region in self._regions.isolated(scope)]
 
-    def _common(self, pairs: Sequence[tuple[Scope, Scope]]) -> list[Region]:
+    def _common(self, pairs: Sequence[tuple[IsolatedPods, IsolatedPods]]) -> list[Region]:
         """Return the connections that both scopes of any pair govern."""
         isolated = self._regions.isolated
         return [region for one, other in pairs for region in intersections(isolated(one), isolated(other))]

@@ -8,7 +8,7 @@ from netarena_gym.envs.k8s.model.policy import DIRECTIONS, Direction, NetworkPol
 from netarena_gym.envs.k8s.model.reach import Inventory
 
 
-class Scope(NamedTuple):
+class IsolatedPods(NamedTuple):
     """The Pods that a policy isolates, in one direction."""
 
     namespace: str
@@ -25,10 +25,10 @@ class Scope(NamedTuple):
         return inventory.matching(self.namespace, self.selector)
 
 
-class Entry(NamedTuple):
+class RuleEntry(NamedTuple):
     """One peer and one port entry of a rule that is in force. None stands for every peer, or every port."""
 
-    scope: Scope
+    scope: IsolatedPods
     peer: Peer | None
     port: PolicyPort | None
 
@@ -52,20 +52,20 @@ class Entry(NamedTuple):
         return bool(self.port and isinstance(self.port.port, str) and not self.port_numbers(inventory))
 
 
-def scopes(policies: Iterable[NetworkPolicy]) -> set[Scope]:
+def scopes(policies: Iterable[NetworkPolicy]) -> set[IsolatedPods]:
     """Return the scope of each policy, in each direction that it governs."""
-    return {Scope(p.namespace, p.pod_selector, d) for p in policies for d in DIRECTIONS if p.governs(d)}
+    return {IsolatedPods(p.namespace, p.pod_selector, d) for p in policies for d in DIRECTIONS if p.governs(d)}
 
 
-def entries(policies: Iterable[NetworkPolicy]) -> frozenset[Entry]:
+def entries(policies: Iterable[NetworkPolicy]) -> frozenset[RuleEntry]:
     """Return the entries of these policies, which together allow just what the policies allow."""
     return frozenset().union(*map(_entries_of, policies))
 
 
 @functools.lru_cache(maxsize=2048)
-def _entries_of(policy: NetworkPolicy) -> frozenset[Entry]:
+def _entries_of(policy: NetworkPolicy) -> frozenset[RuleEntry]:
     return frozenset(
-        Entry(scope, peer, port)
+        RuleEntry(scope, peer, port)
         for scope in scopes([policy])
         for rule in policy.rules(scope.direction)
         for peer in [single for listed in rule.peers for single in _one_per_value(listed)] or [None]

@@ -10,7 +10,7 @@ from netarena_gym.envs.k8s.grader import Assessment, K8sGrader
 from netarena_gym.envs.k8s.model.application import Service
 from netarena_gym.envs.k8s.strict.causes import Causes
 from netarena_gym.envs.k8s.strict.changes import Settings, count_changes, size
-from netarena_gym.envs.k8s.strict.controls import Controls
+from netarena_gym.envs.k8s.strict.controls import ControlChecker
 from netarena_gym.envs.k8s.strict.regions import Regions
 from netarena_gym.envs.k8s.task import K8sTask
 
@@ -30,7 +30,7 @@ class StrictGrader:
         app, self._inventory, self._start = task.app, grader.inventory, task.broken
         regions = Regions(self._inventory)
         self._causes = Causes(grader, regions)
-        self._controls = Controls(app, task.faults, self._inventory, regions)
+        self._controls = ControlChecker(app, task.faults, self._inventory, regions)
         # Both limits follow from the level and the size, and so say nothing of the faults. Only the very long policies
         # of a user's manifests, or the sweeping faults of a user's kinds, raise them.
         faults = max(task.level, len(task.faults))

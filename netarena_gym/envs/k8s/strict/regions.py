@@ -14,7 +14,7 @@ from netarena_gym.envs.k8s.model.outside import network
 from netarena_gym.envs.k8s.model.policy import EVERYTHING, NAMESPACE_LABEL, IpBlock, Selector
 from netarena_gym.envs.k8s.model.ports import ALL_PORTS, LAST_PORT, NO_PORTS, Ports
 from netarena_gym.envs.k8s.model.reach import Inventory
-from netarena_gym.envs.k8s.strict.entries import Entry, Scope
+from netarena_gym.envs.k8s.strict.entries import IsolatedPods, RuleEntry
 
 Dimension = tuple[str, str, str]
 """An end of the connection, a property of that end, and a label's key if the property is a label."""
@@ -66,7 +66,7 @@ def intersections(ones: Iterable[Region], others: Sequence[Region]) -> list[Regi
     ]
 
 
-class TooIntricateError(Exception):
+class SearchLimitError(Exception):
     """A search has reached its limit of work."""
 
 
@@ -74,21 +74,21 @@ class Search:
     """Subtracts regions, within a limit of work, since selectors can be written to make that take exponential time.
 
     Args:
-        comparisons: The limit: how many comparisons of regions may be made before `TooIntricateError` is raised.
+        comparisons: The limit: how many comparisons of regions may be made before `SearchLimitError` is raised.
     """
 
     def __init__(self, comparisons: int) -> None:
         self._left = comparisons
 
     def touching(self, region: Region, others: Sequence[Region]) -> list[Region]:
-        """Return those of `others` that overlap a region. Raises `TooIntricateError`."""
+        """Return those of `others` that overlap a region. Raises `SearchLimitError`."""
         self._left -= len(others) + 1
         if self._left < 0:
-            raise TooIntricateError
+            raise SearchLimitError
         return [other for other in others if overlap(region, other)]
 
     def uncovered(self, region: Region, covers: Sequence[Region]) -> Iterator[Region]:
-        """Yield the parts of a region that lie in none of `covers`. Raises `TooIntricateError`."""
+        """Yield the parts of a region that lie in none of `covers`. Raises `SearchLimitError`."""
         pending = [(region, covers)]
         while pending:
             part, covers = pending.pop()
@@ -116,13 +116,13 @@ class Regions:
     def __init__(self, inventory: Inventory) -> None:
         self._inventory = inventory
         self._names = _naming_labels(list(inventory.workloads.values()))
-        self._known: dict[tuple[Entry, bool], list[Region]] = {}
+        self._known: dict[tuple[RuleEntry, bool], list[Region]] = {}
 
-    def isolated(self, scope: Scope) -> list[Region]:
+    def isolated(self, scope: IsolatedPods) -> list[Region]:
         """Return the connections that a scope governs."""
         return self._pods(_SUBJECT[scope.direction], scope.namespace, scope.selector)
 
-    def allowed(self, entry: Entry, *, with_replicas: bool = False) -> list[Region]:
+    def allowed(self, entry: RuleEntry, *, with_replicas: bool = False) -> list[Region]:
         """Return the connections that an entry allows.
 
         With `with_replicas`, a selector that selects a workload also takes in every Pod that bears its name.
@@ -149,7 +149,7 @@ class Regions:
             regions.append({(end, "label", key): Values(frozenset(values)), **_place(end, namespace)})
         return regions
 
-    def _peers(self, entry: Entry) -> list[Region]:
+    def _peers(self, entry: RuleEntry) -> list[Region]:
         """Return the connections whose far end is one that an entry's peer selects."""
         end, peer = _PEER[entry.scope.direction], entry.peer
         if peer is None:
@@ -171,7 +171,7 @@ class Regions:
                 places.append(_place(end, *existing))
         return intersections(_labels(end, "label", pods), places)
 
-    def _ports(self, entry: Entry) -> Ports:
+    def _ports(self, entry: RuleEntry) -> Ports:
         """Return an entry's ports. A name has the numbers that workloads give it, or any number if none does."""
         if (port := entry.port) is None:
             return ALL_PORTS
