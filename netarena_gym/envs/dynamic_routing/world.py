@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from netarena_gym.core.checks import Check, Verdict
 from netarena_gym.emulator.lab import CommandResult
 from netarena_gym.envs.dynamic_routing.audit.auditor import Auditor
-from netarena_gym.envs.dynamic_routing.frr.lab import FrrLab, Reading, stays_up
+from netarena_gym.envs.dynamic_routing.frr.lab import FrrLab, RouterReading, stays_up
 from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask
 from netarena_gym.envs.linux.exemptions import Exemptions, Holds
 from netarena_gym.envs.linux.faults import Stage
@@ -43,7 +43,7 @@ class DynamicRoutingWorld(LinuxWorld[DynamicRoutingTask]):
         self._exemptions = Exemptions(len(task.faults), simulate, demands, failing)
         self._flaps_left = Counter(each for fault in task.faults for each in {stays_up(*pair) for pair in fault.flaps})
         self._auditor = Auditor(task, failing, self.lab.readings[0])
-        return self._auditor.complete(Verdict(failing), Reading({}))
+        return self._auditor.complete(Verdict(failing), RouterReading({}))
 
     def _verdicts(self, result: CommandResult) -> Iterable[Verdict]:
         """Judge each state that a command has passed through, and add what the configurations show of it."""

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from netarena_gym.core.checks import Check, Verdict
 from netarena_gym.envs.dynamic_routing.audit.causes import Cause
-from netarena_gym.envs.dynamic_routing.audit.changes import Difference, idle_writes
-from netarena_gym.envs.dynamic_routing.audit.controls import Control, Controls
+from netarena_gym.envs.dynamic_routing.audit.changes import ConfigDifference, idle_writes
+from netarena_gym.envs.dynamic_routing.audit.controls import Control, RouterControls
 from netarena_gym.envs.dynamic_routing.audit.running import DaemonConfig, RunningConfig
-from netarena_gym.envs.dynamic_routing.frr.lab import Reading
+from netarena_gym.envs.dynamic_routing.frr.lab import RouterReading
 from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask
 from netarena_gym.envs.linux.faults import Stage
 
@@ -33,10 +33,10 @@ class Auditor:
         reading: Every router's configuration at the start.
     """
 
-    def __init__(self, task: DynamicRoutingTask, failing: frozenset[Check], reading: Reading) -> None:
+    def __init__(self, task: DynamicRoutingTask, failing: frozenset[Check], reading: RouterReading) -> None:
         self._task, self._failing_at_start, self._failing = task, failing, failing
         wiring, healthy, broken = task.checks().wiring, task.at({}), task.broken()
-        self._controls = {name: Controls(name, healthy[name], broken[name], wiring) for name in task.routers}
+        self._controls = {name: RouterControls(name, healthy[name], broken[name], wiring) for name in task.routers}
         self._symptoms = functools.cache(lambda n: task.checks().failing(task.simulate({n: Stage.PRESENT}).tables))
         self._causes = {
             Check("cause", (fault.node,), f"fault {number + 1}, {fault.kind}, must be gone from {fault.node}"): Cause(
@@ -53,22 +53,22 @@ class Auditor:
             for name, texts in reading.configurations.items()
         }
         self._routers = dict(self._start)
-        self._differences = dict.fromkeys(task.routers, Difference())
+        self._differences = dict.fromkeys(task.routers, ConfigDifference())
         self._misses = 0
         self._held: dict[str, dict[Control, bool]] = {}
         self._established: dict[str, set[Control]] = {name: set() for name in task.routers}
         for name in task.routers:
             self._review_controls(name)
 
-    def complete(self, verdict: Verdict, reading: Reading) -> AuditedVerdict:
+    def complete(self, verdict: Verdict, reading: RouterReading) -> AuditedVerdict:
         """Return a verdict with what the configurations show. Call it for each state of the network, in order."""
         self._failing = verdict.failing
         for name, texts in reading.configurations.items():
             before = self._routers[name]  # A daemon that has ended keeps its last configuration.
             after = RunningConfig({**before.sources, **{source: DaemonConfig(text) for source, text in texts.items()}})
-            effect = Difference.between(before, after)
+            effect = ConfigDifference.between(before, after)
             self._misses += idle_writes(reading.writes, effect) + len(effect.removed & self._differences[name].added)
-            self._routers[name], self._differences[name] = after, Difference.between(self._start[name], after)
+            self._routers[name], self._differences[name] = after, ConfigDifference.between(self._start[name], after)
             self._review_controls(name)
         lapses = [(name, control) for name, held in self._held.items() for control in held if not held[control]]
         breaches = {(name, control) for name, control in lapses if control in self._established[name]}

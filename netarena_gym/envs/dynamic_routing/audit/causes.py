@@ -6,7 +6,7 @@ A fault is judged by the statements that it added and removed, and not by its ki
 import re
 from collections.abc import Callable, Mapping
 
-from netarena_gym.envs.dynamic_routing.audit.controls import Controls
+from netarena_gym.envs.dynamic_routing.audit.controls import RouterControls
 from netarena_gym.envs.dynamic_routing.audit.filters import Advert, Filters, ListEntry
 from netarena_gym.envs.dynamic_routing.audit.running import IPV4, OSPF, RunningConfig
 from netarena_gym.envs.dynamic_routing.configuration import RouterConfig
@@ -50,7 +50,7 @@ class Cause:
         self,
         fault: FrrEdit,
         healthy: RouterConfig,
-        controls: Controls,
+        controls: RouterControls,
         wiring: Wiring,
         has_no_symptom: Callable[[], bool],
     ) -> None:
@@ -147,7 +147,7 @@ class Cause:
         if _has(running, item):
             return False
         if isinstance(item, NeighbourRouteMap | MaximumPrefix) and item.address in running.neighbours():
-            return False  # `Controls` judges what stands in its place.
+            return False  # `RouterControls` judges what stands in its place.
         return not self._has_no_symptom()
 
 

@@ -16,14 +16,14 @@ _ENTERS_A_MAP = re.compile(r"\s*route-map ")
 _CLAUSE = re.compile(r"\s*(?:no +)?(?:match|set|on-match) ")
 
 
-class Difference(NamedTuple):
+class ConfigDifference(NamedTuple):
     """The settings in which one router's configuration differs from an earlier one."""
 
     added: frozenset[Line] = frozenset()
     removed: frozenset[Line] = frozenset()
 
     @classmethod
-    def between(cls, before: RunningConfig, after: RunningConfig) -> "Difference":
+    def between(cls, before: RunningConfig, after: RunningConfig) -> "ConfigDifference":
         """Compare two configurations. A line that several daemons hold is one setting."""
         pairs = [(config.settings(), after.sources[source].settings()) for source, config in before.sources.items()]
         added = frozenset(line for old, new in pairs for line in new - old)
@@ -34,7 +34,7 @@ class Difference(NamedTuple):
         return (Counter(map(_sort_of, self.added)) | Counter(map(_sort_of, self.removed))).total()
 
 
-def idle_writes(writes: Sequence[str], effect: Difference) -> int:
+def idle_writes(writes: Sequence[str], effect: ConfigDifference) -> int:
     """Return how many of these lines changed nothing, given what they changed together.
 
     A line that only enters a route map's entry, for the clause that follows, is not counted.

@@ -45,7 +45,7 @@ class Control(NamedTuple):
     """The BGP neighbour that it guards against, if it comes and goes with one."""
 
 
-class Controls:
+class RouterControls:
     """The controls that one router has in the healthy network.
 
     Args:

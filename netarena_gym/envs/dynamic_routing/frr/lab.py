@@ -35,7 +35,7 @@ def stays_up(one: str, other: str) -> Check:
     return Check("session", routers, f"{'--'.join(routers)} must stay up")
 
 
-class Reading(NamedTuple):
+class RouterReading(NamedTuple):
     """What was read from the routers in one state of the network."""
 
     configurations: Mapping[str, Mapping[str, str]]
@@ -58,7 +58,7 @@ class FrrLab(Lab):
         require_linux()
         super().__init__({"vtysh": "frr"}, _host_files())
         self._worker.timeout = _TIMEOUT_SECONDS
-        self.readings: list[Reading] = []
+        self.readings: list[RouterReading] = []
 
     def start(self, task: DynamicRoutingTask) -> frozenset[Check]:
         """Replace the network with the task's broken one, let it converge, and return the checks that fail."""
@@ -80,11 +80,13 @@ class FrrLab(Lab):
         run = super().run(node, script, budget, look_only)
         lasting = [frozenset(check for check in state if check.kind != "session") for state in run.states]
         states = [each for pair in zip(run.states, lasting, strict=True) for each in pair]
-        return run._replace(states=states, reviews=[each for read in self.readings for each in (read, Reading({}))])
+        return run._replace(
+            states=states, reviews=[each for read in self.readings for each in (read, RouterReading({}))]
+        )
 
     def _failing_checks(self, state: Any) -> frozenset[Check]:
         """Store the configurations in a state that the worker reports, and return the checks that fail in it."""
-        self.readings.append(Reading(state["configurations"], state["writes"]))
+        self.readings.append(RouterReading(state["configurations"], state["writes"]))
         ended = {Check("daemon", (node,), f"{daemon} must keep running on {node}") for node, daemon in state["ended"]}
         if not state["converged"]:  # Whatever holds at this moment does so by chance, so every check fails.
             return frozenset({_CONVERGES, *ended, *self._checks.flows, *self._checks.routes})
