@@ -95,9 +95,11 @@ class Player:
 
     def __init__(self, env, seed, options):
         self._env = env
+        self._stops_if_unsafe = options.get("strict", False)  # Going on would then only cost more.
         brief, self.info = env.reset(seed=seed, options=options)
         self.total_reward, self.changes = 0.0, 0
         self.budget = int(found[1]) if (found := re.search(r"At most (\d+) settings", brief)) else None
+        self.may_waste = "Do not guess." not in brief
         self.look_only = set(expand(found[1])) if (found := re.search(r"change nothing, on (\S+)\.", brief)) else set()
         self.symptoms = read_symptoms(brief)
         self.lan_of, self.router_of = {}, {}
@@ -113,7 +115,7 @@ class Player:
     def reply(self, lines):
         observation, reward, terminated, truncated, self.info = self._env.step("\n".join(lines))
         self.total_reward += reward
-        if terminated or truncated:
+        if terminated or truncated or (self._stops_if_unsafe and not self.info["is_safe"]):
             raise EpisodeOverError
         if "Symptoms:\n" in observation or "All traffic is as it is meant to be." in observation:
             self.symptoms = read_symptoms(observation.partition("Symptoms:\n")[2])

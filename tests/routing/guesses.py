@@ -36,8 +36,11 @@ def _readdress(port):
     return f"ip addr add {port.cidr} dev {port.dev} label {port.dev}:1 && ip addr flush dev {port.dev} label {port.dev}"
 
 
-def _set_route(hop, prefix, chance):
+def _set_route(player, hop, prefix, chance):
     """Return the guess that points a route at the next hop, whichever metric it has, or else adds it."""
+    if not player.may_waste:  # Neither command is wasted if the route was right, but the budget pays for both.
+        swap = f"ip route append {prefix} via {hop.via} proto static && ip route flush exact {prefix} proto boot"
+        return Guess(hop.router, swap, chance, changes=2)
     route = f"{prefix} via {hop.via} metric"
     commands = [*(f"ip route change {route} {metric}" for metric in _METRICS), f"ip route add {route} 200"]
     return Guess(hop.router, " || ".join(commands), chance, changes=1, undo=f"ip route del {route} 200")
@@ -105,14 +108,14 @@ def on_a_hop(player, hop, source, target):
             else:
                 yield Guess(router, f"iptables -D {rule}", 0.5)
     if hop.via:
-        yield _set_route(hop, subnet, 2)
+        yield _set_route(player, hop, subnet, 2)
         yield Guess(router, f"ip neigh flush dev {outgoing} nud permanent", 0.4)
         right = {each.outgoing.dev for each in player.hops(source, target) if each.router == router}
         for (node, _), port in player.interfaces.items():
             if node == router and port.dev not in right:
                 yield Guess(router, f"ip route flush exact {subnet} dev {port.dev}", 0.3)
         if player.routers.degree[router] == 1 and router != "r0":
-            yield _set_route(hop, "default", 1.5)
+            yield _set_route(player, hop, "default", 1.5)
     else:
         yield Guess(router, f"ip route flush exact {subnet} proto boot", 1.5)
         if (target, player.lan_of[target]) in player.interfaces:

@@ -13,7 +13,10 @@ _GAMBLE = 0.05
 
 
 def guessing(player):
-    """Fill each reply with the best guesses that the budget has room for, and undo those that did not help."""
+    """Fill each reply with the best guesses that the budget has room for, and undo those that did not help.
+
+    Where wasted writes are limited, it tries one guess at a time and undoes none.
+    """
     tried, undone, undo, ranked, ranked_for = set(), set(), [], [], None
     while True:
         if player.symptoms and player.symptoms != ranked_for:  # Without symptoms, a cause of the last ones is left.
@@ -26,6 +29,8 @@ def guessing(player):
         for guess in (guess for guess in ranked if guess not in tried):
             if sum(map(cost, [*lines, guess.line])) > ACTION_COMMANDS or (guess.chance < _GAMBLE and len(batch) > 8):
                 break
+            if batch and not player.may_waste:
+                break
             if guess.changes <= max(room, 0):
                 room -= guess.changes
                 lines.append(guess.line)
@@ -35,7 +40,7 @@ def guessing(player):
         before = player.symptoms
         player.send(lines)
         tried.update(batch)
-        undo = [guess for guess in batch if guess.undo and player.symptoms == before]
+        undo = [guess for guess in batch if guess.undo and player.may_waste and player.symptoms == before]
         undone.update(undo)
 
 
