@@ -81,6 +81,11 @@ REFUSED = [
     ("sysctl -w net.ipv4.tcp_syn_retries=1", "tcp_syn_retries"),
     ("nft add table arp t", "arp, bridge or netdev"),
     # The limits on size.
+    (
+        "{ printf '*filter\\n:c -\\n'; yes -- '-A INPUT -j c' | head -n 17; echo COMMIT; } | iptables-restore -n",
+        "at most 16 more jumps",
+    ),
+    (nft("tcp dport vmap { 1 : drop }; " * 17 + "counter"), "at most 16 more jumps"),
     (nft("ip daddr { '$(seq -s, -f 10.9.%g.1 0 255)', 10.8.0.1, 10.7.0.1 } drop; " * 2 + "counter"), "at most 256"),
     (
         "{ echo '*filter'; yes -- \"-A INPUT -m comment --comment $(printf %0250d 0)\" | head -n 4000; echo COMMIT; }"

@@ -53,7 +53,9 @@ class AuditLayout:
         """The addresses on the outside's subnet, of which the router's is the first."""
 
 
-def traffic_classes(layout: AuditLayout, configurations: Sequence[Mapping[str, Snapshot]], wanted: Wanted) -> list[Traffic]:
+def traffic_classes(
+    layout: AuditLayout, configurations: Sequence[Mapping[str, Snapshot]], wanted: Wanted
+) -> list[Traffic]:
     """Return the traffic that stands for each wanted class, sorted by its source.
 
     `configurations` has each node's snapshot in the healthy network, at the start, and now.

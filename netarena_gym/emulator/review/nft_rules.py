@@ -33,6 +33,8 @@ class DecodedRule(NamedTuple):
     """The address that it rewrites by NAT."""
     problems: list[str]
     """What it has that cannot be judged, in words."""
+    jumps: bool
+    """Whether it can send a packet through another chain and back: by a jump, or by a verdict map."""
 
 
 class _Byte(NamedTuple):
@@ -67,6 +69,7 @@ _HARMLESS = {"counter", "log", "reject", "notrack", "objref"}
 _MAX_KEY_BYTES = 64
 _RT_MSS, _MSS_OPTION = 3, {2: 2, 3: 2, 4: 2, 6: 1}  # The option's kind, the offset and length of its value, and TCP.
 _NAT_BY_PREFIX = 0x40
+_JUMP, _VERDICT_REGISTER = (-3).to_bytes(4, signed=True), bytes(4)
 
 
 def decode(expressions: bytes, elements_of: Callable[[bytes], Sequence[SetElement]] = lambda _: ()) -> DecodedRule:
@@ -83,7 +86,7 @@ def decode(expressions: bytes, elements_of: Callable[[bytes], Sequence[SetElemen
             identity.append((name, *data.items()))
     if decoder.reads_icmp_checksum():
         decoder.problems.append("a match on ICMP's checksum, or on a port with no protocol")
-    return DecodedRule(tuple(decoder.tests), tuple(identity), decoder.translates, decoder.problems)
+    return DecodedRule(tuple(decoder.tests), tuple(identity), decoder.translates, decoder.problems, decoder.jumps)
 
 
 class _Decoder:
@@ -99,6 +102,7 @@ class _Decoder:
         self.tests: list[Predicate] = []
         self.problems: list[str] = []
         self.translates: HeaderField | None = None
+        self.jumps = False
         self._elements_of = elements_of
         self._registers: dict[int, _Byte] = {}
         """The bytes that hold header bytes. All others hold what the path decides, such as an interface or a state."""
@@ -155,6 +159,8 @@ class _Decoder:
         self._store(data.get(1), _CT_FIELDS.get(key) or [None] * 4)
 
     def _read_immediate(self, data: dict[int, bytes]) -> None:
+        verdict = dict(attributes(dict(attributes(data[2])).get(2, b"")))
+        self.jumps |= verdict.get(1) == _JUMP
         self._segment_size = _number(_value(data[2]))
         self._store(data[1], [None] * len(_value(data[2])))
 
@@ -205,6 +211,7 @@ class _Decoder:
             self._order_by(test)
 
     def _read_lookup(self, data: dict[int, bytes]) -> None:
+        self.jumps |= data.get(3) == _VERDICT_REGISTER
         for key, last_key, _ in self._elements_of(data[1]):
             for test in self._intervals(self._load(data[2], len(key)), key, last_key or key):
                 self._test(test if last_key else test._replace(high=2**32), negated=True)

@@ -72,6 +72,13 @@ def added_firewall_items(change: Change) -> int:
     return count
 
 
+def added_jumps(change: Change) -> int:
+    """Return how many rules that jump a change to a firewall adds."""
+    messages = netlink.messages(change.content) if change.subject is Subject.FIREWALL else ()
+    rules = (dict(attributes(body[4:])) for kind, _, body in messages if kind == _NFTABLES << 8 | _NEW_RULE)
+    return sum(decode(fields.get(4, b"")).jumps for fields in rules)
+
+
 def _nftables(kind: int, body: bytes) -> Iterator[str]:
     """Yield the problems of one message of an nftables transaction."""
     if kind >> 8 != _NFTABLES:

@@ -84,6 +84,11 @@ class Reviewer:
         _, start, now = (sum(entry.group[0] in ("rule", "set") for entry in each) for each in self._snapshots_of(node))
         return start, now
 
+    def jumps(self, node: str) -> tuple[int, int]:
+        """Return how many firewall rules that jump a node had at the start, and how many it has now."""
+        _, start, now = (sum(entry.jumps for entry in each) for each in self._snapshots_of(node))
+        return start, now
+
     def ports_told_apart(self, from_the_start: bool) -> list[tuple[str, int, int]]:
         """Return a protocol, a source port and a port, each 0 if it is any, for each class of TCP and UDP traffic.
 

@@ -21,6 +21,7 @@ from netarena_gym.netmodel.flows import Flow
 from netarena_gym.sandbox.monitor import RefusedError
 
 MAX_FIREWALL_ITEMS = 256
+MAX_JUMPS = 16  # The kernel's work for one packet can grow exponentially with the jumps between chains.
 
 
 class ReviewedService(LabService):
@@ -90,6 +91,9 @@ class ReviewedService(LabService):
         # A transaction may replace all that the node has, so what it adds is not added to what is there.
         if added and max(added, now + 1) > at_start + MAX_FIREWALL_ITEMS:
             raise RefusedError(f"a node can be given at most {MAX_FIREWALL_ITEMS} more rules and set elements")
+        added, (at_start, now) = refusals.added_jumps(change), reviewer.jumps(node)
+        if added and added + now > 2 * at_start + MAX_JUMPS:  # Twice, so that its own rules can be loaded again.
+            raise RefusedError(f"a node can be given at most {MAX_JUMPS} more jumps and verdict maps")
 
     def _grade(self, node: str, subjects: set[Subject]) -> Any:
         """Probe after a change to these parts of a node, store a review of it, and return the failing flows."""

@@ -28,6 +28,8 @@ class ConfigEntry(NamedTuple):
     """A route's metric. It has no effect unless its table has another route to the same prefix."""
     translates: HeaderField | None = None
     """The address that it rewrites by NAT."""
+    jumps: bool = False
+    """Whether it is a firewall rule that can send a packet through another chain and back."""
     action: Hashable = None
     """What a firewall rule does."""
     interface: int = 0
@@ -268,6 +270,7 @@ def _firewall(namespace: NetworkNamespace) -> Iterator[ConfigEntry]:
             rule.identity,
             rule.match,
             translates=rule.translates,
+            jumps=rule.jumps,
             action=rule.identity[-1:],
         )
 
