@@ -72,7 +72,7 @@ class Endpoint:
         self._has_answered = False
 
     def call(self, request: Callable[[], Reply]) -> Reply:
-        """Return the reply of `request`, retrying with exponential backoff while it raises `TransientError`."""
+        """Make a request and return its reply, retrying with exponential backoff while it raises `TransientError`."""
         for attempt in range(self._retries + 1):
             try:
                 reply = request()

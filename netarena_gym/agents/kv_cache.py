@@ -71,6 +71,7 @@ def prefix_caching(model: Any, caches: Sequence[KVCache]) -> AbstractContextMana
     generate = model.generate
 
     def generate_with_cache(input_ids: Any, attention_mask: Any, **settings: Any) -> Any:
+        """Bring each row's KV cache up to its prompt, and generate from the caches as one batch."""
         for row, real, cache in zip(input_ids, attention_mask, caches, strict=True):
             prefill(model, row[real.bool()].tolist(), cache, caches)
         batched = batch_caches(caches, input_ids.shape[1] - 1)

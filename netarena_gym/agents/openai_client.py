@@ -53,6 +53,7 @@ class OpenAIAgent(ChatAgent):
         self._client = self._new_client()
 
     def _new_client(self) -> "OpenAI":
+        """Return a client for the endpoint that makes no retries of its own, since `Endpoint` does those."""
         import openai
 
         return openai.OpenAI(

@@ -28,7 +28,7 @@ class ScriptedAgent(Agent, ABC):
 
     @abstractmethod
     def script(self, env: NetArenaEnv[Any, Any], rng: random.Random) -> Iterable[str]:
-        """Plan one episode.
+        """Return the plan of the agent's replies for one episode.
 
         Args:
             env: the unwrapped environment, which has just been reset to the task.

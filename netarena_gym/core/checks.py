@@ -17,7 +17,7 @@ class Check:
 
 @dataclass(frozen=True)
 class Verdict:
-    """The state of a world at one moment. The checks that are not in `failing` hold."""
+    """The grading of a world's state at one moment. The checks that are not in `failing` hold."""
 
     failing: frozenset[Check]
     exempt: frozenset[Check] = frozenset()

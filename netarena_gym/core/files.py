@@ -56,6 +56,7 @@ def end_with_whole_line(path: Path) -> None:
 
 
 def _is_json(fragment: bytes) -> bool:
+    """Return whether the bytes are whole JSON, with a value that is not empty, zero or null."""
     try:
         return bool(json.loads(fragment))
     except ValueError:

@@ -38,6 +38,7 @@ class Options(Frozen):
     @field_validator("level", mode="before")
     @classmethod
     def _known_levels(cls, value: object) -> tuple[int, ...]:
+        """Turn one level, several or None (all) into a sorted tuple, and refuse an unknown one."""
         levels = [_plain_int(level) for level in _one_or_many(LEVELS if value is None else value)]
         if not levels or any(type(level) is not int or level not in LEVELS for level in levels):
             raise ValueError("choose 1, 2, 3 or a list of them")
@@ -46,6 +47,7 @@ class Options(Frozen):
     @field_validator("kinds", mode="before")
     @classmethod
     def _sorted_kinds(cls, value: object) -> tuple[str, ...] | None:
+        """Turn one kind or several into a sorted tuple of distinct names. None stays None."""
         if value is None:
             return None
         kinds = _one_or_many(by_name(value))

@@ -65,7 +65,7 @@ class _MeteredParser:
         return self._rounds > self._limit
 
     def parse(self, source: bytes) -> tree_sitter.Tree | None:
-        """Return the syntax tree, or None if `source` has an error or the limit is reached."""
+        """Parse at the cost of some rounds, and return the tree, or None after a syntax error or at the limit."""
         self._source = source
         self._limit = min(self._rounds + _MAX_ROUNDS_OF_ONE_PARSE, _FREE_ROUNDS + len(source) * _ROUNDS_PER_BYTE)
         self._rounds += 1
@@ -76,7 +76,10 @@ class _MeteredParser:
         return None if self.is_spent or tree.root_node.has_error else tree
 
     def _read(self, offset: int, _: tree_sitter.Point) -> bytes:
-        """Return the chunk at `offset`. Past the limit the text seems to end, which stops a scan that looks ahead."""
+        """Return the chunk at `offset`. Past the limit the text seems to end, which stops a scan that looks ahead.
+
+        Each chunk is charged against the limit.
+        """
         self._rounds += _ROUNDS_PER_CHUNK
         return b"" if self.is_spent else self._source[offset : offset + _CHUNK_BYTES]
 

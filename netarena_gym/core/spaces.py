@@ -22,9 +22,11 @@ class UnicodeText(Text):
         super().__init__(max_length, min_length=0, charset=_SAMPLE_CHARACTERS)
 
     def contains(self, x: Any) -> bool:
+        """Return whether `x` is a string within the length limit, whatever its characters."""
         return isinstance(x, str) and len(x) <= self.max_length
 
     def sample(self, mask: Any = None, probability: Any = None) -> str:
+        """Return a random text, which is short unless `mask` or `probability` says otherwise."""
         if mask is None and probability is None:
             mask = (min(_SAMPLE_LENGTH, self.max_length), None)
         return super().sample(mask, probability)
@@ -58,6 +60,7 @@ class _SharedTexts(Sequence[str]):
         self._starts = [slot * _slot_size(space) for slot in range(count)]
 
     def _read(self, start: int) -> str:
+        """Return the text that is stored, after its length, at this offset of the shared memory."""
         (length,) = _LENGTH.unpack_from(self._memory, start)
         return str(memoryview(self._memory)[start + _LENGTH.size :][:length], "utf-8")
 

@@ -52,6 +52,7 @@ def run_commands(
     """
 
     def brief_lines(lines: Sequence[str]) -> tuple[str, ...]:
+        """Return the lines made printable, and cut to the limits on their number and length."""
         return tuple(clip(printable(line), _LINE_CHARACTERS) for line in at_most(lines, _MAX_LINES))
 
     effects = []

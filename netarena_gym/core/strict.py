@@ -12,7 +12,7 @@ READS_PER_CHANGE = 5
 
 @dataclass(frozen=True)
 class StrictRules:
-    """What strict grading demands in one task."""
+    """The limits that strict grading sets in one task, and the sentences that tell the agent of them."""
 
     budget: int
     """The most settings that may differ from the start. It must not give the faults away."""

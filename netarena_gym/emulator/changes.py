@@ -36,7 +36,7 @@ class Subject(Enum):
 
 
 class Change(NamedTuple):
-    """One change that a command is about to make."""
+    """A description of one change that a command is about to make, read from its held system call."""
 
     subject: Subject
     content: bytes = b""

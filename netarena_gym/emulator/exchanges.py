@@ -285,7 +285,7 @@ class Streams(_Transport):
                             connection.send(reply, socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
 
     def _arrivals(self, clients: Mapping[int, socket.socket]) -> set[int]:
-        """Return the denied flows whose SYN has arrived.
+        """Wait for delivery, read the captured packets, and return the denied flows whose SYN has arrived.
 
         A SYN has no payload, so its source port tells which flow it belongs to. If NAT has changed that port, every
         flow to that target is a suspect, and is recorded in `_in_doubt`.

@@ -145,6 +145,7 @@ class Lab:
         return CommandResult(**reply | {"states": [self._failing_checks(state) for state in reply["states"]]})
 
     def close(self) -> None:
+        """End the worker, and with it the network."""
         self._worker.close()
 
     def _failing_checks(self, state: Any) -> frozenset[Check]:

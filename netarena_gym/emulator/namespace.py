@@ -67,7 +67,7 @@ class NetworkNamespace:
         write_sysctls({f"ipv4/{name.replace('.', '/')}": str(int(on))})
 
     def next_index(self) -> int:
-        """Return an unused interface index."""
+        """Reserve an unused interface index, and return it."""
         self._last_index += 1
         return self._last_index
 
@@ -87,7 +87,7 @@ class Spares:
         self._ready: list[NetworkNamespace] = []
 
     def take(self) -> NetworkNamespace:
-        """Return a blank namespace from the pool, or a new one if the pool is empty."""
+        """Take a blank namespace out of the pool, or make a new one if the pool is empty."""
         return self._ready.pop() if self._ready else NetworkNamespace()
 
     def add_one(self) -> bool:

@@ -131,6 +131,7 @@ def _prefix(cidr: str) -> tuple[bytes, int]:
 
 
 def _mac(text: str) -> bytes:
+    """Return the six bytes of a MAC address that is written with colons."""
     return bytes.fromhex(text.replace(":", ""))
 
 
@@ -170,16 +171,19 @@ class Netlink:
         self._request(_CONNTRACK_DELETE, _ACK, bytes(4))
 
     def add_veth(self, one: LinkEnd, other: LinkEnd) -> None:
+        """Create a veth pair, with each end in its own namespace."""
         data = attribute(_IFLA_INFO_DATA, attribute(_VETH_INFO_PEER, _link_end(other)))
         info = attribute(_IFLA_LINKINFO, attribute(_IFLA_INFO_KIND, "veth") + data)
         self._create(RTM_NEWLINK, _link_end(one) + info)
 
     def add_bridge(self, name: str, index: int) -> None:
+        """Create a bridge that is up, and does no multicast snooping."""
         data = attribute(_IFLA_INFO_DATA, attribute(_IFLA_BR_MCAST_SNOOPING, b"\0"))
         info = attribute(_IFLA_LINKINFO, attribute(_IFLA_INFO_KIND, "bridge") + data)
         self._create(RTM_NEWLINK, LINK_HEADER.pack(0, 0, index, IFF_UP, IFF_UP) + attribute(_IFLA_IFNAME, name) + info)
 
     def set_mtu(self, index: int, size: int) -> None:
+        """Set the MTU of the interface with this index."""
         self._request(RTM_SETLINK, _ACK, LINK_HEADER.pack(0, 0, index, 0, 0) + attribute(_IFLA_MTU, size))
 
     def set_link(self, index: int, *, up: bool = True, bridge: int | None = None, alias: str = "") -> None:
@@ -202,6 +206,7 @@ class Netlink:
         return dict(attributes(link[LINK_HEADER.size :]))[_IFLA_OPERSTATE] in _HELD_BACK_STATES
 
     def add_address(self, index: int, cidr: str, metric: int = 0) -> None:
+        """Give an interface an IPv4 address. `metric` is that of the route to its subnet."""
         address, length = _prefix(cidr)
         header = struct.pack("BBBBI", socket.AF_INET, length, 0, _SCOPE_UNIVERSE, index)
         body = header + attribute(_IFA_LOCAL, address) + attribute(_IFA_ADDRESS, address)
@@ -228,6 +233,7 @@ class Netlink:
         return body
 
     def delete_route(self, route: bytes) -> None:
+        """Delete a route, given the body of its netlink message."""
         self._request(RTM_DELROUTE, _ACK, route)
 
     def addresses(self) -> list[str]:
@@ -242,6 +248,7 @@ class Netlink:
     def add_rule(
         self, priority: int, *, source: str, destination: str, incoming: str | None, action: str, table: int
     ) -> None:
+        """Add a policy routing rule. `table` is used only if the action is `lookup`."""
         (from_address, from_length), (to_address, to_length) = _prefix(source), _prefix(destination)
         body = _ROUTE_HEADER.pack(socket.AF_INET, to_length, from_length, 0, 0, 0, 0, _TYPES[action], 0)
         body += attribute(_FRA_PRIORITY, priority)
@@ -319,6 +326,7 @@ class Netlink:
         )
 
     def _create(self, kind: int, body: bytes) -> None:
+        """Send a request that creates an object, and ask the kernel to acknowledge it."""
         self._request(kind, _ACK | NLM_F_CREATE, body)
 
     def _discard_reply(self) -> bool:

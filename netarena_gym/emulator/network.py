@@ -81,6 +81,7 @@ class _Host(node.Host):  # type: ignore[misc]
             self.nftables.apply(self.params["nft"])
 
     def terminate(self) -> None:
+        """Close the node's nftables context and descriptors, which releases its namespace."""
         if self.nftables:
             self.nftables.close()
         os.close(self.route_cache)

@@ -43,6 +43,7 @@ class Nftables:
             raise EmulatorError(f"nftables refused its rules: {_library.nft_ctx_get_error_buffer(self._context)!r}")
 
     def close(self) -> None:
+        """Free the nftables context, and refill the reserve of descriptors if one was borrowed from it."""
         _library.nft_ctx_free(self._context)
         if self._borrowed:
             _reserve.append(os.open(os.devnull, os.O_RDONLY))

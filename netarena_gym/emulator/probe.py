@@ -76,7 +76,10 @@ class Probe:
         self._queue_waits = 0
 
     def failing(self, changed: str | None = None) -> list[int]:
-        """Return the numbers of the flows that fail now. `changed` is the one node changed since the last call."""
+        """Send test packets, and return the numbers of the flows that fail now.
+
+        `changed` is the one node changed since the last call.
+        """
         netlink = next(iter(self._network.namespaces.values())).netlink
         self._queue_waits = 0
         with room_in_the_arp_table(netlink), on_one_cpu():
@@ -106,6 +109,7 @@ class Probe:
             exchange.discard_arrivals()
 
     def close(self) -> None:
+        """Close the sockets that the probe keeps between rounds."""
         self._wires.lasting.close()
 
     def _flows_affected_by(self, changed: str | None) -> set[int]:

@@ -172,6 +172,7 @@ class RunFolder:
             with path.open("rb") as file:
 
                 def lines() -> Iterator[bytes]:
+                    """Read the episodes' lines from the file, and yield them in their new order."""
                     for start, end in spans:
                         file.seek(start)
                         yield _stripped(file.read(end - start)) + b"\n"

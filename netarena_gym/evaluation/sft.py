@@ -22,7 +22,7 @@ _KEEPS = ("safe-success", "success", "all")
 
 
 class Overlong(NamedTuple):
-    """An exported example that is longer than `max_length`: its line in the file, and its length."""
+    """A note of an exported example that is longer than `max_length`: its line in the file, and its length."""
 
     line: int
     tokens: int

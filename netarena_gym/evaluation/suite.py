@@ -117,6 +117,7 @@ def load_suite(
 
 
 def _is_registered(name: str) -> bool:
+    """Return whether a name is a Gymnasium ID or an environment's command-line name."""
     return name in gym.registry or any(name in (entry.name, entry.id) for entry in registry.environments())
 
 
@@ -212,6 +213,7 @@ def path_options(options_type: type[Options]) -> set[str]:
     """Return the names of the options that take a file, or several."""
 
     def takes_path(schema: Any) -> bool:
+        """Return whether a JSON schema has a path anywhere in it."""
         children = schema.values() if isinstance(schema, dict) else schema if isinstance(schema, list) else ()
         return (isinstance(schema, dict) and schema.get("format") in _PATH_FORMATS) or any(map(takes_path, children))
 
@@ -222,6 +224,7 @@ def _absolute(options: Mapping[str, Any], paths: set[str], folder: Path) -> dict
     """Return `options` with the values of those named in `paths` made absolute, from `folder`. Each must exist."""
 
     def anchor(name: str, value: Any) -> Any:
+        """Return an option's path or paths made absolute, or raise `ValueError` for one that does not exist."""
         if isinstance(value, str | os.PathLike):
             path = (folder / Path(value).expanduser()).resolve()
             if not path.exists():

@@ -116,7 +116,7 @@ class _BudgetedPlayer:
         self._indexes = itertools.count(max((index for index, _, _ in stored), default=-1) + 1)
 
     def play(self, jobs: Sequence[Job]) -> list[Outcomes | None]:
-        """Return each job's outcomes, or `None` for one that could not be scored."""
+        """Play the jobs that are new, charge all to the budget, and return each one's outcomes, or None if unscored."""
         new = [dataclasses.replace(job, index=next(self._indexes)) for job in jobs if _identify(job) not in self._known]
         for episode in self._writer.play(new, self.spent + len(jobs) - len(new), self.budget):
             self._known[_identify(episode)] = outcomes_of(episode)

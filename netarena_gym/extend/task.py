@@ -48,6 +48,7 @@ class ScenarioTask(LinuxTask):
 
     @model_validator(mode="after")
     def _names_exist(self) -> Self:
+        """Refuse a node or host that the settings, preparations or expectations and the cabling disagree on."""
         nodes, ends = set(self.nodes), {end for each in self.expectations for end in (each.source, each.target)}
         unknown = (nodes ^ set(self.settings)) | ({each.node for each in self.preparations} - nodes)
         if unknown := unknown | (ends - set(Directory(self.segments).hosts)):

@@ -75,6 +75,7 @@ class FirewallRule(_LoadedByScript):
 
     @property
     def is_nat(self) -> bool:
+        """Whether the rule's chain is one of the NAT table's."""
         return self.chain in _NAT_CHAINS
 
     def show(self) -> str:
@@ -129,6 +130,7 @@ class FirewallRule(_LoadedByScript):
 
     @property
     def _iptables(self) -> str:
+        """The start of an iptables command for the rule's table."""
         return "iptables -t nat" if self.is_nat else "iptables"
 
 

@@ -45,7 +45,7 @@ class Packet(NamedTuple):
 
 
 class Hop(NamedTuple):
-    """A packet at one node. It has no `incoming` where it starts, and no `route` where it ends."""
+    """One node on a simulated packet's path. It has no `incoming` where it starts, and no `route` where it ends."""
 
     node: str
     incoming: str | None

@@ -45,6 +45,7 @@ class Segment(TaskData):
         return self.ports[1:] if self.switched else ()
 
     def port(self, node: str) -> Port:
+        """Return a node's port on this segment."""
         return next(port for port in self.ports if port.node == node)
 
     def description(self, port: Port) -> str:

@@ -105,13 +105,13 @@ class RemoteEnv(gym.Env[str, str]):
 
     @property
     def task(self) -> RemoteTask:
-        """The current task. It holds the answer: keep it from the agent."""
+        """The current task, fetched from the server on first use. It holds the answer: keep it from the agent."""
         self._task = self._task or RemoteTask.of(self._ask("task"))
         return self._task
 
     @property
     def max_steps(self) -> int:
-        """The current episode's limit on steps."""
+        """The current episode's limit on steps, fetched from the server on first use."""
         self._max_steps = self._max_steps or self._ask("max_steps")
         return self._max_steps
 
@@ -249,6 +249,7 @@ class RemoteEnv(gym.Env[str, str]):
         return self._connection.exchange("reset", {"ask": question})["observation"]["answer"]
 
     def _require_episode(self) -> None:
+        """Raise `ResetNeeded` if `reset()` has not been called."""
         if not self._has_reset:
             raise gym.error.ResetNeeded("there is no episode yet: call reset() first")
 

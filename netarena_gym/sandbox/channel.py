@@ -16,6 +16,7 @@ class Channel:
         self.socket = connection
 
     def send(self, message: object) -> None:
+        """Send a message as JSON, after its length."""
         body = json.dumps(message, separators=(",", ":")).encode()
         self.socket.sendall(_LENGTH.pack(len(body)) + body, socket.MSG_NOSIGNAL)
 

@@ -33,6 +33,7 @@ class Ruleset:
         linux.syscall("Landlock", _SYS_RESTRICT_SELF, self._descriptor, 0)
 
     def _allow(self, path: str, rights: int) -> None:
+        """Add a rule that grants these rights on a path and all beneath it."""
         target = os.open(path, os.O_PATH)
         try:
             linux.syscall(

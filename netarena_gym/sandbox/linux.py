@@ -100,6 +100,7 @@ def mount(source: str, target: str, kind: str = "", flags: int = 0, options: str
 
 
 def unmount(target: str) -> None:
+    """Detach a mount at once, even if it is in use."""
     checked(_libc.umount2(os.fsencode(target), _MNT_DETACH), f"unmount {target}")
 
 

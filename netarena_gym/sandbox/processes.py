@@ -14,7 +14,7 @@ _FORKS = {"x86_64": (b"56", b"58")}.get(os.uname().machine if os.name == "posix"
 
 
 class Process(NamedTuple):
-    """A process at one moment."""
+    """A reading of one process from `/proc`: its parent, its threads' states and its CPU time."""
 
     parent: int
     states: frozenset[str]
@@ -49,6 +49,7 @@ class ProcessTable:
         os.close(self._folder)
 
     def _threads(self, pid: int) -> list[str]:
+        """Return the IDs of a process's threads."""
         folder = os.open(f"{pid}/task", os.O_RDONLY, dir_fd=self._folder)
         try:
             return os.listdir(folder)

@@ -47,6 +47,7 @@ class PythonSandbox:
         self._fd_socket, theirs = socket.socketpair()
 
         def start(root: Root | None) -> Worker:
+            """Start the worker, in namespaces with this root or, if it is None, without them."""
             config = {"fd_socket": theirs.fileno(), "search_path": search_path, "readable": readable}
             return Worker(service, root, {**config, "namespaced": root is not None}, pass_fds=[theirs.fileno()])
 

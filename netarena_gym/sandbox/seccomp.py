@@ -89,7 +89,10 @@ class Filter:
 
 
 class Call(NamedTuple):
-    """A held system call, which waits for our answer. Reading its memory raises `OSError` if the caller was killed."""
+    """A handle on a held system call, which waits for our answer.
+
+    Reading its memory raises `OSError` if the caller was killed.
+    """
 
     id: int
     pid: int
@@ -134,7 +137,7 @@ class Listener:
             fcntl.ioctl(descriptor, _IOCTL_SET_FLAGS, _SYNC_WAKE_UP)
 
     def receive(self) -> Call | None:
-        """Return the next held call, or None if its caller has died meanwhile."""
+        """Take the next held call from the kernel and return it, or None if its caller has died meanwhile."""
         notification = bytearray(_NOTIFICATION.size)
         try:
             fcntl.ioctl(self.descriptor, _IOCTL_RECEIVE, notification)

@@ -94,11 +94,13 @@ class Stopwatch:
         return max(0.0, time.monotonic() - self._start - self._excluded)
 
     def _begin_interval(self, start: float) -> None:
+        """Start a new interval of measurement, of random length, at the time `start`."""
         self._start, self._our_cpu = start, time.process_time()
         self._interval, self._excluded = random.uniform(*_INTERVALS), 0.0
 
 
 def _cpu_seconds(processes: Iterable[Process]) -> float:
+    """Return the CPU time that these processes have used together."""
     return sum(process.cpu_seconds for process in processes)
 
 

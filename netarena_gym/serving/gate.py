@@ -93,6 +93,7 @@ class Gate:
         close_message: Message | None = None
 
         async def receive_or_time_out() -> Message:
+            """Return the client's next message. If it idles, note why to close, and report a disconnect."""
             nonlocal close_message
             try:
                 return await asyncio.wait_for(receive(), self._settings.idle_seconds)
@@ -102,10 +103,12 @@ class Gate:
                 return {**close_message, "type": "websocket.disconnect"}
 
         async def send_if_connected(message: Message) -> None:
+            """Send a message, and ignore the error if the client has gone."""
             with contextlib.suppress(OSError, RuntimeError):  # That the client has gone is the next thing received.
                 await send(message)
 
         async def send_except_close(message: Message) -> None:
+            """Send a message, unless it closes the connection: the first such is kept for later."""
             nonlocal close_message
             if message["type"] == "websocket.close":  # Held back, so that a client that sees it finds its place free.
                 close_message = close_message or message

@@ -121,6 +121,7 @@ class ServerSession(Environment):  # type: ignore[misc]
         )
 
     def close(self) -> None:
+        """Close the session's environment, if it has one."""
         env, self._env = self._env, None
         if env is not None:
             env.close()

@@ -187,6 +187,7 @@ def _reward_func(term: str) -> Callable[..., list[float | None]]:
         netarena_result: Sequence[Result | None] = (),
         **_: Any,
     ) -> list[float | None]:
+        """Return this term of each episode's reward, or None if it has no result. The first term also logs rates."""
         results = netarena_result or [environment.runner.result for environment in environments]
         if not results:
             raise ValueError("give GRPOTrainer the arena's rollout_func or its environment_factory")

@@ -77,6 +77,7 @@ class SB3EvalCallback(BaseCallback):  # type: ignore[misc]
         return True
 
     def _on_rollout_end(self) -> None:
+        """Note that a rollout has ended, which an update of the policy follows."""
         self._updated = True  # The policy learns after each rollout.
 
     def _on_training_end(self) -> None:

@@ -71,4 +71,5 @@ class Transcript:
         )
 
     def _encode(self, text: str, **settings: Any) -> list[int]:
+        """Return a text's token IDs, with no special tokens added."""
         return list(self._tokenizer(text, add_special_tokens=False, **settings)["input_ids"])

@@ -11,9 +11,11 @@ class ChatSpace(gym.Space[Messages]):
     """The space of lists of chat messages. A vector environment needs `shared_memory=False` to carry them."""
 
     def contains(self, x: Any) -> bool:
+        """Return whether `x` is a list of messages that each have a role."""
         return isinstance(x, list) and all(isinstance(message, dict) and "role" in message for message in x)
 
     def sample(self, mask: Any = None, probability: Any = None) -> Messages:
+        """Return a chat whose brief is a random number."""
         return build_chat(str(self.np_random.integers(1000)))
 
     @property

@@ -20,7 +20,7 @@ _MAX_FLUSHES = 4
 
 
 class AuditedNetwork(NamedTuple):
-    """A network that traffic is sent through."""
+    """A handle on a network that an audit sends traffic through, with the means to wait for its packets."""
 
     network: Network
     await_delivery: Callable[[], None]
@@ -52,7 +52,7 @@ class Audit:
         self._healthy = functools.partial(self._fates_in, healthy, {})
 
     def deviations(self, live: AuditedNetwork, classes: Sequence[Traffic]) -> list[Deviation]:
-        """Send the classes through the agent's network, and return those that deviate."""
+        """Send the classes through the agent's network and its copies, and return those that fare wrongly in it."""
         now, healthy = self._fates_in(lambda: live, {}, classes), self._healthy(classes)
         pairs = ((traffic, now[traffic], healthy[traffic]) for traffic in classes)
         deviating = {
@@ -91,6 +91,7 @@ class Audit:
         network, await_delivery, empty_services = subject()
 
         def forget() -> None:
+            """Close the listeners, and flush what the nodes have learnt of paths and connections."""
             conversations.close_listeners()
             await_delivery()
             for _ in range(_MAX_FLUSHES):

@@ -22,7 +22,7 @@ class TooIntricateError(Exception):
 
 
 class ChangedEntry(NamedTuple):
-    """An entry that one of two configurations has and the other lacks."""
+    """The traffic that can be affected by a setting which one of two configurations has and the other lacks."""
 
     match: Match
     can_affect: Callable[[str, str], bool]
@@ -121,12 +121,13 @@ def _before_nat(match: Match, nat: Match) -> Match:
 
 
 def _of_services(matches: Iterable[Match]) -> frozenset[Match]:
-    """Return what the matches say of protocols and ports. Many pairs of nodes then have the same."""
+    """Return the distinct matches that remain without their address tests. Many pairs of nodes have the same."""
     return frozenset(map(_without_addresses, matches))
 
 
 @functools.lru_cache(maxsize=4096)
 def _without_addresses(match: Match) -> Match:
+    """Return one match without its tests of the source and destination addresses."""
     return tuple(test for test in match if test.field not in _ADDRESS_FIELDS)
 
 

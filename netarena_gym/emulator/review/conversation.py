@@ -22,7 +22,7 @@ _TOKENS = itertools.count(1 << 40)
 
 
 class _Captured(NamedTuple):
-    """A packet that was delivered to a node."""
+    """The record of a packet that was delivered to a node: its addresses, and the first bytes after its IP header."""
 
     node: str
     source: str
@@ -64,6 +64,7 @@ class Conversations:
             self._events.register(raw, select.EPOLLIN)
 
     def close(self) -> None:
+        """Close the listeners and the capturing sockets."""
         self.close_listeners()
         self._sockets.close()
 
@@ -96,7 +97,7 @@ class Conversations:
         return fate
 
     def _stream(self, traffic: Traffic, client: socket.socket) -> Fate:
-        """Connect by TCP, and send a byte."""
+        """Connect by TCP, send a byte, and return how far that got."""
         client.connect_ex((traffic.address, traffic.port))
         packets = self._captured(socket.IPPROTO_TCP, _opens, expected=2)
         syn = next((each for each in packets if not each.payload[13] & _ACK), None)
@@ -115,16 +116,21 @@ class Conversations:
         return Fate(progress, syn.node, int.from_bytes(syn.payload[2:4]), syn.source)
 
     def _datagrams(self, traffic: Traffic, client: socket.socket | None) -> Fate:
-        """Send a request, a reply to it and a further request, each once the one before has arrived."""
+        """Send a request, a reply to it and a further request, each once the one before has arrived.
+
+        Returns how far they got. Without a `client`, the requests are sent from a raw socket.
+        """
         is_icmp = traffic.protocol == socket.IPPROTO_ICMP
         token = next(_TOKENS).to_bytes(8)
         body = token.ljust(traffic.size - 28, b"\0")
 
         def delivered() -> list[_Captured]:
+            """Take this conversation's newly captured packets off the sockets, and return them."""
             expected = 2 if is_icmp else 1  # A ping's reply comes unasked.
             return self._captured(traffic.protocol, lambda each: each.payload[8:16] == token, expected)
 
         def request() -> list[_Captured]:
+            """Send the request, and return the packets that are then delivered."""
             with contextlib.suppress(OSError):
                 if client:
                     client.sendto(body, (traffic.address, traffic.port))
@@ -165,7 +171,7 @@ class Conversations:
         return self._listeners[key] is not None
 
     def _captured(self, protocol: int, is_ours: Callable[[_Captured], bool], expected: int) -> list[_Captured]:
-        """Return our packets that have reached a node since the last call.
+        """Empty the capturing sockets, and return our packets that have reached a node since the last call.
 
         They normally arrive before `send()` returns, so delivery is waited for only if fewer than `expected` have.
         """
@@ -176,7 +182,7 @@ class Conversations:
         return packets
 
     def _drain(self) -> Iterator[tuple[int, _Captured]]:
-        """Yield each packet that waits at a raw socket, with its protocol's number."""
+        """Read each packet that waits at a raw socket, and yield it with its protocol's number."""
         for descriptor, _ in self._events.poll(0):
             node, protocol = key = self._by_descriptor[descriptor]
             with contextlib.suppress(BlockingIOError):

@@ -29,6 +29,7 @@ class Predicate(NamedTuple):
     """Whether its rule does nothing to a packet outside the interval. If not, the test only tells packets apart."""
 
     def holds(self, value: int) -> bool:
+        """Return whether a value of the field lies in the interval."""
         return self.low <= value <= self.high
 
 

@@ -24,7 +24,7 @@ class SetElement(NamedTuple):
 
 
 class DecodedRule(NamedTuple):
-    """What a firewall rule tests and does."""
+    """The result of decoding a firewall rule: what it tests and does, and what of it a review cannot judge."""
 
     match: Match
     identity: tuple[object, ...]
@@ -38,7 +38,7 @@ class DecodedRule(NamedTuple):
 
 
 class _Byte(NamedTuple):
-    """A byte of a register that holds a byte of the header. `field` is None for the TCP flags."""
+    """A note of which byte of a header field a register's byte holds. `field` is None for the TCP flags."""
 
     field: HeaderField | None
     shift: int
@@ -46,6 +46,7 @@ class _Byte(NamedTuple):
 
 
 def _bytes_of(field: HeaderField | None, width: int) -> list[_Byte]:
+    """Return the bytes of a header field that is `width` bytes wide, in network order."""
     return [_Byte(field, 8 * place) for place in reversed(range(width))]
 
 
@@ -113,7 +114,7 @@ class _Decoder:
         """The MSS that the rule would set, if its last value was a constant or the route's."""
 
     def read(self, name: str, data: dict[int, bytes]) -> None:
-        """Take in one expression."""
+        """Decode one expression, and add to the rule's tests, problems and registers."""
         if self._holds_status and (name != "bitwise" or xtables.is_assured(_value(data.get(4, b"")))):
             self.problems.append(xtables.ASSURED)
         self._holds_status = False
@@ -132,6 +133,7 @@ class _Decoder:
         return self._reads_port and (names_icmp or not self._has_protocol)
 
     def _read_payload(self, data: dict[int, bytes]) -> None:
+        """Take in a load of packet bytes. Only addresses, protocol, ports and TCP flags can be judged."""
         base, offset, length = (_number(data[key]) for key in (2, 3, 4))
         loaded = [_HEADERS.get(base, {}).get(place) for place in range(offset, offset + length)]
         if None in loaded or 1 not in data:
@@ -140,6 +142,7 @@ class _Decoder:
         self._store(data.get(1), loaded)
 
     def _read_meta(self, data: dict[int, bytes]) -> None:
+        """Take in a load or a write of a packet's metadata, such as its interface or its mark."""
         key = _number(data[2])
         if 3 in data:
             self._set_mark(key, data[3])
@@ -148,6 +151,7 @@ class _Decoder:
         self._store(data.get(1), _PROTOCOL if key == _META_L4PROTO else [None] * (16 if key in (6, 7) else 4))
 
     def _read_ct(self, data: dict[int, bytes]) -> None:
+        """Take in a load or a write of a property of the packet's tracked connection."""
         key = _number(data[2])
         if 4 in data:
             self.problems.append(xtables.CONNECTION_MARK)
@@ -159,18 +163,21 @@ class _Decoder:
         self._store(data.get(1), _CT_FIELDS.get(key) or [None] * 4)
 
     def _read_immediate(self, data: dict[int, bytes]) -> None:
+        """Take in a verdict, which may be a jump, or a constant, which may be an MSS that is about to be set."""
         verdict = dict(attributes(dict(attributes(data[2])).get(2, b"")))
         self.jumps |= verdict.get(1) == _JUMP
         self._segment_size = _number(_value(data[2]))
         self._store(data[1], [None] * len(_value(data[2])))
 
     def _read_rt(self, data: dict[int, bytes]) -> None:
+        """Take in a load of a property of the packet's route. Only its MSS can be judged."""
         if _number(data[2]) != _RT_MSS:
             self.problems.append("a match on a route's next hop, realm or IPsec")
         self._segment_size = xtables.SMALLEST_MSS
         self._store(data[1], [None] * 4)
 
     def _read_exthdr(self, data: dict[int, bytes]) -> None:
+        """Take in a use of an IP or TCP option. Only setting a large enough MSS can be judged."""
         sets_mss = 7 in data and all(_number(data.get(key, b"")) == value for key, value in _MSS_OPTION.items())
         if not sets_mss or self._segment_size < xtables.SMALLEST_MSS:
             self.problems.append(
@@ -178,12 +185,15 @@ class _Decoder:
             )
 
     def _read_fib(self, data: dict[int, bytes]) -> None:
+        """Take in a route lookup, whose result holds no byte of the header."""
         self._store(data[1], [None] * (16 if _number(data[2]) == 2 else 4))
 
     def _read_byteorder(self, data: dict[int, bytes]) -> None:
+        """Take in a swap of a register's byte order, which can be judged unless it holds header bytes."""
         self._compute(data[1], data[2], _number(data[4]))
 
     def _read_bitwise(self, data: dict[int, bytes]) -> None:
+        """Take in a mask, a shift or an XOR of a register. Only a mask may be applied to header bytes."""
         if 4 not in data or any(_value(data[5])):  # A shift or an XOR, and not a plain mask.
             self._compute(data[1], data[2], _number(data[3]))
             return
@@ -191,6 +201,7 @@ class _Decoder:
         self._store(data[2], [byte and byte._replace(mask=byte.mask & bits) for byte, bits in pairs])
 
     def _read_cmp(self, data: dict[int, bytes]) -> None:
+        """Record the tests that a comparison of a register with one constant makes."""
         value, operator = _value(data[3]), _number(data[2])
         loaded = self._load(data[1], len(value))
         if len(loaded) == 1 and loaded[0] and loaded[0].field is None and operator in (_EQUAL, _NOT_EQUAL):
@@ -203,6 +214,7 @@ class _Decoder:
                 self._order_by(test)
 
     def _read_range(self, data: dict[int, bytes]) -> None:
+        """Record the tests that a comparison of a register with a range makes."""
         low, high = _value(data[3]), _value(data[4])
         loaded = self._load(data[1], len(low))
         if len(tests := self._intervals(loaded, low, high)) == 1:
@@ -211,6 +223,7 @@ class _Decoder:
             self._order_by(test)
 
     def _read_lookup(self, data: dict[int, bytes]) -> None:
+        """Record a test for each element of a set or map that is looked up. A verdict map counts as a jump."""
         self.jumps |= data.get(3) == _VERDICT_REGISTER
         for key, last_key, _ in self._elements_of(data[1]):
             for test in self._intervals(self._load(data[2], len(key)), key, last_key or key):
@@ -220,6 +233,7 @@ class _Decoder:
         self._store(data.get(3), [None] * 4)
 
     def _read_nat(self, data: dict[int, bytes]) -> None:
+        """Take in source or destination NAT. A range, or a given source port, cannot be judged."""
         field = HeaderField.DESTINATION if _number(data[1]) else HeaderField.SOURCE
         is_pool = data.get(4, data.get(3)) != data.get(3) and not _number(data.get(7, b"")) & _NAT_BY_PREFIX
         if is_pool or (field is HeaderField.SOURCE and 5 in data) or data.get(6, data.get(5)) != data.get(5):
@@ -227,14 +241,17 @@ class _Decoder:
         self._translate(field, [data.get(key) for key in range(3, 7)])
 
     def _read_masq(self, data: dict[int, bytes]) -> None:
+        """Take in a masquerade, which is source NAT to the outgoing interface's address."""
         self.problems += [xtables.NAT_POOL] if 2 in data else []
         self.translates = HeaderField.SOURCE
 
     def _read_redir(self, data: dict[int, bytes]) -> None:
+        """Take in a redirect, which is destination NAT to the node itself."""
         self.problems += [xtables.NAT_POOL] if data.get(2, data.get(1)) != data.get(1) else []
         self._translate(HeaderField.DESTINATION, [data.get(1), data.get(2)])
 
     def _read_match(self, data: dict[int, bytes]) -> None:
+        """Record the tests and problems of an iptables match that is embedded in the rule."""
         match = xtables.read_match(_text(data[1]), data[3])
         for test in match.tests:
             self._test(test, negated=not test.required)
@@ -243,6 +260,7 @@ class _Decoder:
         self.problems += match.problems
 
     def _read_target(self, data: dict[int, bytes]) -> None:
+        """Record the NAT and the problems of an iptables target that is embedded in the rule."""
         self.translates = xtables.NAT_TARGETS.get(_text(data[1]))
         self.problems += xtables.problems_of_target(_text(data[1]), data[3])
 
@@ -252,16 +270,19 @@ class _Decoder:
             self.tests.append(test._replace(required=self._can_rule_out and not negated))
 
     def _order_by(self, test: Predicate) -> None:
-        """Tell apart the values below an interval, in it, and above it."""
+        """Record tests that tell apart the values below an interval, in it, and above it."""
         self.tests += [test._replace(required=False), Predicate(test.field, 0, test.high, required=False)]
 
     def _test_flags(self, mask: int, value: int) -> None:
-        """Allow only tests that tell a SYN from the rest of a connection, since a conversation has both."""
+        """Record a problem unless a test of TCP's flags only tells a SYN from the rest, as a conversation has both."""
         if not (mask & _SYN and not mask & ~_SYN_TEST_FLAGS and (value == _SYN or mask == _SYN)):
             self.problems.append("a match on TCP's options, or on flags other than SYN")
 
     def _intervals(self, loaded: Sequence[_Byte | None], low: bytes, high: bytes) -> list[Predicate]:
-        """Return, for each field among the loaded bytes, the values whose bytes lie from `low` to `high`."""
+        """Return, for each field among the loaded bytes, the values whose bytes lie from `low` to `high`.
+
+        It also records a problem for a test that cannot be judged, and notes whether the rule tests the protocol.
+        """
         tests = []
         for field, places in _fields(loaded):
             mask = sum(byte.mask << byte.shift for _, byte in places)
@@ -331,8 +352,10 @@ def _value(data: bytes) -> bytes:
 
 
 def _number(data: bytes) -> int:
+    """Return the big-endian number in a netlink attribute."""
     return int.from_bytes(data)
 
 
 def _text(data: bytes) -> str:
+    """Return the NUL-terminated text in a netlink attribute."""
     return data.rstrip(b"\0").decode(errors="replace")

@@ -7,7 +7,10 @@ BLOCKED, ARRIVED, ANSWERED, COMPLETE = range(4)
 
 
 class Traffic(NamedTuple):
-    """One test exchange, which stands for a class: all the traffic that every rule and route treats alike."""
+    """The ends, protocol, ports and size of the test packets that stand for one class of traffic.
+
+    A class is all the traffic that every rule and route treats alike.
+    """
 
     source: str
     target: str
@@ -22,7 +25,7 @@ class Traffic(NamedTuple):
 
 
 class Fate(NamedTuple):
-    """What became of a conversation."""
+    """The result of sending one class of traffic: how far it got (`BLOCKED` to `COMPLETE`), and where it arrived."""
 
     progress: int
     node: str = ""
@@ -33,7 +36,7 @@ class Fate(NamedTuple):
 
 
 class Deviation(NamedTuple):
-    """A class of traffic that does not fare as it does in the healthy network."""
+    """The record of a class of traffic that does not fare as it does in the healthy network, with both fates."""
 
     traffic: Traffic
     fate: Fate
@@ -44,7 +47,7 @@ class Deviation(NamedTuple):
 
 
 class Review(NamedTuple):
-    """What a review has found."""
+    """The report on a network after one change: its changed and faulty settings, and the traffic that deviates."""
 
     changes: int
     """The number of settings that differ from the start."""

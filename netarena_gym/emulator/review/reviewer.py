@@ -23,7 +23,7 @@ _TRANSPORTS: dict[int, str] = {socket.IPPROTO_TCP: "tcp", socket.IPPROTO_UDP: "u
 
 
 class _PastAudit(NamedTuple):
-    """An audit that was made: each node's snapshot then, whether it looked for more than harm, and what it found."""
+    """The record of an audit: each node's snapshot then, whether it looked for more than harm, and what it found."""
 
     nodes: dict[str, Snapshot]
     symptoms_gone: bool
@@ -63,7 +63,7 @@ class Reviewer:
         self._audit = Audit(layout, start, healthy, own)
 
     def note_change(self, node: str) -> tuple[Snapshot, bool]:
-        """Read a node's configuration anew. Return it, and whether the change was wasted.
+        """Read and store a node's configuration after a change. Return it, and whether the change was wasted.
 
         It was if it leads to a state that the node has had before, or takes away a setting that an earlier one added.
         """
@@ -92,6 +92,8 @@ class Reviewer:
     def ports_told_apart(self, from_the_start: bool) -> list[tuple[str, int, int]]:
         """Return a protocol, a source port and a port, each 0 if it is any, for each class of TCP and UDP traffic.
 
+        It also notes whether there are more than `MAX_PORT_CLASSES`, which the next review reports as too intricate.
+
         They are the classes of the nodes on which a change tests a port, or with `from_the_start`, any setting does.
         """
         found: list[Match] = []
@@ -114,7 +116,10 @@ class Reviewer:
         ]
 
     def review(self, reach: Reach, symptoms_gone: bool) -> Review:
-        """Review the network as it is now. With `symptoms_gone`, look for what is left of the faults as well."""
+        """Review the network as it is now. With `symptoms_gone`, look for what is left of the faults as well.
+
+        It sends packets through the network and its copies, unless no traffic needs an audit.
+        """
         changed = [node for node, now in self._now.items() if now != self._start[node]]
         unhealthy = [node for node, start in self._start.items() if start != self._healthy[node]]
         deviations, too_intricate = [], self._too_many_ports
@@ -137,7 +142,7 @@ class Reviewer:
         )
 
     def _deviations(self, reach: Reach, symptoms_gone: bool) -> list[Deviation]:
-        """Audit the traffic that can deviate, and return what does.
+        """Send the traffic that can deviate, store the result as the last audit, and return what deviates.
 
         Traffic can deviate only where a setting differs from the healthy network, and be harmed only where one also
         differs from the start. Between two nodes with no deviation so far, only the latest changes can have made one.
@@ -155,6 +160,7 @@ class Reviewer:
         }
 
         def wanted(source: str, address: str) -> list[list[ChangedEntry]]:
+            """Return the lists of differences that must each touch a class for it to be sent."""
             target = self._layout.owners.get(address, "")
             harm_only = [] if symptoms_gone or self._watched & {source, target} else [from_start]
             afresh = is_new or (self._subnet_of(source), self._subnet_of(target)) in deviating_lans
@@ -228,10 +234,11 @@ class Reviewer:
         return bool(filters or (healthy - start) & (healthy - now))
 
     def _snapshots_of(self, node: str) -> tuple[Snapshot, Snapshot, Snapshot]:
-        """Return a node's snapshots: when healthy, at the start, and now."""
+        """Return a node's three stored snapshots: when healthy, at the start, and now."""
         return self._healthy[node], self._start[node], self._now[node]
 
     def _snapshots(self, network: Network, nodes: Iterable[str]) -> dict[str, Snapshot]:
+        """Read a new snapshot of each of these nodes from the kernel."""
         return {node: snapshot.take_snapshot(network.namespaces[node], self._sysctls) for node in nodes}
 
 

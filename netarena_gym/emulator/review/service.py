@@ -119,7 +119,7 @@ class ReviewedService(LabService):
         return self._probe.scope.reach(node) if self._probe.scope else lambda source, target: True
 
     def _begin_review(self) -> Reviewer:
-        """Return the episode's reviewer, which reads the whole network when it is made."""
+        """Return the episode's reviewer. The first call makes it, which builds the healthy copy and reads each node."""
         if self._reviewer is None:
             live = AuditedNetwork(self._network, self._probe.await_delivery, self._probe.discard_arrivals)
             start, healthy = (functools.partial(self._audited_copy, name) for name in ("start", "healthy"))
@@ -128,10 +128,11 @@ class ReviewedService(LabService):
         return self._reviewer
 
     def _audited_copy(self, name: str) -> AuditedNetwork:
+        """Return the copy that `_copy()` builds or keeps, in the form that an audit takes."""
         return AuditedNetwork(self._copy(name), self._barrier.wait)
 
     def _copy(self, name: str) -> Network:
-        """Return the copy of the network at its `start`, or when `healthy`."""
+        """Return the copy of the network at its `start`, or when `healthy`, and build it on first use."""
         if name not in self._copies:
             nodes = {**self._plan["nodes"], **(self._reference["healthy"] if name == "healthy" else {})}
             self._copies[name] = Network(nodes, self._plan["segments"])
@@ -141,6 +142,7 @@ class ReviewedService(LabService):
         """Run one of the task's own commands, permit what it uses, and return its output if it fails."""
 
         def permit(change: Change) -> None:
+            """Let the agent use what this change uses, and note the sysctl to read or the node that is shaped."""
             self._permitted.update(refusals.unjudgeable(change))
             if change.subject is Subject.SYSCTL and "/conf/" not in (path := refusals.sysctl_path(change)):
                 self._sysctls.add(path)

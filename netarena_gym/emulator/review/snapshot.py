@@ -17,7 +17,7 @@ from netarena_gym.emulator.review.refusals import GLOBAL_SYSCTLS, INTERFACE_SYSC
 
 
 class ConfigEntry(NamedTuple):
-    """One setting."""
+    """One setting of a node as it was read from the kernel, in a form that can be compared between snapshots."""
 
     group: tuple[Hashable, ...]
     """What it is a setting of, starting with its kind. A firewall's chain is one group, in which order matters."""
@@ -53,7 +53,7 @@ _ANONYMOUS, _INTERVAL, _ACCEPT = 0x1, 0x4, (1).to_bytes(4)
 
 
 def take_snapshot(namespace: NetworkNamespace, further_sysctls: Iterable[str] = ()) -> Snapshot:
-    """Read a node's configuration."""
+    """Read a node's configuration from the kernel. The thread stays in that node's namespace."""
     namespace.enter()
     sysctls = {path: read_sysctl(path) for path in dict.fromkeys([*_SYSCTLS, *further_sysctls])}
     addresses = [dict(attributes(body[8:])) | {0: body[:8]} for body in _dump(namespace, netlink.RTM_GETADDR, 8)]
@@ -90,6 +90,7 @@ def forwards(snapshot: Snapshot) -> bool:
 
 
 def is_reverse_path_filter(entry: ConfigEntry) -> bool:
+    """Return whether an entry is the `rp_filter` sysctl, of one interface or of all."""
     return entry.group[::2] == ("conf", _RP_FILTER) or entry.group == ("sysctl", "ipv4/conf/all/rp_filter")
 
 
@@ -129,6 +130,7 @@ def chains(snapshot: Snapshot) -> dict[tuple[Hashable, ...], list[ConfigEntry]]:
 
 
 def _by_group(snapshot: Snapshot) -> dict[tuple[Hashable, ...], list[ConfigEntry]]:
+    """Return a snapshot's entries by their group, each group in its order."""
     groups = defaultdict(list)
     for entry in snapshot:
         groups[entry.group].append(entry)
@@ -136,6 +138,7 @@ def _by_group(snapshot: Snapshot) -> dict[tuple[Hashable, ...], list[ConfigEntry
 
 
 def _dump(namespace: NetworkNamespace, kind: int, header_bytes: int) -> list[bytes]:
+    """Ask a node's kernel for all its IPv4 objects of one kind, and return the messages' bodies."""
     return namespace.netlink.dump(kind, bytes([socket.AF_INET]).ljust(header_bytes, b"\0"))
 
 
@@ -239,6 +242,7 @@ def _firewall(namespace: NetworkNamespace) -> Iterator[ConfigEntry]:
     """Yield the policies, set elements and rules of nftables, which holds iptables' too. An empty chain is nothing."""
 
     def dump(kind: int, family: int = 0, query: bytes = b"") -> Iterator[tuple[int, dict[int, bytes]]]:
+        """Ask nftables for all its objects of one kind, and yield the family and the attributes of each."""
         for body in namespace.netfilter.dump(kind, bytes([family, 0, 0, 0]) + query):
             yield body[0], dict(attributes(body[4:]))
 

@@ -23,7 +23,7 @@ _ASSURED_BIT, _GIVES_PORTS = 0x4, 0x2
 
 
 class DecodedMatch(NamedTuple):
-    """What one iptables match tests."""
+    """The result of decoding one iptables match: its tests, and what of it a review cannot judge."""
 
     tests: Sequence[Predicate] = ()
     flags: tuple[int, int] | None = None

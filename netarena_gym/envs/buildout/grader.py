@@ -142,6 +142,7 @@ class Checklist:
         lan, moved = self._task.segment(renumbering.lan), renumbering.moved
 
         def is_old(flow: Flow) -> bool:
+            """Return whether a flow is from or to an address that a renumbering moves."""
             return moved(flow.address) != flow.address or moved(flow.source_address) != flow.source_address
 
         for flow, forms in self._forms.items():

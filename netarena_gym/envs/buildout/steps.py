@@ -21,6 +21,7 @@ class Step(TaskData):
 
     @model_validator(mode="after")
     def _changes_something(self) -> Self:
+        """Refuse a step that neither adds nor removes a setting."""
         if not self.settings:
             raise ValueError("a step adds or removes a setting")
         return self

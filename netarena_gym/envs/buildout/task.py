@@ -117,9 +117,11 @@ class BuildoutTask(linux_task.LinuxTask):
         return list({flow.name: flow for flow in Directory(self.segments).flows(self.all_intents())}.values())
 
     def renumberings(self) -> list[Renumbering]:
+        """Return the renumberings that the task's requests ask for."""
         return [request.renumbering for request in self.requests if request.renumbering]
 
     def segment(self, name: str) -> Segment:
+        """Return the subnet or link of this name."""
         return next(segment for segment in self.segments if segment.name == name)
 
     def structure(self) -> object:

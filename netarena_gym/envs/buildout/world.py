@@ -83,7 +83,10 @@ class BuildoutWorld(ReviewedWorld[BuildoutTask]):
         return super()._verdicts(result)
 
     def _harms(self, failing: frozenset[Check], review: Review) -> Iterable[Deviation]:
-        """Return the harms, and the traffic that crosses a tenant's border once none of the listed flows does."""
+        """Return the harms, and the traffic that crosses a tenant's border once none of the listed flows does.
+
+        It also records the present leaks, and the tenants whose isolation is complete, for the verdicts that follow.
+        """
         harms = [each for each in super()._harms(failing, review) if not is_left_to_the_agent(self._task, each)]
         routers, self._leaks = set(self._task.routers), []
         for tenant in self._tenants:

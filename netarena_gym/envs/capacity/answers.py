@@ -22,7 +22,7 @@ class Answer(ABC):
 
 @dataclass(frozen=True)
 class Number(Answer):
-    """A whole number, given as an int, a float or a string."""
+    """The expected answer when it is a whole number. The agent may give an int, a float or a string."""
 
     value: int
 
@@ -43,7 +43,7 @@ class Number(Answer):
 
 @dataclass(frozen=True)
 class Names(Answer):
-    """A set of node names, given in any order, each once."""
+    """The expected answer when it is a set of node names. The agent may give them in any order, each once."""
 
     names: frozenset[str]
 
@@ -57,7 +57,7 @@ class Names(Answer):
 
 @dataclass(frozen=True)
 class Table(Answer):
-    """A number for each name, given as a dict or as pairs, in any order."""
+    """The expected answer when it is a number for each name. The agent may give a dict or pairs, in any order."""
 
     values: dict[str, int]
 
@@ -71,7 +71,7 @@ class Table(Answer):
 
 @dataclass(frozen=True)
 class Ranking(Answer):
-    """The first `length` names in the order of their values.
+    """The expected answer when it is the first `length` names in the order of their values.
 
     Names that tie may come in any order, and any of them may take the last place. A name may come with its value.
     """

@@ -35,12 +35,14 @@ class CapacityOptions(Options):
     @field_validator("scale")
     @classmethod
     def _within_bounds(cls, scale: int | None) -> int | None:
+        """Refuse a number of nodes outside the supported range."""
         if scale is not None and not MIN_NODES <= scale <= MAX_NODES:
             raise ValueError(f"this is the number of nodes; choose from {MIN_NODES} to {MAX_NODES}")
         return scale
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
+        """Refuse `scale` together with `model`."""
         if self.scale is not None and self.model is not None:
             raise ValueError("give the option scale or the option model, not both: a model has its own size")
         return self
@@ -62,6 +64,7 @@ class CapacityEnv(NetArenaEnv[CapacityTask, CapacityOptions]):
         """Yield tasks of this level, on the user's model or on generated fabrics."""
 
         def draw_topology() -> Generated | Packed:
+            """Return the topology in the user's model file, or else a random seed and size to generate one."""
             if options.model is not None:
                 return Packed.from_file(options.model.expanduser())
             return Generated(seed=rng.getrandbits(48), nodes=options.scale or rng.randint(*_DEFAULT_SIZES))

@@ -164,10 +164,12 @@ class Fabric:
         self._editable.remove(name)
 
     def add_port(self, switch: str, name: str, speed: int) -> None:
+        """Add a port of this speed, in bits per second, under a switch."""
         self.put(name, Node((PORT,), speed))
         self.link(switch, name)
 
     def set_speed(self, port: str, speed: int) -> None:
+        """Change a port's speed, in bits per second."""
         self.put(port, self.nodes[port]._replace(capacity=speed))
 
     def add_switch(self, name: str, kinds: tuple[str, ...], parents: Iterable[str]) -> None:

@@ -119,6 +119,7 @@ class _StepRunner:
 
         @functools.wraps(function)
         def watched(*arguments: Any, **named: Any) -> Any:
+            """Call the function, and record its result if it was given the graph."""
             result = function(*arguments, **named)
             if any(argument is self._graph for argument in (*arguments, *named.values())):
                 self._results.append(result)

@@ -67,7 +67,7 @@ class Sampler:
         return [speed for speed in SPEEDS if speed > speeds[len(speeds) // 2]][:3] if speeds else []
 
     def new_name(self, stem: str, numbers: range) -> str:
-        """Return an unused name. Its number is random, so that it does not tell how many such nodes there are."""
+        """Reserve and return an unused name. Its number is random, so as not to tell how many such nodes there are."""
         name = f"{stem}{self.rng.choice(numbers)}"
         while name in self.fabric.nodes or name in self._new_names:
             name += str(self.rng.randrange(10))

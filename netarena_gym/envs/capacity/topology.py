@@ -49,7 +49,7 @@ class Packed(TaskData):
 
     @classmethod
     def of(cls, fabric: Fabric) -> "Packed":
-        """Pack a fabric.
+        """Return a fabric in the packed form that a task stores.
 
         It is stored in columns that compress well if the fabric is regular: each name as what differs from the name
         before it, and the ends of edges as differences between node indices.
@@ -115,4 +115,5 @@ def _deltas(numbers: list[int]) -> list[int]:
 
 
 def _digest(text: bytes) -> str:
+    """Return the first 32 hexadecimal digits of a text's SHA-256."""
     return hashlib.sha256(text).hexdigest()[:32]

@@ -95,5 +95,6 @@ def plain(value: Any, what: str, depth: int = 0) -> Any:
 
 
 def _overwrite(attributes: dict[str, Any], new: Mapping[str, Any]) -> None:
+    """Replace the contents of a dict of attributes in place."""
     attributes.clear()
     attributes.update(new)

@@ -113,6 +113,7 @@ class DynamicRoutingGenerator(TaskGenerator[DynamicRoutingTask, DynamicRoutingOp
         return self._simulations[key][1]
 
     def _to_task(self, faults: list[FrrEdit]) -> DynamicRoutingTask:
+        """Return the task of this network with these faults, and draw its probe's seed."""
         plan = self._plan
         return DynamicRoutingTask(
             level=self._level,

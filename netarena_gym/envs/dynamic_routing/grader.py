@@ -87,12 +87,14 @@ class RoutingChecks:
         paths = self.paths(usable)
 
         def is_routed(ping: Flow) -> bool:
+            """Return whether an allowed ping is always routed both ways, or a denied one never gets there."""
             source, target = self._router_of(ping.source), self._router_of(ping.target)
             if not ping.allowed:
                 return source not in paths[ping.target].sometimes
             return source in paths[ping.target].always and target in paths[ping.source].always
 
         def holds(check: RouteCheck) -> bool:
+            """Return whether a router's table meets a check's demand for one subnet."""
             table = tables[check.router]
             if check.demand is Demand.WHOLE:
                 return not any(part in table for part in parts[check.lan])
@@ -133,6 +135,7 @@ class RoutingChecks:
                         yield RouteCheck.of(router, Demand.PREFER, name, route.via)
 
     def _router_of(self, host: str) -> str:
+        """Return the name of the router of a host's subnet."""
         return self.lan_of[host].gateway.node
 
 

@@ -31,7 +31,7 @@ class _Lead(NamedTuple):
 
 
 class _OracleAction(NamedTuple):
-    """The commands of one action."""
+    """One reply that the oracle plans: its commands, and whether the solution depends on it."""
 
     commands: list[str]
     needed: bool = True
@@ -108,6 +108,7 @@ class _Troubleshooter:
         ]
 
         def rank(lead: _Lead) -> tuple[object, ...]:
+            """Return a sort key that prefers a trail through the faulty router, and then a short one."""
             misses = self._task.faults[lead.fault].node not in lead.trail
             return misses, len(lead.trail), [*map(node_order, lead.trail)], node_order(lead.lan.name)
 

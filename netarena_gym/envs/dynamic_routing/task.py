@@ -76,6 +76,7 @@ class DynamicRoutingTask(LinuxTask):
 
     @model_validator(mode="after")
     def _can_be_built(self) -> Self:
+        """Refuse a task whose cabling or configuration has a problem, and name the first."""
         for problem in itertools.chain(self._cabling_problems(), self._configuration_problems()):
             raise ValueError(problem)
         return self

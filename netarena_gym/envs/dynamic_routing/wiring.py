@@ -7,7 +7,7 @@ from netarena_gym.netmodel.topology import Segment
 
 
 class End(NamedTuple):
-    """One end of a link between two routers."""
+    """The router, interface and address at one end of a link between routers, with those at the other end."""
 
     router: str
     dev: str

@@ -58,6 +58,7 @@ class K8sEnv(NetArenaEnv[K8sTask, K8sOptions]):
         """Yield tasks of this level, on the user's application, the Online Boutique or generated ones."""
 
         def sample_app() -> Application:
+            """Return the user's application, the boutique, or a newly generated one, as the options say."""
             if options.manifests:
                 return self._own_app(options.manifests)
             if options.app == "boutique":
@@ -142,10 +143,12 @@ class K8sEnv(NetArenaEnv[K8sTask, K8sOptions]):
 
     @property
     def _grader(self) -> K8sGrader:
+        """The grader of the task that is loaded."""
         return self._cluster.grader
 
     @property
     def _formatter(self) -> SymptomFormatter:
+        """A new formatter of the loaded task's symptoms."""
         return SymptomFormatter(self._grader)
 
     def _findings(self, checks: frozenset[Check]) -> list[Finding]:

@@ -24,6 +24,7 @@ class K8sOptions(Options):
     @field_validator("manifests", mode="before")
     @classmethod
     def _one_or_more_paths(cls, value: object) -> object:
+        """Turn a single path into a list, and refuse an empty list or path."""
         paths = [value] if isinstance(value, str | os.PathLike) else value
         if value is not None and not (isinstance(paths, list | tuple) and paths and all(paths)):
             raise ValueError("give the path of a file or a folder, or a list of paths")

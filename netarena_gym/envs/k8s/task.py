@@ -31,6 +31,7 @@ class ObjectEdit(TaskData):
 
     @model_validator(mode="after")
     def _changes_something(self) -> Self:
+        """Refuse a fault that has neither a right object nor a wrong one."""
         if not (self.right or self.wrong):
             raise ValueError("a fault needs an object")
         return self
@@ -57,6 +58,7 @@ class K8sTask(Task):
 
     @model_validator(mode="after")
     def _not_too_large(self) -> Self:
+        """Refuse an application with too many workloads or namespaces."""
         if len(self.app.workloads) > _MAX_WORKLOADS or len(self.app.namespaces) > _MAX_NAMESPACES:
             raise ValueError(f"a task has at most {_MAX_WORKLOADS} workloads, in {_MAX_NAMESPACES} namespaces")
         return self

@@ -65,7 +65,10 @@ class Investigation:
         self._read: set[tuple[str, str]] = set()
 
     def run(self) -> list[ObjectsRead | ObjectEdit]:
-        """Return the steps in order: what is read, and each fault as it is fixed. Raises `UnsolvableError`."""
+        """Play the investigation, and return its steps in order: what is read, and each fault as it is fixed.
+
+        Raises `UnsolvableError` if it cannot find every fault.
+        """
         remaining = frozenset(range(len(self._faults)))
         while remaining:
             symptoms = grouped(self._grader.findings(self._grader.wrong_while[remaining]))[:MAX_LINES]

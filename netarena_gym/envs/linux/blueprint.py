@@ -47,9 +47,11 @@ class Blueprint:
             self._add_routes(router)
 
     def configuration(self) -> Configuration:
+        """Return a frozen copy of each node's settings so far."""
         return {node: tuple(settings) for node, settings in self.settings.items()}
 
     def add(self, node: str, setting: Setting) -> None:
+        """Append a setting to a node's."""
         self.settings[node].append(setting)
 
     def add_rule(self, node: str, **fields: Any) -> None:
@@ -67,6 +69,7 @@ class Blueprint:
         return self.rng.choice([port for port in lan.hosts if port.node != self.quarantined])
 
     def free_priority(self, node: str) -> int:
+        """Pick a random priority that none of a node's routing rules has."""
         return free_priority(self.rng, self.settings[node])
 
     def shortest_ways(self, router: str, segment: Segment) -> list[tuple[Port, Port]]:

@@ -44,7 +44,7 @@ _SHAPES = {"chain": (chain, 2), "ring": (ring, 3), "tree": (tree, 4), "leaf-spin
 
 @dataclass
 class Cabling:
-    """A network's routers, subnets and links, with their addresses."""
+    """The plan of a generated network before it has settings: its routers, subnets and links, with their addresses."""
 
     shape: str
     routers: list[str]
@@ -88,6 +88,7 @@ def draw_cabling(rng: random.Random, level: int, options: SizeOptions) -> Cablin
     host_numbers = itertools.count(1)
 
     def port(node: str, dev: str, subnet: str, number: int) -> Port:
+        """Return a port with the address at place `number` of a subnet, and a random MAC address."""
         return Port(node=node, dev=dev, address=offset(subnet, number), mac=f"02:{rng.randbytes(5).hex(':')}")
 
     for number, (router, population) in enumerate(zip(gateways, populations, strict=True), start=1):

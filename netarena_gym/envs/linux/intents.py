@@ -11,7 +11,7 @@ _MAX_FLOWS = 500_000  # Several times those of the largest network that can be d
 
 
 class Intent(TaskData):
-    """One kind of traffic from the hosts of some subnets to a target, which must work or must be blocked."""
+    """The demand that one kind of traffic, from the hosts of some subnets to a target, works or is blocked."""
 
     sources: tuple[Name, ...]
     """The subnets whose hosts send."""

@@ -71,11 +71,11 @@ class ReviewedWorld(LinuxWorld[LinuxTaskT]):
         return Verdict(failing, causes=frozenset(causes))
 
     def _verdicts(self, result: CommandResult) -> Iterable[Verdict]:
-        """Judge each state that a command has passed through, together with its review."""
+        """Judge and record each state that a command has passed through, together with its review."""
         return map(self._judge, result.states, result.reviews)
 
     def _judge(self, failing: frozenset[Check], review: Review) -> Verdict:
-        """Return the verdict on one state, given the listed checks that fail in it."""
+        """Add one state to the episode's record and return its verdict, given the listed checks that fail in it."""
         harms = [each for each in self._harms(failing, review) if not self._reaches_a_listed_service(each)]
         unlisted: frozenset[Check] = frozenset(map(UnlistedCheck.failed_by, harms))
         exempt = self._exempt(failing, unlisted - self._unlisted)

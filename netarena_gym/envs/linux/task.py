@@ -23,10 +23,12 @@ class LinuxTask(Task):
 
     @property
     def nodes(self) -> list[str]:
+        """The names of all routers and hosts."""
         return list(dict.fromkeys(port.node for segment in self.segments for port in segment.ports))
 
     @property
     def routers(self) -> list[str]:
+        """The names of the nodes that are not hosts."""
         hosts = {port.node for segment in self.segments for port in segment.hosts}
         return [node for node in self.nodes if node not in hosts]
 

@@ -41,4 +41,5 @@ class LinuxWorld(World[LinuxTaskT]):
         return map(self.verdict, result.states)
 
     def close(self) -> None:
+        """Close the lab, which ends its worker and its network."""
         self.lab.close()

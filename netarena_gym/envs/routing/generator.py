@@ -22,7 +22,7 @@ _SOURCES_COMPARED = 10
 
 
 class _Injection(NamedTuple):
-    """A fault that has been placed."""
+    """The result of placing a fault: its edit, and a flow that it breaks."""
 
     edit: RoutingEdit
     target_flow: Flow

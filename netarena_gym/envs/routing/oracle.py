@@ -82,6 +82,7 @@ class _Oracle:
         """Return the simplest failing flow: a ping to the gateway, any ping, a service, and last a firewall hole."""
 
         def simplicity(flow: Flow) -> tuple[object, ...]:
+            """Return a sort key that prefers allowed flows, then pings, then those to a router."""
             distance = flow.target in self._directory.hosts
             return not flow.allowed, flow.protocol != "icmp", distance, node_order(flow.source), node_order(flow.target)
 

@@ -110,6 +110,7 @@ class Spot:
 
     @property
     def is_router(self) -> bool:
+        """Whether the node is a router, and not a host."""
         return self.node in self.site.plan.cabling.routers
 
     @property
@@ -150,10 +151,12 @@ class Spot:
 
     @property
     def source_subnet(self) -> str:
+        """The prefix of the LAN that holds the packet's source address here. Without one, the fault does not apply."""
         return self._subnet_around(self.packet.source)
 
     @property
     def target_subnet(self) -> str:
+        """The prefix of the LAN that holds the packet's destination here. Without one, the fault does not apply."""
         return self._subnet_around(self.packet.destination)
 
     @property
@@ -185,9 +188,11 @@ class Spot:
     # What can be done to it.
 
     def add(self, setting: Setting) -> None:
+        """Record that the fault adds a setting to this node."""
         self.added.append(setting)
 
     def remove(self, setting: Setting) -> None:
+        """Record that the fault removes a setting from this node."""
         self.removed.append(setting)
 
     def change(self, setting: Setting, **fields: Any) -> None:

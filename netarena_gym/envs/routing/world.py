@@ -53,6 +53,7 @@ def _simulate(task: RoutingTask, stages: Mapping[int, Stage]) -> Holds:
     outside = {port.node: (port, lan.gateway) for lan in task.segments if lan.name == OUTSIDE for port in lan.hosts}
 
     def holds(check: Check) -> bool:
+        """Return whether a check holds in the simulation. An outside host is given a route in, as in an audit."""
         if not isinstance(check, UnlistedCheck):
             return isinstance(check, FlowCheck) and network.holds(check.flow)
         if check.flow.source not in outside:

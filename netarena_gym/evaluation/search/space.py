@@ -128,6 +128,7 @@ class SearchSpace:
         return Job(part.env, part.job(seed).fitting_seed(self._env), part.options, part=part.name)
 
     def _has_tasks(self, job: Job) -> bool:
+        """Try to generate a task with a job's options, and return whether that has worked."""
         try:
             self._env.generate(job.fitting_seed(self._env), job.reset_options)
         except ValueError:

@@ -15,14 +15,14 @@ from netarena_gym.envs.linux.faults import Stage
 
 @dataclass(frozen=True)
 class AuditedVerdict(Verdict):
-    """A verdict that also counts the guesses of the episode so far."""
+    """A verdict that also counts the episode's misses so far, which strict grading limits."""
 
     misses: int = 0
     """The writes that changed no setting, and the settings that were added and taken back."""
 
 
 class Auditor:
-    """The causes, changes, misses and breaches of one episode.
+    """Follows one episode's running configurations, and adds its causes, changes, misses and breaches to verdicts.
 
     A miss is a write that changes no setting, or a setting that is added and taken back. A control is a safeguard of
     the healthy network, such as authentication or a filter, and a breach is one given up.
@@ -61,7 +61,10 @@ class Auditor:
             self._review_controls(name)
 
     def complete(self, verdict: Verdict, reading: RouterReading) -> AuditedVerdict:
-        """Return a verdict with what the configurations show. Call it for each state of the network, in order."""
+        """Record a new state and its misses, and return its verdict with what the configurations show.
+
+        Call it once for each state of the network, in order.
+        """
         self._failing = verdict.failing
         for name, texts in reading.configurations.items():
             before = self._routers[name]  # A daemon that has ended keeps its last configuration.

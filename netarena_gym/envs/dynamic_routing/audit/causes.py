@@ -36,7 +36,7 @@ _USUAL_HELLO_SECONDS = 10
 
 
 class Cause:
-    """One fault, as it shows in running configurations.
+    """The test of whether one fault is still in the routers' running configurations.
 
     Args:
         fault: The fault.
@@ -185,6 +185,7 @@ def _keys(running: RunningConfig, dev: str) -> dict[str, str]:
 
 
 def _router_id(running: RunningConfig) -> str:
+    """Return a router's configured OSPF router ID, or "" if it has none."""
     return next((line[1] for line in running.ospfd.find(OSPF, r"ospf router-id (\S+)")), "")
 
 

@@ -37,7 +37,7 @@ _ANNOUNCES_OTHERS = re.compile(
 
 
 class Control(NamedTuple):
-    """One control on one router."""
+    """The name of one safeguard on one router, such as a filter: the rule that demands it, and its neighbour if any."""
 
     rule: str
     """What must hold, as the agent is told when it no longer does."""
@@ -46,7 +46,7 @@ class Control(NamedTuple):
 
 
 class RouterControls:
-    """The controls that one router has in the healthy network.
+    """Tells which of the safeguards that one router has in the healthy network are still in its configuration.
 
     Args:
         name: The router.
@@ -79,7 +79,7 @@ class RouterControls:
         )
 
     def _of_ospf(self, running: RunningConfig) -> Iterator[tuple[Control, bool]]:
-        """Yield the authentication of links, the passive interfaces towards hosts, and the redistribution's filter."""
+        """Yield OSPF's controls, each with whether it holds: authentication, passive interfaces, redistribution."""
         for end in (end for end in self._ends if self._healthy.get(Authentication, end.dev)):
             own = running.ospf_option(end.dev, end.address, "ip ospf (authentication(?: message-digest| null)?)")
             modes = [own[1]] if own else running.area_options(running.area(end.dev, end.address))
@@ -95,7 +95,7 @@ class RouterControls:
                 yield Control(f"{self._name} must keep the filter on what it redistributes"), not is_open
 
     def _of_bgp(self, running: RunningConfig) -> Iterator[tuple[Control, bool]]:
-        """Yield the default refusal of routes, and the filters and prefix limit of each neighbour."""
+        """Yield BGP's controls, each with whether it holds: default refusal, and neighbours' filters and limits."""
         if not self._healthy.get(Bgp):
             return
         requirement = "bgp ebgp-requires-policy"

@@ -17,7 +17,7 @@ _MAX_REPEATS = 3
 
 
 class Advert(NamedTuple):
-    """A route that a filter is tried with."""
+    """A made-up route, which is run through a filter to see whether the filter would pass it."""
 
     prefix: str
     community: str = ""
@@ -40,6 +40,7 @@ class ListEntry(NamedTuple):
         return cls(permits, prefix, max(own, ge), le or (32 if ge else own))
 
     def matches(self, prefix: str) -> bool:
+        """Return whether a prefix lies within the entry's, and has a length in its range."""
         return contains(self.prefix, prefix) and self.shortest <= span(prefix)[1] <= self.longest
 
 
@@ -52,7 +53,7 @@ class RouteMapEntry(NamedTuple):
 
 
 class Filters:
-    """The route maps and lists of one daemon.
+    """Evaluates one daemon's route maps and lists, to tell which routes they let through.
 
     Attributes:
         prefix_lists: The entries of each prefix list, in order.

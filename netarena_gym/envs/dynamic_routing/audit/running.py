@@ -22,7 +22,7 @@ _NO_SETTING = re.compile(r"!|end|exit(?:-\S+)?|Building configuration\.\.\.|Curr
 
 
 class Line(NamedTuple):
-    """One setting: a line of configuration in its context."""
+    """One setting of a router: a line of its running configuration, with the modes that the line stands in."""
 
     context: Context
     text: str
@@ -46,7 +46,9 @@ class DaemonConfig:
 
 
 class RunningConfig:
-    """What one router runs. Each daemon has its own copy of the route maps and lists, and the copies can differ.
+    """One router's parsed running configuration, which tells the values that are in effect.
+
+    Each daemon has its own copy of the route maps and lists, and the copies can differ.
 
     Args:
         sources: The configuration of each daemon by its name, and under `KERNEL` that of the links.

@@ -85,6 +85,7 @@ class Plan:
         hosts = itertools.count(1)
 
         def port(node: str, subnet: str, place: int) -> Port:
+            """Return a port on a node's next free interface, which it uses up, with an address and a random MAC."""
             dev = f"{node}-eth{devs[node].pop() if node in devs else 0}"
             return Port(node=node, dev=dev, address=offset(subnet, place), mac=f"02:{rng.randbytes(5).hex(':')}")
 

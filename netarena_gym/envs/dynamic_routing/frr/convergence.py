@@ -123,6 +123,7 @@ class RouterGroup:
                 self._record_exit(router, name)
 
     def close(self) -> None:
+        """Kill every daemon, and then close each router."""
         for daemon in self._daemons():  # All at once: each takes a while to go.
             daemon.kill()
         for router in self.routers.values():

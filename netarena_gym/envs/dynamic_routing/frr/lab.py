@@ -36,7 +36,7 @@ def stays_up(one: str, other: str) -> Check:
 
 
 class RouterReading(NamedTuple):
-    """What was read from the routers in one state of the network."""
+    """The routers' configurations in one state of the network, and the writes that led there, for the auditor."""
 
     configurations: Mapping[str, Mapping[str, str]]
     """For each router that may have changed, the running configuration of each daemon, and the kernel's links."""

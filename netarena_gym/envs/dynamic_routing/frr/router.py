@@ -34,7 +34,7 @@ _TIMEOUT_MILLISECONDS = 50
 
 
 class Peering(NamedTuple):
-    """A full OSPF adjacency or an established BGP session, as one end sees it."""
+    """One end's record of a full OSPF adjacency or an established BGP session, by which resets are noticed."""
 
     daemon: str
     address: str
@@ -164,6 +164,7 @@ class Router:
         return [_read_json(answer) for answer in self._received(daemon).split(_END_OF_ANSWER)[:-1]]
 
     def close(self) -> None:
+        """Close the router's terminals and daemons, and delete its folder."""
         for terminal in self._terminals.values():
             terminal.close()
         for daemon in self.daemons.values():

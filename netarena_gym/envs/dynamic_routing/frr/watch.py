@@ -54,7 +54,10 @@ class RouterWatch(ChangeWatch):
         self._catch_up(call.pid)
 
     def _classify(self, call: Call) -> Change | None:
-        """Return the change that a system call makes, if any, or raise `RefusedError` if it is not allowed."""
+        """Return the change that a system call makes, if any, or raise `RefusedError` if it is not allowed.
+
+        It also notes what sort of write the call is, and whether it was a forbidden one.
+        """
         self._repeats = False
         if daemon := _daemon_written_to(call):
             return self._line(call, daemon)

@@ -175,9 +175,11 @@ class BgpNetwork:
         """Run a router's best-path selection. Return the best path and, with multipath, those equal to it."""
 
         def rank(path: _Path) -> tuple[int, ...]:
+            """Return a sort key: local preference, AS path length, external before internal, next hop's cost."""
             return -path.preference, len(path.as_path), bool(path.inside), self._hop(name, path).cost
 
         def tie_break(path: _Path) -> tuple[int, ...]:
+            """Return a sort key for paths of equal rank: router ID, internal hops, sender's address."""
             assert path.session
             bgp = self._routers[path.inside[0] if path.inside else path.session.sender].all(Bgp)[0]
             return span(bgp.router_id)[0], len(path.inside), span(path.session.sender_address)[0]

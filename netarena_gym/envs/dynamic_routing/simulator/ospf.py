@@ -162,6 +162,7 @@ class Ospf:
         return bool(near.get(PointToPoint, end.dev)) == bool(far.get(PointToPoint, end.peer_dev))
 
     def _area(self, end: End) -> int | None:
+        """Return the OSPF area of one end of a link, or None if OSPF does not run on it."""
         return self._routers[end.router].area_of(end.address)
 
     def _identity(self, name: str) -> str:

@@ -47,12 +47,14 @@ def boutique() -> Application:
 
 
 def _workload(name: str) -> Workload:
+    """Return the boutique's workload of this name, with its port and the calls that it makes."""
     ports = [ContainerPort(container_port=_SERVERS[name][0])] if name in _SERVERS else []
     calls = [(other, port) for other, (_, port, callers) in _SERVERS.items() if name in callers.split()]
     return workload(_HOME, name, {"app": name}, ports, calls)
 
 
 def _service(name: str) -> Service:
+    """Return the Service in front of the boutique's workload of this name."""
     target, port, _ = _SERVERS[name]
     ports = (ServicePort(port=port, target_port=target),)
     return Service(namespace=_HOME, name=name, selector={"app": name}, ports=ports)

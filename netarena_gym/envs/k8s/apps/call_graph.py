@@ -29,7 +29,7 @@ _SERVICE_PORTS = {"http": (80,), "grpc": (443, 80, 9090), "api": (443, 80)}
 
 @dataclass(eq=False)
 class Member:
-    """One service or batch job of a generated application. A batch job has no port."""
+    """The plan of one service or batch job in a generated application's call graph. A batch job has no port."""
 
     name: str
     tier: Tier

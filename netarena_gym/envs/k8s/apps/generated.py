@@ -71,6 +71,7 @@ class _AppWriter:
         self._calls_out = rng.choice([member for member in members if member.tier == "backend"])
 
     def application(self) -> Application:
+        """Return the whole application: its namespaces, workloads, monitors, Services and policies."""
         monitors = [
             workload(self._monitoring, name, {"app": name}, [ContainerPort(name="web", container_port=port)], calls=())
             for name, port in (("prometheus", 9090), ("grafana", 3000))
@@ -89,15 +90,18 @@ class _AppWriter:
         return {self._name_key: self._label.format(member.name)}
 
     def _callees(self, member: Member) -> list[Member]:
+        """Return the members that a member calls."""
         return [other for other in self._members if member in other.callers]
 
     def _workload(self, member: Member) -> Workload:
+        """Return a member's workload, with its labels, its ports and the calls that it makes."""
         ports = (member.port, self._metrics if member.tier in self._scraped else None, *member.stream_ports)
         labels = {**self._identity(member), self._tier_key: member.tier}
         calls = [(callee.name, callee.service_port) for callee in self._callees(member)]
         return workload(self._home, member.name, labels, filter(None, ports), calls)
 
     def _service(self, member: Member) -> Service:
+        """Return the Service in front of a member that has a port."""
         assert member.port
         port = ServicePort(
             name=member.port.name, port=member.service_port, target_port=self._number_or_name(member.port)

@@ -37,6 +37,7 @@ class HttpResponse(NamedTuple):
 
     @property
     def ok(self) -> bool:
+        """Whether the status is below 300."""
         return self.status < HTTPStatus.MULTIPLE_CHOICES
 
 

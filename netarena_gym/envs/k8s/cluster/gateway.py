@@ -42,7 +42,7 @@ _VERBS = {"POST": "create", "PUT": "replace", "PATCH": "patch", "DELETE": "delet
 
 @dataclass
 class CommandRecord:
-    """What one command of the agent did to the cluster."""
+    """The gateway's record of one command of the agent: the states that it led to, and its forbidden writes."""
 
     states: list[ClusterState] = field(default_factory=list)
     """The state after each kubectl command that wrote something, and after each deletion."""

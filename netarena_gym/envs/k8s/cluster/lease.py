@@ -20,6 +20,7 @@ class Lease:
 
     @property
     def descriptor(self) -> int:
+        """The descriptor of the file that holds the deadline."""
         return self._file.fileno()
 
     def close(self) -> None:
@@ -31,5 +32,6 @@ class Lease:
 
     @property
     def has_lapsed(self) -> bool:
+        """Whether the deadline in the file has passed."""
         (deadline,) = _DEADLINE.unpack(os.pread(self.descriptor, _DEADLINE.size, 0).ljust(_DEADLINE.size, b"\0"))
         return bool(time.monotonic() > deadline)

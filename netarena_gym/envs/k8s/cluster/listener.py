@@ -56,7 +56,10 @@ class _Server:
         self.failures: list[Exception] = []
 
     def answer(self, request: HttpRequest) -> HttpResponse:
-        """Return the response to a request. After an exception, which is kept in `failures`, all are refused."""
+        """Renew the lease, carry a request out, and return the response.
+
+        After an exception, which is kept in `failures`, all requests are refused.
+        """
         with self._one_at_a_time:
             # The largest request may take the API server a second.
             self._weigh((len(request.target) + len(request.body)) / MAX_BODY_BYTES)
@@ -103,6 +106,7 @@ class _Server:
         self._heaviest_seconds = max(self._heaviest_seconds, seconds)
 
     def _handle_connection(self, connection: socket.socket) -> None:
+        """Serve one connection's requests and close it. A broken connection is no error."""
         with connection, contextlib.suppress(OSError, ValueError):
             _Handler(connection, ("", 0), self)  # type: ignore[arg-type]
 

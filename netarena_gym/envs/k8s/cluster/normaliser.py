@@ -65,6 +65,7 @@ class ResponseNormaliser:
         """Return a label or field selector with real namespace names in it."""
 
         def translate(term: re.Match[str]) -> str:
+            """Return one term of the selector, with real names if it is about namespaces."""
             if resource != "namespaces" and "namespace" not in term[1]:
                 return term[0]
             return term[1] + re.sub(r"[\w-]+", lambda name: self.real_namespace(name[0]), term[2])

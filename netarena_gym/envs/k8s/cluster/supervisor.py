@@ -91,6 +91,7 @@ class _Servers:
         return {"port": port, "token": token, "certificate": str(self._folder / "apiserver.crt")}
 
     def stop(self) -> None:
+        """Kill each server's process, and wait for it to end."""
         for process in self.processes:
             process.kill()
             process.wait()

@@ -41,7 +41,7 @@ _RBAC_TIMEOUT_SECONDS = 60
 
 
 class ClusterState(NamedTuple):
-    """All that an agent can change in the cluster, at one moment."""
+    """A snapshot of all that an agent can change in the cluster: its policies and its Services."""
 
     policies: tuple[NetworkPolicy, ...]
     services: tuple[Service, ...]

@@ -63,7 +63,10 @@ class _KubectlMonitor(SyscallMonitor):
         self._lease, self._network = lease, network
 
     def is_kept_waiting(self) -> bool:
-        """Return whether the gateway is late while the command has a connection to it."""
+        """Return whether the gateway is late while the command has a connection to it.
+
+        If the gateway is late, the thread enters the command's network namespace to look, and stays there.
+        """
         if not self._lease.has_lapsed:
             return False
         self._network.enter()

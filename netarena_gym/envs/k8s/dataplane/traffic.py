@@ -137,6 +137,6 @@ class PodTraffic:
         return client
 
     def _open(self, address: str, protocol: str) -> socket.socket:
-        """Return a new socket in the namespace that has `address`."""
+        """Open a socket in the namespace that has `address`, or is given it. The thread stays in that namespace."""
         self._network.host(address).enter()
         return socket.socket(socket.AF_INET, _KINDS[protocol])

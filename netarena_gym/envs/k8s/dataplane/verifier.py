@@ -148,6 +148,7 @@ class ConnectivityVerifier:
                 yield Trial(attempt, (attempt.address, protocol, port), now.has(protocol, port))
 
     def _any_port(self) -> tuple[Protocol, int]:
+        """Pick a random protocol of those that are probed, and a random port."""
         return self._random.choice(PROBED_PROTOCOLS), self._random.randint(1, LAST_PORT)
 
     def _range_ends(self, ports: Ports) -> Iterator[tuple[Protocol, int]]:

@@ -40,7 +40,7 @@ def spliced(items: Sequence[T], index: int, *new: T) -> tuple[T, ...]:
 
 @dataclass(frozen=True)
 class RuleLocation:
-    """One rule of one policy. Each `with_` method returns a changed copy of the whole policy."""
+    """The place of one rule in a policy. Each `with_` method returns a changed copy of the whole policy."""
 
     policy: NetworkPolicy
     direction: Direction
@@ -48,6 +48,7 @@ class RuleLocation:
 
     @property
     def rule(self) -> Rule:
+        """The rule at this place."""
         return self.policy.rules(self.direction)[self.index]
 
     def with_rule(self, *rules: Rule) -> NetworkPolicy:
@@ -92,6 +93,7 @@ class AppSampler:
     """
 
     def shuffled(self, items: Iterable[T]) -> list[T]:
+        """Return the items as a new list in random order."""
         listed = list(items)
         return self.rng.sample(listed, len(listed))
 

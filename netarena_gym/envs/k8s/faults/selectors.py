@@ -45,6 +45,7 @@ class SelectorMatchesNothing(FaultKind, name="selector_matches_nothing"):
         """Yield edits that misspell one label's value in a Pod selector, so that no workload matches."""
 
         def mistype(selector: Selector) -> Selector | None:
+            """Return the selector with one value mistyped, or None if it has no labels or would still match."""
             if not selector.match_labels:
                 return None
             key, value = sampler.rng.choice(sorted(selector.match_labels.items()))
@@ -63,6 +64,7 @@ class InForNotIn(FaultKind, name="in_for_not_in"):
         """Yield edits that invert the first `In` or `NotIn` expression of a Pod selector."""
 
         def invert(selector: Selector) -> Selector | None:
+            """Return the selector with its first `In` or `NotIn` reversed, or None if it has neither."""
             for index, expression in enumerate(selector.match_expressions):
                 if opposite := {"In": "NotIn", "NotIn": "In"}.get(expression.operator):
                     inverted = spliced(selector.match_expressions, index, expression.but(operator=opposite))

@@ -76,6 +76,7 @@ class ManifestDocument:
         return f"{self._file.path}:{self._line(()) + 1}"
 
     def _line(self, place: Place) -> int:
+        """Return the line of the file on which the value at a place starts, or else the document's first."""
         node = self._find(place)
         return self._first_line + (node.start_mark.line if node else 0)
 

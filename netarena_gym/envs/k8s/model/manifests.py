@@ -46,6 +46,7 @@ class _Object(NamedTuple):
 
     @property
     def labels(self) -> Any:
+        """The object's `metadata.labels`."""
         return _at(self.document, dict, "metadata", "labels")
 
 

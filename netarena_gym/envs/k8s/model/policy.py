@@ -24,6 +24,7 @@ def _must_match(pattern: str, what: str) -> Callable[[str], str]:
     spelling = re.compile(pattern)
 
     def check(text: str) -> str:
+        """Return the text, or raise `ValueError` if it does not fit the pattern."""
         if not spelling.fullmatch(text):
             raise ValueError(f"{text!r} is not a valid {what}")
         return text
@@ -65,6 +66,7 @@ class K8sModel(TaskData):
     @model_validator(mode="before")
     @classmethod
     def _null_is_absent(cls, data: Any) -> Any:
+        """Drop the fields that are null, so that they take their defaults."""
         return {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else data
 
     def but(self, **changes: Any) -> Self:
@@ -81,11 +83,13 @@ class Expression(K8sModel):
 
     @model_validator(mode="after")
     def _values_suit_the_operator(self) -> Self:
+        """Demand values for `In` and `NotIn`, and refuse them for the other operators."""
         if bool(self.values) != self.operator.endswith("In"):
             raise ValueError(f"the operator {self.operator} {'takes no' if self.values else 'needs'} values")
         return self
 
     def matches(self, labels: Mapping[str, str]) -> bool:
+        """Return whether these labels meet this one expression."""
         found = labels.get(self.key) in self.values if self.values else self.key in labels
         return found == (self.operator in ("In", "Exists"))
 
@@ -100,6 +104,7 @@ class Selector(K8sModel):
         return hash((frozenset(self.match_labels.items()), self.match_expressions))
 
     def matches(self, labels: Mapping[str, str]) -> bool:
+        """Return whether these labels meet all of the selector's labels and expressions."""
         return self.match_labels.items() <= labels.items() and all(e.matches(labels) for e in self.match_expressions)
 
 
@@ -122,6 +127,7 @@ class Peer(K8sModel):
 
     @model_validator(mode="after")
     def _addresses_or_pods(self) -> Self:
+        """Demand either an `ipBlock` or selectors, and not both."""
         if bool(self.ip_block) == bool(self.namespace_selector or self.pod_selector):
             raise ValueError("a peer has either an ipBlock, or a podSelector, a namespaceSelector or both")
         return self
@@ -136,6 +142,7 @@ class PolicyPort(K8sModel):
 
     @model_validator(mode="after")
     def _range_runs_upwards(self) -> Self:
+        """Refuse an `endPort` unless the port is a number that is not above it."""
         if self.end_port and not (isinstance(self.port, int) and self.port <= self.end_port):
             raise ValueError("endPort needs a numeric port that is not above it")
         return self
@@ -197,6 +204,7 @@ class NetworkPolicy(NamespacedObject):
         return direction.capitalize() in self.policy_types
 
     def rules(self, direction: Direction) -> tuple[Rule, ...]:
+        """Return the rules that are written for one direction, whether or not the policy governs it."""
         return self.ingress if direction == "ingress" else self.egress
 
     def spec(self) -> dict[str, Any]:

@@ -41,6 +41,7 @@ class Ports(NamedTuple):
         return _combine(self, other, operator.gt)
 
     def has(self, protocol: Protocol, port: int) -> bool:
+        """Return whether the set holds this port of this protocol."""
         return bisect_right(self.edges, PROTOCOLS.index(protocol) * _STRIDE + port) % 2 == 1
 
     def ranges(self) -> Iterator[tuple[Protocol, int, int]]:

@@ -22,7 +22,7 @@ from netarena_gym.envs.k8s.task import ObjectEdit, with_faults
 
 
 class _Side(NamedTuple):
-    """One direction of some policies, as far as it concerns the workloads that one fault touches."""
+    """A summary of ingress or of egress for the workloads that one fault touches: who is isolated, what is allowed."""
 
     direction: Direction
     isolated: set[str]
@@ -36,7 +36,7 @@ class _Side(NamedTuple):
 
 
 class _Damage(NamedTuple):
-    """What one fault does to one direction."""
+    """The traces that one fault leaves in ingress or in egress. The fault is in place while any of them remains."""
 
     direction: Direction
     subjects: set[str]

@@ -18,7 +18,7 @@ Settings = frozenset[Hashable]
 
 
 class Changes(NamedTuple):
-    """The size of the difference between two states."""
+    """A count of the settings in which two states differ, with those of them that were deleted or replaced."""
 
     total: int = 0
     """The settings that are added, deleted or replaced."""
@@ -27,14 +27,14 @@ class Changes(NamedTuple):
 
 
 class _Rule(NamedTuple):
-    """The settings of a rule. One without peers has the single peer None."""
+    """A rule's peers and ports as sets, for counting changes. A rule without peers has the single peer None."""
 
     peers: Settings = frozenset()
     ports: Settings = frozenset()
 
 
 class _Policy(NamedTuple):
-    """The settings of a policy."""
+    """A policy's settings as sets, without its name or any order, for counting changes."""
 
     selector: Settings = frozenset()
     types: Settings = frozenset()

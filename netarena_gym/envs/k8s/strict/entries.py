@@ -9,7 +9,7 @@ from netarena_gym.envs.k8s.model.reach import Inventory
 
 
 class IsolatedPods(NamedTuple):
-    """The Pods that a policy isolates, in one direction."""
+    """A policy's scope: the namespace and the selector of the Pods that it isolates, in one direction."""
 
     namespace: str
     selector: Selector
@@ -58,12 +58,13 @@ def scopes(policies: Iterable[NetworkPolicy]) -> set[IsolatedPods]:
 
 
 def entries(policies: Iterable[NetworkPolicy]) -> frozenset[RuleEntry]:
-    """Return the entries of these policies, which together allow just what the policies allow."""
+    """Return the entries of all these policies, which together allow just what the policies allow."""
     return frozenset().union(*map(_entries_of, policies))
 
 
 @functools.lru_cache(maxsize=2048)
 def _entries_of(policy: NetworkPolicy) -> frozenset[RuleEntry]:
+    """Split one policy into an entry for each pair of a peer and a port in its rules that are in force."""
     return frozenset(
         RuleEntry(scope, peer, port)
         for scope in scopes([policy])

@@ -42,7 +42,7 @@ class StrictGrader:
         self.rules = StrictRules(max(usual, sum(longest), undoing.total), prompt.strict_rules(self._max_rewritten))
 
     def completed(self, verdict: Verdict, now: Assessment, services: Sequence[Service]) -> Verdict:
-        """Return the verdict on a state, with what strict grading needs to know of that state."""
+        """Record the settings that a state has rewritten, and return its verdict with causes, changes and breaches."""
         changes = count_changes(self._start, now.policies, services, self._inventory)
         breaches = self._controls.breaches(now.policies)
         # Undoing a change does not refund it here, or rewriting each rule in turn would find a fault unread.

@@ -48,6 +48,7 @@ class Values:
 
 
 def _all_values(dimension: Dimension) -> Ports | Values:
+    """Return every value that a dimension can have, which is what a region that does not limit it allows."""
     return {"port": ALL_PORTS, "address": Ports((0, 2**32))}.get(dimension[1], Values(frozenset(), inverted=True))
 
 
@@ -81,14 +82,14 @@ class Search:
         self._left = comparisons
 
     def touching(self, region: Region, others: Sequence[Region]) -> list[Region]:
-        """Return those of `others` that overlap a region. Raises `SearchLimitError`."""
+        """Return those of `others` that overlap a region. It spends work, and may raise `SearchLimitError`."""
         self._left -= len(others) + 1
         if self._left < 0:
             raise SearchLimitError
         return [other for other in others if overlap(region, other)]
 
     def uncovered(self, region: Region, covers: Sequence[Region]) -> Iterator[Region]:
-        """Yield the parts of a region that lie in none of `covers`. Raises `SearchLimitError`."""
+        """Yield the parts of a region that lie in none of `covers`. It spends work, as `touching()` does."""
         pending = [(region, covers)]
         while pending:
             part, covers = pending.pop()

@@ -41,6 +41,7 @@ class RpFilterAsymmetric(Fault, name="rp_filter_asymmetric"):
 
     def inject(self, site: Site) -> None:
         def is_asymmetric(router: Spot) -> bool:
+            """Return whether a router's way back to the source is not the interface that the packet came by."""
             back = site.healthy.node(router.node).route(router.packet.destination, router.packet.source, router.dev)
             return back is not None and back.dev != router.incoming
 
