@@ -123,7 +123,7 @@ class RemoteEnv(gym.Env[str, str]):
 
     @property
     def has_symptoms(self) -> bool:
-        """Whether any check fails at this step."""
+        """Whether any check fails at this step. Each read asks the server."""
         return bool(self._ask("has_symptoms"))
 
     @property
@@ -244,7 +244,7 @@ class RemoteEnv(gym.Env[str, str]):
         return self._connection.exchange("reset", data)
 
     def _ask(self, question: str) -> Any:
-        """Return the server's answer to an evaluator's question about the current episode."""
+        """Send the server an evaluator's question about the current episode, and return its answer."""
         self._require_episode()
         return self._connection.exchange("reset", {"ask": question})["observation"]["answer"]
 

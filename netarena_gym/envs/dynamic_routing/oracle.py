@@ -69,7 +69,7 @@ class _Troubleshooter:
             self._asked &= {f"{name}: {vtysh([_CONFIGURATION])}" for name in self._routers if name != fault.node}
 
     def _follow(self, lead: _Lead, fault: FrrEdit) -> Iterator[_OracleAction]:
-        """Yield the actions that locate one fault.
+        """Yield the actions that locate one fault, and note their commands as run.
 
         They show whether the subnet's router announces it, how far its route gets, and what differs where it stops.
         """

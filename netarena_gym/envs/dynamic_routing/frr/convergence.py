@@ -78,7 +78,10 @@ class RouterGroup:
         return False
 
     def configurations(self, names: Iterable[str]) -> dict[str, dict[str, str]]:
-        """Return these routers' running configurations, as `Router.configuration()` gives them."""
+        """Return these routers' running configurations, as `Router.configuration()` gives them.
+
+        It asks the routers' daemons for them, and waits until the daemons are idle.
+        """
         routers = [self.routers[name] for name in names]
         for router in routers:
             router.ask_for_configuration()
@@ -147,7 +150,7 @@ class RouterGroup:
         return True
 
     def _tick_and_dead_interval(self) -> tuple[float, float]:
-        """Return the length of a tick and the longest OSPF dead interval to wait for, both in seconds.
+        """Ask the routers, and return the length of a tick and the longest OSPF dead interval to wait for, in seconds.
 
         The tick is short enough for the shortest dead interval that is now configured.
         """
