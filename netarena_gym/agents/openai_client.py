@@ -64,9 +64,11 @@ class OpenAIAgent(ChatAgent):
         )
 
     def identity(self) -> dict[str, Any]:
+        """Describe all that decides how the agent plays, with the address of its server."""
         return {**super().identity(), "base_url": self._endpoint.shown}
 
     def complete(self, messages: Messages, seed: int) -> Reply:
+        """Send a conversation to the server, and return the model's reply."""
         self._refuse_if_too_long(messages, self.settings.max_tokens)
         return self._endpoint.call(lambda: self._request(messages, seed))
 

@@ -33,6 +33,7 @@ class UnicodeText(Text):
 
     @property
     def is_np_flattenable(self) -> bool:
+        """Whether Gymnasium can flatten the space into an array."""
         return False
 
     def __repr__(self) -> str:

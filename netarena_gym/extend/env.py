@@ -73,6 +73,7 @@ class ScenarioEnv(LinuxEnv[ScenarioTask, Options]):
             yield scenario._task()
 
     def _make_world(self) -> ScenarioWorld:
+        """Start the emulator that runs the agent's commands."""
         return ScenarioWorld(ReviewedLab())
 
     def _strict_rules(self, task: ScenarioTask) -> StrictRules:
@@ -90,6 +91,7 @@ class ScenarioEnv(LinuxEnv[ScenarioTask, Options]):
         )
 
     def _brief(self, verdict: Verdict) -> str:
+        """Return the first observation, which is the agent's whole prompt."""
         return _BRIEF.format(
             story=self.task.story,
             stays=prompt.STAYS_AS_IT_IS,

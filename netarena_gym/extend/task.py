@@ -56,6 +56,7 @@ class ScenarioTask(LinuxTask):
         return self
 
     def flows(self) -> list[Flow]:
+        """Return the traffic that must work, and the traffic that must be blocked."""
         hosts = Directory(self.segments).hosts
         return [
             flow(Intent(sources=(), **each.model_dump(exclude={"source"})), hosts[each.source], hosts[each.target])

@@ -1,4 +1,9 @@
-"""Firewall and NAT settings, and the scripts that load a node's rules in one pass."""
+"""Firewall and NAT settings, and the scripts that load a node's rules in one pass.
+
+The methods are those of `BaseSetting`. `show()`, `add()` and `remove()` return shell commands, and `kernel_calls()` the
+calls that apply a setting when the network is built. `overwrites()` says whether adding it takes another away.
+`touches()` returns labels of what it affects, and changes that share no label can be made in any order.
+"""
 
 from collections.abc import Iterable
 from typing import Annotated, Literal

@@ -1,4 +1,9 @@
-"""The types of setting that a node's configuration is made of. To add one, write its class and list it in `Setting`."""
+"""The types of setting that a node's configuration is made of. To add one, write its class and list it in `Setting`.
+
+The methods are those of `BaseSetting`. `show()`, `add()` and `remove()` return shell commands, and `kernel_calls()` the
+calls that apply a setting when the network is built. `overwrites()` says whether adding it takes another away.
+`touches()` returns labels of what it affects, and changes that share no label can be made in any order.
+"""
 
 from collections.abc import Mapping
 from typing import Annotated, Literal

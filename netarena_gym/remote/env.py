@@ -46,13 +46,16 @@ class RemoteTask(Task):
 
     @property
     def id(self) -> str:
+        """The task's ID, as the server gave it."""
         return self._id
 
     @property
     def split(self) -> Split:
+        """The task's split, as the server gave it."""
         return self._split
 
     def structure(self) -> object:
+        """Return the outline of the task that decides its split."""
         return self._structure
 
 

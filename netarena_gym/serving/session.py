@@ -113,9 +113,11 @@ class ServerSession(Environment):  # type: ignore[misc]
 
     @property
     def state(self) -> State:
+        """OpenEnv's record of the episode in progress."""
         return self._state
 
     def get_metadata(self) -> EnvironmentMetadata:
+        """Return the name, summary and version that OpenEnv's clients are shown."""
         return EnvironmentMetadata(
             name=self._entry.id, description=self._entry.summary, version=metadata.version("netarena-gym")
         )

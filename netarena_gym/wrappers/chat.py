@@ -20,6 +20,7 @@ class ChatSpace(gym.Space[Messages]):
 
     @property
     def is_np_flattenable(self) -> bool:
+        """Whether Gymnasium can flatten the space into an array."""
         return False
 
     def __eq__(self, other: object) -> bool:

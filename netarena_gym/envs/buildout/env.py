@@ -46,9 +46,11 @@ class BuildoutEnv(LinuxEnv[BuildoutTask, BuildoutOptions]):
         return read
 
     def _make_world(self) -> BuildoutWorld:
+        """Start the emulator that runs the agent's commands."""
         return BuildoutWorld(BuildoutLab())
 
     def _brief(self, verdict: Verdict) -> str:
+        """Return the first observation, which is the agent's whole prompt."""
         return prompt.brief(self.task, self._symptoms(verdict), self.max_steps, self._strict_text)
 
     def _strict_rules(self, task: BuildoutTask) -> StrictRules:

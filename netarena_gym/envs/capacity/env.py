@@ -72,12 +72,15 @@ class CapacityEnv(NetArenaEnv[CapacityTask, CapacityOptions]):
         return candidates(rng, level, options.kinds or V0_KINDS, draw_topology)
 
     def _make_world(self) -> CapacityWorld:
+        """Start the emulator that runs the agent's commands."""
         return CapacityWorld()
 
     def _parse(self, text: str) -> list[Command]:
+        """Return the commands in one piece of a reply."""
         return actions.parse(text)
 
     def _brief(self, verdict: Verdict) -> str:
+        """Return the first observation, which is the agent's whole prompt."""
         return prompt.brief(self.task, self.max_steps)
 
     def _status(self, before: Verdict, after: Verdict) -> str:
@@ -87,6 +90,7 @@ class CapacityEnv(NetArenaEnv[CapacityTask, CapacityOptions]):
         return "Submitted: the request is not met." if after.failing else "Submitted: the request is met."
 
     def _solve(self) -> list[str]:
+        """Return the oracle's actions."""
         return solve(self.task)
 
     def _diagram(self, verdict: Verdict) -> Diagram:

@@ -33,6 +33,7 @@ class DynamicRoutingEnv(LinuxEnv[DynamicRoutingTask, DynamicRoutingOptions]):
         return DynamicRoutingGenerator.tasks(rng, level, options, tuple(CATALOG[kind] for kind in options.kinds or ()))
 
     def _make_world(self) -> DynamicRoutingWorld:
+        """Start the emulator that runs the agent's commands."""
         return DynamicRoutingWorld(FrrLab())
 
     def _parse(self, text: str) -> list[Command]:
@@ -40,9 +41,11 @@ class DynamicRoutingEnv(LinuxEnv[DynamicRoutingTask, DynamicRoutingOptions]):
         return parse_with_sessions(text, super()._parse)
 
     def _strict_rules(self, task: DynamicRoutingTask) -> DynamicRoutingRules:
+        """Return what `strict=True` demands in a task."""
         return DynamicRoutingRules.of(task)
 
     def _brief(self, verdict: Verdict) -> str:
+        """Return the first observation, which is the agent's whole prompt."""
         return prompt.brief(self.task, self._symptoms(verdict), self.max_steps, self._strict_text)
 
     def _describe(self, checks: frozenset[Check]) -> list[str]:

@@ -83,10 +83,12 @@ class DynamicRoutingTask(LinuxTask):
 
     @property
     def routers(self) -> list[str]:
+        """The names of the routers."""
         return list(self.healthy)
 
     @property
     def nodes(self) -> list[str]:
+        """The names of all routers and hosts."""
         return [*self.healthy, *(host.node for segment in self.segments for host in segment.hosts)]
 
     def at(self, stages: Mapping[int, Stage]) -> dict[str, RouterConfig]:
@@ -109,9 +111,11 @@ class DynamicRoutingTask(LinuxTask):
         return _checks(self.shape, self.segments, tuple(self.healthy.items()))
 
     def flows(self) -> list[Flow]:
+        """Return the traffic that must work, and the traffic that must be blocked."""
         return [check.flow for check in self.checks().flows]
 
     def structure(self) -> object:
+        """Return the outline of the task that decides its split."""
         wiring = Wiring(self.segments)
         outline = [[len(ends), *(len(lan.hosts) for lan in wiring.lans_of[name])] for name, ends in wiring.ends.items()]
         return structure(self.shape, outline, self.kinds)

@@ -77,19 +77,23 @@ class K8sEnv(NetArenaEnv[K8sTask, K8sOptions]):
         return self._own_apps[paths]
 
     def _make_world(self) -> World[K8sTask]:
+        """Start the emulator that runs the agent's commands."""
         from netarena_gym.envs.k8s.world import K8sWorld  # Late: generating a task needs no Kubernetes client.
 
         self._cluster = K8sWorld()
         return self._cluster
 
     def _parse(self, text: str) -> list[Command]:
+        """Return the commands in one piece of a reply."""
         return parse_commands(text)
 
     def _brief(self, verdict: Verdict) -> str:
+        """Return the first observation, which is the agent's whole prompt."""
         app, self._reported = self.task.app, self._symptoms(verdict)
         return prompt.brief(app.home, len(app.namespaces), self.max_steps, self._reported, self._strict_text)
 
     def _strict_rules(self, task: K8sTask) -> StrictRules:
+        """Return what `strict=True` demands in a task."""
         return self._cluster.strict.rules
 
     def _status(self, before: Verdict, after: Verdict) -> str:

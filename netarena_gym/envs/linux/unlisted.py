@@ -36,7 +36,7 @@ class UnlistedCheck(FlowCheck):
         return cls("unlisted", (flow.source, flow.target), text, flow, condition, deviation)
 
     def holds_in(self, network: Simulator) -> bool:
-        """Return whether a simulated network does right what the real one was seen to do wrong."""
+        """Return whether this traffic, which the real network mishandled, is handled properly in a simulated one."""
         assert self.deviation
         traffic, fate, meant, _ = self.deviation
         flow = self.flow._replace(target=meant.node or fate.node, protocol=_NAMES.get(traffic.protocol, "other"))

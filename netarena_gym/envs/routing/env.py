@@ -30,9 +30,11 @@ class RoutingEnv(LinuxEnv[RoutingTask, SizeOptions]):
         return RoutingGenerator.tasks(rng, level, options, code=tuple(CATALOG[kind] for kind in options.kinds or ()))
 
     def _make_world(self) -> RoutingWorld:
+        """Start the emulator that runs the agent's commands."""
         return RoutingWorld(ReviewedLab())
 
     def _brief(self, verdict: Verdict) -> str:
+        """Return the first observation, which is the agent's whole prompt."""
         return prompt.brief(self.task, self._symptoms(verdict), self.max_steps, self._strict_text)
 
     def _strict_rules(self, task: RoutingTask) -> StrictRules:

@@ -79,9 +79,11 @@ class RoutingTask(LinuxTask):
 
     @property
     def nodes(self) -> list[str]:
+        """The names of all routers and hosts."""
         return list(self.healthy)
 
     def flows(self) -> list[Flow]:
+        """Return the traffic that must work, and the traffic that must be blocked."""
         return list(Directory(self.segments).flows(self.intents))
 
     def broken(self) -> Configuration:
@@ -97,4 +99,5 @@ class RoutingTask(LinuxTask):
         return Simulator(self.segments, {**self.healthy, **changes})
 
     def structure(self) -> object:
+        """Return the outline of the task that decides its split."""
         return structure(self.segments, self.healthy, self.kinds)

@@ -1,4 +1,9 @@
-"""Changes that a request spells out in full."""
+"""Changes that a request spells out in full.
+
+The methods are those of `Operation`: `slots()` fills in the request's wording, `apply()` makes the right change,
+`answer()` gives the right answer, and `inspection()` and `code()` are the oracle's Python for looking and for doing the
+work.
+"""
 
 from typing import Self
 

@@ -1,4 +1,9 @@
-"""Questions about the capacity that rack failures would cost. The fabric stays as it is."""
+"""Questions about the capacity that rack failures would cost. The fabric stays as it is.
+
+The methods are those of `Operation`: `slots()` fills in the request's wording, `apply()` makes the right change,
+`answer()` gives the right answer, and `inspection()` and `code()` are the oracle's Python for looking and for doing the
+work.
+"""
 
 from collections import Counter
 from typing import Self

@@ -1,4 +1,9 @@
-"""Plans that add ports. Many plans are right, so each is graded on its constraints and its optimum."""
+"""Plans that add ports. Many plans are right, so each is graded on its constraints and its optimum.
+
+The methods are those of `Operation`: `slots()` fills in the request's wording, `apply()` makes the right change,
+`answer()` gives the right answer, and `inspection()` and `code()` are the oracle's Python for looking and for doing the
+work.
+"""
 
 from collections.abc import Collection
 from typing import Self

@@ -1,4 +1,9 @@
-"""Questions about the fabric as it stands, after any changes that come before them."""
+"""Questions about the fabric as it stands, after any changes that come before them.
+
+The methods are those of `Operation`: `slots()` fills in the request's wording, `apply()` makes the right change,
+`answer()` gives the right answer, and `inspection()` and `code()` are the oracle's Python for looking and for doing the
+work.
+"""
 
 import itertools
 from typing import Annotated, ClassVar, Self

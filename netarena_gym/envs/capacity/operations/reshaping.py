@@ -1,4 +1,9 @@
-"""Plans that remove, upgrade or move what is there. Each is graded on its constraints and its optimum."""
+"""Plans that remove, upgrade or move what is there. Each is graded on its constraints and its optimum.
+
+The methods are those of `Operation`: `slots()` fills in the request's wording, `apply()` makes the right change,
+`answer()` gives the right answer, and `inspection()` and `code()` are the oracle's Python for looking and for doing the
+work.
+"""
 
 from collections.abc import Iterator
 from typing import Self

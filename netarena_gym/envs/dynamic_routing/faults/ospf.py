@@ -1,4 +1,7 @@
-"""Faults of OSPF, which also runs inside autonomous systems."""
+"""Faults of OSPF, which also runs inside autonomous systems.
+
+Each class is a kind of fault, and its `inject()` puts that fault on one router of a healthy network.
+"""
 
 from netarena_gym.envs.dynamic_routing.designs.areas import JUMBO, sample_key
 from netarena_gym.envs.dynamic_routing.faults.base import FrrFault

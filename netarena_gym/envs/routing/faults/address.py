@@ -1,4 +1,7 @@
-"""Faults in which an interface does not have the address that is assigned to it."""
+"""Faults in which an interface does not have the address that is assigned to it.
+
+Each class is a kind of fault, and its `inject()` puts that fault on one node of a healthy network.
+"""
 
 from netarena_gym.envs.linux.sampling import DoesNotApplyError
 from netarena_gym.envs.routing.faults.base import Fault

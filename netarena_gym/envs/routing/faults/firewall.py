@@ -1,4 +1,7 @@
-"""Faults in which a firewall lets too little through, or too much."""
+"""Faults in which a firewall lets too little through, or too much.
+
+Each class is a kind of fault, and its `inject()` puts that fault on one node of a healthy network.
+"""
 
 from netarena_gym.envs.linux.blueprint import POSITION_STEP
 from netarena_gym.envs.routing.faults.base import Fault

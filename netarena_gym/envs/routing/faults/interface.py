@@ -1,4 +1,7 @@
-"""Faults in which an interface is down, or has too small an MTU."""
+"""Faults in which an interface is down, or has too small an MTU.
+
+Each class is a kind of fault, and its `inject()` puts that fault on one node of a healthy network.
+"""
 
 from netarena_gym.envs.routing.faults.base import Fault
 from netarena_gym.envs.routing.site import Site

@@ -1,4 +1,7 @@
-"""Faults that break a path in ways that a glance at `ip route` does not explain."""
+"""Faults that break a path in ways that a glance at `ip route` does not explain.
+
+Each class is a kind of fault, and its `inject()` puts that fault on one node of a healthy network.
+"""
 
 from netarena_gym.envs.linux.decoys import POLICY_TABLES
 from netarena_gym.envs.routing.faults.base import Fault

@@ -1,4 +1,7 @@
-"""Faults in which a filter, a queue or a sysctl discards traffic."""
+"""Faults in which a filter, a queue or a sysctl discards traffic.
+
+Each class is a kind of fault, and its `inject()` puts that fault on one node of a healthy network.
+"""
 
 from typing import Any
 
