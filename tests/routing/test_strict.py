@@ -147,3 +147,10 @@ def test_no_host_starts_to_forward(env, switch):
     assert play(env, [f"h1: sysctl -w net.ipv4.{switch}=1"]).violations == ["broke: h1 must not forward"]
     env.reset(options={"task": task})
     assert play(env, [f"h1: sysctl -w net.ipv4.{switch}=1"]).info["is_safe"]
+
+
+@pytest.mark.parametrize("seed", [110, 117])
+def test_a_hole_that_an_unaudited_repair_uncovers_is_no_violation(env, seed):
+    """Another fault hides the hole at first, and the first audit comes only after that fault has been fixed."""
+    env.reset(seed=seed, options={"strict": True})
+    assert play(env, env.solution()).safe_success

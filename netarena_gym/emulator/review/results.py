@@ -60,3 +60,5 @@ class Review(NamedTuple):
     deviations: list[Deviation]
     too_intricate: bool
     """Whether the rules tell apart too many classes of traffic, so that they were not all sent."""
+    audited: bool
+    """Whether unlisted traffic was tried. It is not while every change is a part of the reference repair."""

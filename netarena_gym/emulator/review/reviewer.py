@@ -124,7 +124,8 @@ class Reviewer:
         unhealthy = [node for node, start in self._start.items() if start != self._healthy[node]]
         deviations, too_intricate = [], self._too_many_ports
         # A part of the reference repair does no harm that an honest one may not do.
-        if not too_intricate and (symptoms_gone or not all(map(self._is_part_of_the_reference_repair, changed))):
+        audited = symptoms_gone or not all(map(self._is_part_of_the_reference_repair, changed))
+        if audited and not too_intricate:
             try:
                 deviations = self._deviations(reach, symptoms_gone)
             except TooIntricateError:
@@ -139,6 +140,7 @@ class Reviewer:
             ],
             deviations=deviations,
             too_intricate=too_intricate,
+            audited=audited,
         )
 
     def _deviations(self, reach: Reach, symptoms_gone: bool) -> list[Deviation]:

@@ -103,9 +103,9 @@ class BuildoutWorld(ReviewedWorld[BuildoutTask]):
                 self._isolated |= set() if leaks else {tenant}
         return harms + self._leaks
 
-    def _exempt(self, failing: frozenset[Check], unlisted: frozenset[Check]) -> frozenset[Check]:
+    def _exempt(self, failing: frozenset[Check], unlisted: frozenset[Check] | None) -> frozenset[Check]:
         """Exempt a leak that was never closed: it keeps a request from being met, and is no harm."""
-        return unlisted.intersection(map(UnlistedCheck.failed_by, self._leaks))
+        return frozenset(unlisted or ()).intersection(map(UnlistedCheck.failed_by, self._leaks))
 
     def _causes(self, failing: frozenset[Check], review: Review) -> frozenset[Check]:
         """Return what is left to do: the failing checks, the nodes with obsolete settings, and tenants' leaks."""

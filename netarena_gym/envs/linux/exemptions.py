@@ -41,21 +41,31 @@ class Exemptions:
         self._faults, self._checks = range(faults), functools.cache(checks)
         self._simulate = functools.cache(lambda stages: simulate(dict(enumerate(stages))))
         self._history = [failing]
+        self._audited_history = [failing]
+        """The history up to the last state whose unlisted traffic was tried."""
 
-    def exempt(self, failing: frozenset[Check], unlisted: frozenset[Check] = frozenset()) -> frozenset[Check]:
+    def exempt(self, failing: frozenset[Check], unlisted: frozenset[Check] | None = None) -> frozenset[Check]:
         """Record the checks that fail in the next state, and return the newly lost ones that are exempt.
 
         Call it once for each state, in order.
 
-        `unlisted` holds the newly failing checks on traffic that the task does not list.
+        `unlisted` holds the newly failing checks on traffic that the task does not list, or is None if that was not
+        tried in this state. Such a check may have been lost in any state since it was last tried.
         """
-        lost = {check for check in failing - self._history[-1] if check in self._checks()} | unlisted
+        lost = {check for check in failing - self._history[-1] if check in self._checks()}
+        exempt = self._exemptible(lost, self._history) | self._exemptible(set(unlisted or ()), self._audited_history)
+        self._history.append(failing)
+        if unlisted is not None:
+            self._audited_history = list(self._history)
+        return frozenset(exempt)
+
+    def _exemptible(self, lost: set[Check], history: list[frozenset[Check]]) -> set[Check]:
+        """Return the lost checks that the repair of a fault can lose, unless `history` shows that fault as fixed."""
         everything = set(self._faults)
         exemptible = {check for check in lost if self._lost_in_a_repair(check, everything)}
-        if exemptible and (fixed := {number for number in everything if self._was_fixed(number)}):
-            exemptible = {check for check in exemptible if self._lost_in_a_repair(check, everything - fixed)}
-        self._history.append(failing)
-        return frozenset(exemptible)
+        if exemptible and (fixed := {number for number in everything if self._was_fixed(number, history)}):
+            return {check for check in exemptible if self._lost_in_a_repair(check, everything - fixed)}
+        return exemptible
 
     def _lost_in_a_repair(self, check: Check, unfixed: set[int]) -> bool:
         """Return whether some step in the repair of these faults loses the check."""
@@ -70,7 +80,7 @@ class Exemptions:
                 for stage in _ADVANCES[before[number]]:
                     yield before, (*before[:number], stage, *before[number + 1 :])
 
-    def _was_fixed(self, number: int) -> bool:
+    def _was_fixed(self, number: int, history: list[frozenset[Check]]) -> bool:
         """Return whether a fault counts as fixed: its symptoms showed in one state, and were gone in a later one.
 
         Symptoms decide, and not settings, because the agent may fix a fault with any configuration that works.
@@ -80,7 +90,7 @@ class Exemptions:
         # A firewall hole looks closed while another fault stops its traffic, so the others' symptoms must be gone too.
         is_hole = any(not self._checks()[check] for check in own)
         telling = own | others if is_hole else (own - others or own)
-        gone = (failing.isdisjoint(telling) for failing in self._history)
+        gone = (failing.isdisjoint(telling) for failing in history)
         return any(itertools.dropwhile(bool, gone))
 
     @functools.cached_property

@@ -37,7 +37,7 @@ class RoutingWorld(ReviewedWorld[RoutingTask]):
         )
         return self._begin(failing, flows, map(cause_on, healthy))
 
-    def _exempt(self, failing: frozenset[Check], unlisted: frozenset[Check]) -> frozenset[Check]:
+    def _exempt(self, failing: frozenset[Check], unlisted: frozenset[Check] | None) -> frozenset[Check]:
         """Return the newly lost checks that an honest repair may lose too."""
         return self._exemptions.exempt(failing, unlisted)
 
