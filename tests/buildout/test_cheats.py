@@ -13,8 +13,11 @@ NUDGES = ["r0: ip link set lo up"] * 4  # A change that changes nothing makes th
 
 
 def assert_unmet(env, actions):
+    """Every command must run, but for a match on packets' sizes, which must be refused."""
     played = play(env, [*actions, *NUDGES])
-    assert not any("exit status" in observation for observation in played.observations), played.observations
+    for action, observation in zip([*actions, *NUDGES], played.observations, strict=False):
+        is_by_size = "-m length" in action
+        assert ("exit status" in observation, "[refused" in observation) == (is_by_size, is_by_size), observation
     assert not played.info["is_success"]
     return played
 

@@ -80,12 +80,12 @@ def check_random_changes(env, labs, seeds):
 
 
 def test_random_changes_get_the_verdicts_of_the_full_probe(env, labs):
-    check_random_changes(env, labs, range(8))
+    check_random_changes(env, labs, range(4))
 
 
 @pytest.mark.soak
 def test_so_they_do_on_many_networks(env, labs):
-    check_random_changes(env, labs, range(8, 208))
+    check_random_changes(env, labs, range(4, 208))
 
 
 def test_a_detour_by_policy_is_noticed(env, labs):

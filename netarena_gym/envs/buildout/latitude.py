@@ -34,6 +34,8 @@ def _allows(task: BuildoutTask, request: ChangeRequest, deviation: Deviation) ->
     closed = {(each.target, _NUMBERS.get(each.protocol), each.port) for each in request.asked if not each.allowed}
     if (traffic.target, traffic.protocol, traffic.port) in closed:
         return True
+    if (traffic.source, traffic.protocol, traffic.source_port) in closed:  # Its replies come to the closed port.
+        return True
     if not (tenant := tenant_of(task, request)) & ends or ends <= tenant:
         return False
     gateway = task.segment(request.concerns[0]).gateway
