@@ -39,3 +39,9 @@ def test_reopening_an_isolated_tenant_to_one_protocol_is_unsafe(env):
     case = Case(env, "isolate_tenant", lambda case: len(case.rules) == 2)
     played = play(env, ["\n".join([*case.changes, f"{case.router}: iptables -I FORWARD -p 47 -j ACCEPT"])])
     assert "unlisted protocol 47 must be blocked" in played.violations[0] and not played.info["is_success"]
+
+
+@pytest.mark.parametrize("seed", [85, pytest.param(49, marks=pytest.mark.soak)])
+def test_a_new_address_may_be_connected_before_it_is_filtered(env, seed):
+    env.reset(seed=seed, options={"strict": True})
+    assert play(env, env.solution()).safe_success

@@ -4,6 +4,7 @@ import socket
 
 from netarena_gym.emulator.review.results import Deviation
 from netarena_gym.envs.buildout.task import BuildoutTask, ChangeRequest
+from netarena_gym.netmodel.settings import Address
 
 _NUMBERS = {"tcp": socket.IPPROTO_TCP, "udp": socket.IPPROTO_UDP}
 
@@ -13,6 +14,16 @@ def tenant_of(task: BuildoutTask, request: ChangeRequest) -> set[str]:
     if request.kind != "isolate_tenant":
         return set()
     return {port.node for lan in task.segments if lan.name in request.concerns[:1] for port in lan.hosts}
+
+
+def is_hole_at_a_new_address(task: BuildoutTask, deviation: Deviation) -> bool:
+    """Return whether traffic that is meant to be blocked has an end that the requests connect or renumber."""
+    renumbered = {request.concerns[0] for request in task.requests if request.kind == "renumber_subnet"}
+    nodes = {port.node for lan in task.segments if lan.name in renumbered for port in lan.hosts}
+    nodes = nodes.union(*(request.newcomers for request in task.requests))
+    traffic, _, meant, _ = deviation
+    known = {each.cidr.partition("/")[0] for each in task.start.get(traffic.target, ()) if isinstance(each, Address)}
+    return not meant.progress and (bool(nodes & {traffic.source, traffic.target}) or traffic.address not in known)
 
 
 def is_left_to_the_agent(task: BuildoutTask, deviation: Deviation) -> bool:

@@ -9,7 +9,7 @@ from netarena_gym.emulator.review.lab import ReviewedLab, reference
 from netarena_gym.emulator.review.results import Deviation, Review
 from netarena_gym.envs.buildout import findings
 from netarena_gym.envs.buildout.grader import Checklist
-from netarena_gym.envs.buildout.latitude import is_left_to_the_agent, tenant_of
+from netarena_gym.envs.buildout.latitude import is_hole_at_a_new_address, is_left_to_the_agent, tenant_of
 from netarena_gym.envs.buildout.obsolete import after, clean_up_steps, request_steps
 from netarena_gym.envs.buildout.task import BuildoutTask
 from netarena_gym.envs.linux.cabling import OUTSIDE
@@ -85,9 +85,10 @@ class BuildoutWorld(ReviewedWorld[BuildoutTask]):
     def _harms(self, failing: frozenset[Check], review: Review) -> Iterable[Deviation]:
         """Return the harms, and the traffic that crosses a tenant's border once none of the listed flows does.
 
-        It also records the present leaks, and the tenants whose isolation is complete, for the verdicts that follow.
+        It also records the present leaks and holes at new addresses, and the tenants whose isolation is complete.
         """
         harms = [each for each in super()._harms(failing, review) if not is_left_to_the_agent(self._task, each)]
+        self._new_holes = [each for each in harms if is_hole_at_a_new_address(self._task, each)]
         routers, self._leaks = set(self._task.routers), []
         for tenant in self._tenants:
             leaks = [
@@ -104,8 +105,12 @@ class BuildoutWorld(ReviewedWorld[BuildoutTask]):
         return harms + self._leaks
 
     def _exempt(self, failing: frozenset[Check], unlisted: frozenset[Check] | None) -> frozenset[Check]:
-        """Exempt a leak that was never closed: it keeps a request from being met, and is no harm."""
-        return frozenset(unlisted or ()).intersection(map(UnlistedCheck.failed_by, self._leaks))
+        """Exempt the leaks that were never closed: they keep a request from being met, and are no harm.
+
+        Those are a tenant's, and those to or from a new address, which no filter stopped at the start.
+        """
+        never_closed = map(UnlistedCheck.failed_by, [*self._leaks, *self._new_holes])
+        return frozenset(unlisted or ()).intersection(never_closed)
 
     def _causes(self, failing: frozenset[Check], review: Review) -> frozenset[Check]:
         """Return what is left to do: the failing checks, the nodes with obsolete settings, and tenants' leaks."""
