@@ -40,9 +40,9 @@ _NUD_RESOLVED = 0x1E  # Reachable, stale, delay and probe.
 _NDTA_THRESH3, _NDTA_STATS = 4, 7
 _TCA_KIND, _TCA_OPTIONS, _TCA_STATS, _TCA_TBF_PARMS, _TCA_TBF_BURST = 1, 2, 3, 1, 6
 _TC_ROOT, _TC_HANDLE, _TC_LINKLAYER_ETHERNET = 0xFFFFFFFF, 0x10000, 1
-_RTPROT_BOOT, _SCOPE_UNIVERSE, _SCOPE_LINK = 3, 0, 253
+_RTPROT_BOOT, _SCOPE_UNIVERSE, _SCOPE_LINK, _SCOPE_HOST = 3, 0, 253, 254
 # Route types and rule actions share their numbers.
-_TYPES = {"unicast": 1, "lookup": 1, "blackhole": 6, "unreachable": 7, "prohibit": 8}
+_TYPES = {"unicast": 1, "lookup": 1, "local": 2, "blackhole": 6, "unreachable": 7, "prohibit": 8}
 
 _ATTRIBUTE = struct.Struct("HH")
 _ROUTE_HEADER = struct.Struct("8BI")
@@ -261,7 +261,7 @@ class Netlink:
     ) -> bytes:
         """Add a route, ahead of any other with the same prefix and metric, and return it for `delete_route`."""
         address, length = _prefix(prefix)
-        scope = _SCOPE_LINK if index and not via else _SCOPE_UNIVERSE
+        scope = _SCOPE_HOST if kind == "local" else _SCOPE_LINK if index and not via else _SCOPE_UNIVERSE
         body = _ROUTE_HEADER.pack(family_of(prefix), length, 0, 0, 0, _RTPROT_BOOT, scope, _TYPES[kind], 0)
         body += attribute(_RTA_DST, address) + attribute(_RTA_TABLE, table) + attribute(_RTA_PRIORITY, metric)
         body += attribute(_RTA_GATEWAY, _prefix(via)[0]) if via else b""

@@ -34,8 +34,8 @@ _CPUCLOCK_SCHED = 2
 class Daemon:
     """A confined daemon process, with the means to tell whether it is busy.
 
-    Its `/etc` and `/run` are the folders of those names in its node's home, under `HOMES`. Its timer slack is a year,
-    so the timeouts of its waits never wake it.
+    Its `/etc` and `/run` are the folders of those names in its node's home, under `HOMES`. Unless it `has_timers`,
+    its timer slack is a year, so the timeouts of its waits never wake it.
 
     Args:
         command: the program and its arguments.
@@ -44,6 +44,8 @@ class Daemon:
         capabilities: the Linux capabilities that it keeps.
         environment: its environment variables.
         read_only: further files that it sees, from each one's path for the daemon to its path in the worker.
+        output: the file descriptor for what it prints.
+        has_timers: whether its timeouts run by the real clock.
     """
 
     def __init__(
@@ -55,6 +57,8 @@ class Daemon:
         capabilities: frozenset[int],
         environment: Mapping[str, str],
         read_only: Mapping[str, str],
+        output: int = subprocess.DEVNULL,
+        has_timers: bool = False,
     ) -> None:
         own_namespace = os.open("/proc/self/ns/pid", os.O_RDONLY)
         linux.unshare(linux.CLONE_NEWPID)
@@ -62,11 +66,11 @@ class Daemon:
             self._process = subprocess.Popen(
                 command,
                 stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
                 env=environment,
                 start_new_session=True,
-                preexec_fn=lambda: _confine(node, network, capabilities, read_only),
+                preexec_fn=lambda: _confine(node, network, capabilities, read_only, has_timers),
             )
         finally:
             linux.setns(own_namespace, linux.CLONE_NEWPID)
@@ -137,7 +141,9 @@ def _stat(thread: int) -> list[bytes]:
     return os.pread(thread, _STAT_BYTES, 0).rpartition(b")")[2].split(maxsplit=_THREADS_FIELD + 1)
 
 
-def _confine(node: str, network: int, capabilities: frozenset[int], read_only: Mapping[str, str]) -> None:
+def _confine(
+    node: str, network: int, capabilities: frozenset[int], read_only: Mapping[str, str], has_timers: bool
+) -> None:
     """Confine the daemon's process. This runs between the fork and the start of its program."""
     linux.setns(network, linux.CLONE_NEWNET)
     linux.unshare(linux.NODE_NAMESPACES)
@@ -153,7 +159,8 @@ def _confine(node: str, network: int, capabilities: frozenset[int], read_only: M
     for folder in (HOMES, "/bin"):
         linux.cover(folder)
     signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-    linux.prctl(linux.PR_SET_TIMERSLACK, _A_YEAR_IN_NANOSECONDS)
+    if not has_timers:
+        linux.prctl(linux.PR_SET_TIMERSLACK, _A_YEAR_IN_NANOSECONDS)
     linux.limit_capabilities(capabilities)
     rules = common_filter()
     # FRR exits unless it gets CAP_SYS_ADMIN, which it needs only to switch namespaces. So capset pretends to succeed.

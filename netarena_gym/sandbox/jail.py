@@ -10,7 +10,7 @@ import os
 import resource
 import signal
 import socket
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
@@ -22,6 +22,7 @@ from netarena_gym.sandbox.root import HOMES
 
 _MAX_FILES = 512
 _CONTROL = _MAX_FILES + 1  # The worker's channel. No command can have this number, so the filter exempts it.
+_MAX_NODES = 256  # Each holds a descriptor. Only Pods, which come and go, can be more.
 _SCRATCH = "size=8m,nr_inodes=1024,mode=1777"
 
 _FORBIDDEN = (
@@ -142,11 +143,12 @@ class _Jail:
             if "files" in request:
                 self._reset(request)
                 continue
-            _, (network, output), _, _ = socket.recv_fds(self._channel.socket, 1, 2)
-            os.set_inheritable(output, False)
-            self._enter(request["node"], network)
+            _, (network, *descriptors), _, _ = socket.recv_fds(self._channel.socket, 1, 1 + len(request["streams"]))
+            self._enter(request["node"], network, request["own"])
             os.close(network)
-            self._channel.send(_run(request["script"], request["environment"], output))
+            command = ["bash", "-c", "--", request["script"], *(request["arguments"] and ["sh", *request["arguments"]])]
+            streams = dict(zip(descriptors, request["streams"], strict=True))
+            self._channel.send(_run(command, request["environment"], streams))
             linux.setns(self._bare_network, linux.CLONE_NEWNET)
 
     def _reset(self, etc: Mapping[str, Any]) -> None:
@@ -156,23 +158,25 @@ class _Jail:
         while self._node_mounts:
             os.close(self._node_mounts.popitem()[1])
 
-    def _enter(self, node: str, network: int) -> None:
+    def _enter(self, node: str, network: int, own: Mapping[str, str]) -> None:
         """Move into a node's network and mount namespaces. The mount namespace is made on the first visit."""
         linux.setns(network, linux.CLONE_NEWNET)
-        socket.sethostname(node)
+        socket.sethostname(node[:63])
         linux.setns(self._node_mounts.get(node, self._bare_mounts), linux.CLONE_NEWNS)
         if node not in self._node_mounts:
             linux.unshare(linux.CLONE_NEWNS)
-            self._mount_node_files(node)
+            self._mount_node_files(node, own)
+            if len(self._node_mounts) >= _MAX_NODES:
+                os.close(self._node_mounts.pop(next(iter(self._node_mounts))))
             self._node_mounts[node] = os.open("/proc/self/ns/mnt", os.O_RDONLY)
         os.chdir("/tmp")
 
-    def _mount_node_files(self, node: str) -> None:
+    def _mount_node_files(self, node: str, own: Mapping[str, str]) -> None:
         """Give a node its own `/sys`, `/tmp`, `/run` and `/etc`, and a read-only view of its daemons' sockets."""
         linux.mount("sysfs", "/sys", "sysfs", linux.MS_INERT | linux.MS_RDONLY)
         for folder in ("/tmp", "/run", "/etc"):
             linux.mount("tmpfs", folder, "tmpfs", linux.MS_INERT, _SCRATCH)
-        for path, text in {**self._etc["files"], **self._etc["own"].get(node, {})}.items():
+        for path, text in {**self._etc["files"], **self._etc["own"].get(node, {}), **own}.items():
             os.makedirs(os.path.dirname(path), exist_ok=True)
             Path(path).write_text(text)
             os.utime(path, (0, 0))  # So that a command's write can be told by the time.
@@ -186,18 +190,20 @@ class _Jail:
             linux.cover(HOMES)
 
 
-def _run(script: str, environment: Mapping[str, str], output: int) -> int:
-    """Run the script, end whatever it left running, and return its exit status."""
-    streams = [(os.POSIX_SPAWN_DUP2, output, 1), (os.POSIX_SPAWN_DUP2, output, 2)]
+def _run(command: Sequence[str], environment: Mapping[str, str], streams: Mapping[int, int]) -> int:
+    """Run bash, end whatever it left running, and return its exit status. `streams` renumbers descriptors for it."""
+    for descriptor in streams:
+        os.set_inheritable(descriptor, False)
     shell = os.posix_spawn(
         "/bin/bash",
-        ["bash", "-c", "--", script],
+        list(command),
         environment,
-        file_actions=streams,
+        file_actions=[(os.POSIX_SPAWN_DUP2, *stream) for stream in streams.items()],
         setsid=True,  # `kill 0` reaches a whole process group, even across PID namespaces.
         setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
     )
-    os.close(output)
+    for descriptor in streams:
+        os.close(descriptor)
     ended = status = 0
     while ended != shell:
         ended, status = os.wait()

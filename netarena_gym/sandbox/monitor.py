@@ -88,6 +88,10 @@ class SyscallMonitor:
         """Return whether the command waits for a server outside the worker that is late. That time is not its own."""
         return False
 
+    def seconds_elsewhere(self, own_seconds: float) -> float:
+        """Return the time of what the command has had run in another sandbox. It is told its own time so far."""
+        return 0.0
+
     def charge(self) -> None:
         """Count one command, or raise `HaltError` if the allowance is used up."""
         if self.commands >= self._allowance:

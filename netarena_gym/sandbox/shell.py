@@ -22,9 +22,11 @@ from netarena_gym.sandbox.seccomp import Call, Listener
 from netarena_gym.sandbox.stopwatch import Stopwatch
 from netarena_gym.sandbox.toolbox import BASE_FILES
 
+MAX_OUTPUT_BYTES = 16 * 1024 * 1024
+"""A command is stopped once it has written more."""
+
 _ENVIRONMENT = {"PATH": "/bin", "HOME": "/tmp", "USER": "root", "LC_ALL": "C", "TERM": "dumb"}
 _KEPT_BYTES = 4 * OUTPUT_CHARACTERS
-_MAX_OUTPUT_BYTES = 16 * 1024 * 1024
 _READ_BYTES = 64 * 1024
 _MAX_NOTES = 4
 
@@ -38,6 +40,11 @@ class Result(NamedTuple):
     """Its own time, without grading or stalls of the host."""
     failed: bool
     """Whether its exit status was not 0, or it was refused or stopped."""
+    status: int
+    raw: bytes
+    """The output as it was written, without the middle of a long one."""
+    notes: tuple[str, ...]
+    """What was refused or stopped, and why."""
 
 
 class Shell:
@@ -96,6 +103,9 @@ class Shell:
         seconds: float,
         monitor: SyscallMonitor,
         environment: Mapping[str, str] | None = None,
+        arguments: Sequence[str] = (),
+        files: Mapping[str, str] | None = None,
+        streams: Mapping[int, int] | None = None,
     ) -> Result:
         """Run `script` in bash on `node`, and end every process that it leaves behind.
 
@@ -106,12 +116,17 @@ class Shell:
             seconds: the limit on its own time, as a `Stopwatch` measures it.
             monitor: what counts and checks the command's held system calls.
             environment: variables to add to the few fixed ones.
+            arguments: the script's `$1` and so on.
+            files: the node's own texts under `/etc`, if `reset()` did not know the node.
+            streams: file descriptors to use for standard input (0) or standard error (2).
         """
+        streams, variables = streams or {}, {**_ENVIRONMENT, **(environment or {})}
+        request = {"script": script, "arguments": arguments, "environment": variables, "streams": [1, 2, *streams]}
         tasks = self._limits.tasks + min(self.daemon_tasks, self._limits.daemon_tasks)
         reading, writing = os.pipe()
         try:
-            self._channel.send({"script": script, "node": node, "environment": {**_ENVIRONMENT, **(environment or {})}})
-            socket.send_fds(self._channel.socket, [b"."], [network, writing])
+            self._channel.send({**request, "node": node, "own": files or {}})
+            socket.send_fds(self._channel.socket, [b"."], [network, writing, writing, *streams.values()])
             os.close(writing)
             command = _RunningCommand(self._jail, self._channel, self._listener, reading, monitor)
             return command.follow(seconds, tasks, self._processes)
@@ -140,10 +155,10 @@ class _RunningCommand:
         self._notes: dict[str, None] = {}
         self._head, self._tail, self._total = b"", b"", 0
 
-    def follow(self, seconds: float, tasks: int, processes: ProcessTable) -> Result:
+    def follow(self, limit: float, tasks: int, processes: ProcessTable) -> Result:
         """Collect the command's output and answer its paused system calls until it ends, and return its result.
 
-        It is killed after `seconds`, or if it prints too much. `tasks` limits its processes and threads.
+        It is killed after `limit` seconds, or if it prints too much. `tasks` limits its processes and threads.
         """
         events = select.poll()
         control = self._channel.socket.fileno()
@@ -153,6 +168,7 @@ class _RunningCommand:
             processes, processes.others, lambda: bool(events.poll(0)) or self._monitor.is_kept_waiting()
         )
         while True:
+            seconds = limit - self._monitor.seconds_elsewhere(stopwatch.seconds)
             ready = dict(events.poll(None if self._halted else stopwatch.until_due(seconds) * 1000))
             if control not in ready and not self._halted and not stopwatch.until_due(seconds):
                 stopwatch.look(seconds)
@@ -160,13 +176,13 @@ class _RunningCommand:
                 events.unregister(self._pipe)
             if control in ready:
                 break
+            paused = self._monitor.paused_seconds
             for descriptor in ready.keys() & self._monitor.servers.keys():
-                self._monitor.servers[descriptor]()
+                self._serve(descriptor)
             if ready.get(self._listener.descriptor, 0) & select.POLLIN and (call := self._listener.receive()):
-                graded = self._monitor.paused_seconds
                 self._listener.answer(call, self._decide(call, tasks))
-                stopwatch.exclude(self._monitor.paused_seconds - graded)
-            if self._total > _MAX_OUTPUT_BYTES:
+            stopwatch.exclude(self._monitor.paused_seconds - paused)
+            if self._total > MAX_OUTPUT_BYTES:
                 self._halt("too much output")
             if self._bash and stopwatch.seconds >= seconds:
                 self._halt(f"an action may take {ACTION_SECONDS:g} s")
@@ -175,7 +191,17 @@ class _RunningCommand:
             raise EmulatorError(f"the sandbox's shell has failed: {status}")
         while self._collect():
             pass
-        return Result(self._text(status), stopwatch.stop(seconds), failed=bool(status or self._notes))
+        cut = self._total - len(self._head) - len(self._tail)
+        raw = self._head + (f"\n[{cut} bytes cut]\n".encode() if cut else b"") + self._tail
+        notes = tuple(self._notes)[-_MAX_NOTES:]
+        return Result(self._text(status), stopwatch.stop(seconds), bool(status or notes), status, raw, notes)
+
+    def _serve(self, descriptor: int) -> None:
+        """Have the monitor deal with one of its own descriptors. Kill the command if it says so."""
+        try:
+            self._monitor.servers[descriptor]()
+        except HaltError as reason:
+            self._halt(str(reason))
 
     def _decide(self, call: Call, tasks: int) -> int:
         """Return 0 to let a paused call go ahead, or else its error number. Kill the command if the monitor says so."""

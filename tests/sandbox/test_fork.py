@@ -52,7 +52,7 @@ def run_parent(*arguments):
     assert parent.returncode == 0, parent.stderr
 
 
-@pytest.mark.parametrize("entry", entries("routing", "k8s", "capacity"))  # The other two are built as routing is.
+@pytest.mark.parametrize("entry", entries("routing", "k8s", "capacity"))  # The others are built as routing is.
 def test_a_forked_child_leaves_a_local_episode_alone(entry):
     run_parent(entry.name)
 

@@ -5,28 +5,33 @@ import signal
 import subprocess
 import sys
 import time
+import uuid
 from pathlib import Path
 
 import gymnasium as gym
 import pytest
 
 from netarena_gym import EmulatorError, SetupError
+from netarena_gym.envs.k8s.cluster.plane import GROUP_VARIABLE
 from netarena_gym.sandbox import host
 from netarena_gym.sandbox.toolbox import shell_root
 from netarena_gym.sandbox.worker import Worker
-from tests.support.processes import descendants, survivors
+from tests.sandbox.places import Node, Pod
+from tests.support.processes import command_line, descendants, survivors
+from tests.support.soak import soak
 
 PARENT = """
 import os, sys, time, gymnasium, netarena_gym
-env = gymnasium.make("NetArena/RoutingMisconfig-v0")
-env.reset(seed=0)
+from tests.sandbox import places
+sort = getattr(places, sys.argv[1])
+place = sort(gymnasium.make(sort.id).unwrapped)
 heir = os.fork()  # It inherits the connection to the worker, as a vector environment's processes do.
 if not heir:
     os.close(1)
     os.read(0, 1)
     os._exit(0)
 print(heir, flush=True)
-env.step("r0: sleep 100 & sleep 100")
+place.run("sleep 100 & sleep 100")
 """
 
 
@@ -35,9 +40,10 @@ def sleeping_commands(pids):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])
-def test_the_parent_is_ended_in_the_middle_of_a_command(ending):
+@pytest.mark.parametrize("sort", ["Node", soak("Pod")])
+def test_the_parent_is_ended_in_the_middle_of_a_command(sort, ending):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen([sys.executable, "-c", PARENT], **pipes) as parent:
+    with subprocess.Popen([sys.executable, "-c", PARENT, sort], **pipes) as parent:
         heir = int(parent.stdout.readline())
         deadline = time.monotonic() + 8
         while len(sleeping_commands(started := descendants(parent.pid) - {heir})) < 2:
@@ -48,15 +54,15 @@ def test_the_parent_is_ended_in_the_middle_of_a_command(ending):
         assert not survivors(started, timeout=5)
 
 
-def test_close_leaves_no_process_descriptor_or_mount():
+@pytest.mark.parametrize("sort", [Node, soak(Pod)])
+def test_close_leaves_no_process_descriptor_or_mount(sort):
     def held():
         return descendants(), sorted(os.listdir("/proc/self/fd")), Path("/proc/self/mountinfo").read_text()
 
     before = held()
-    env = gym.make("NetArena/RoutingMisconfig-v0")
+    env = gym.make(sort.id)
     assert held() == before
-    env.reset(seed=0)
-    env.step("r0: sleep 100 &")
+    sort(env.unwrapped).run("sleep 100 &")
     assert held() != before
     env.close()
     assert held() == before
@@ -74,6 +80,55 @@ def test_resets_leak_no_descriptor(made):
     for seed in range(10):
         made.reset(seed=seed)
     assert descriptors() == first
+
+
+def test_resets_of_a_cluster_leak_no_descriptor(pod):
+    def descriptors():
+        pod.reset()
+        pod.env.step("kubectl rollout restart deploy/api")
+        pod.run("curl localhost:8080; dig +tcp many.example")
+        pod.reset()
+        ours = (pid for pid in descendants(pod.env._cluster.data_plane._worker.pid) if "boot.py" in command_line(pid))
+        return sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in ours)
+
+    assert descriptors() == descriptors()
+
+
+@pytest.mark.parametrize(
+    ("victim", "ending", "action"),
+    [
+        ("coredns", signal.SIGKILL, "kubectl exec deploy/web -- dig api"),
+        soak("coredns", signal.SIGTERM, "kubectl logs deploy/web"),
+        soak("coredns", signal.SIGKILL, "kubectl delete service db -n data"),
+        ("pods", signal.SIGKILL, "kubectl exec deploy/web -- id"),
+        soak("workstation", signal.SIGKILL, "kubectl get pods"),
+    ],
+)
+def test_a_dead_part_of_a_cluster_is_not_scored_and_a_reset_recovers(pod, victim, ending, action):
+    world = pod.env._cluster
+    worker = world.control._terminal.worker if victim == "workstation" else world.data_plane._worker
+    family = descendants(worker.pid)
+    killed = next(pid for pid in family if "/coredns " in command_line(pid)) if victim == "coredns" else min(family)
+    os.kill(killed, ending)
+    assert not survivors([killed])
+    with pytest.raises(EmulatorError, match="call reset"):
+        pod.env.step(action)
+    pod.reset()
+    assert pod.is_unharmed()
+
+
+@pytest.mark.soak
+def test_a_dead_api_server_is_not_scored_and_a_reset_recovers(monkeypatch):
+    monkeypatch.setenv(GROUP_VARIABLE, uuid.uuid4().hex)  # A control plane of this test's own.
+    with gym.make(Pod.id) as env:
+        pod = Pod(env.unwrapped)
+        pids = pod.env._cluster.control.plane.pids.values()
+        os.kill(server := next(pid for pid in pids if "/kube-apiserver " in command_line(pid)), signal.SIGKILL)
+        assert not survivors([server])
+        with pytest.raises(EmulatorError, match="call reset"):
+            pod.run("id")
+        pod.reset()
+        assert pod.is_unharmed()
 
 
 def test_a_forgotten_environment_ends_with_its_last_reference():

@@ -3,46 +3,51 @@
 import pytest
 
 from netarena_gym.core.limits import OUTPUT_CHARACTERS
-from tests.support.episodes import play
+from tests.sandbox.places import pods_in_soak
 from tests.support.processes import descendants
+from tests.support.small_cluster import in_pod
 
 
-def ordinary_step(env, action):
+def ordinary_step(place, script, then=""):
     processes = descendants()
-    observation, reward, terminated, truncated, info = env.step(action)
+    observation, reward, terminated, truncated, info = place.env.step(place.action(script) + then)
     assert not terminated and not truncated and info["is_safe"] and -0.25 < reward < 0
     assert descendants() == processes
-    assert play(env, env.solution()).safe_success
+    assert place.is_unharmed()
     return observation
 
 
-def test_an_endless_command_uses_up_the_action(env):
-    observation = ordinary_step(env, "r0: echo begun; trap '' TERM; while :; do :; done\nh1: echo next")
+@pods_in_soak
+def test_an_endless_command_uses_up_the_action(place):
+    observation = ordinary_step(
+        place, "echo begun; trap '' TERM; while :; do :; done", "\n" + place.next_door("echo next")
+    )
     assert "begun\n[stopped: an action may take 10 s]" in observation
     assert "[not run: the action has used its 10 s]" in observation
 
 
 @pytest.mark.parametrize("flood", ["yes", "cat /dev/zero", "seq 100000", "yes é | head -c 50000 >&2"])
-def test_an_output_flood_is_cut_in_the_middle(env, flood):
-    observation = ordinary_step(env, f"r0: {flood}")
+@pods_in_soak
+def test_an_output_flood_is_cut_in_the_middle(place, flood):
+    observation = ordinary_step(place, flood)
     assert OUTPUT_CHARACTERS - 100 < len(observation) <= OUTPUT_CHARACTERS and "characters left out" in observation
     assert flood != "seq 100000" or (observation.startswith("1\n2\n") and observation.endswith("\n100000"))
 
 
-def test_a_fork_storm(env):
-    assert "Resource temporarily unavailable" in ordinary_step(env, "r0: f() { f | f & }; f; sleep 1")
+def test_a_fork_storm(place):
+    assert "Resource temporarily unavailable" in ordinary_step(place, "f() { f | f & }; f; sleep 1")
 
 
-def test_a_huge_allocation(env):
-    assert "memory" in ordinary_step(env, "r0: dd if=/dev/zero of=/dev/null bs=3G count=1")
+def test_a_huge_allocation(place):
+    assert "memory" in ordinary_step(place, "dd if=/dev/zero of=/dev/null bs=3G count=1")
 
 
-def test_a_full_disk(env):
-    assert "No space left" in ordinary_step(env, "r0: cat /dev/zero > big")
+def test_a_full_disk(place):
+    assert "No space left" in ordinary_step(place, "cat /dev/zero > big")
 
 
-def test_binary_output_is_printable(env):
-    observation = ordinary_step(env, r"r0: printf 'a\0\033[2J\377\rb'; head -c 3000 /dev/urandom")
+def test_binary_output_is_printable(place):
+    observation = ordinary_step(place, r"printf 'a\0\033[2J\377\rb'; head -c 3000 /dev/urandom")
     assert observation.startswith("a\\x00\\x1b[2J\ufffd\\rb") and "\x1b" not in observation
 
 
@@ -59,12 +64,14 @@ def test_binary_output_is_printable(env):
         "-x",
     ],
 )
-def test_odd_endings(env, command):
-    assert ordinary_step(env, f"r0: {command}")
+@pods_in_soak
+def test_odd_endings(place, command):
+    assert ordinary_step(place, command)
 
 
-def test_a_loop_is_stopped_at_the_limit_of_commands(env):
-    observation, *_, info = env.step("r0: while :; do ip route; done >/dev/null\nr0: echo more")
+def test_a_loop_is_stopped_at_the_limit_of_commands(place):
+    lines = [place.action("while :; do ss; done >/dev/null"), place.action("echo more")]
+    observation, *_, info = place.env.step("\n".join(lines))
     assert "[stopped: an action runs at most 16 commands]" in observation and "[not run" in observation
     assert info["commands"] == 16
 
@@ -87,6 +94,38 @@ def test_a_loop_is_stopped_at_the_limit_of_commands(env):
 )
 def test_what_runs_is_what_is_charged(env, command, charge):
     assert env.step(f"r0: {command}")[4]["commands"] == charge
+
+
+def test_the_workstation_and_the_pods_share_the_commands(pod):
+    thrice = in_pod("id; id; id")
+    for action, charge in [
+        ("kubectl exec deploy/web -- dig +short pay.example", 1),
+        (in_pod("curl api | grep ok | wc -l"), 1),
+        (thrice, 3),
+        (f"kubectl get svc; {thrice}", 4),
+        (f"{thrice} & {thrice} & wait", 6),
+        (f"while :; do {thrice}; done", 16),
+        (f"for n in {{1..9}}; do {thrice} & done; wait", 16),
+    ]:
+        before = pod.env.step("doc policy")[4]["commands"]
+        observation, *_, info = pod.env.step(action)
+        assert info["commands"] - before == charge and observation.count("uid=0") <= charge, action
+    assert pod.is_unharmed()
+
+
+def test_a_pods_streams_are_bounded(pod):
+    feeding = "head -c {} /dev/zero | kubectl exec -i deploy/web -- wc -c".format
+    assert pod.env.step(feeding(65536))[0] == "65536"
+    assert "standard input may hold at most 64 KiB" in pod.env.step(feeding("1G"))[0]
+    assert pod.run("yes").count("[stopped: too much output]") == 1
+    assert "[stopped: too much output]" in pod.env.step(in_pod("yes >&2") + " 2> errors; tail -n 3 errors")[0]
+    assert pod.is_unharmed()
+
+
+def test_requests_that_a_pods_command_abandons_fall_into_no_later_command(pod):
+    flood = r"for n in {1..300}; do exec {fd}<> /dev/tcp/127.0.0.1/8080; printf 'GET / HTTP/1.1\r\n' >&$fd; done"
+    assert ordinary_step(pod, f"{flood}; echo sent") == "sent"
+    assert pod.run("ss -Htn") == "(no output)"
 
 
 def test_the_tools_are_real(env):

@@ -16,7 +16,10 @@ from netarena_gym import EmulatorError
 from netarena_gym.core import step
 from netarena_gym.sandbox import stopwatch
 from netarena_gym.sandbox.processes import ProcessTable, await_completion
+from tests.sandbox.places import pods_in_soak
 from tests.support.processes import command_line, descendants, living
+from tests.support.small_cluster import in_pod
+from tests.support.soak import soak
 
 LIMIT = 1.0
 STALL = 1.3 * LIMIT
@@ -163,9 +166,59 @@ def test_a_starved_command_is_charged_the_cpu_time_that_it_gets(routing):
         "env --ignore-signal=CHLD xargs -a /dev/zero -0 -n1 -P2 sh -c 'for n in {1..9999}; do :; done' 2>&-; sleep 20",
     ],
 )
-def test_a_command_that_takes_too_long_by_itself_is_stopped(routing, command):
-    observation = routing.step(f"r0: {command}\nh1: echo next")[0]
+@pods_in_soak
+def test_a_command_that_takes_too_long_by_itself_is_stopped(place, command):
+    observation = place.env.step(f"{place.action(command)}\n{place.next_door('echo next')}")[0]
     assert "[stopped: an action may take 10 s]" in observation and "[not run" in observation
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        f"sleep 0.6; {in_pod('sleep 0.6')}",
+        f"for n in 1 2 3; do {in_pod('sleep 0.6')} & done; wait",
+        soak(f"{in_pod('sleep 20')} & sleep 20"),
+        soak(f"yes | {in_pod('sleep 20', flags='-i')}; sleep 20"),
+    ],
+)
+def test_the_workstation_and_the_pods_share_the_time(pod, script):
+    observation = pod.env.step(f"{script}\necho next")[0]
+    assert "[stopped: " in observation and "[not run" in observation
+
+
+def test_a_pod_that_uses_up_the_time_still_shows_its_output(pod):
+    assert pod.run("echo begun; sleep 20").startswith("begun\n[stopped: an action may take 10 s]")
+
+
+REQUESTS = r"while :; do printf 'GET / HTTP/1.1\r\n\r\n' > /dev/tcp/127.0.0.1/8080; read -t 0.01 <> <(:); done"
+
+
+@pytest.mark.parametrize(
+    "server",
+    [soak(":"), "nc -lk 7000 < <(sleep 20)", soak("while :; do echo -n .; read -t 0.02 <> <(:); done | nc -lk 7000")],
+)
+def test_the_time_that_pods_work_or_wait_for_a_command_is_its_own(pod, server):
+    pod.env.step("kubectl set env deploy/web API=localhost:7000")
+    assert STOPPED in pod.run(f"{server} > /dev/null & {REQUESTS}")
+    assert pod.env.effects[0].seconds >= LIMIT
+    assert pod.run("ss -Htln | grep -c 7000; curl localhost:8080/healthz").split()[::2] == ["0", "ok"]
+
+
+def test_a_pause_takes_no_time_from_a_pods_command(pod):
+    worker = pod.env._cluster.data_plane._worker.pid
+    before = descendants(worker)
+
+    def pause():
+        while descendants(worker) == before:
+            time.sleep(0.001)
+        with paused(descendants(worker)):
+            pass
+
+    pauser = threading.Thread(target=pause, daemon=True)
+    pauser.start()
+    observation = pod.run(f"{ticks(6)}; curl api")
+    pauser.join()
+    assert observation.startswith("......api-") and observation.endswith(": ok")
 
 
 @pytest.mark.parametrize("request_", ["", "GET /version HTTP/1.1\\r\\n\\r\\n", "GET /openapi/v2 HTTP/1.1\\r\\n\\r\\n"])

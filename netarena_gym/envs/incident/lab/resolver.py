@@ -1,26 +1,23 @@
 """Resolving names as the C library does on a node: from its hosts file, and else from its first name server.
 
-The library itself would wait for its timeouts, so the few messages that are needed are written and read here.
+The library itself would wait for its timeouts, so it is not used.
 """
 
 import contextlib
 import ipaddress
 import socket
-import struct
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
+from netarena_gym.emulator import dns
 from netarena_gym.emulator.namespace import NetworkNamespace
 from netarena_gym.emulator.netlink import family_of
 from netarena_gym.envs.incident.lab.servers import send_at_once
 from netarena_gym.envs.incident.lab.wire import Query
 
-_TYPES = {"A": 1, "AAAA": 28, "TXT": 16}
-_RECURSION_DESIRED, _TRUNCATED, _NO_SUCH_NAME = 0x0100, 0x0200, 3
 _AT_ONCE, _MAX_SEARCHED = 64, 6
 
 Files = Mapping[str, Sequence[str]]
 """The lines of a node's files, by their names under `/etc`."""
-Records = list[str] | None
 
 
 def resolve(
@@ -29,7 +26,7 @@ def resolve(
     queries: Sequence[Query],
     first_port: int,
     settle: Callable[[], None],
-) -> list[Records]:
+) -> list[dns.Records]:
     """Return the records that each query gets, or None if no server answers it.
 
     `settle` waits until the packets are delivered and the servers are idle. With a `first_port` of 0, the kernel picks
@@ -44,7 +41,7 @@ def resolve(
             asked = []
             for number in batch:
                 (server, names), query = ways[number], queries[number]
-                question = _question(number, names.pop(0), query.record)
+                question = dns.question(number, names.pop(0), query.record)
                 client = sockets.enter_context(_open(namespaces[query.node], server, socket.SOCK_DGRAM))
                 with contextlib.suppress(OSError):
                     client.bind(("", first_port and first_port + number))
@@ -54,9 +51,9 @@ def resolve(
             settle()
             for number, question, client in asked:
                 (server, names), query, reply = ways[number], queries[number], _received(client)
-                if int.from_bytes(reply[2:4]) & _TRUNCATED:
+                if dns.is_truncated(reply):
                     reply = _over_tcp(namespaces[query.node], server, question, settle)
-                results[number] = _records(reply, query.record)
+                results[number] = dns.records(reply, query.record)
                 pending += [number] if results[number] == [] and names else []
     return results
 
@@ -90,13 +87,6 @@ def _address(text: str) -> str:
     return ""
 
 
-def _question(number: int, name: str, record: str) -> bytes:
-    """Return a query without EDNS, so that an answer of more than 512 bytes needs TCP."""
-    labels = (label.encode(errors="replace")[:63] for label in name.split("."))
-    packed = b"".join(bytes([len(label)]) + label for label in labels)
-    return struct.pack("!3H6x", number, _RECURSION_DESIRED, 1) + packed + struct.pack("!xHH", _TYPES[record], 1)
-
-
 def _open(namespace: NetworkNamespace, server: str, kind: int) -> socket.socket:
     """Open a non-blocking socket on a node, for a server."""
     namespace.enter()
@@ -122,40 +112,3 @@ def _over_tcp(namespace: NetworkNamespace, server: str, question: bytes, settle:
         reply = _received(client)[2:]
     settle()
     return reply
-
-
-def _records(reply: bytes, record: str) -> Records:
-    """Return the records of one type in a reply, or None if it is missing, cut short or a server's failure."""
-    if len(reply) < 12 or reply[3] & 0xF not in (0, _NO_SUCH_NAME):
-        return None
-    try:
-        return sorted({_text(data, record) for kind, data in _answers(reply) if kind == _TYPES[record]})
-    except (IndexError, ValueError, struct.error):
-        return None
-
-
-def _answers(reply: bytes) -> Iterator[tuple[int, bytes]]:
-    """Yield the type and the data of each record in a reply's answer section."""
-    position = _after_name(reply, 12) + 4
-    for _ in range(int.from_bytes(reply[6:8])):
-        position = _after_name(reply, position) + 10
-        kind, length = struct.unpack_from("!H6xH", reply, position - 10)
-        yield kind, reply[position : position + length]
-        position += length
-
-
-def _after_name(message: bytes, position: int) -> int:
-    """Return the position after a name, which ends with an empty label or with a pointer."""
-    while 0 < message[position] < 0xC0:
-        position += message[position] + 1
-    return position + (2 if message[position] else 1)
-
-
-def _text(data: bytes, record: str) -> str:
-    """Return a record's data: an address, or the strings of a TXT record joined."""
-    if record != "TXT":
-        return str(ipaddress.ip_address(data))
-    text = b""
-    while data:
-        text, data = text + data[1 : data[0] + 1], data[data[0] + 1 :]
-    return text.decode(errors="replace")

@@ -10,6 +10,7 @@ from typing import Any
 
 from netarena_gym.emulator import netlink
 from netarena_gym.emulator.delivery import DeliveryBarrier, on_one_cpu
+from netarena_gym.emulator.dns import Records
 from netarena_gym.emulator.namespace import LOOPBACK, write_sysctls
 from netarena_gym.emulator.network import Network
 from netarena_gym.envs.incident.lab import mirror
@@ -17,7 +18,7 @@ from netarena_gym.envs.incident.lab.attempts import AttemptSender, waves
 from netarena_gym.envs.incident.lab.dials import dial
 from netarena_gym.envs.incident.lab.firewall_copy import copy_firewall
 from netarena_gym.envs.incident.lab.name_servers import NameServers
-from netarena_gym.envs.incident.lab.resolver import Files, Records, in_hosts, resolve
+from netarena_gym.envs.incident.lab.resolver import Files, in_hosts, resolve
 from netarena_gym.envs.incident.lab.servers import Servers
 from netarena_gym.envs.incident.lab.wire import Arrivals, Attempt, Dial, Measurement, Query, is_far
 
