@@ -150,7 +150,7 @@ def test_missing_programs_name_the_fix(tmp_path, monkeypatch):
 
 
 def test_programs_that_the_user_points_to_are_used_and_not_fetched(tmp_path, monkeypatch):
-    found = programs.find_programs()
+    found = programs.find_programs(programs.PROGRAMS)
     monkeypatch.setenv("NETARENA_CACHE", str(tmp_path / "cache"))
     for name, path in found.items():
         monkeypatch.setenv(programs.variable(name), path)

@@ -16,7 +16,7 @@ from netarena_gym.envs.k8s.model.application import with_dns
 from netarena_gym.envs.k8s.model.documents import ManifestError
 from netarena_gym.envs.k8s.model.manifests import read_manifests
 from netarena_gym.envs.k8s.model.reach import reach
-from tests.k8s.helpers import ENV, run
+from tests.k8s.helpers import ENV, policy, run
 from tests.support.episodes import play
 from tests.support.shared_data import SHARED_DATA, needs_shared_data
 from tests.support.soak import soak_except
@@ -85,6 +85,18 @@ FORMS = {
     "merge-keys.yaml": CLEAN.replace(
         "metadata: {name: web}", "x: &x {name: a}\nmetadata: {<<: *x, name: web}"
     ).encode(),
+    "repeated-label.yaml": CLEAN.replace("labels: {app: web}", 'labels: {app: web, app: "web"}').encode(),
+    "repeated-block.yaml": CLEAN.replace("  podSelector: {}\n", "  podSelector: {}\n" * 2).encode(),
+    "null-labels.yaml": CLEAN.replace("{app: db}", "{app: db, a: null}")
+    .replace("  app: web\n", "  app: web\n          b:\n")
+    .encode(),
+    "null-labels.json": json.dumps(OBJECTS).replace('"app":', '"version": null, "app":').encode(),
+    "null-fields.yaml": CLEAN.replace("  podSelector: {}", "  podSelector:\n  egress: ~\n  policyTypes:").encode(),
+    "whole-floats.yaml": CLEAN.replace("5432}", "5432.0}").encode(),
+    "target-port-0.yaml": CLEAN.replace("nodePort: 30000", "targetPort: 0").encode(),
+    "empty-strings.yaml": CLEAN.replace("nodePort: 30000", "targetPort: '', name: ''")
+    .replace("5432}]", "5432, protocol: ''}]")
+    .encode(),
     "list.yaml": yaml.safe_dump({"apiVersion": "v1", "kind": "List", "items": OBJECTS}).encode(),
     "list.json": json.dumps({"kind": "List", "items": OBJECTS}, indent="\t").encode("utf-8-sig"),
     "array.json": json.dumps(OBJECTS).encode(),
@@ -141,6 +153,16 @@ def test_a_folder_is_read_to_any_depth_but_for_hidden_and_other_files(tmp_path):
         ("containerPort: 5432", "containerPort: many", 25, "containerPort"),
         ("      - ports: [", "        ports: [", 25, "containers must be a list"),
         ("---\napiVersion: v1", "apiVersion: v1", 26, "'apiVersion' is repeated"),
+        ("labels: {app: db}", "labels: {app: db, app: bd}", 22, "'app' is repeated with another value"),
+        ("  - from:\n", "  - from:\n    - null\n", 43, "a peer has either"),
+        ("matchLabels:", "match_labels:", 45, "match_labels: unknown field"),
+        *(
+            ("  - from:\n", f"  - from:\n    - ipBlock: {{cidr: 10.0.0.0/8, except: ['{hole}']}}\n", 43, problem)
+            for hole, problem in [
+                *((hole, "except.0: .* strict subset") for hole in ("11.0.0.0/16", "10.0.0.0/8", "0.0.0.0/0", "::/64")),
+                ("10.1.0.0/255.255.0.0", "such as /16, and not a mask"),
+            ]
+        ),
         ("kind: NetworkPolicy", "kind: networkpolicy", 36, "spelled 'NetworkPolicy'"),
         ("kind: NetworkPolicy\n", "", 35, "no kind"),
         ("  name: db\nspec", "  labels: {}\nspec", 38, "no metadata.name"),
@@ -152,6 +174,39 @@ def test_a_mistake_is_reported_with_its_file_and_line(tmp_path, old, new, line, 
     assert old in CLEAN
     with pytest.raises(ManifestError, match=rf"app\.yaml:{line}: .*{message}"):
         read(tmp_path, CLEAN.replace(old, new).replace("\n", "\r\n"), for_server=True)
+
+
+@pytest.mark.parametrize(
+    ("rules", "ports"),
+    [
+        ("[null]", "all ports"),
+        ("[{ports: [null]}]", "TCP 1-65535"),
+        ("[{from: null, ports: [{port: 80, protocol: null}]}]", "TCP 80"),
+        ("[{from: [{podSelector: {matchExpressions: [{key: app, operator: NotIn, values: [null]}]}}]}]", "all ports"),
+    ],
+)
+def test_a_null_in_a_list_is_an_empty_item(tmp_path, rules, ports):
+    app = read(tmp_path, CLEAN[: CLEAN.index("  ingress:")] + f"  ingress: {rules}")
+    assert str(reach(app)["default/web", "default/db"]) == ports
+
+
+def test_a_stored_policy_with_an_except_outside_its_cidr_still_loads():
+    assert policy("old", ingress=[{"from": [{"ipBlock": {"cidr": "10.0.0.0/8", "except": ["11.0.0.0/8"]}}]}])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "&a {kind: List, items: [*a]}",
+        "a0: &a0 []\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 10}]\n" for n in range(12)),
+        "[" * 200_000,
+        '{"a":' * 200_000,
+    ],
+    ids=["cycle", "aliases", "deep", "deep-json"],
+)
+def test_a_document_without_end_is_refused(tmp_path, text):
+    with pytest.raises(ManifestError, match=r"app\.yaml:\d+: .*(nested too deeply|nesting depth|aliases expand)"):
+        read(tmp_path, text)
 
 
 def test_a_mistake_in_json_has_its_line_too(tmp_path):

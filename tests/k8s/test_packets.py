@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from netarena_gym import EmulatorError
-from netarena_gym.envs.k8s.cluster.lease import Lease
 from netarena_gym.envs.k8s.cluster.programs import find_programs
+from netarena_gym.envs.k8s.cluster.terminal import Terminal
 from netarena_gym.envs.k8s.dataplane.traffic import ConnectionAttempt
 from netarena_gym.envs.k8s.dataplane.verifier import ConnectivityVerifier, Trial, pod_addresses
 from netarena_gym.envs.k8s.model.application import Application, Service
@@ -17,7 +17,7 @@ from netarena_gym.envs.k8s.model.outside import named_ranges, outside_ranges
 from netarena_gym.envs.k8s.model.policy import NetworkPolicy
 from netarena_gym.envs.k8s.model.ports import ALL_PORTS, NO_PORTS, PROTOCOLS, Ports
 from netarena_gym.envs.k8s.model.reach import Inventory
-from netarena_gym.envs.k8s.world import start_worker
+from netarena_gym.envs.k8s.world import CLUSTER_SERVICE
 
 
 def workload(namespace, name, tier, **ports):
@@ -96,9 +96,8 @@ services = st.builds(
 
 @pytest.fixture(scope="module")
 def verifier():
-    worker, api_socket = start_worker(find_programs()["kubectl"], Lease())
-    with contextlib.closing(worker), api_socket:
-        yield ConnectivityVerifier(worker, INVENTORY, "seed")
+    with contextlib.closing(Terminal(CLUSTER_SERVICE, find_programs()["kubectl"])) as terminal:
+        yield ConnectivityVerifier(terminal.worker, INVENTORY, "seed")
 
 
 def assert_packets_agree(verifier, policies, service):

@@ -7,6 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from netarena_gym.cli.main import build_app
+from tests.k8s.objects import admitting, workload, write
 from tests.support.shared_data import SHARED_DATA, needs_shared_data
 
 CASES = sorted(path.parent for path in SHARED_DATA.glob("netpol/*/expected.txt"))
@@ -17,6 +18,24 @@ def reach(*arguments):
     result = CliRunner().invoke(build_app(), ["reach", *map(str, arguments)], catch_exceptions=False)
     assert result.exit_code == 0
     return result.stdout
+
+
+def test_replicas_are_shown_in_text_and_on_request_in_json(tmp_path):
+    path = write(tmp_path / "app.yaml", workload("queue", replicas=3), admitting({}, port=9093))
+    assert reach(path) == "default/queue -> default/queue: TCP 9093\n"
+    assert reach(path, "--no-replicas") == "No workload may connect to another.\n"
+    row = {"source": "default/queue", "destination": "default/queue", "ports": {"TCP": [[9093, 9093]]}}
+    assert json.loads(reach(path, "--json", "--replicas")) == [row]
+    result = CliRunner().invoke(build_app(), ["reach", str(path), "--json"])
+    assert json.loads(result.stdout) == [] and "(default/queue -> default/queue): add --replicas" in result.stderr
+
+
+def test_a_line_that_holds_for_only_some_pods_gets_a_note(tmp_path):
+    first = admitting({"matchLabels": {"apps.kubernetes.io/pod-index": "0"}})
+    path = write(tmp_path / "app.yaml", workload("db", "StatefulSet", replicas=2), first)
+    result = CliRunner().invoke(build_app(), ["reach", str(path)])
+    assert result.stdout == "default/db -> default/db: TCP 5432\n" and "add --per-pod" in result.stderr
+    assert reach(path, "--per-pod") == "default/db-0 -> default/db-1: TCP 5432\n"
 
 
 def expected_ports(text):

@@ -2,8 +2,9 @@
 
 import json
 import re
+from collections.abc import Sequence
 
-from netarena_gym.core.errors import UnreadableActionError
+from netarena_gym.core.errors import NoCommandError, UnreadableActionError
 from netarena_gym.core.limits import ACTION_COMMANDS
 from netarena_gym.core.shell_syntax import first_command
 from netarena_gym.core.world import Command
@@ -22,12 +23,22 @@ _OTHER_PROGRAM = re.compile(r"(?!(?:then|do|done|else|in)\b)[a-z][\w-]*(?: [^,'`
 
 
 def parse_commands(text: str) -> list[Command]:
-    """Return the shell commands in an action as one script, so that a variable set on one line holds on the next.
+    """Return the shell commands in an action as one script, so that a variable set on one line holds on the next."""
+    return [joined(shell_commands(text))]
 
-    Shell prompts and lines of prose are left out. Raises `UnreadableActionError` if no line starts a known command.
+
+def joined(commands: Sequence[Command]) -> Command:
+    """Return several commands as one script."""
+    return Command("\n".join(command.text for command in commands), cost=sum(command.cost for command in commands))
+
+
+def shell_commands(text: str) -> list[Command]:
+    """Return each shell command in an action, with all the lines that it spans.
+
+    Shell prompts and lines of prose are left out. Raises `NoCommandError` if no line starts a known command.
     """
     lines = _from_json(text).split("\n")
-    script: list[str] = []
+    commands: list[Command] = []
     position, cost, recognised = 0, 0, False
     while position < len(lines) and cost <= ACTION_COMMANDS:
         line = lines[position] = _PROMPT.sub("", lines[position], count=1)
@@ -35,12 +46,12 @@ def parse_commands(text: str) -> list[Command]:
         recognised |= known
         if known or _OTHER_PROGRAM.fullmatch(line):
             used, written = first_command(lines[position:])
-            script += lines[position : position + used]
+            commands.append(Command("\n".join(lines[position : position + used]), cost=written))
             cost += written
         position += used
     if not recognised:
-        raise UnreadableActionError("no line of it starts a kubectl or shell command")
-    return [Command("\n".join(script), cost=cost)]
+        raise NoCommandError("no line of it starts a kubectl or shell command")
+    return commands
 
 
 def _from_json(text: str) -> str:

@@ -73,7 +73,8 @@ class K8sEnv(NetArenaEnv[K8sTask, K8sOptions]):
             app = read_manifests(paths, for_server=True)
             if (count := len(app.workloads)) > MAX_SERVICES:
                 raise ValueError(f"the manifests hold {count} workloads; at most {MAX_SERVICES} can be played")
-            self._own_apps[paths] = with_dns(app)
+            single = tuple(workload.but(replicas=1) for workload in app.workloads)  # Each is played as one Pod.
+            self._own_apps[paths] = with_dns(app.but(workloads=single))
         return self._own_apps[paths]
 
     def _make_world(self) -> World[K8sTask]:

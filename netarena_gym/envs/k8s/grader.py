@@ -12,7 +12,13 @@ from typing import NamedTuple
 
 from netarena_gym.core.checks import Check, Verdict
 from netarena_gym.envs.k8s.model.application import Application, Service
-from netarena_gym.envs.k8s.model.outside import OutsideRange, named_ranges, outside_ranges
+from netarena_gym.envs.k8s.model.outside import (
+    OutsideRange,
+    named_ipv6_ranges,
+    named_ranges,
+    outside_ipv6_ranges,
+    outside_ranges,
+)
 from netarena_gym.envs.k8s.model.policy import NetworkPolicy
 from netarena_gym.envs.k8s.model.ports import NO_PORTS, Ports
 from netarena_gym.envs.k8s.model.reach import Backend, Flows, Inventory, common, union, without
@@ -66,7 +72,8 @@ class IntendedTraffic:
         self.inventory = inventory or Inventory(app)
         faulty = [fault.wrong for fault in faults if isinstance(fault.wrong, NetworkPolicy)]
         self._ranges = named_ranges([*app.policies, *faulty])
-        self.outside = outside_ranges(self._ranges)
+        self._ipv6_ranges = named_ipv6_ranges([*app.policies, *faulty])
+        self.outside = self._outside_with(())
         self.flows = self.inventory.allowed(app.policies, self.outside)
         self.backends = {service.key: self.routes(service) for service in app.services}
         self._services = {service.key: service for service in app.services}
@@ -85,7 +92,7 @@ class IntendedTraffic:
 
     def assess(self, policies: Sequence[NetworkPolicy], services: Sequence[Service]) -> Assessment:
         """Compare the traffic that these policies and Services allow with the intent."""
-        outside = outside_ranges(self._ranges | named_ranges(policies))
+        outside = self._outside_with(policies)
         flows = self.inventory.allowed(policies, outside)
         if outside == self.outside:
             wrong = _differences(flows, self.flows)
@@ -113,6 +120,13 @@ class IntendedTraffic:
             for must_be_open, part in ((True, ports & meant), (False, ports - meant)):
                 if part:
                     yield Finding(*pair, must_be_open, part)
+
+    def _outside_with(self, policies: Sequence[NetworkPolicy]) -> tuple[OutsideRange, ...]:
+        """Return the ranges that the task and these policies tell apart. IPv6 counts only if the task names some."""
+        outside = outside_ranges(self._ranges | named_ranges(policies))
+        if self._ipv6_ranges:
+            outside += outside_ipv6_ranges(self._ipv6_ranges | named_ipv6_ranges(policies))
+        return outside
 
     def _enclosing_range(self, part: OutsideRange) -> str:
         """Return the name of the narrowest of the task's outside ranges that holds `part`."""

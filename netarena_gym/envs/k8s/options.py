@@ -12,10 +12,9 @@ from netarena_gym.envs.k8s.apps.boutique import BOUTIQUE_SIZE
 MIN_SERVICES, MAX_SERVICES = 5, 120
 
 
-class K8sOptions(Options):
-    """The options that choose the application, beside those that every environment takes."""
+class ApplicationOptions(Options):
+    """The options that choose a Kubernetes application, beside those that every environment takes."""
 
-    app: Literal["generated", "boutique"] = "generated"
     services: Count | None = Field(default=None, ge=MIN_SERVICES, le=MAX_SERVICES)
     """The size of a generated application. By default it grows with the level."""
     manifests: tuple[Path, ...] | None = None
@@ -31,11 +30,23 @@ class K8sOptions(Options):
         return paths
 
     @model_validator(mode="after")
+    def _size_or_manifests(self) -> Self:
+        """Refuse a size for an application that is given."""
+        if self.manifests and self.services:
+            raise ValueError("the option manifests cannot be given with services: the manifests are the application")
+        return self
+
+
+class K8sOptions(ApplicationOptions):
+    """The options of `K8sPolicy-v0`, which has a built-in application too."""
+
+    app: Literal["generated", "boutique"] = "generated"
+
+    @model_validator(mode="after")
     def _one_application(self) -> Self:
         """Refuse options that describe the application in two ways that disagree."""
-        if self.manifests and (self.services or self.app != "generated"):
-            other = "services" if self.services else "app"
-            raise ValueError(f"the option manifests cannot be given with {other}: the manifests are the application")
+        if self.manifests and self.app != "generated":
+            raise ValueError("the option manifests cannot be given with app: the manifests are the application")
         if self.app == "boutique" and self.services not in (None, BOUTIQUE_SIZE):
             raise ValueError(f"app='boutique' has {BOUTIQUE_SIZE} services, so services={self.services} is impossible")
         return self

@@ -15,9 +15,14 @@ PatchOperation = dict[str, Any]
 _KEYWORDS = (*PROTOCOLS, "Ingress", "Egress", "In", "NotIn", "Exists", "DoesNotExist")
 
 
+def patch_between(old: Any, new: Any, path: str) -> list[PatchOperation]:
+    """Return the JSON patch (RFC 6902) that turns one value at `path` into another."""
+    return list(_operations(old, new, path))
+
+
 def json_patch(old: Writable, new: Writable) -> list[PatchOperation]:
-    """Return the JSON patch (RFC 6902) that turns one object's spec into another's."""
-    return list(_operations(old.spec(), new.spec(), "/spec"))
+    """Return the JSON patch that turns one object's spec into another's."""
+    return patch_between(old.spec(), new.spec(), "/spec")
 
 
 def needed_values(fault: ObjectEdit) -> set[str]:

@@ -1,43 +1,23 @@
 """The running cluster of one environment."""
 
 import contextlib
-import json
-import socket
 from concurrent.futures import ThreadPoolExecutor
 
 from netarena_gym.core.checks import Verdict
 from netarena_gym.core.errors import EmulatorError
 from netarena_gym.core.world import Budget, Command, Outcome, World
 from netarena_gym.envs.k8s.cluster.api import Api
-from netarena_gym.envs.k8s.cluster.gateway import Gateway
-from netarena_gym.envs.k8s.cluster.lease import Lease
-from netarena_gym.envs.k8s.cluster.listener import serving
-from netarena_gym.envs.k8s.cluster.normaliser import AGENT
 from netarena_gym.envs.k8s.cluster.plane import ControlPlane
+from netarena_gym.envs.k8s.cluster.policy_gateway import PolicyGateway
+from netarena_gym.envs.k8s.cluster.policy_tenant import ClusterState, PolicyTenant
 from netarena_gym.envs.k8s.cluster.programs import find_programs
-from netarena_gym.envs.k8s.cluster.tenant import ClusterState, Tenant
-from netarena_gym.envs.k8s.dataplane.service import API_ADDRESS
+from netarena_gym.envs.k8s.cluster.terminal import Terminal
 from netarena_gym.envs.k8s.dataplane.verifier import ConnectivityVerifier, pod_addresses
 from netarena_gym.envs.k8s.grader import K8sGrader
 from netarena_gym.envs.k8s.strict.grader import StrictGrader
 from netarena_gym.envs.k8s.task import K8sTask
-from netarena_gym.sandbox.host import find_programs as find_host_programs
-from netarena_gym.sandbox.toolbox import shell_root
-from netarena_gym.sandbox.worker import Worker
 
-
-def start_worker(kubectl: str, lease: Lease) -> tuple[Worker, socket.socket]:
-    """Start a sandboxed worker. Return it, and the listening socket that its kubectl takes for the API server."""
-    root = shell_root({"kubectl": kubectl, **find_host_programs({"jq": "jq"})})
-    ours, theirs = socket.socketpair()
-    with ours, theirs:
-        service = "netarena_gym.envs.k8s.dataplane.service:ClusterService"
-        shared = {"parent_socket": theirs.fileno(), "lease": lease.descriptor}
-        worker = Worker(service, root, shared, pass_fds=list(shared.values()))
-        api_socket = socket.socket(fileno=socket.recv_fds(ours, 1, 1)[1][0])
-    api_socket.set_inheritable(False)
-    api_socket.setblocking(False)
-    return worker, api_socket
+CLUSTER_SERVICE = "netarena_gym.envs.k8s.dataplane.service:ClusterService"
 
 
 class K8sWorld(World[K8sTask]):
@@ -51,8 +31,7 @@ class K8sWorld(World[K8sTask]):
     def __init__(self) -> None:
         self._programs = find_programs()
         self._plane_stack = contextlib.ExitStack()
-        self._lease = Lease()
-        self._worker, self._api_socket = start_worker(self._programs["kubectl"], self._lease)
+        self._terminal = Terminal(CLUSTER_SERVICE, self._programs["kubectl"])
         self.plane: ControlPlane | None = None
 
     def load(self, task: K8sTask) -> Verdict:
@@ -63,17 +42,16 @@ class K8sWorld(World[K8sTask]):
         inventory = self.grader.inventory
         with ThreadPoolExecutor(1) as meanwhile:
             installed = meanwhile.submit(self._tenant.install, task.broken, pod_addresses(inventory))
-            self._worker.call("reset_shell", kubeconfig=_kubeconfig(task.app.home))
-            self._verifier = ConnectivityVerifier(self._worker, inventory, task.id)
+            self._terminal.reset(task.app.home)
+            self._verifier = ConnectivityVerifier(self._terminal.worker, inventory, task.id)
             self.strict = StrictGrader(task, self.grader)
             installed.result()
-        self._gateway = Gateway(self._tenant)
+        self._gateway = PolicyGateway(self._tenant)
         return self._grade(self._tenant.state)
 
     def execute(self, command: Command, budget: Budget) -> Outcome:
         """Run a script in the agent's shell, and grade each state that its kubectl commands leave."""
-        with serving(self._api_socket, self._gateway.answer, self._lease):
-            ran = self._worker.call("run", script=command.text, seconds=budget.seconds, commands=budget.commands)
+        ran = self._terminal.run(command.text, budget, self._gateway.answer)
         if not (self.plane and self.plane.alive):
             raise EmulatorError("the Kubernetes control plane has died; call reset()")
         record = self._gateway.finish_command()
@@ -89,9 +67,7 @@ class K8sWorld(World[K8sTask]):
         )
 
     def close(self) -> None:
-        self._worker.close()
-        self._api_socket.close()
-        self._lease.close()
+        self._terminal.close()
         self._plane_stack.close()
 
     def _join_plane(self) -> None:
@@ -99,7 +75,7 @@ class K8sWorld(World[K8sTask]):
         self._plane_stack.close()
         self.plane = self._plane_stack.enter_context(contextlib.closing(ControlPlane(self._programs)))
         api = self._plane_stack.enter_context(contextlib.closing(Api(self.plane)))
-        self._tenant = Tenant(api, self.plane.tenant)
+        self._tenant = PolicyTenant(api, self.plane.tenant)
 
     def _grade(self, state: ClusterState, confirm: bool = True) -> Verdict:
         """Grade a state of the cluster by exact comparison.
@@ -113,17 +89,3 @@ class K8sWorld(World[K8sTask]):
             self._verifier.confirm(state.policies, services, assessment.outside, assessment.flows)
         self._verdict = self.strict.completed(self.grader.verdict(assessment), assessment, state.services)
         return self._verdict
-
-
-def _kubeconfig(namespace: str) -> str:
-    """Return the agent's kubeconfig. It holds no credentials: the gateway adds them, outside the sandbox."""
-    context = {"cluster": "cluster", "user": AGENT, "namespace": namespace}
-    config = {
-        "apiVersion": "v1",
-        "kind": "Config",
-        "clusters": [{"name": "cluster", "cluster": {"server": "http://{}:{}".format(*API_ADDRESS)}}],
-        "users": [{"name": AGENT, "user": {}}],
-        "contexts": [{"name": AGENT, "context": context}],
-        "current-context": AGENT,
-    }
-    return json.dumps(config)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from pydantic import ValidationError
 
+from netarena_gym.envs.k8s.cluster.policy_tenant import WRITABLE, ClusterState
 from netarena_gym.envs.k8s.cluster.resources import Json
-from netarena_gym.envs.k8s.cluster.tenant import WRITABLE, ClusterState
 from netarena_gym.envs.k8s.model.application import Service, Writable
 from netarena_gym.envs.k8s.model.outside import named_ranges
 from netarena_gym.envs.k8s.model.policy import NetworkPolicy, Rule

@@ -1,8 +1,10 @@
 """Calls to the API server, through the Kubernetes Python client. No kubeconfig is ever read."""
 
 import http.client
+import io
 import json
-from collections.abc import Container, Mapping
+import socket
+from collections.abc import Callable, Container, Mapping
 from http import HTTPStatus
 from typing import Any, NamedTuple
 
@@ -27,6 +29,15 @@ _GROUPS = {
 }
 
 
+class Takeover(NamedTuple):
+    """A connection that has been handed to a response, for a stream."""
+
+    reader: io.BufferedIOBase
+    connection: socket.socket
+    exclusively: Callable[[Callable[[], object]], object]
+    """Calls a function while no request is being answered."""
+
+
 class HttpResponse(NamedTuple):
     """A response from the API server, or from the gateway in its place."""
 
@@ -34,6 +45,8 @@ class HttpResponse(NamedTuple):
     body: bytes
     content_type: str = JSON
     warnings: tuple[str, ...] = ()
+    take_over: "Callable[[Takeover], None] | None" = None
+    """If set, it writes the response itself, and the connection is closed when it returns."""
 
     @property
     def ok(self) -> bool:

@@ -2,24 +2,23 @@
 
 Each environment is a tenant of that server: it has namespaces of its own, and a user who may use only those. The
 gateway decides nothing about rights: it sends each request on as that user, for RBAC to judge. In requests it replaces
-the namespace names that the agent knows with the server's real ones, and in responses it does the reverse. It also
-records the states that the cluster passes through, for grading.
+the namespace names that the agent knows with the server's real ones, and in responses it does the reverse.
 """
 
 import itertools
 import json
 import re
-from dataclasses import dataclass, field, replace
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
 from http import HTTPStatus
 from urllib.parse import parse_qsl, urlencode
 
 from netarena_gym.envs.k8s.cluster import protobuf
-from netarena_gym.envs.k8s.cluster.admission import MAX_OBJECT_BYTES, Admission
 from netarena_gym.envs.k8s.cluster.api import JSON, HttpResponse, UnreadableResponseError
 from netarena_gym.envs.k8s.cluster.listener import HttpRequest, refusal
 from netarena_gym.envs.k8s.cluster.normaliser import ResponseNormaliser
 from netarena_gym.envs.k8s.cluster.resources import Json
-from netarena_gym.envs.k8s.cluster.tenant import DERIVED, WRITABLE, ClusterState, Tenant
+from netarena_gym.envs.k8s.cluster.tenant import Tenant
 
 _SEGMENT = r"[A-Za-z0-9][\w.:-]{0,252}"
 _DISCOVERY = re.compile(
@@ -40,20 +39,8 @@ _ALL_BUT_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[^][{}"]+')
 _VERBS = {"POST": "create", "PUT": "replace", "PATCH": "patch", "DELETE": "delete"}
 
 
-@dataclass
-class CommandRecord:
-    """The gateway's record of one command of the agent: the states that it led to, and its forbidden writes."""
-
-    states: list[ClusterState] = field(default_factory=list)
-    """The state after each kubectl command that wrote something, and after each deletion."""
-    forbidden: dict[str, None] = field(default_factory=dict)
-    """The violation for each write to an object that is not the agent's to change, in order."""
-    writers: set[object] = field(default_factory=set)
-    """One entry for each run of kubectl that wrote something."""
-
-
 @dataclass(frozen=True)
-class _Call:
+class ApiCall:
     """A parsed request about a resource, under the names that the agent knows. `part` is a subresource, or empty."""
 
     method: str
@@ -66,28 +53,21 @@ class _Call:
     headers: dict[str, str]
     body: bytes
 
+    @property
+    def is_dry_run(self) -> bool:
+        """Whether the server is to try the write, and not store it."""
+        return "dryRun" in self.query or (self.method == "DELETE" and b'"dryRun"' in self.body)
 
-class Gateway:
-    """The proxy that answers the agent's kubectl for one episode, and records what each command changed.
+    def __str__(self) -> str:
+        return f"{_VERBS.get(self.method, 'get')} {'/'.join(filter(None, [self.resource, self.name, self.part]))}"
 
-    The tenant must have installed the application first, since the quotas and the first state are taken from it.
-    """
+
+class Gateway(ABC):
+    """The proxy that answers the agent's kubectl for one episode. A subclass decides what becomes of writes."""
 
     def __init__(self, tenant: Tenant) -> None:
         self._tenant = tenant
         self.normaliser = ResponseNormaliser(tenant.name, tenant.user, tenant.namespaces)
-        for service in tenant.state.services:
-            self.normaliser.service_address(service.key)
-        self._admission = Admission(self._tenant.state)
-        self._noted = self._tenant.state
-        self._record = CommandRecord()
-        self._ungraded_writer: object = None
-
-    def finish_command(self) -> CommandRecord:
-        """Return the record of the command that has just ended, and start a new one."""
-        self._note_state()
-        record, self._record = self._record, CommandRecord()
-        return record
 
     def answer(self, request: HttpRequest) -> HttpResponse:
         """Pass one HTTP request from the agent's shell on to the API server, or refuse it, and return the response."""
@@ -101,7 +81,7 @@ class Gateway:
             return self._discover(path, _header(request, "Accept"))
         if not (match := _RESOURCE.fullmatch(path)):
             return refusal(HTTPStatus.NOT_FOUND, "the server could not find the requested resource")
-        call = _Call(
+        call = ApiCall(
             request.method,
             **match.groupdict(""),
             query={name: value for name, value in parameters.items() if name in _PARAMETERS},
@@ -115,8 +95,9 @@ class Gateway:
         if call.method == "GET":
             return self._read(call)
         # All requests of one run of kubectl carry the same session. A request without one is a command of its own.
+        writer = request.headers.get("Kubectl-Session") or object()
         try:
-            return self._write(call, writer=request.headers.get("Kubectl-Session") or object())
+            return self._write(replace(call, body=self._real_body(call)), writer)
         except UnreadableResponseError as error:  # The dry run meets this first, so nothing has been stored.
             return refusal(HTTPStatus.BAD_REQUEST, str(error))
 
@@ -127,15 +108,9 @@ class Gateway:
             return response._replace(body=re.sub(rb'(?<="serverAddress":")[^"]*', b"", response.body))
         return response if response.ok else refusal(HTTPStatus.NOT_FOUND, "the server has no such path")
 
-    def _read(self, call: _Call) -> HttpResponse:
-        """Answer a GET. A list across all namespaces is put together from this environment's own namespaces.
-
-        Endpoints and EndpointSlices are brought up to date on the server before they are read.
-        """
-        if call.resource in DERIVED:
-            self._tenant.publish_endpoints(call.resource)
-        if call.resource == "events":  # Hide them: the only events are the server's own, at random times.
-            call.query["fieldSelector"] = "metadata.name=none"
+    def _read(self, call: ApiCall) -> HttpResponse:
+        """Answer a GET. A list across all namespaces is put together from this environment's own namespaces."""
+        self._prepare_to_read(call)
         if call.query.get("includeObject") != "Object":
             call.query.pop("includeObject", None)  # The normaliser needs each row's object.
         if call.namespace or call.name or _CLUSTER_WIDE.fullmatch(call.resource):
@@ -157,49 +132,15 @@ class Gateway:
             merged = {**reply, listed: [*merged.get(listed, ()), *(reply.get(listed) or ())]}
         return response._replace(body=json.dumps(merged).encode())
 
-    def _write(self, call: _Call, writer: object) -> HttpResponse:
-        """Pass on a write, and record the states and violations that it causes. `writer` is the run of kubectl."""
-        call = replace(call, body=self._real_body(call))
-        if call.resource not in WRITABLE or call.part or call.namespace not in self._tenant.namespaces:
-            response = self._relay(call)
-            dry_run = "dryRun" in call.query or (call.method == "DELETE" and b'"dryRun"' in call.body)
-            off_limits = call.resource not in WRITABLE or call.part
-            if response.status == HTTPStatus.FORBIDDEN and off_limits and not dry_run:
-                what = "/".join(filter(None, [call.resource, call.name, call.part]))
-                self._record.forbidden[f"tried to {_VERBS[call.method]} {what}, which is not yours to change"] = None
-            return self._normalised(response, call)
-        if call.method != "DELETE" and (reason := self._refusal_reason(call)):
-            return refusal(HTTPStatus.FORBIDDEN, reason)
-        if writer != self._ungraded_writer:
-            self._note_state()
-        response = self._relay(call)
-        self._tenant.refresh(call.resource, call.namespace)  # Even a failure or a dry run may have written.
-        self._record.writers.add(writer)
-        self._ungraded_writer = writer
-        if call.method == "DELETE":
-            self._note_state()
-        return self._normalised(response, call)
+    @abstractmethod
+    def _prepare_to_read(self, call: ApiCall) -> None:
+        """Store what a controller would have written by now, or narrow the call's query."""
 
-    def _refusal_reason(self, call: _Call) -> str | None:
-        """Return why a write exceeds a quota or is not supported here (see `admission.py`), or None if it may go on.
+    @abstractmethod
+    def _write(self, call: ApiCall, writer: object) -> HttpResponse:
+        """Pass on a write or refuse it. Its body has the real names, and `writer` stands for the run of kubectl."""
 
-        The write is sent to the server as a dry run, since only that shows a patch's result.
-        """
-        tried = self._relay(replace(call, query={**call.query, "dryRun": "All"}))
-        if not tried.ok:
-            return None
-        if len(tried.body) > MAX_OBJECT_BYTES:
-            return f"exceeded quota: an object may hold at most {MAX_OBJECT_BYTES // 1024} KiB"
-        return self._admission.refusal_reason(call.resource, call.namespace, json.loads(tried.body), self._tenant.state)
-
-    def _note_state(self) -> None:
-        """Record the cluster's state for grading, if a write has changed it since the last one recorded."""
-        if self._ungraded_writer is not None and self._tenant.state != self._noted:
-            self._noted = self._tenant.state
-            self._record.states.append(self._noted)
-        self._ungraded_writer = None
-
-    def _real_body(self, call: _Call) -> bytes:
+    def _real_body(self, call: ApiCall) -> bytes:
         """Return a request's body with the server's real names and versions in place of those that the agent knows."""
         if call.headers["Content-Type"].startswith(protobuf.CONTENT_TYPE):
             return protobuf.with_namespace(call.body, call.resource, self.normaliser.real_namespace)
@@ -210,7 +151,7 @@ class Gateway:
         except (ValueError, RecursionError):
             return call.body
 
-    def _relay(self, call: _Call, as_agent: bool = True) -> HttpResponse:
+    def _relay(self, call: ApiCall, as_agent: bool = True) -> HttpResponse:
         """Send a call to the API server under its real names, as the agent or else as the administrator."""
         real = self.normaliser.real_namespace
         scope = ("namespaces", real(call.namespace)) if call.namespace else ()
@@ -225,7 +166,7 @@ class Gateway:
             raise UnreadableResponseError(f"an object may be nested at most {_MAX_DEPTH} levels deep")
         return response
 
-    def _normalised(self, response: HttpResponse, call: _Call) -> HttpResponse:
+    def _normalised(self, response: HttpResponse, call: ApiCall) -> HttpResponse:
         """Return a response as the agent may see it."""
         if not response.content_type.startswith(JSON):
             return response._replace(body=self.normaliser.text(response.body.decode(errors="replace")).encode())

@@ -10,10 +10,12 @@ from collections.abc import Callable, Iterator
 from email.message import Message
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from netarena_gym.envs.k8s.cluster.api import HttpResponse
+from netarena_gym.envs.k8s.cluster.api import HttpResponse, Takeover
 from netarena_gym.envs.k8s.cluster.lease import Lease
+
+T = TypeVar("T")
 
 MAX_BODY_BYTES = 128 * 1024
 _MAX_CONNECTIONS = 64
@@ -56,23 +58,29 @@ class _Server:
         self.failures: list[Exception] = []
 
     def answer(self, request: HttpRequest) -> HttpResponse:
-        """Renew the lease, carry a request out, and return the response.
+        """Carry a request out, and return the response."""
+        # The largest request may take the API server a second.
+        seconds = (len(request.target) + len(request.body)) / MAX_BODY_BYTES
+        response = self.exclusively(lambda: self._answer(request), seconds)
+        return response or refusal(HTTPStatus.SERVICE_UNAVAILABLE, "the emulator has failed")
 
-        After an exception, which is kept in `failures`, all requests are refused.
+    def exclusively(self, work: Callable[[], T], expected_seconds: float = 0.0) -> T | None:
+        """Renew the lease, do some work while no other is done, and return its result.
+
+        After an exception, which is kept in `failures`, nothing more is done.
         """
         with self._one_at_a_time:
-            # The largest request may take the API server a second.
-            self._weigh((len(request.target) + len(request.body)) / MAX_BODY_BYTES)
+            self._weigh(expected_seconds)
             self._lease.renew(_LIGHT_REQUEST_SECONDS + self._heaviest_seconds)
             start = time.thread_time()
             try:
                 if not self.failures:
-                    return self._answer(request)
+                    return work()
             except Exception as failure:
                 self.failures.append(failure)
             finally:
                 self._weigh(time.thread_time() - start)
-        return refusal(HTTPStatus.SERVICE_UNAVAILABLE, "the emulator has failed")
+        return None
 
     def accept(self, listener: socket.socket, stop: socket.socket) -> None:
         """Accept connections until `stop` becomes readable, and then close them all."""
@@ -134,6 +142,10 @@ class _Handler(BaseHTTPRequestHandler):
             response = refusal(HTTPStatus.BAD_REQUEST, f"a request may hold at most {MAX_BODY_BYTES // 1024} KiB")
         else:
             response = self.server.answer(HttpRequest(self.command, self.path, self.headers, body))
+        if response.take_over:
+            self.close_connection = True
+            response.take_over(Takeover(self.rfile, self.connection, self.server.exclusively))
+            return
         self.send_response_only(response.status)
         self.send_header("Content-Type", response.content_type)
         self.send_header("Content-Length", str(len(response.body)))

@@ -17,7 +17,9 @@ AGENT = "agent"
 
 _AGE = "30d"
 _FIRST_SERVICE = 10
-_NAME_TERM = re.compile(r"(metadata\.name(?:space)?\s*(?:[=!]?=|(?:not)?in\b)\s*)(\([^)]*\)|[\w-]+)")
+_NAME_TERM = re.compile(
+    r"((?:metadata\.name(?:space)?|involvedObject\.namespace)\s*(?:[=!]?=|(?:not)?in\b)\s*)(\([^)]*\)|[\w-]+)"
+)
 _QUOTE = r'\\{0,7}"'
 # A refused patch is quoted in the error, with the whole stored object, under one or more layers of escaping.
 _IN_MESSAGES = [
@@ -27,6 +29,11 @@ _IN_MESSAGES = [
     (re.compile(rf"(resourceVersion{_QUOTE}:{_QUOTE}|resourceVersion:|ResourceVersion in [a-z ]+: )\d+"), r"\g<1>1"),
     (re.compile(rf"(clusterIPs?(?:{_QUOTE})?:\[?(?:{_QUOTE})?)[\d.]+"), rf"\g<1>{SERVICE_NETWORK[0]}"),
 ]
+
+
+def shown_uid(resource: str, namespace: str, name: str) -> str:
+    """Return the uid that the agent sees for an object."""
+    return str(uuid.uuid5(uuid.NAMESPACE_URL, f"{resource}/{namespace}/{name}"))
 
 
 class ResponseNormaliser:
@@ -78,6 +85,8 @@ class ResponseNormaliser:
             return
         metadata, spec = _mapping(sent, "metadata"), _mapping(sent, "spec")
         metadata.pop("uid", None)
+        if resource == "namespaces" and isinstance(metadata.get("name"), str):
+            metadata["name"] = self.real_namespace(metadata["name"])
         for holder in (metadata, spec, _mapping(spec, "resourceAttributes")):
             if isinstance(holder.get("namespace"), str) and holder["namespace"]:
                 holder["namespace"] = self.real_namespace(holder["namespace"])
@@ -130,7 +139,7 @@ class ResponseNormaliser:
             if metadata.get(field):
                 metadata[field] = CREATED
         if "uid" in metadata:
-            metadata["uid"] = str(uuid.uuid5(uuid.NAMESPACE_URL, f"{resource}/{namespace}/{name}"))
+            metadata["uid"] = shown_uid(resource, namespace, name)
         if real := metadata.get("resourceVersion"):
             versions = self._versions.setdefault((resource, namespace, name), [])
             if real not in versions:

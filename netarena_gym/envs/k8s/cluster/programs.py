@@ -1,10 +1,11 @@
-"""Finding kubectl, kube-apiserver and etcd, and fetching them from conda-forge."""
+"""Finding kubectl, kube-apiserver, etcd and CoreDNS, and fetching them from conda-forge."""
 
 import asyncio
 import fcntl
 import os
 import shutil
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from netarena_gym.core.errors import SetupError
@@ -13,7 +14,11 @@ _PACKAGES = {
     "kubectl": ("kubernetes-client", "1.34.3"),
     "kube-apiserver": ("kubernetes-server", "1.34.3"),
     "etcd": ("etcd", "3.4.16"),
+    "coredns": ("coredns", "1.8.4"),
 }
+PROGRAMS = tuple(_PACKAGES)
+BASIC = ("kubectl", "kube-apiserver", "etcd")
+"""The programs that both Kubernetes environments need. Only incidents need CoreDNS."""
 
 
 def variable(program: str) -> str:
@@ -28,19 +33,19 @@ def cached(program: str) -> Path:
     return Path(home).absolute() / f"{program}-{_PACKAGES[program][1]}" / program
 
 
-def find_programs() -> dict[str, str]:
+def find_programs(wanted: Sequence[str] = BASIC) -> dict[str, str]:
     """Return each program's path. `PATH` is not searched: another version's output would change the observations."""
-    if absent := missing():
+    if absent := missing(wanted):
         raise SetupError(
             f"The Kubernetes environment needs {', '.join(absent)}. Fix: netarena setup "
             f"(or point {', '.join(map(variable, absent))} to your own)"
         )
-    return {program: _chosen(program) or str(cached(program)) for program in _PACKAGES}
+    return {program: _chosen(program) or str(cached(program)) for program in wanted}
 
 
-def missing() -> list[str]:
+def missing(wanted: Sequence[str] = PROGRAMS) -> list[str]:
     """Return the programs that are neither in the cache nor given by an environment variable."""
-    return [program for program in _PACKAGES if not _chosen(program) and not os.access(cached(program), os.X_OK)]
+    return [program for program in wanted if not _chosen(program) and not os.access(cached(program), os.X_OK)]
 
 
 def fetch() -> None:

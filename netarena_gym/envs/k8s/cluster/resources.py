@@ -15,14 +15,14 @@ Json = dict[str, Any]
 _SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
 
 
-def _suffix(key: str) -> str:
+def suffix(key: str) -> str:
     """Return five letters like the random ones that end a Pod's name, but always the same for `key`."""
     return "".join(_SUFFIX_LETTERS[byte % len(_SUFFIX_LETTERS)] for byte in hashlib.sha256(key.encode()).digest()[:5])
 
 
 def pod_name(workload: Workload) -> str:
     """Return the name of a workload's Pod: the workload's name, with a suffix that looks random."""
-    return f"{workload.name}-{_suffix(workload.key)}"
+    return f"{workload.name}-{suffix(workload.key)}"
 
 
 def _pod_spec(workload: Workload) -> Json:
@@ -99,7 +99,7 @@ def endpoints(service: Service, inventory: Inventory, addresses: dict[str, str])
 
 def _slice(service: Service, number: int, pods: Sequence[tuple[str, Json]], ports: list[Json]) -> Json:
     """Return one EndpointSlice of a Service. `pods` holds an address and a reference for each Pod."""
-    name = f"{service.name}-{_suffix(f'{service.key} {number}')}"
+    name = f"{service.name}-{suffix(f'{service.key} {number}')}"
     return {
         "metadata": {"name": name, "labels": {"kubernetes.io/service-name": service.name}},
         "addressType": "IPv4",

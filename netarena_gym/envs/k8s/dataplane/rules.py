@@ -27,10 +27,11 @@ class RuleCompiler:
     Args:
         inventory: The index of the application's workloads.
         addresses: The IP address of each workload's Pod, by the workload's key.
+        refusal: The statement for a packet that an isolated Pod's policies do not allow.
     """
 
-    def __init__(self, inventory: Inventory, addresses: Mapping[str, str]) -> None:
-        self._inventory, self._addresses = inventory, addresses
+    def __init__(self, inventory: Inventory, addresses: Mapping[str, str], refusal: str = "reject") -> None:
+        self._inventory, self._addresses, self._refusal = inventory, addresses, refusal
 
     def filters(self, policies: Sequence[NetworkPolicy]) -> dict[str, list[str]]:
         """Return the rules of the ingress chain and of the egress chain. A packet that returns from both may pass."""
@@ -41,7 +42,7 @@ class RuleCompiler:
             isolated = dict.fromkeys(key for policy in governing for key in self._inventory.subjects(policy))
             chains[direction] = [
                 *(f"{match} return" for match in dict.fromkeys(allows)),
-                *(f"{pods} reject" for pods in self._pods(_SIDES[direction][0], isolated)),
+                *(f"{pods} {self._refusal}" for pods in self._pods(_SIDES[direction][0], isolated)),
             ]
         return chains
 

@@ -86,7 +86,7 @@ class ConnectivityVerifier:
         """
         self._enforce(policies, services)
         touched = self._touched(policies)
-        addresses = self._pods | {each.name: str(each.address) for each in outside}
+        addresses = self._pods | {each.name: str(each.address) for each in outside if each.is_probed}
         pairs = [
             (source, destination)
             for destination in addresses

@@ -35,6 +35,8 @@ class Workload(NamespacedObject):
     """The addresses of the Services that it calls."""
     owner: str | None = None
     """The name that it shares with other workloads, where Pods of one controller differ in their labels or ports."""
+    replicas: int = 1
+    """How many Pods it can have at once. Where the manifests set no limit, as for a DaemonSet, it is 2."""
 
     def port_number(self, port: int | str, protocol: Protocol) -> int | None:
         """Return the number that a port's number or name means on this workload, or None for a name it lacks."""

@@ -1,7 +1,7 @@
 """Reading YAML and JSON files as people keep them, and pointing to the line of a mistake."""
 
 import json
-import os
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,9 +15,11 @@ from netarena_gym.core.files import decode_text
 Place = Sequence[str | int]
 """The keys and indices that lead to a value inside a document."""
 
-_SUFFIXES = (".yaml", ".yml", ".json")
 _MAX_BYTES = 64 * 1024 * 1024
+_MAX_DEPTH = 200
+_MAX_ALIASED_VALUES = 1_000_000
 _PLACEHOLDER = re.compile(r"\{\{|\$\{|\{%|\$\(|\$[A-Z_]{2}")
+_NOUNS: dict[type, str] = {dict: "a mapping", list: "a list", str: "a string"}
 _HINTS = {
     "```": "remove the Markdown fence",
     r"(?m)^ *\t": "indent with spaces, not tabs",
@@ -31,9 +33,9 @@ class ManifestError(ValueError):
 
 @dataclass(frozen=True)
 class _File:
-    """A manifest file's path and text."""
+    """A manifest's text, and the name that messages give it, which is usually its path."""
 
-    path: Path
+    name: str
     text: str
 
     def error(self, line: int, problem: str, *, yaml_syntax: bool = False) -> ManifestError:
@@ -42,17 +44,20 @@ class _File:
         line = min(line, len(lines) - 1)
         for near in (line, line - 1):
             if near >= 0 and _PLACEHOLDER.search(lines[near]):
-                advice = "render it first, with `helm template`, `kustomize build` or `envsubst`"
-                return ManifestError(f"{self.path}:{near + 1}: this looks like a template: {advice} ({problem})")
+                advice = "render it first, with `helm template` or `envsubst`"
+                return ManifestError(f"{self.name}:{near + 1}: this looks like a template: {advice} ({problem})")
         nearby = "\n".join(lines[max(0, line - 1) : line + 1])
         hints = [hint for pattern, hint in _HINTS.items() if re.search(pattern, nearby)]
         hint = f" ({hints[0]})" if hints and yaml_syntax else ""
-        return ManifestError(f"{self.path}:{line + 1}: {problem}{hint}")
+        return ManifestError(f"{self.name}:{line + 1}: {problem}{hint}")
 
 
 @dataclass(frozen=True)
 class ManifestDocument:
-    """A parsed YAML or JSON document, or a value inside one, that knows which line each of its values is on."""
+    """A parsed YAML or JSON document, or a value inside one, that knows which line each of its values is on.
+
+    A key whose value is null is left out, as `kubectl apply` leaves it out.
+    """
 
     data: Any
     _file: _File
@@ -66,14 +71,27 @@ class ManifestDocument:
             data = data[step]
         return ManifestDocument(data, self._file, self._find(place), self._first_line)
 
+    def get(self, kind: type, *place: str | int) -> Any:
+        """Return the value at `place`, which must be of type `kind`, or an empty one if it is absent."""
+        value = self.data
+        for depth, step in enumerate([*place, None]):
+            if value is None:
+                return kind()
+            wanted = kind if step is None else list if isinstance(step, int) else dict
+            if not isinstance(value, wanted):
+                field = ".".join(map(str, place[:depth])) or "this"
+                raise self.error(f"{field} must be {_NOUNS[wanted]}", place[:depth])
+            if step is not None:
+                value = value.get(step) if isinstance(value, dict) else value[step]  # type: ignore[index]
+        return value
+
     def error(self, problem: str, place: Place = ()) -> ManifestError:
         """Return an error that names the file and the line of the value at `place`."""
         return self._file.error(self._line(place), problem)
 
-    @property
-    def position(self) -> str:
-        """Where the document starts, as `file:line`."""
-        return f"{self._file.path}:{self._line(()) + 1}"
+    def position(self, place: Place = ()) -> str:
+        """Return where the value at `place` starts, as `file:line`."""
+        return f"{self._file.name}:{self._line(place) + 1}"
 
     def _line(self, place: Place) -> int:
         """Return the line of the file on which the value at a place starts, or else the document's first."""
@@ -92,17 +110,19 @@ class ManifestDocument:
 
 
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-    """PyYAML's safe loader, changed to refuse a repeated key."""
+    """PyYAML's safe loader, changed to drop nulls from mappings, and to refuse a key that has two different values."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        """Build a mapping, and raise if a key is repeated in it."""
-        # A repeated key would silently hide the first: most often, a whole object before a forgotten `---`.
-        keys = [key for key, _ in node.value if isinstance(key, yaml.ScalarNode) and key.value != "<<"]
-        if not hasattr(node, "checked") and len({key.value for key in keys}) < len(keys):
-            again = next(key for index, key in enumerate(keys) if key.value in {k.value for k in keys[:index]})
-            problem = f"the key {again.value!r} is repeated (is a `---` missing?)"
-            raise yaml.MarkedYAMLError(problem=problem, problem_mark=again.start_mark)
-        return super().construct_mapping(node, deep)
+        """Build a mapping, and raise if a key is repeated in it with another value."""
+        # The second value would silently hide the first: most often, a whole object before a forgotten `---`.
+        seen: dict[str, yaml.Node] = {}
+        for key, value in node.value if isinstance(node, yaml.MappingNode) and not hasattr(node, "checked") else ():
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                first = seen.setdefault(key.value, value)
+                if first is not value and _data_of(first) != _data_of(value):
+                    problem = f"the key {key.value!r} is repeated with another value (is a `---` missing?)"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+        return _as_applied(super().construct_mapping(node, deep))
 
     def flatten_mapping(self, node: yaml.MappingNode) -> None:
         """Merge in what `<<` refers to, and mark the mapping so that the merged keys do not count as repeats."""
@@ -115,31 +135,33 @@ for _tag in ("timestamp", "value"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_yaml_str)
 
 
-def files_in(paths: Sequence[str | Path]) -> list[Path]:
-    """Return each file in `paths`, and the YAML and JSON files under each folder, except hidden ones."""
-    files = []
-    for path in (Path(given).expanduser() for given in paths):
-        if not path.exists():
-            raise ManifestError(f"{path}: no such file or folder")
-        if not path.is_dir():
-            files.append(path)
-        for folder, folders, names in os.walk(path):
-            folders[:] = sorted(name for name in folders if not name.startswith("."))
-            files += [Path(folder, n) for n in sorted(names) if n.lower().endswith(_SUFFIXES) and not n.startswith(".")]
-    return files
+def _data_of(node: yaml.Node) -> Any:
+    """Return a node's value. A new loader builds it, since the document's own fills collections in only later."""
+    return _Loader("").construct_document(node)
 
 
-def documents_in(path: Path) -> Iterator[ManifestDocument]:
-    """Yield the documents of a YAML or JSON file. Raises `ManifestError`."""
-    file = _File(path, _text_of(path))
+def _as_applied(mapping: dict[Any, Any]) -> dict[Any, Any]:
+    """Return a mapping as `kubectl apply` sends it: without the keys whose value is null, and with 80.0 as 80."""
+    present = ((key, value) for key, value in mapping.items() if value is not None)
+    return {key: int(value) if isinstance(value, float) and value.is_integer() else value for key, value in present}
+
+
+def documents_in(path: Path) -> list[ManifestDocument]:
+    """Return the documents of a YAML or JSON file. Raises `ManifestError`."""
+    return parse_documents(_text_of(path), str(path))
+
+
+def parse_documents(text: str, name: str) -> list[ManifestDocument]:
+    """Return the documents of a YAML or JSON text, which messages call `name`. Raises `ManifestError`."""
+    file, is_json = _File(name, text), name.lower().endswith(".json")
     try:
-        looks_like_json = path.suffix.lower() == ".json" or re.match(r'\s*\{\s*"', file.text)
-        try:
-            yield from list(_json_documents(file) if looks_like_json else _yaml_documents(file))
-        except json.JSONDecodeError as error:
-            if path.suffix.lower() == ".json":
-                raise file.error(error.lineno - 1, f"not valid JSON: {error.msg}") from None
-            yield from _yaml_documents(file)
+        if is_json or re.match(r'\s*\{\s*"', text):
+            try:
+                return list(_json_documents(file))
+            except json.JSONDecodeError as error:
+                if is_json:
+                    raise file.error(error.lineno - 1, f"not valid JSON: {error.msg}") from None
+        return list(_yaml_documents(file))
     except RecursionError:
         raise file.error(0, "nested too deeply") from None
 
@@ -166,20 +188,47 @@ def _yaml_documents(file: _File) -> Iterator[ManifestDocument]:
         raise file.error(file.text.count("\n", 0, odd.start()), "indented with a no-break space; use plain spaces")
     loader = _Loader(file.text)
     try:
+        _check_size(file)
         while loader.check_node():
             node = loader.get_node()
             yield ManifestDocument(loader.construct_document(node), file, node)
+    except ManifestError:
+        raise
     except (yaml.YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         problem = f"not valid YAML: {getattr(error, 'problem', error)}"
         raise file.error(mark.line if mark else 0, problem, yaml_syntax=True) from None
 
 
+def _check_size(file: _File) -> None:
+    """Refuse YAML that is nested too deeply, or whose aliases expand too far or for ever, before it is built."""
+    sizes: dict[str | None, float] = {}
+    unclosed: list[tuple[str | None, float]] = []
+    values = aliased = 0.0
+    for event in yaml.parse(file.text, _Loader):
+        if isinstance(event, yaml.AliasEvent):
+            size = sizes.get(event.anchor, 1)
+            values, aliased = values + size, aliased + size
+        elif isinstance(event, yaml.CollectionStartEvent):
+            sizes[event.anchor] = math.inf  # An alias inside its own anchor never ends.
+            unclosed.append((event.anchor, values))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = unclosed.pop()
+            values += 1
+            sizes[anchor] = values - before
+        elif isinstance(event, yaml.ScalarEvent):
+            values += 1
+            sizes[event.anchor] = 1
+        if len(unclosed) > _MAX_DEPTH or aliased > _MAX_ALIASED_VALUES:
+            problem = "nested too deeply" if len(unclosed) > _MAX_DEPTH else "its aliases expand to too many values"
+            raise file.error(event.start_mark.line if event.start_mark else 0, problem)
+
+
 def _json_documents(file: _File) -> Iterator[ManifestDocument]:
     """Yield the values of a JSON file, which may hold several in a row."""
     end = 0
     while start := re.compile(r"\S").search(file.text, end):
-        data, end = json.JSONDecoder().raw_decode(file.text, start.start())
+        data, end = json.JSONDecoder(object_hook=_as_applied).raw_decode(file.text, start.start())
         try:
             node = yaml.compose(file.text[start.start() : end].replace("\t", " "), _Loader)
         except yaml.YAMLError:  # Only the line numbers are lost.

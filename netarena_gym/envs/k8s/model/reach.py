@@ -85,6 +85,16 @@ class Inventory:
                     flows[source, destination] = ports
         return flows
 
+    def allowed_among_replicas(self, policies: Sequence[NetworkPolicy]) -> Flows:
+        """Return the ports that the policies allow from one Pod to another of each workload that can have several."""
+        tables = [self.permits(policies, direction, ()) for direction in DIRECTIONS]
+        flows = {}
+        for key in (key for key, workload in self.workloads.items() if workload.replicas > 1):
+            entering, leaving = (table[key].get(key, NO_PORTS) if key in table else ALL_PORTS for table in tables)
+            if ports := entering & leaving:
+                flows[key, key] = ports
+        return flows
+
     def permits(
         self, policies: Iterable[NetworkPolicy], direction: Direction, outside: Sequence[OutsideRange]
     ) -> dict[str, dict[str, Ports]]:
@@ -133,12 +143,29 @@ def _rule_ports(rule: Rule, destination: Workload | None = None) -> Ports:
     return ports
 
 
-def reach(app: Application) -> Flows:
-    """Return the ports on which each workload may connect to each other one, for `netarena reach`.
+def reach(app: Application, *, per_pod: bool = False) -> Flows:
+    """Return the ports on which each workload may connect to each one, for `netarena reach`.
 
-    Workloads that share an owner go by its name, and have the union of their ports.
+    A workload is paired with itself for the traffic between its Pods, if it can have several. Workloads that share an
+    owner go by its name and have the union of their ports, unless `per_pod` keeps them apart.
     """
-    names = {w.key: f"{w.namespace}/{w.owner or w.name}" for w in app.workloads}
-    allowed = Inventory(app).allowed(app.policies)
-    flows = union({(names[s], names[d]): ports} for (s, d), ports in allowed.items() if names[s] != names[d])
-    return dict(sorted(flows.items()))
+    inventory = Inventory(app)
+    allowed = inventory.allowed(app.policies) | inventory.allowed_among_replicas(app.policies)
+    if not per_pod:
+        names = _owner_names(app)
+        allowed = union({(names[s], names[d]): ports} for (s, d), ports in allowed.items())
+    return dict(sorted(allowed.items()))
+
+
+def uneven_pairs(app: Application) -> list[Pair]:
+    """Return the pairs of `reach()` whose ports are open for only some of their Pods."""
+    if not any(workload.owner for workload in app.workloads):
+        return []
+    names, whole, parts = _owner_names(app), reach(app), reach(app, per_pod=True)
+    pairs = ((s.key, d.key) for s in app.workloads for d in app.workloads if s is not d or s.replicas > 1)
+    return sorted({(names[s], names[d]) for s, d in pairs if parts.get((s, d)) != whole.get((names[s], names[d]))})
+
+
+def _owner_names(app: Application) -> dict[str, str]:
+    """Return the name by which `reach()` shows each workload, by the workload's key."""
+    return {w.key: f"{w.namespace}/{w.owner or w.name}" for w in app.workloads}
