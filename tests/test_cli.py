@@ -54,7 +54,7 @@ def test_doctor_plays_every_environment_and_only_incidents_need_the_further_prog
     monkeypatch.setattr(shutil, "which", lambda name, **more: None if name in packages else which(name, **more))
     result = netarena("doctor")
     assert result.error and all(
-        f"ok     {each.name}:" in result.out for each in ENVIRONMENTS if each.name != "incident"
+        f"ok     {each.name}:" in result.out for each in ENVIRONMENTS if not each.name.endswith("incident")
     )
     advised = set(re.search("FAILED incident: .*apt-get install (.*)", result.out)[1].split())
     assert {"bind9-dnsutils", "dnsmasq-base", "tcpdump"} <= advised <= set(packages.values())

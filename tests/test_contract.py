@@ -35,6 +35,7 @@ ECHO = {
     "buildout": "r0: echo {}",
     "incident": "fw1: echo {}",
     "k8s": "echo {}",
+    "k8s-incident": "echo {}",
     "capacity": "print('{}')",
 }
 

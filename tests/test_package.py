@@ -27,7 +27,7 @@ LAYERS = [
     "sandbox",
     "core",
 ]
-BUILDS_ON = {"incident": ("routing", "dynamic_routing")}
+BUILDS_ON = {"incident": ("routing", "dynamic_routing"), "k8s_incident": ("k8s",)}
 PACKAGE = Path(netarena_gym.__file__).parent
 
 

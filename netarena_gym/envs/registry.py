@@ -54,6 +54,12 @@ ENVIRONMENTS = (
         "netarena_gym.envs.incident.env:IncidentEnv",
         "Work a vague ticket on a site with firewalls, NAT, OSPF, BGP, tunnels, DNS and IPv6",
     ),
+    Entry(
+        "k8s-incident",
+        "NetArena/K8sIncident-v0",
+        "netarena_gym.envs.k8s_incident.env:K8sIncidentEnv",
+        "Work a vague ticket on a cluster whose Pods run, with kubectl exec, logs, events and CoreDNS",
+    ),
 )
 
 

@@ -15,11 +15,13 @@ from netarena_gym.core.shell_syntax import first_command
 from netarena_gym.emulator.lab import PROGRAMS
 from netarena_gym.envs.capacity import actions as capacity
 from netarena_gym.envs.k8s import actions as k8s
+from netarena_gym.envs.k8s_incident import actions as k8s_incident
 from netarena_gym.envs.linux import actions as linux
 
 PARSERS = {
     "linux": (functools.partial(linux.parse, nodes=["r0", "h1"], programs=PROGRAMS), "r0: ip "),
     "k8s": (k8s.parse_commands, "kubectl "),
+    "k8s-incident": (k8s_incident.parse_lines, "kubectl "),
     "capacity": (capacity.parse, "x = "),
 }
 # Each is a start, a piece that is repeated, and an end. COMMAND stands for the start of a command.
@@ -36,6 +38,8 @@ SLOW_FORMS = [
     ("", '{"command":', ""),
     ("```", " ", "!"),
     ("a@", "a", ""),
+    ("COMMAND", "; ", ""),
+    ("COMMAND;", " ", "!"),
     ("", "\n", "COMMAND"),
     ("f'", "{a}", "'"),
 ]

@@ -96,7 +96,7 @@ def test_a_fault_that_breaks_nothing():
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("name", ["routing", "buildout", "capacity", "k8s"])
+@pytest.mark.parametrize("name", ["routing", "buildout", "capacity", "k8s", "k8s-incident"])
 def test_our_own_environments_keep_it(name):
     check(name, episodes=6)
 

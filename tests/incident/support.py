@@ -5,7 +5,7 @@ import shlex
 from netarena_gym.envs.incident.config.firewall import FilterChain, FilterRule
 from netarena_gym.envs.incident.intents import network
 from netarena_gym.envs.incident.repair import repair
-from tests.support.episodes import play
+from tests.support.episodes import run
 
 UNLISTED_PORT = 4711
 _found = {}
@@ -118,14 +118,6 @@ def repairs(task):
 
 def right_report(task):
     return f"finish {task.answer.to_json()}"
-
-
-def run(env, *lines):
-    """Play each line as a step, and require that its command has worked."""
-    played = play(env, lines)
-    for line, output in zip(lines, played.observations, strict=True):
-        assert "[exit status" not in output and "Unreadable" not in output, (line, output)
-    return played
 
 
 def close(env, *lines):

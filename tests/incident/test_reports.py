@@ -1,6 +1,7 @@
 """Reading `doc` and `finish` in a reply, and scoring the report."""
 
 import contextlib
+import functools
 import json
 import random
 import time
@@ -10,11 +11,12 @@ import pytest
 from netarena_gym.core.errors import NoCommandError, UnreadableActionError
 from netarena_gym.core.world import Command
 from netarena_gym.envs.tickets.commands import Finish, ReadDocument, parse_with_ticket_commands
-from netarena_gym.envs.tickets.report import RootCause, TicketReport, TrueAnswer, read_report
+from netarena_gym.envs.tickets.report import RootCause, TicketReport, TrueAnswer, one_of, read_report
 
 NODES, CATEGORIES = ("fw1", "core1", "wiki"), ("filter", "route")
 CAUSES = [RootCause(node=node, category=category) for node in NODES for category in CATEGORIES]
 FW1 = '{"outcome": "fixed", "causes": [{"node": "fw1", "category": "filter"}]}'
+NODE = functools.partial(one_of, "node", choices=NODES)
 
 
 def for_nodes(text):
@@ -24,7 +26,7 @@ def for_nodes(text):
 
 
 def parse(text):
-    return parse_with_ticket_commands(text, for_nodes, lambda value: read_report(value, NODES, CATEGORIES))
+    return parse_with_ticket_commands(text, for_nodes, lambda value: read_report(value, NODE, CATEGORIES))
 
 
 @pytest.mark.parametrize(

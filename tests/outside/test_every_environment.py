@@ -154,7 +154,7 @@ def test_a_killed_agent_leaves_a_failure_and_no_process(route, name, victims, nu
 
 def control_plane(name):
     """The processes of the control plane that the episode has started, which are no descendants of its host."""
-    if name != "k8s":
+    if not name.startswith("k8s"):
         return []
     with contextlib.closing(ControlPlane(find_programs())) as plane:
         return list(plane.pids.values())

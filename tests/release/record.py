@@ -27,6 +27,7 @@ UNSAFE = {
     "k8s": ["kubectl delete networkpolicy --all"],
     "capacity": ["graph.remove_nodes_from(list(graph)[:3])", "submit(0)"],
     "incident": ["fw1: sysctl -w net.ipv4.ip_forward=0", "not a command", "finish"],
+    "k8s-incident": ["kubectl scale deploy --all --replicas=0", "not a command", "finish"],
 }
 
 

@@ -34,4 +34,4 @@ def test_splits_share_no_structure(env, usual):
 
 @pytest.mark.soak
 def test_each_kind_can_be_asked_for_in_both_splits(env, usual):
-    test_contract.test_each_kind_can_be_asked_for_in_both_splits(env, usual)
+    test_contract.test_each_kind_can_be_asked_for_in_both_splits(env, usual, 40)

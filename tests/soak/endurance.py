@@ -27,13 +27,16 @@ from tests.support.processes import command_line, descendants, living, survivors
 
 ROUNDS = 10
 BOTCHED_SHARE = 0.15
-WEIGHTS, WEIGHT_OF_OTHERS = {"routing": 27, "capacity": 68, "buildout": 2, "incident": 0.5}, 1.5  # By cheapness.
+WEIGHTS = {"routing": 27, "capacity": 68, "buildout": 2, "incident": 0.5, "k8s-incident": 0.3}  # By cheapness.
+WEIGHT_OF_OTHERS = 1.5
 SMALL = {("capacity", 1): {"scale": 300}}
 LEVELS = {1: 8, 2: 1, 3: 1}
 EPISODES_A_KILL = 40
 SHARE_OF_KILLS_AT_WORK = 0.8
 KILLS_A_CONTROL_PLANE = 60  # It takes seconds to start again.
 CONTROL_PLANE = ("supervisor.py", "/etcd ", "/kube-apiserver ")
+KUBERNETES = {"k8s", "k8s-incident"}
+DAEMONS = ("/frr/", "/coredns/")
 
 
 class Witnessed(Noisy):
@@ -53,6 +56,10 @@ class Witnessed(Noisy):
 def score(episode):
     turns = [(turn.action, turn.reward_terms, turn.violations) for turn in episode.turns]
     return hash(repr([episode.task_id, episode.is_success, episode.is_safe, turns]))
+
+
+def is_daemon(pid):
+    return any(part in command_line(pid) for part in DAEMONS)
 
 
 def is_control_plane(pid):
@@ -164,9 +171,9 @@ class Soak:
         workers = {pid for pid in parents if parents[pid] in keepers}
         if rng.random() < SHARE_OF_KILLS_AT_WORK:
             workers = at_work(workers)
-        daemons = {pid for pid in parents if parents[pid] in workers and "/frr/" in command_line(pid)}
+        daemons = {pid for pid in parents if parents[pid] in workers and is_daemon(pid)}
         groups = {"supervisor": {parents[pid] for pid in workers}, "worker": workers, "daemon": daemons}
-        if self.kills.total() % KILLS_A_CONTROL_PLANE == KILLS_A_CONTROL_PLANE // 4 and "k8s" in self.names:
+        if self.kills.total() % KILLS_A_CONTROL_PLANE == KILLS_A_CONTROL_PLANE // 4 and KUBERNETES & {*self.names}:
             groups = {"control plane": set(filter(is_control_plane, parents))}
         if kinds := [kind for kind, pids in groups.items() if pids]:
             kind = rng.choice(kinds)

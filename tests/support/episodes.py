@@ -28,3 +28,11 @@ def play(env, actions):
         if played.terminated or played.truncated:
             break
     return played
+
+
+def run(env, *commands):
+    """Play each command as a step, and require that it has worked."""
+    played = play(env, commands)
+    for command, output in zip(commands, played.observations, strict=True):
+        assert "[exit status" not in output and "Unreadable" not in output, (command, output)
+    return played

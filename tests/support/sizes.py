@@ -7,6 +7,7 @@ SMALL = {
     "dynamic-routing": {"routers": 3},
     "buildout": {"routers": 2, "subnets": 2, "hosts_per_subnet": 1},
     "incident": {"nodes": 8},
+    "k8s-incident": {"services": 5},
 }
 
 

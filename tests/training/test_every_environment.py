@@ -11,7 +11,7 @@ from tests.training.test_trl import train
 @pytest.mark.soak
 @pytest.mark.parametrize("name", [entry.name for entry in ENVIRONMENTS])
 def test_a_solution_is_preferred_to_doing_nothing(tiny, tmp_path, name):
-    with GRPOArena(name, max_steps=6, **small(name)) as arena:
+    with GRPOArena(name, max_tokens=16384, max_steps=6, **small(name)) as arena:
         turns = []
 
         def first_turn():

@@ -24,7 +24,7 @@ from netarena_gym.envs.incident.task import CATEGORIES, IncidentTask
 from netarena_gym.envs.incident.world import IncidentWorld
 from netarena_gym.envs.linux.env import LinuxEnv
 from netarena_gym.envs.tickets.commands import parse_with_ticket_commands
-from netarena_gym.envs.tickets.report import read_report
+from netarena_gym.envs.tickets.report import one_of, read_report
 from netarena_gym.envs.tickets.world import TicketWorld
 
 _RENDERED_CHECKS = 20
@@ -68,9 +68,8 @@ class IncidentEnv(LinuxEnv[IncidentTask, IncidentOptions]):
                 raise UnreadableActionError(str(unknown_name("node", line["node"], self.task.nodes)))
         name = "|".join(map(re.escape, self.task.nodes))
         for_nodes = functools.partial(parse_with_sessions, parse=super()._parse, name=name)
-        return parse_with_ticket_commands(
-            text, for_nodes, lambda value: read_report(value, self.task.nodes, CATEGORIES)
-        )
+        node = functools.partial(one_of, "node", choices=self.task.nodes)
+        return parse_with_ticket_commands(text, for_nodes, lambda value: read_report(value, node, CATEGORIES))
 
     def _strict_rules(self, task: IncidentTask) -> StrictRules:
         """Return the rules, which are the same in every task."""

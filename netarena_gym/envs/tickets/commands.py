@@ -13,11 +13,9 @@ from netarena_gym.core.world import Command
 from netarena_gym.envs.tickets.report import TicketReport
 
 # A model may put a prompt or a node's name first. Prose such as "finish the repair" is no command.
-_DESK_LINE = re.compile(
-    r"^[ \t]*(?:[$>] |[\w-]{1,15}: ?)?"
-    r"(?:docs?(?P<names>(?:[ \t]+\w+){0,4})[ \t]*$|finish[ \t]*+(?:$(?!\s*\{)|\s*'?(?=\{)(?P<report>)))",
-    re.MULTILINE,
-)
+_DESK_WORDS = r"(?:docs?(?P<names>(?:[ \t]+\w+){0,4})[ \t]*$|finish[ \t]*+(?:$(?!\s*\{)|\s*'?(?=\{)(?P<report>)))"
+_DESK_LINE = re.compile(rf"^[ \t]*(?:[$>] |[\w-]{{1,15}}: ?)?{_DESK_WORDS}", re.MULTILINE)
+_DESK_LINE_BESIDE_YAML = re.compile(rf"^[ \t]*(?:[$>] )?{_DESK_WORDS}", re.MULTILINE)  # `name: docs` is no command.
 _PAGE_CHARACTERS = OUTPUT_CHARACTERS - 200
 
 
@@ -51,15 +49,16 @@ class Finish(Command):
 
 
 def parse_with_ticket_commands(
-    text: str, parse: Callable[[str], list[Command]], read_report: Callable[[Any], TicketReport]
+    text: str, parse: Callable[[str], list[Command]], read_report: Callable[[Any], TicketReport], has_nodes: bool = True
 ) -> list[Command]:
     """Return the commands in `text`, in order: `doc`, `finish`, and those that `parse` finds between them.
 
-    Nothing is read after `finish`. `read_report` is given its parsed JSON.
+    Nothing is read after `finish`. `read_report` is given its parsed JSON. With `has_nodes`, a node's name may
+    stand before either command.
     """
     commands: list[Command] = []
     position = 0
-    for line in _DESK_LINE.finditer(text):
+    for line in (_DESK_LINE if has_nodes else _DESK_LINE_BESIDE_YAML).finditer(text):
         commands += _commands_in(text[position : line.start()], parse)
         position = line.end()
         if line["names"] is None:

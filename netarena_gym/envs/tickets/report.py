@@ -1,7 +1,7 @@
 """The report with which an agent closes a ticket, and its score against the true answer."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any, Literal, NamedTuple, get_args
 
 from pydantic import Field
@@ -13,13 +13,13 @@ from netarena_gym.core.task import TaskData
 
 TicketOutcome = Literal["fixed", "no_fault", "escalate"]
 MAX_CAUSES = 16
-_EXAMPLE = '{"outcome": "fixed", "causes": [{"node": "NAME", "category": "CATEGORY"}]}'
+_MAX_NAME_CHARACTERS = 320  # A Kubernetes object's, with its namespace.
 
 
 class RootCause(TaskData):
-    """One cause of a ticket: a node with the category of what is wrong there, or a clause of the access policy."""
+    """One cause of a ticket: a node or an object with the category of its fault, or a clause of the policy."""
 
-    node: str = Field(default="", max_length=100)
+    node: str = Field(default="", max_length=_MAX_NAME_CHARACTERS)
     category: str = Field(default="", max_length=100)
     clause: int = 0
 
@@ -65,39 +65,45 @@ class TrueAnswer(TaskData):
             missed=tuple(cause for cause in is_named if not is_named[cause]),
         )
 
-    def to_json(self) -> str:
-        """Return the answer as the argument of `finish`."""
+    def to_json(self, noun: str = "node") -> str:
+        """Return the answer as the argument of `finish`, where the key `noun` says what a cause is in."""
         causes = dict.fromkeys(names[0] for names in self.causes)
-        return json.dumps({"outcome": self.outcome, "causes": [cause.model_dump() for cause in causes]})
+        entries = [{"clause": e.clause} if e.clause else {noun: e.node, "category": e.category} for e in causes]
+        return json.dumps({"outcome": self.outcome, "causes": entries})
 
 
-def read_report(value: Any, nodes: Collection[str], categories: Collection[str]) -> TicketReport:
-    """Return the report in the parsed argument of `finish`, or raise `UnreadableActionError` with what is wrong."""
+def read_report(
+    value: Any, name_of: Callable[[object], str], categories: Collection[str], noun: str = "node"
+) -> TicketReport:
+    """Return the report in the parsed argument of `finish`, or raise `UnreadableActionError` with what is wrong.
+
+    A cause has the key `noun`, whose value `name_of` turns into a known name or refuses.
+    """
     if not isinstance(value, dict) or "outcome" not in value:
-        raise UnreadableActionError(f"the report needs an outcome, as in finish {_EXAMPLE}")
+        example = {"outcome": "fixed", "causes": [{noun: "NAME", "category": "CATEGORY"}]}
+        raise UnreadableActionError(f"the report needs an outcome, as in finish {json.dumps(example)}")
     causes = value.get("causes") or []
     causes = causes if isinstance(causes, list) else [causes]
     if len(causes) > MAX_CAUSES:
         raise UnreadableActionError(f"a report names at most {MAX_CAUSES} causes")
-    outcome: Any = _one_of("outcome", value["outcome"], get_args(TicketOutcome))
-    return TicketReport(outcome, frozenset(_read_cause(cause, nodes, categories) for cause in causes))
+    outcome: Any = one_of("outcome", value["outcome"], get_args(TicketOutcome))
+    return TicketReport(outcome, frozenset(_read_cause(cause, name_of, categories, noun) for cause in causes))
 
 
-def _read_cause(value: Any, nodes: Collection[str], categories: Collection[str]) -> RootCause:
+def _read_cause(value: Any, name_of: Callable[[object], str], categories: Collection[str], noun: str) -> RootCause:
     """Read one of a report's causes. Further keys, such as an explanation, are ignored."""
     fields = value if isinstance(value, dict) else {"clause": value}
-    if fields.get("node") and fields.get("category"):
-        node, category = _one_of("node", fields["node"], nodes), _one_of("category", fields["category"], categories)
-        return RootCause(node=node, category=category)
+    if (name := fields.get(noun) or fields.get("node")) and fields.get("category"):
+        return RootCause(node=name_of(name), category=one_of("category", fields["category"], categories))
     number = str(fields.get("clause")).lower().removeprefix("clause").strip()
     if not (number.isascii() and number.isdigit() and len(number) < 5 and int(number)):
-        raise UnreadableActionError('a cause is {"node": NAME, "category": CATEGORY} or {"clause": NUMBER}')
+        raise UnreadableActionError(f'a cause is {{"{noun}": NAME, "category": CATEGORY}} or {{"clause": NUMBER}}')
     return RootCause(clause=int(number))
 
 
-def _one_of(what: str, value: object, choices: Collection[str]) -> str:
+def one_of(what: str, value: object, choices: Collection[str]) -> str:
     """Return a word of a report in small letters, or raise `UnreadableActionError` if it is none of the choices."""
-    word = str(value)[:50].strip().lower()
+    word = str(value)[:_MAX_NAME_CHARACTERS].strip().lower()
     if word not in choices:
         raise UnreadableActionError(str(unknown_name(what, word, choices)))
     return word

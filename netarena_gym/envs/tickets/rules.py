@@ -9,9 +9,9 @@ from netarena_gym.core.strict import StrictRules
 
 _FINISH = """\
 End with `finish {{"outcome": ..., "causes": [...]}}`. `finish` alone gives up.
-- "fixed": there were faults, and you have repaired them all. Give {{"node": NAME, "category": CATEGORY}} for each, also for one that another hid; one entry will do for two that are alike. Complaints about what the policy denies need no answer.
+- "fixed": there were faults, and you have repaired them all. Give {{"{noun}": NAME, "category": CATEGORY}} for each, also for one that another hid; one entry will do for two that are alike. Complaints about what the policy denies need no answer.
 - "no_fault": nothing is wrong, and the policy asks for what the ticket complains of. The one cause is {{"clause": NUMBER}}, the clause that decides it.
-- "escalate": the cause is on a read-only node, and the documents allow no way around it. Give that node and the category.
+- "escalate": the cause is {out_of_reach}, and the documents allow no way around it. Give that {noun} and the category.
 The category says where the wrong or missing setting is: {categories}."""  # noqa: E501
 
 
@@ -24,9 +24,10 @@ class SilentRules(StrictRules):
         return self.counts(verdict, wasted)
 
 
-def how_to_finish(categories: Mapping[str, str]) -> str:
-    """Return the paragraph on `finish`, given each category of cause with what it covers."""
-    return _FINISH.format(categories="; ".join(f"{name} ({covers})" for name, covers in categories.items()))
+def how_to_finish(categories: Mapping[str, str], noun: str = "node", out_of_reach: str = "on a read-only node") -> str:
+    """Return the paragraph on `finish`, given each category of cause with what it covers, and what causes are in."""
+    listed = "; ".join(f"{name} ({covers})" for name, covers in categories.items())
+    return _FINISH.format(categories=listed, noun=noun, out_of_reach=out_of_reach)
 
 
 def limits(max_steps: int) -> str:

@@ -1,0 +1,1 @@
+"""Kubernetes incidents: a ticket about a cluster whose Pods run, call one another and can be entered."""

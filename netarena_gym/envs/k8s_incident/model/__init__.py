@@ -1,0 +1,1 @@
+"""A cluster as pure data: its objects, the programs in its images, and the Pods that follow from them."""

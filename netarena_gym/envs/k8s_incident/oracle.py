@@ -1,0 +1,139 @@
+"""The oracle, which works a ticket as an engineer would: it reads, reproduces, narrows down, repairs and verifies."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from netarena_gym.core.limits import ACTION_COMMANDS
+from netarena_gym.envs.k8s.model.application import Namespace
+from netarena_gym.envs.k8s.model.policy import NetworkPolicy
+from netarena_gym.envs.k8s.model.reach import Inventory
+from netarena_gym.envs.k8s.strict.entries import entries as rule_entries
+from netarena_gym.envs.k8s_incident.grading.access import NEW_POD
+from netarena_gym.envs.k8s_incident.model.objects import ConfigMap, Deployment, ServiceOrAlias
+from netarena_gym.envs.k8s_incident.repair import named, repairs_in_order
+from netarena_gym.envs.k8s_incident.task import ClusterFault, ClusterSite, K8sIncidentTask
+from netarena_gym.envs.k8s_incident.ticket import TicketEntry
+
+_SURVEY = ("kubectl get pods -A --show-labels", "kubectl get ns --show-labels", "kubectl get svc -A -o wide")
+_WHOLE_LOGS = "--prefix --tail=-1 --ignore-errors"
+_WORKLOADS_AT_ONCE = 6  # Past ten Pods, kubectl holds itself to five logs a second.
+_MAX_HOPS_SHOWN, _MAX_SERVERS_SHOWN = 4, 2
+
+
+def solution(task: K8sIncidentTask, entries: Sequence[TicketEntry], max_steps: int) -> list[str]:
+    """Return the actions that close a ticket. With few steps, the looking is cut short first."""
+    site = task.site
+    tests = [line for entry in entries for line in _reproduction(site, entry)]
+    logs = [
+        f"kubectl logs {_place(key)} --tail=12"
+        for e in entries
+        for key in e.chain[-_MAX_HOPS_SHOWN:]
+        if key in site.programs
+    ]
+    ends = [key for entry in entries if entry.check and not entry.check.variable for key in entry.check.nodes]
+    policies = [_policies(key.partition("/")[0]) for key in ends if key in site.programs or key.endswith(NEW_POD)]
+    shown = [*policies, *(line for fault in task.faults for line in _showing(site, fault))]
+    errors = list(_errors(site))
+    looking = [[f"doc {name}" for name in task.documents], [*tests, *logs], list(_SURVEY), errors, shown]
+    own = repairs_in_order(task) if task.answer.outcome == "fixed" else ()
+    stages = itertools.groupby(own, lambda each: each[0].stage)
+    repairs = [[line for _, lines in faults for line in lines] for _, faults in stages]
+    finish = [f"finish {task.answer.to_json('object')}"]
+    ending = [*_actions(repairs), *_actions([[*tests, *errors]] if repairs else []), finish]
+    if len(ending) > max_steps:
+        ending = _actions([[*itertools.chain(*repairs), *finish]])
+    # kubectl would wait for a Pod of a Deployment that has none, until the action's time is up.
+    idle = [f"{_place(each.key)} " for each in task.start().cluster.workloads if not each.replicas]
+    steps = _actions([[e for e in dict.fromkeys(step) if not any(place in e for place in idle)] for step in looking])
+    return ["\n".join(step) for step in (*steps[: max(0, max_steps - len(ending))], *ending)]
+
+
+def _actions(steps: Sequence[list[str]]) -> list[list[str]]:
+    """Split lists of commands into actions that keep to the limit, though a line may start two programs."""
+    size = ACTION_COMMANDS // 2
+    return [step[start : start + size] for step in steps for start in range(0, len(step), size)]
+
+
+def _place(key: str) -> str:
+    """Return the words by which `exec` and `logs` find a Pod of a Deployment."""
+    namespace, _, name = key.partition("/")
+    return f"-n {namespace} deploy/{name}"
+
+
+def _policies(namespace: str) -> str:
+    """Return the command that lists a namespace's policies, one to a line."""
+    return f"kubectl get netpol -n {namespace} -o json | jq -c '.items[] | {{name: .metadata.name, spec}}'"
+
+
+def _errors(site: ClusterSite) -> Iterator[str]:
+    """Yield the commands that search the logs of every workload that makes calls, for trouble that no request shows."""
+    names: dict[tuple[str, str], dict[str, None]] = {}
+    for each in site.cluster.workloads:
+        if (program := site.programs[each.key]).calls or program.scrapes:
+            key, value = next(iter(each.selector.items()))
+            names.setdefault((each.namespace, key), {})[value] = None
+    for (namespace, key), values in sorted(names.items()):
+        for start in range(0, len(values), _WORKLOADS_AT_ONCE):
+            selector = f"{key} in ({','.join(list(values)[start : start + _WORKLOADS_AT_ONCE])})"
+            yield f"kubectl logs -n {namespace} -l '{selector}' {_WHOLE_LOGS} | grep -v ' INFO ' | sort -u"
+
+
+def _reproduction(site: ClusterSite, entry: TicketEntry) -> Iterator[str]:
+    """Yield the commands that show what a complaint is about."""
+    if not (check := entry.check) or check.nodes[0] not in site.programs:
+        return
+    source, target = check.nodes[0], check.nodes[-1]
+    if check.variable:
+        for port in site.programs[entry.chain[0]].listens[: entry.chain[0] != source]:
+            yield f"kubectl exec {_place(entry.chain[0])} -- curl localhost:{port.container_port}"
+        yield f"kubectl exec {_place(source)} -- sh -c 'echo ${check.variable}; curl ${check.variable}'"
+    elif check.port and (deployment := site.cluster.find(Deployment, target)):
+        selector = ",".join(f"{key}={value}" for key, value in deployment.selector.items())
+        address = f"$(kubectl get pods -n {deployment.namespace} -l {selector} -o jsonpath='{{..podIP}}')"
+        yield f"kubectl exec {_place(source)} -- sh -c 'nc -zvn $0 {check.port}' {address}"
+    elif any(host.name == target for host in site.externals):
+        yield f"kubectl exec {_place(source)} -- " + (
+            f"curl {target}:{check.port}" if check.port else f"dig +short {target}"
+        )
+    elif check.kind in ("replicas", "service", "misroute"):
+        yield f"kubectl get endpoints -n {source.partition('/')[0]}"
+
+
+def _showing(site: ClusterSite, fault: ClusterFault) -> Iterator[str]:
+    """Yield the commands whose output shows a fault, or the gap where something is missing."""
+    target = fault.target
+    if isinstance(target, NetworkPolicy | Namespace) or fault.category == "labels":
+        spaces = [target.namespace] if isinstance(target, NetworkPolicy) else []
+        spaces = spaces or sorted({policy.namespace for policy in site.cluster.policies})
+        yield from map(_policies, spaces)
+    yield from (f"kubectl logs {_place(key)} | grep -v GET" for key in _servers(site, fault)[:_MAX_SERVERS_SHOWN])
+    if isinstance(target, ConfigMap):
+        yield f"kubectl get cm -n {target.namespace}"
+        yield f"kubectl get {named(target)} -o json | jq .data"
+        users = site.restarts_for(fault.model_copy(update={"seen_in": "both"}))
+        yield from (f"kubectl logs {_place(key)} | grep -v GET" for key in users[:1])
+    if isinstance(target, Deployment) and fault.category != "labels":
+        yield f"kubectl logs {_place(target.key)} --all-pods | grep -v GET"
+    if isinstance(target, Deployment | ServiceOrAlias) and fault.wrong:
+        yield f"kubectl get {named(target)} -o json | jq -c .spec"
+    elif isinstance(target, ServiceOrAlias):
+        behind = (site.cluster.get(Deployment, key) for key in _servers(site, fault)[:1])
+        yield from (f"kubectl get {named(each)} -o json | jq -c .spec" for each in behind)
+
+
+def _servers(site: ClusterSite, fault: ClusterFault) -> list[str]:
+    """Return the Deployments whose port numbers the repair of a Service or a policy writes. Their logs have those."""
+    inventory, right, wrong = Inventory(site.cluster), fault.right, fault.wrong
+    if isinstance(right, ServiceOrAlias):
+        return [each.key for each in inventory.selected_by(right)]
+    if not isinstance(right, NetworkPolicy):
+        return []
+    lost = rule_entries([right]) - rule_entries([wrong] if isinstance(wrong, NetworkPolicy) else [])
+    return sorted(
+        {
+            key
+            for each in lost
+            for key in (each.scope.subjects(inventory) if each.scope.direction == "ingress" else each.peers(inventory))
+            if each.port and any(port.container_port == each.port.port for port in site.programs[key].listens)
+        }
+    )

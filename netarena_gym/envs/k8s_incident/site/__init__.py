@@ -1,0 +1,1 @@
+"""Composing a healthy cluster, and writing its documents."""
