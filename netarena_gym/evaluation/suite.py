@@ -43,6 +43,12 @@ class SuitePart(Frozen):
         return Job(self.env, seed, self.options, index, repeat, self.name, self.require)
 
 
+def interleave(parts: Sequence[SuitePart]) -> list[SuitePart]:
+    """Return one round of turns, in which each part comes as often as its weight says, evenly spread."""
+    turns = [((turn + 0.5) / part.weight, part) for part in parts for turn in range(part.weight)]
+    return [part for _, part in sorted(turns, key=lambda turn: turn[0])]
+
+
 class Suite(Frozen):
     """The tasks of a run, with the fields of a suite's TOML file.
 
@@ -74,9 +80,7 @@ class Suite(Frozen):
         Parts take turns in proportion to their weights. So raising `episodes` only adds jobs at the end, and any
         stretch of jobs is a fair mix of the parts.
         """
-        turns = [((turn + 0.5) / part.weight, part) for part in self.parts for turn in range(part.weight)]
-        cycle = itertools.cycle(part for _, part in sorted(turns, key=lambda turn: turn[0]))
-        for index, part in zip(range(self.episodes), cycle, strict=False):
+        for index, part in zip(range(self.episodes), itertools.cycle(interleave(self.parts)), strict=False):
             for repeat in range(self.repeats):
                 yield part.job(self.seed + index, index, repeat)
 

@@ -11,6 +11,8 @@ from netarena_gym.evaluation.statistics import Z, wilson
 
 Result = Mapping[str, Any]
 """An episode's result, as `EpisodeState.result()` gives it."""
+TERMS = ("correctness", "safety", "latency", "format")
+"""The terms of the reward, which a trainer's results hold beside those fields."""
 
 
 def measures(results: Sequence[Result]) -> dict[str, list[float]]:
@@ -68,9 +70,13 @@ class BestCheckpoint:
         if self._file.exists():
             self._best = json.loads(self._file.read_text())
 
+    def is_beaten_by(self, logged: Mapping[str, float]) -> bool:
+        """Return whether the figures in `logged` are the best so far."""
+        return bool(logged["episodes"]) and (self._best is None or _rank(logged) > _rank(self._best))
+
     def save_if_better(self, step: int, logged: Mapping[str, float], save: Callable[[Path], object]) -> None:
         """If the figures in `logged` are the best so far, call `save` with the folder, and store them there."""
-        if logged["episodes"] and (self._best is None or _rank(logged) > _rank(self._best)):
+        if self.is_beaten_by(logged):
             self._folder.mkdir(parents=True, exist_ok=True)
             save(self._folder)
             self._best = {"step": step, **logged}

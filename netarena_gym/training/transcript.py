@@ -3,75 +3,103 @@
 The model's tokens are kept exactly as sampled, since decoding and encoding them again could give other tokens.
 """
 
+import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from netarena_gym.agents.templates import decode_reply
 from netarena_gym.core.messages import Exchange, build_chat
 
-_REPLY, _OBSERVATION = "@@reply@@", "@@observation@@"
+_REPLY, _TEXT = "@@reply@@", "@@text@@"
+
+
+class ChatEncoder:
+    """A model's chat template and tokenizer, which turn an episode's texts into tokens. Threads may share it.
+
+    Args:
+        processor: the model's tokenizer or, if it can read images, its processor.
+        template: further arguments of `apply_chat_template`, such as `enable_thinking`.
+    """
+
+    def __init__(self, processor: Any, template: Mapping[str, Any] | None = None) -> None:
+        self.tokenizer = getattr(processor, "tokenizer", processor)
+        self._processor, self._template = processor, dict(template or {})
+        self._special = [token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special]
+        self._lock = threading.Lock()  # A fast tokenizer changes its own settings as it is called.
+
+    def prompt(self, opening: Sequence[Mapping[str, Any]], brief: str) -> list[int]:
+        """Return the tokens of the first prompt: the messages of `opening`, and then the brief.
+
+        If the last of `opening` is a user's message, the brief is appended to it.
+        """
+        *earlier, last = opening if opening and opening[-1]["role"] == "user" else [*opening, *build_chat("")]
+
+        def rendered(text: str) -> str:
+            return self.render([*earlier, *build_chat(last["content"] + text)])
+
+        if not self._has_special_text(brief):
+            return self.encode(rendered(brief))
+        before, _, after = rendered(_TEXT).partition(_TEXT)
+        return self._around(before, brief, after)
+
+    def observation(self, observation: str) -> list[int]:
+        """Return the tokens that close a reply, show an observation and open the next reply."""
+        # What the template writes between a reply and the next is read off a chat of placeholders.
+        rendered = self.render(build_chat(".", [Exchange(_REPLY, _TEXT)]))
+        before, _, after = rendered.partition(_REPLY)[2].partition(_TEXT)
+        return self._around(before, observation, after)
+
+    def reply(self, prompt: Sequence[int], ids: Sequence[int]) -> str:
+        """Return the tokens that were sampled after `prompt` as text."""
+        with self._lock:
+            return decode_reply(self.tokenizer, prompt, ids)
+
+    def render(self, messages: Sequence[Mapping[str, Any]], opens_reply: bool = True) -> str:
+        """Return `messages` as the chat template writes them, up to the start of the next reply if `opens_reply`."""
+        if self._processor is not self.tokenizer:  # A processor's template takes each content as a list of parts.
+            messages = [{**each, "content": [{"type": "text", "text": each["content"]}]} for each in messages]
+        settings = {"add_generation_prompt": opens_reply, "tokenize": False, **self._template}
+        return str(self._processor.apply_chat_template(messages, **settings))
+
+    def encode(self, text: str, **settings: Any) -> list[int]:
+        """Return a text's token IDs, with no special tokens added."""
+        with self._lock:
+            return list(self.tokenizer(text, add_special_tokens=False, **settings)["input_ids"])
+
+    def _around(self, before: str, text: str, after: str) -> list[int]:
+        """Encode the environment's text between the template's. A special token's text in it stays plain text."""
+        if self._has_special_text(text):
+            return self.encode(before) + self.encode(text, split_special_tokens=True) + self.encode(after)
+        return self.encode(before + text + after)
+
+    def _has_special_text(self, text: str) -> bool:
+        """Return whether a text spells one of the special tokens."""
+        return any(token in text for token in self._special)
 
 
 class Transcript:
     """One episode's prompt and completion as token IDs, with a mask of the tokens that the model sampled.
 
-    Args:
-        tokenizer: the model's tokenizer.
-        messages: the chat that becomes the prompt.
-        template: further arguments of `apply_chat_template`.
+    Attributes:
+        prompt_ids: the first prompt.
+        completion_ids: all that follows it: replies, and the observations between them.
+        mask: 1 for each token of the completion that the model sampled, and 0 for the others.
+        logprobs: the sampler's log-probability of each token of the completion, or 0 where there is none.
     """
 
-    def __init__(self, tokenizer: Any, messages: Sequence[Mapping[str, Any]], template: Mapping[str, Any]) -> None:
-        self._tokenizer, self._template = tokenizer, template
-        self.prompt_ids = self._encode(self._render(messages))
+    def __init__(self, prompt_ids: Sequence[int] = ()) -> None:
+        self.prompt_ids = list(prompt_ids)
         self.completion_ids: list[int] = []
+        self.mask: list[int] = []
         self.logprobs: list[float] = []
-        self.sampled: list[int] = []
-        """1 for each token of the completion that the model chose, and 0 for the others."""
 
     @property
     def ids(self) -> list[int]:
         """The prompt and the completion so far, which are the model's input for its next reply."""
         return self.prompt_ids + self.completion_ids
 
-    def add_reply(self, ids: Sequence[int], logprobs: Sequence[float] | None) -> str:
-        """Append the tokens that the model sampled, and return them as text."""
-        text = decode_reply(self._tokenizer, self.ids, ids)
-        self._extend(ids, logprobs, sampled=1)
-        return text
-
-    def add_observation(self, observation: str, max_tokens: int) -> bool:
-        """Append the tokens that close the reply, show the observation and open the next reply.
-
-        Returns:
-            Whether they fit. If the transcript would grow past `max_tokens`, nothing is appended.
-        """
-        # What the template writes between a reply and the next is read off a chat of placeholders.
-        rendered = self._render(build_chat(".", [Exchange(_REPLY, _OBSERVATION)]))
-        before, _, after = rendered.partition(_REPLY)[2].partition(_OBSERVATION)
-        # A command may print a special token's text, which must stay plain text.
-        if any(token in observation for token in self._tokenizer.all_special_tokens):
-            ids = self._encode(before) + self._encode(observation, split_special_tokens=True) + self._encode(after)
-        else:
-            ids = self._encode(before + observation + after)
-        if ids[0] == self.completion_ids[-1]:  # The model has sampled the end-of-turn token itself.
-            ids = ids[1:]
-        if fits := len(self.ids) + len(ids) <= max_tokens:
-            self._extend(ids, None, sampled=0)
-        return fits
-
-    def _extend(self, ids: Sequence[int], logprobs: Sequence[float] | None, sampled: int) -> None:
-        """Append tokens to the completion, with their log-probabilities and their value in the mask."""
+    def extend(self, ids: Sequence[int], *, sampled: bool, logprobs: Sequence[float] | None = None) -> None:
+        """Append tokens to the completion."""
         self.completion_ids += ids
+        self.mask += [int(sampled)] * len(ids)
         self.logprobs += logprobs or [0.0] * len(ids)
-        self.sampled += [sampled] * len(ids)
-
-    def _render(self, messages: Sequence[Mapping[str, Any]]) -> str:
-        """Return `messages` as the chat template writes them, up to the start of the next reply."""
-        return str(
-            self._tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False, **self._template)
-        )
-
-    def _encode(self, text: str, **settings: Any) -> list[int]:
-        """Return a text's token IDs, with no special tokens added."""
-        return list(self._tokenizer(text, add_special_tokens=False, **settings)["input_ids"])

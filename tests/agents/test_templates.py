@@ -9,7 +9,7 @@ from transformers import PreTrainedTokenizerFast
 from netarena_gym.agents.replies import interpret
 from netarena_gym.agents.templates import ChatFormat
 from netarena_gym.core.messages import FINISH_TOOL, TOOL, build_chat
-from netarena_gym.training.transcript import Transcript
+from netarena_gym.training.transcript import ChatEncoder
 from tests.core.test_model_forms import CALL_FORMS, LOOK, THOUGHT, call_of, templates
 
 TOOLS = [TOOL, FINISH_TOOL]
@@ -64,7 +64,8 @@ def test_a_malformed_call_gets_past_the_parser_to_be_named():
 def test_a_thought_that_the_template_opened_runs_nothing_until_it_ends(family):
     assert [generate(family, text, [])[0].text for text in (THOUGHT, f"{THOUGHT}</think>{LOOK}")] == ["", LOOK]
     tokenizer = tokenizer_with(family)
-    in_training = Transcript(tokenizer, build_chat("brief"), {}).add_reply(tokenizer.encode(THOUGHT), None)
+    encoder = ChatEncoder(tokenizer)
+    in_training = encoder.reply(encoder.prompt((), "brief"), tokenizer.encode(THOUGHT))
     assert in_training.startswith("<think>") and in_training.endswith(THOUGHT)
 
 
