@@ -19,7 +19,8 @@ READS = [
     "kubectl get all,netpol,cm,endpoints,endpointslices,events,ns -A -o wide",
     "kubectl get deploy,pods,cm,ns -o yaml --show-managed-fields | grep -v '^ *[a-zA-Z]*:$' | head -c 7900",
     "kubectl describe deploy,pods,svc,ns",
-    "kubectl logs deploy/web; kubectl logs -l app=api --prefix; kubectl logs -n kube-system deploy/coredns",
+    "kubectl logs deploy/web; kubectl logs -n kube-system deploy/coredns",
+    "kubectl logs -l app=api --prefix | sort -s -k1,1",  # kubectl itself takes the Pods in a random order.
     in_pod("env; cat /etc/hosts /etc/resolv.conf; ls -A /tmp; curl api api localhost:8080; dig +short many.example"),
 ]
 WRITES = [

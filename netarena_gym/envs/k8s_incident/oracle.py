@@ -113,7 +113,7 @@ def _showing(site: ClusterSite, fault: ClusterFault) -> Iterator[str]:
         users = site.restarts_for(fault.model_copy(update={"seen_in": "both"}))
         yield from (f"kubectl logs {_place(key)} | grep -v GET" for key in users[:1])
     if isinstance(target, Deployment) and fault.category != "labels":
-        yield f"kubectl logs {_place(target.key)} --all-pods | grep -v GET"
+        yield f"kubectl logs {_place(target.key)} --all-pods | grep -v GET | sort -s -k1,1"
     if isinstance(target, Deployment | ServiceOrAlias) and fault.wrong:
         yield f"kubectl get {named(target)} -o json | jq -c .spec"
     elif isinstance(target, ServiceOrAlias):
