@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from sft import EASY_ROUTING, TRAINER_SETTINGS, load, lora
+from sft import EASY_ROUTING, TRAINER_SETTINGS, load, lora, train_and_save
 from trl import GRPOConfig, GRPOTrainer
 
 from netarena_gym.training import GRPOArena, TransformersEvalCallback
@@ -30,34 +30,40 @@ def main(
     reply_tokens: int = 72,
     episode_tokens: Annotated[int, typer.Option(help="A sampled episode ends at this length.")] = 1500,
     strict: Annotated[bool, typer.Option(help="Pay only for repairs of the cause.")] = True,
+    adapter: Annotated[bool, typer.Option(help="Train a LoRA adapter, and not all the weights.")] = True,
+    batch_size: Annotated[int, typer.Option(help="Episodes in one backward pass.")] = 1,
+    curriculum: Annotated[bool, typer.Option(help="Favour the kinds whose groups have mixed results.")] = False,
+    seed: int = 0,
 ):
-    """Train a LoRA adapter with GRPO on live episodes, and evaluate it as it learns."""
+    """Train with GRPO on live episodes, and evaluate it as it learns."""
     settings = json.loads(options) | ({"strict": True} if strict else {})
     config = GRPOConfig(
         output_dir=str(out),
         max_steps=steps,
         num_generations=group,
-        per_device_train_batch_size=1,
-        gradient_accumulation_steps=group * tasks_per_step,
+        per_device_train_batch_size=batch_size,
+        gradient_accumulation_steps=group * tasks_per_step // batch_size,
         max_completion_length=reply_tokens,
         learning_rate=learning_rate,
+        # Scaled by its own deviation, a group that differs only in latency would weigh as much as one with a repair.
+        scale_rewards="none",
+        pad_to_multiple_of=None,
+        seed=seed,
         logging_steps=1,
         **TRAINER_SETTINGS,
     )
-    with GRPOArena(env, max_tokens=episode_tokens, **settings) as arena:
+    with GRPOArena(env, max_tokens=episode_tokens, curriculum=curriculum, **settings) as arena:
         trainer = GRPOTrainer(
             load(model),
             args=config,
             train_dataset=arena.dataset(steps * tasks_per_step, seed=1_000_000),  # Not the demonstrations' tasks.
             rollout_func=arena.rollout_func,
             reward_funcs=arena.reward_funcs,
-            peft_config=lora(model, top_layers, rank=16),
+            peft_config=lora(model, top_layers, rank=16) if adapter else None,
         )
         schedule = {"every": eval_every, "episodes": eval_episodes, "max_tokens": reply_tokens, "workers": 16}
         trainer.add_callback(TransformersEvalCallback(trainer, env, **schedule, **settings))
-        trainer.train()
-    trainer.save_state()
-    trainer.save_model()
+        train_and_save(trainer, out)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Fine-tune a language model on the oracle's demonstrations: `python training/sft.py --out runs/sft`.
 
+With `--model scratch` it trains a tiny model from random weights, which is fast enough for GRPO on a CPU.
 Grading is strict by default, so that the model learns from the briefs that `grpo.py` gives it, and its evaluation does
 not count a workaround as a repair.
 """
@@ -12,7 +13,8 @@ import torch
 import trl.trainer.utils
 import typer
 from datasets import load_dataset
-from peft import LoraConfig
+from peft import LoraConfig, PeftModel
+from scratch import save_new_model
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from trl import SFTConfig, SFTTrainer
 
@@ -72,8 +74,11 @@ def demonstrate(out, env, options, episodes):
     return out
 
 
-def make_trainer(out, model, runs, *, top_layers=12, batch_size=1, learning_rate=5e-4):
-    """Export the episodes of `runs`, and return a trainer that fine-tunes `model` on them for one epoch."""
+def make_trainer(out, model, runs, *, top_layers=12, batch_size=1, learning_rate=5e-4, epochs=1):
+    """Export the episodes of `runs`, and return a trainer that trains `model` on them, or a new one for "scratch"."""
+    if from_scratch := model == "scratch":
+        export(runs, out / "data.jsonl")
+        model = save_new_model(out / "untrained", out / "data.jsonl")
     tokenizer = AutoTokenizer.from_pretrained(model)
     exported = export(runs, out / "data.jsonl", tokenizer=tokenizer)
     return SFTTrainer(
@@ -82,7 +87,7 @@ def make_trainer(out, model, runs, *, top_layers=12, batch_size=1, learning_rate
             output_dir=str(out),
             assistant_only_loss=True,
             max_length=exported.longest,  # TRL's default of 1,024 would cut off the repairs.
-            num_train_epochs=1,
+            num_train_epochs=epochs,
             per_device_train_batch_size=batch_size,
             learning_rate=learning_rate,
             warmup_steps=0.02,
@@ -92,16 +97,21 @@ def make_trainer(out, model, runs, *, top_layers=12, batch_size=1, learning_rate
         ),
         train_dataset=load_dataset("json", data_files=str(out / "data.jsonl"), split="train"),
         processing_class=tokenizer,
-        peft_config=lora(model, top_layers, rank=32),
+        peft_config=None if from_scratch else lora(model, top_layers, rank=32),
     )
 
 
 def train_and_save(trainer, out):
-    """Train, and save the model with its adapter merged in as `out/model`."""
+    """Train, and save the model as `out/model`. An adapter is merged into that, and is also saved alone in `out`."""
     trainer.train()
     trainer.save_state()
-    trainer.model.merge_and_unload().save_pretrained(out / "model")
-    trainer.processing_class.save_pretrained(out / "model")
+    if not isinstance(trainer.model, PeftModel):
+        trainer.save_model(str(out / "model"))
+        return
+    trainer.save_model()
+    if trainer.is_world_process_zero():
+        trainer.model.merge_and_unload().save_pretrained(out / "model")
+        trainer.processing_class.save_pretrained(out / "model")
 
 
 def main(
@@ -117,11 +127,13 @@ def main(
     eval_episodes: int = 60,
     reply_tokens: int = 72,
     strict: Annotated[bool, typer.Option(help="Pay only for repairs of the cause.")] = True,
+    epochs: float = 1,
 ):
     """Make demonstrations, fine-tune a model on them, and evaluate it as it learns."""
     settings = json.loads(options) | ({"strict": True} if strict else {})
     runs = [demonstrate(out / "oracle", env, settings, demonstrations)]
-    trainer = make_trainer(out, model, runs, top_layers=top_layers, batch_size=batch_size, learning_rate=learning_rate)
+    optimiser = {"batch_size": batch_size, "learning_rate": learning_rate, "epochs": epochs}
+    trainer = make_trainer(out, model, runs, top_layers=top_layers, **optimiser)
     schedule = {"every": eval_every, "episodes": eval_episodes, "max_tokens": reply_tokens, "workers": 16}
     trainer.add_callback(TransformersEvalCallback(trainer, env, **schedule, **settings))
     train_and_save(trainer, out)

@@ -5,6 +5,14 @@ import torch
 from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
 
 from tests.support.model_servers import SMALL_MODEL
+from tests.support.processes import descendants, survivors
+
+
+@pytest.fixture
+def no_process_is_left():
+    before = descendants()
+    yield
+    assert not survivors(descendants() - before)
 
 
 @pytest.fixture(scope="session")

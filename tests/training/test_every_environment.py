@@ -5,7 +5,7 @@ import pytest
 from netarena_gym.envs.registry import ENVIRONMENTS
 from netarena_gym.training import GRPOArena
 from tests.support.sizes import small
-from tests.training.test_trl import train
+from tests.training.support import an_env_of, train
 
 
 @pytest.mark.soak
@@ -15,7 +15,7 @@ def test_a_solution_is_preferred_to_doing_nothing(tiny, tmp_path, name):
         turns = []
 
         def first_turn():
-            env = arena._runners[-1].env.unwrapped
+            env = an_env_of(arena)
             solution = env.solution()
             replies = [[*solution[turn : turn + 1], env.idle_action] for turn in range(env.max_steps)]
             turns.extend(replies[1:])

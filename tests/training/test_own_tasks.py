@@ -9,7 +9,8 @@ from netarena_gym.envs import registry
 from netarena_gym.training import GRPOArena
 from netarena_gym.wrappers import NumericRouting
 from tests.support.own_tasks import OWN_TASKS, WITH_FAULT, examples, forgetful  # noqa: F401
-from tests.training.test_trl import as_calls, train
+from tests.training.stand_ins import as_calls
+from tests.training.support import an_env_of, train
 
 pytestmark = pytest.mark.usefixtures("examples")
 BUILDOUT = pytest.param("buildout", {"level": 1, "kinds": ["new_host"], "routers": 1, "subnets": 2}, id="buildout")
@@ -21,7 +22,7 @@ def test_grpo_prefers_the_rollout_that_solves_the_task(tiny, tmp_path, name, opt
     with GRPOArena(name, max_steps=1, **options) as arena:
 
         def replies():
-            both = [arena._runners[-1].env.unwrapped.solution()[-1], "r0: true"]
+            both = [an_env_of(arena).solution()[-1], "r0: true"]
             return both if route == "rollout_func" else [as_calls(reply) for reply in both]
 
         trainer, log = train(tiny, tmp_path, arena, route, [replies, ["Done."] * 2])

@@ -6,7 +6,8 @@ from sb3_contrib import MaskablePPO
 from netarena_gym.envs import registry
 from netarena_gym.training import GRPOArena, SB3EvalCallback, TransformersEvalCallback
 from netarena_gym.wrappers import NumericRouting, RemoteEnv
-from tests.training.test_trl import REPAIR, TINY_NETWORK, as_calls, train
+from tests.training.stand_ins import REPAIR, as_calls
+from tests.training.support import TINY_NETWORK, train
 
 
 @pytest.fixture

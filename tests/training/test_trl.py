@@ -8,91 +8,19 @@ import threading
 import pytest
 import torch
 from datasets import load_dataset
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM
 from transformers.utils import get_json_schema
 from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
-from trl.chat_template_utils import qwen2_5_chat_template
 
 from netarena_gym.core.messages import TOOL
 from netarena_gym.evaluation import evaluate, export, read_episodes
 from netarena_gym.training import GRPOArena, TransformersEvalCallback
 from netarena_gym.training.runner import EpisodeRunner
 from tests.support.processes import descendants, survivors
+from tests.training.stand_ins import REPAIR, as_calls
+from tests.training.support import ON_CPU, TINY_NETWORK, an_env_of, tokenizer_of, train
 
-os.environ["TRL_EXPERIMENTAL_SILENCE"] = "1"
-TINY_NETWORK = {"level": 1, "routers": 1, "subnets": 2, "hosts_per_subnet": 1, "kinds": ["forwarding_sysctl"]}
-ON_CPU = {
-    "use_cpu": True,
-    "bf16": False,
-    "report_to": "none",
-    "save_strategy": "no",
-    "logging_steps": 1,
-    "activation_checkpointing": False,
-    "disable_tqdm": True,
-}
-REPAIR = "r0: sysctl -w net.ipv4.ip_forward=1"
-
-
-@pytest.fixture(autouse=True)
-def no_process_is_left():
-    before = descendants()
-    yield
-    assert not survivors(descendants() - before)
-
-
-def tokenizer_of(tiny, tools=False):
-    tokenizer = AutoTokenizer.from_pretrained(tiny)
-    tokenizer.chat_template = qwen2_5_chat_template if tools else tokenizer.chat_template
-    return tokenizer
-
-
-def as_calls(*commands):
-    calls = [json.dumps({"name": "run", "arguments": {"command": command}}) for command in commands]
-    return "\n".join(f"<tool_call>\n{call}\n</tool_call>" for call in calls)
-
-
-class Watched(GRPOTrainer):
-    """Keeps each batch as the loss gets it. `dictated` lists, turn by turn, the replies of the rows still playing."""
-
-    dictated = None
-
-    def _generate_single_turn(self, prompt_ids, *arguments, **settings):
-        if self.dictated is None:
-            return super()._generate_single_turn(prompt_ids, *arguments, **settings)
-        replies = self.dictated.pop(0)
-        replies = replies() if callable(replies) else replies
-        assert len(replies) == len(prompt_ids)
-        return [self.processing_class(reply + "<|im_end|>")["input_ids"] for reply in replies], None, None
-
-    def _generate_and_score_completions(self, inputs):
-        self.batch = super()._generate_and_score_completions(inputs)
-        return self.batch
-
-    def texts(self, trained):
-        rows = zip(self.batch["completion_ids"], self.batch["completion_mask"], self.batch["tool_mask"], strict=True)
-        return [self.processing_class.decode(ids[(real == 1) & (own == trained)]) for ids, real, own in rows]
-
-
-def train(tiny, out, arena, route, dictated=None, *, rows=2, reply_tokens=2000):
-    config = GRPOConfig(
-        str(out),
-        max_steps=1,
-        num_generations=2,
-        per_device_train_batch_size=rows,
-        max_completion_length=reply_tokens,
-        **ON_CPU,
-    )
-    trainer = Watched(
-        tiny,
-        args=config,
-        processing_class=tokenizer_of(tiny, tools=route == "environment_factory"),
-        train_dataset=arena.dataset(4),
-        reward_funcs=arena.reward_funcs,
-        **{route: getattr(arena, route)},
-    )
-    trainer.dictated = dictated
-    trainer.train()
-    return trainer, trainer.state.log_history[0]
+pytestmark = pytest.mark.usefixtures("no_process_is_left")
 
 
 def test_plain_turns_train_on_the_models_own_tokens(tiny, tmp_path):
@@ -142,7 +70,7 @@ def test_a_group_steps_at_once_and_a_dead_emulator_is_unscored(tiny, tmp_path, r
     with GRPOArena("routing", **TINY_NETWORK) as arena:
 
         def kill_one_and_reply():
-            worker = arena._runners[-1].env.unwrapped._world.lab._worker.pid
+            worker = an_env_of(arena)._world.lab._worker.pid
             started = descendants(worker)
             os.kill(worker, signal.SIGKILL)
             assert not survivors(started)
@@ -150,7 +78,7 @@ def test_a_group_steps_at_once_and_a_dead_emulator_is_unscored(tiny, tmp_path, r
 
         trainer, log = train(tiny, tmp_path, arena, route, [kill_one_and_reply, ["Done.", "Done."]])
     assert (log["netarena/unscored"], log["netarena/success_rate"], log["rewards/correctness/mean"]) == (0.5, 1, 1)
-    assert trainer.batch["advantages"][1] == 0
+    assert trainer.batch["advantages"].tolist() == [0, 0]
 
 
 @pytest.fixture(scope="module")
@@ -225,6 +153,6 @@ def test_remembering_earlier_turns_changes_no_sample(tiny, tmp_path, monkeypatch
         return played["completion_ids"], torch.stack(scores), sum(read)
 
     ids, scores, read = rollouts()
-    monkeypatch.setattr("netarena_gym.training.grpo.supports_prefix_caching", lambda model: False)
+    monkeypatch.setattr("netarena_gym.training.samplers.supports_prefix_caching", lambda model: False)
     plain_ids, plain_scores, plain_read = rollouts()
     assert ids == plain_ids and torch.allclose(scores, plain_scores, atol=1e-6) and read < plain_read / 4
