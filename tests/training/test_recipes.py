@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import tomllib
 from pathlib import Path
 
 import nbformat
@@ -9,6 +10,8 @@ import pytest
 from nbclient import NotebookClient
 from PIL import Image
 from typer.testing import CliRunner
+
+from tests.training.stand_ins import vllm_replaced
 
 ROOT = Path(__file__).parents[2]
 TINY_NETWORK = {"level": 1, "routers": 1, "subnets": 2, "hosts_per_subnet": 1, "max_steps": 4}
@@ -20,14 +23,32 @@ def recipe(monkeypatch):
     return importlib.import_module
 
 
-def test_sft_then_grpo_then_their_curves(recipe, tiny, tmp_path):
+@pytest.mark.parametrize("is_scratch", [False, True], ids=["adapters", "from scratch"])
+def test_sft_then_grpo_then_their_curves(recipe, tiny, tmp_path, is_scratch):
     brief = {"options": json.dumps(TINY_NETWORK), "eval_episodes": 1, "reply_tokens": 3}
     runs = [tmp_path / "sft", tmp_path / "grpo"]
-    recipe("sft").main(runs[0], tiny, demonstrations=2, **brief)
-    recipe("grpo").main(runs[1], str(runs[0] / "model"), steps=1, group=2, **brief)
+    recipe("sft").main(runs[0], "scratch" if is_scratch else tiny, demonstrations=2, **brief)
+    recipe("grpo").main(runs[1], str(runs[0] / "model"), steps=1, group=2, adapter=not is_scratch, **brief)
+    assert all((run / "model/model.safetensors").exists() for run in runs)
     assert [[point["step"] for point in recipe("curves").evaluations(run)] for run in runs] == [[0, 2], [0, 1]]
     recipe("curves").main(runs, tmp_path / "curves.png")
     assert Image.open(tmp_path / "curves.png").width > 500
+
+
+def test_the_suite_that_measures_the_recipes_has_their_tasks(recipe):
+    suite = tomllib.loads((ROOT / "training/easy-routing.toml").read_text())
+    assert suite["options"] == {**recipe("sft").EASY_ROUTING, "strict": True}
+
+
+@pytest.mark.soak
+def test_the_multi_gpu_recipe_trains_on_its_whole_mix(recipe, tiny, tmp_path, monkeypatch):
+    script = recipe("multi_gpu")
+    monkeypatch.setattr(script, "OPTIONS", {**script.OPTIONS, "level": 1, "max_steps": 1})
+    monkeypatch.setattr(script, "EVAL_EPISODES", 4)
+    with vllm_replaced(tiny, script=lambda *_: "true"):
+        script.main(tiny, tmp_path, steps=1, group=2, reply_tokens=8)
+    best = json.loads((tmp_path / "best/netarena.json").read_text())
+    assert (best["episodes"], best["commands"]) == (4, 1) and (tmp_path / "model.safetensors").exists()
 
 
 def levels(recipe, out, arguments):
