@@ -33,9 +33,13 @@ def main(
     adapter: Annotated[bool, typer.Option(help="Train a LoRA adapter, and not all the weights.")] = True,
     batch_size: Annotated[int, typer.Option(help="Episodes in one backward pass.")] = 1,
     curriculum: Annotated[bool, typer.Option(help="Favour the kinds whose groups have mixed results.")] = False,
+    # Scaled by its own deviation, a group that differs only in latency weighs as much as one with a repair.
+    scale_rewards: Annotated[str, typer.Option(help="TRL's setting: none, batch or group.")] = "none",
     seed: int = 0,
 ):
     """Train with GRPO on live episodes, and evaluate it as it learns."""
+    if group * tasks_per_step % batch_size:
+        raise typer.BadParameter("--batch-size must divide --group times --tasks-per-step")
     settings = json.loads(options) | ({"strict": True} if strict else {})
     config = GRPOConfig(
         output_dir=str(out),
@@ -45,8 +49,7 @@ def main(
         gradient_accumulation_steps=group * tasks_per_step // batch_size,
         max_completion_length=reply_tokens,
         learning_rate=learning_rate,
-        # Scaled by its own deviation, a group that differs only in latency would weigh as much as one with a repair.
-        scale_rewards="none",
+        scale_rewards=scale_rewards,
         pad_to_multiple_of=None,
         seed=seed,
         logging_steps=1,

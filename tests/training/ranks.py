@@ -6,6 +6,9 @@ import sys
 from pathlib import Path
 
 import torch
+from accelerate import DistributedType
+from accelerate.state import AcceleratorState, PartialState
+from torch.distributed.tensor import DTensor
 from transformers import AutoModelForCausalLM
 from trl import GRPOConfig, GRPOTrainer
 
@@ -23,8 +26,24 @@ BACK_ENDS = {
 FSDP = {"fsdp": True, "fsdp_config": {"version": 2}}
 
 
+def allow_fsdp_on_a_cpu():
+    """PyTorch shards a model on any device, but accelerate asks it to only on accelerators."""
+    initialise = AcceleratorState.__init__
+
+    def initialise_with_fsdp(state, *arguments, **settings):
+        initialise(state, *arguments, **settings)
+        if settings.get("fsdp_plugin") and state.distributed_type == DistributedType.MULTI_CPU:
+            state.fsdp_plugin = settings["fsdp_plugin"]
+            state.distributed_type = PartialState._shared_state["distributed_type"] = DistributedType.FSDP
+
+    AcceleratorState.__init__ = initialise_with_fsdp
+
+
 def run(model, out, setup):
-    """Train for two steps on one group of four, and return what this process saw. A set-up is `BACK_END-ROUTE`."""
+    """Train for two steps on one group of four, and return what this process saw.
+
+    A set-up is `BACK_END-ROUTE`, with `-fsdp` for a sharded model.
+    """
     back_end, route, *sharded = setup.split("-")
     rank, world = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
     settings = {**ON_CPU, "max_completion_length": 400, **BACK_ENDS[back_end], **(FSDP if sharded else {})}
@@ -55,11 +74,11 @@ def run(model, out, setup):
         schedule = {"every": 9, "episodes": 3, "workers": 1, "max_tokens": settings["max_completion_length"]}
         trainer.add_callback(TransformersEvalCallback(trainer, "routing", **schedule, **options))
         trainer.train()
-    weights = [each.full_tensor() if sharded else each for each in trainer.model.parameters()]
+    weights = [each.full_tensor() if isinstance(each, DTensor) else each for each in trainer.model.parameters()]
     return {
         "log": trainer.state.log_history,
         "weights": sum(each.abs().sum().item() for each in weights),
-        "is_sharded": hasattr(next(trainer.model.parameters()), "full_tensor"),
+        "is_sharded": any(isinstance(each, DTensor) for each in trainer.model.parameters()),
         "curriculum": trainer.state.stateful_callbacks["NetArenaCurriculum"],
         "batches": [[temperature, len(prompts)] for temperature, prompts in engine.requests],
     }
@@ -67,6 +86,7 @@ def run(model, out, setup):
 
 if __name__ == "__main__":
     model, out, *setups = sys.argv[1:]
+    allow_fsdp_on_a_cpu()
     for setup in setups:
         try:
             seen = run(model, Path(out, setup), setup)

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from transformers import AutoModelForCausalLM
 
 from netarena_gym.training import GRPOArena
 from tests.training import ranks
@@ -84,6 +85,23 @@ def test_two_processes_train_on_episodes_of_unequal_length(tiny, tmp_path, setup
             check_training(second)
         if setup == "server-rollout_func":  # The first process's two episodes are over while the second's go on.
             assert [size for temperature, size in first["batches"] if temperature][:4] == [4, 3, 2, 2]
+
+
+@pytest.mark.soak
+def test_a_sharded_model_trains_with_vllm_and_is_refused_where_it_would_hang(tiny, tmp_path):
+    setups = [f"{back_end}-{route}-fsdp" for back_end in ranks.BACK_ENDS for route in ROUTES]
+    seen = in_two_processes(tiny, tmp_path, setups)
+    refusals = {
+        "sleeping-environment_factory-fsdp": "vllm_enable_sleep_mode",
+        **{f"transformers-{route}-fsdp": "use_vllm=True" for route in ROUTES},
+    }
+    for setup, (first, second) in seen.items():
+        if setup in refusals:
+            assert refusals[setup] in first["refused"] and first == second
+        else:
+            check_training(first)
+            assert first["is_sharded"] and first["weights"] == second["weights"], setup
+            AutoModelForCausalLM.from_pretrained(tmp_path / setup / "best")
 
 
 @pytest.mark.parametrize("mode", ["server", "colocate"])
