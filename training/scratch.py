@@ -14,8 +14,8 @@ CHAT_TEMPLATE = (
     "{% else %}{{ message.content }}<|end|>{% endif %}"
     "{% endfor %}{% if add_generation_prompt %}<|assistant|>{% endif %}"
 )
-# Names and numbers stand alone, so that the model can copy them. The fixed text between them merges into few tokens.
-ALONE = Regex(r"[\w-]*\d[\w-]*|\n")
+# Line ends and the parts of an address stand alone. All else may merge, so that a common line is a token or two.
+ALONE = Regex(r"\n|\d+\.\d+\.(?=\d+\.\d)|(?<=\d\.)\d+\.?")
 
 
 def train_tokenizer(texts, size=2000):
