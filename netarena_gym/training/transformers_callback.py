@@ -3,8 +3,10 @@
 import logging
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from netarena_gym.agents.base import require_extra
 from netarena_gym.core.messages import build_chat
@@ -128,16 +130,18 @@ class TransformersEvalCallback(TrainerCallback):  # type: ignore[misc]
             for module, training in modes.items():
                 module.training = training
             control.should_log = should_log  # Trainer.log() clears this, which would skip the trainer's own log.
-
-        def save(folder: Path) -> None:
-            """Save the model. Without `_internal_call`, that may push it to the Hub."""
-            self._trainer.save_model(str(folder), _internal_call=True)
-
         if from_main(self._best.is_beaten_by(logged)):
             if state.is_world_process_zero:
-                self._best.save_if_better(state.global_step, logged, save)
+                self._best.save_if_better(state.global_step, logged, self._save)
             else:  # A sharded model is gathered from all processes.
-                save(Path(self._trainer.args.output_dir, "best"))
+                self._save(Path(self._trainer.args.output_dir, "best"))
+
+    def _save(self, folder: Path) -> None:
+        """Save the whole model in a folder."""
+        # With any other type of state dict, the trainer saves nothing of a model that FSDP shards.
+        fsdp = self._trainer.accelerator.state.fsdp_plugin if self._trainer.is_fsdp_enabled else None
+        with mock.patch.object(fsdp, "state_dict_type", "FULL_STATE_DICT") if fsdp else nullcontext():
+            self._trainer.save_model(str(folder), _internal_call=True)  # Otherwise it may push to the Hub.
 
     def _play(self) -> list[Result]:
         """Play this process's share of the tasks, and return the scored results of all processes."""

@@ -23,7 +23,7 @@ BACK_ENDS = {
     "parallel": {"use_vllm": True, "vllm_mode": "colocate", "vllm_tensor_parallel_size": 2},
     "transformers": {"max_completion_length": 4},
 }
-FSDP = {"fsdp": True, "fsdp_config": {"version": 2}}
+FSDP = {"fsdp": True, "fsdp_config": {"version": 2, "state_dict_type": "SHARDED_STATE_DICT"}}
 
 
 def allow_fsdp_on_a_cpu():
