@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
 WORKERS ?= 2
+TRAINERS ?= inspect verifiers verl skyrl
 
 RUN_PACKAGES := bind9-dnsutils conntrack curl dnsmasq-base frr iproute2 iptables iputils-ping jq libfaketime libseccomp2 mawk net-tools netcat-openbsd nftables procps tcpdump traceroute
 TEST_PACKAGES := chromium git util-linux
@@ -11,7 +12,7 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 # pip compiles nothing, since little of what it installs is ever imported. Python keeps the bytecode of what is.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo setup test lint soak bench packages development test-packages test-tools
+.PHONY: demo setup test lint soak bench integrations packages development test-packages test-tools
 
 demo: packages .venv/installed
 	@$(BIN)/netarena setup || echo "Going on without the Kubernetes programs; 'make setup' tries again."
@@ -35,6 +36,9 @@ bench: development
 	@scripts/apt-install $(BENCH_PACKAGES)
 	@for script in benchmarks/*.py; do echo "== $$script"; $(BIN)/python $$script || exit; done
 
+integrations: $(TRAINERS:%=.venvs/%/installed) .venvs/server/installed
+	@for name in $(TRAINERS); do echo "== $$name"; .venvs/$$name/bin/python -m tests.integrations.run $$name || exit; done
+
 packages:
 	@scripts/apt-install $(RUN_PACKAGES) $(if $(shell $(PYTHON) -c 'import ensurepip' 2>/dev/null && echo yes),,python3-venv)
 
@@ -57,4 +61,10 @@ test-tools: .venv/installed-dev
 
 .venv/installed-dev: .venv/installed
 	$(PIP) --editable '.[dev]'
+	@touch $@
+
+# The trainers' pins clash, so each has a venv of its own, with only our core beside it.
+.venvs/%/installed: tests/integrations/requirements/%.txt pyproject.toml constraints.txt | packages
+	test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --no-compile --constraint constraints.txt --requirement $< --editable .
 	@touch $@

@@ -108,6 +108,8 @@ class EpisodeRunner(AbstractContextManager["EpisodeRunner"]):
         self.job = job
         self.env: gym.Env[str, str] | None = None
         self.brief = _FAILED
+        self.failure = ""
+        """Why the episode is unscored, if it is."""
         self._pool = pool
         self._state: EpisodeState | None = None
         self._lock = threading.Lock()  # A cancelled caller may close the episode while a step still runs.
@@ -158,7 +160,7 @@ class EpisodeRunner(AbstractContextManager["EpisodeRunner"]):
     def leave_unscored(self, reason: str) -> str:
         """End the episode with no result, and return the observation that says so."""
         _logger.warning("An episode is left unscored: %s", reason)
-        self._state = None
+        self._state, self.failure = None, reason
         return _FAILED
 
     def close(self) -> None:
