@@ -67,4 +67,5 @@ test-tools: .venv/installed-dev
 .venvs/%/installed: tests/integrations/requirements/%.txt pyproject.toml constraints.txt | packages
 	test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --no-compile --constraint constraints.txt --requirement $< --editable .
+	@rm -rf $(@D)/lib/python*/site-packages/tests  # verl installs its own, which would hide ours.
 	@touch $@

@@ -1,7 +1,7 @@
 """The environments as a verifiers taskset, with its environment and its harness: `vf-eval netarena-verifiers`."""
 
-import asyncio
 import contextlib
+import ssl
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,6 +18,8 @@ with importing("verifiers>=0.4,<0.5"):
     import verifiers.v1 as vf
     from verifiers.v1.dialects.chat import message_to_wire
     from verifiers.v1.harnesses.utils.compaction import is_context_overflow
+
+_TLS = ssl.create_default_context()  # Otherwise each turn's client reads the certificates again, on the event loop.
 
 
 class NetArenaTasksetConfig(vf.TasksetConfig):
@@ -79,9 +81,9 @@ class ChatHarness(vf.Harness[vf.HarnessConfig]):
         """Send the chat so far to verifiers' endpoint, which samples the reply and records it on the trace."""
         system, chat = self.resolve_prompt(data)
         messages = [message_to_wire(each) for each in ([vf.SystemMessage(content=system)] if system else []) + chat]
-        # Making a client reads the system's certificates, which blocks.
-        async with await asyncio.to_thread(
-            openai.AsyncOpenAI, base_url=endpoint, api_key=secret, timeout=None
+        connection = openai.DefaultAsyncHttpxClient(verify=_TLS, trust_env=False)  # No proxy can reach loopback.
+        async with openai.AsyncOpenAI(
+            base_url=endpoint, api_key=secret, timeout=None, http_client=connection
         ) as client:
             try:
                 await client.chat.completions.create(model=ctx.model, messages=messages)

@@ -65,11 +65,14 @@ def test_rewards_are_the_plain_environments_on_the_training_split(model):
 
 def test_the_training_client_masks_all_but_the_sampled_tokens(model, tmp_path):
     model.tokenizer = save_tokenizer(tmp_path / "model")
-    client = {"type": "train", "renderer_model_name": str(tmp_path / "model")}
+    renderer = {"name": "qwen3", "thinking_retention": "all"}
+    client = {"type": "train", "renderer": renderer, "renderer_model_name": str(tmp_path / "model")}
     for played, episode in zip(evaluate(model, {"env": ENVS, "tasks": 2}, client=client), model.episodes, strict=False):
         check_score(played, episode)
-        print(played.traces[0].branches)
-        assert False
+        (branch,) = played.traces[0].branches
+        start = branch.sampled_mask.index(True)
+        response = [column[start:] for column in (branch.token_ids, branch.sampled_mask, branch.logprobs)]
+        check_tokens(model, episode, branch.token_ids[:start], *response)
 
 
 def test_a_failed_emulator_is_an_error_without_a_reward(model):
@@ -122,5 +125,5 @@ def test_the_example_plays_a_failed_episode_again(model):
     subprocess.run([*example, "--client.base-url", model.url], check=True)
     (file,) = Path("runs/verifiers").glob("*/traces.jsonl")
     stored = [json.loads(line) for line in file.read_text().splitlines()]
-    assert "worker has died" in stored[0]["errors"][0]["message"]
+    assert sum(len(request["messages"]) == 1 for request in model.requests) == 3
     assert [each["traces"][0]["metrics"] for each in stored] == [episode.metrics() for episode in model.episodes]

@@ -13,17 +13,18 @@ TEMPLATE = (
     "{% for m in messages %}{{ '<|im_start|>' + m.role + '\\n' + m.content + '<|im_end|>\\n' }}{% endfor %}"
     "{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}"
 )
+# Qwen's, which verifiers' renderer looks up.
+SPECIAL = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
+SPECIAL += [f"<{end}{tag}>" for tag in ("think", "tool_call", "tool_response") for end in ("", "/")]
 
 
 def save_tokenizer(folder):
     """The folder also gets a model's configuration, but no weights."""
     trained = ByteLevelBPETokenizer()
     cards = [card.read_text() for card in sorted(CHECKOUT.glob("envs/*.md"))]
-    trained.train_from_iterator(
-        cards, 3000, show_progress=False, special_tokens=["<pad>", "<|im_start|>", "<|im_end|>"]
-    )
+    trained.train_from_iterator(cards, 3000, show_progress=False, special_tokens=SPECIAL)
     tokenizer = PreTrainedTokenizerFast(
-        tokenizer_object=trained._tokenizer, chat_template=TEMPLATE, eos_token="<|im_end|>", pad_token="<pad>"
+        tokenizer_object=trained._tokenizer, chat_template=TEMPLATE, eos_token="<|im_end|>", pad_token="<|endoftext|>"
     )
     tokenizer.save_pretrained(folder)
     config = LlamaConfig(vocab_size=len(tokenizer), max_position_embeddings=32768, architectures=["LlamaForCausalLM"])
