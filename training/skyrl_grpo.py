@@ -13,11 +13,15 @@ from netarena_gym.training.dataset import write_dataset
 from netarena_gym.training.skyrl_generator import NetArenaGenerator
 
 ENVS, OPTIONS = ["routing", "incident"], {"level": 1, "strict": True}
-SETTINGS = """
-    trainer.policy.model.path=Qwen/Qwen2.5-1.5B-Instruct trainer.algorithm.advantage_estimator=grpo
-    trainer.train_batch_size=16 trainer.policy_mini_batch_size=16 trainer.eval_batch_size=64 trainer.logger=console
-    generator.n_samples_per_prompt=8 generator.max_turns=20 generator.max_input_length=16384
-""".split()
+SETTINGS = [
+    "trainer.policy.model.path=Qwen/Qwen2.5-1.5B-Instruct",
+    "trainer.train_batch_size=16",
+    "trainer.policy_mini_batch_size=16",
+    "trainer.logger=console",
+    "generator.n_samples_per_prompt=8",
+    "generator.max_turns=20",
+    "generator.max_input_length=16384",  # The whole episode, with its brief.
+]
 
 
 class Experiment(BasePPOExp):

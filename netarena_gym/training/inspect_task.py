@@ -83,7 +83,7 @@ def play_episode(server: str | None) -> Solver:
 
 
 def _keep(state: TaskState, runner: EpisodeRunner) -> None:
-    """Store the result so far. One of Inspect's limits may end the solver at any point, and the sample is then scored."""
+    """Store the result so far. Inspect's limits may end the solver at any point, and the sample is then scored."""
     state.store.set(_RESULT, runner.result)
     state.store.set(_FAILURE, runner.failure)
 

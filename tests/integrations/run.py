@@ -25,7 +25,8 @@ SETTINGS = {
 
 def main(name, *options):
     # The conftest.py above this folder needs the development venv.
-    pytest = [sys.executable, "-m", "pytest", "-q", "--confcutdir", FOLDER, FOLDER / f"test_{name}.py", *options]
+    pytest = [sys.executable, "-m", "pytest", "-q", "--confcutdir", FOLDER, *options]
+    pytest += [FOLDER / "test_imports.py", FOLDER / f"test_{name}.py"]
     with tempfile.TemporaryDirectory() as home:  # The trainers' caches go here. Ray's sockets need a short path.
         variables = {
             **SETTINGS,

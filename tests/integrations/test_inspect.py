@@ -1,7 +1,6 @@
 """The Inspect task, through `inspect_ai.eval` and the command line."""
 
 import math
-import os
 import subprocess
 import sys
 
@@ -109,5 +108,5 @@ def test_the_command_line_finds_the_task_by_its_name(model):
 
 def test_the_example(model):
     subprocess.run([sys.executable, CHECKOUT / "training/inspect_eval.py", MODEL, "--episodes", "2"], check=True)
-    (log,) = map(read_eval_log, list_eval_logs(os.path.abspath("runs/inspect")))
+    (log,) = map(read_eval_log, list_eval_logs("runs/inspect"))
     assert means(log)["safe_success_rate"] == (1, 2)
