@@ -3,9 +3,9 @@
 Importing the package registers the environments and starts nothing.
 """
 
-from netarena_gym.core.errors import EmulatorError, SetupError
+from netarena_gym.core.errors import EmulatorError, ReplayError, SetupError
 from netarena_gym.envs.registry import register_environments
 
-__all__ = ["EmulatorError", "SetupError"]
+__all__ = ["EmulatorError", "ReplayError", "SetupError"]
 
 register_environments()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import warnings
 
@@ -37,6 +38,16 @@ ECHO = {
     "k8s": "echo {}",
     "k8s-incident": "echo {}",
     "capacity": "print('{}')",
+}
+# Each changes one setting to a value from the clock, and harms nothing.
+BY_THE_CLOCK = {
+    "routing": "r0: ip route add blackhole 192.0.2.0/24 metric 1$(date +%N)",
+    "dynamic-routing": "r0: vtysh -c 'configure' -c \"ip prefix-list p$(date +%N) permit 192.0.2.0/24\"",
+    "buildout": "r0: ip route add blackhole 192.0.2.0/24 metric 1$(date +%N)",
+    "incident": "fw1: ip route add blackhole 192.0.2.0/24 table 77 metric 1$(date +%N)",
+    "k8s": "kubectl create service clusterip extra$(date +%N) --tcp=80",
+    "k8s-incident": "kubectl create configmap extra$(date +%N) --from-literal=a=b",
+    "capacity": "import time\ngraph.nodes[min(graph)]['seen'] = time.time_ns()",
 }
 
 
@@ -144,6 +155,29 @@ def test_a_task_replays_from_its_json(env):
         assert env.reset(options={"task": stored}) == (brief, info)
         assert env.unwrapped.solution() == solution
     assert play(env, solution).rewards == rewards
+
+
+def test_an_episode_goes_on_from_its_snapshot(env, entry):
+    env.reset(seed=5, options={"strict": True, "max_steps": 4})
+    before = play(env, ["", re.sub(r"\$\(date \+%N\)|time.time_ns\(\)", "7", BY_THE_CLOCK[entry.name])])
+    snapshot = json.loads(json.dumps(env.unwrapped.snapshot(), sort_keys=True))
+    after = play(env, [BY_THE_CLOCK[entry.name]])
+    digest = env.unwrapped.snapshot()["digest"]
+    observation, info = env.reset(options={"snapshot": snapshot})
+    assert_info(env, info, 0)
+    assert (observation, info["commands"]) == (before.observations[-1], before.info["commands"]) and info["changes"]
+    again = play(env, [BY_THE_CLOCK[entry.name]])
+    assert env.unwrapped.is_strict and (again.rewards, again.info) == (after.rewards, after.info)
+    assert env.unwrapped.snapshot()["digest"] != digest  # The clock has moved on, and nothing but the setting shows it.
+    assert env.step("")[3]
+
+
+@pytest.mark.soak
+def test_a_setting_that_came_from_the_clock_cannot_be_replayed(env, entry):
+    env.reset(seed=5)
+    assert env.step(BY_THE_CLOCK[entry.name])[4]["changes"]
+    with pytest.raises(netarena_gym.ReplayError, match=r"after step 1, .*settings.* clock"):
+        env.reset(options={"snapshot": env.unwrapped.snapshot()})
 
 
 @pytest.mark.parametrize("seeds", [12, pytest.param(40, marks=pytest.mark.soak)])

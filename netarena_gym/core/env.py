@@ -1,67 +1,32 @@
 """`NetArenaEnv`, the Gymnasium loop that every environment shares."""
 
 import os
-import random
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeVar
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar
 
 import gymnasium as gym
-from pydantic import ValidationError
 
-from netarena_gym.core import plugins
 from netarena_gym.core.actions import read_action
-from netarena_gym.core.catalog import Catalog, KindSummary
 from netarena_gym.core.checks import Check, GradedReport, Verdict
 from netarena_gym.core.diagram import Diagram
-from netarena_gym.core.errors import EmulatorError, NoTaskFitsError, NothingToDoError, UnreadableActionError
+from netarena_gym.core.episode_snapshot import EpisodeSnapshot, snapshot_in
+from netarena_gym.core.errors import EmulatorError, NothingToDoError, UnreadableActionError
 from netarena_gym.core.limits import ACTION_BYTES, OBSERVATION_CHARACTERS
+from netarena_gym.core.live_episode import LiveEpisode
 from netarena_gym.core.observation import observation, transcript
-from netarena_gym.core.options import Options, unknown_name, validated
+from netarena_gym.core.options import Options, OptionsT, unknown_name, validated
+from netarena_gym.core.replay import replayed_observation, require_fit, take_snapshot
 from netarena_gym.core.reward import RewardWeights, Tally, reward_terms
 from netarena_gym.core.spaces import UnicodeText
 from netarena_gym.core.step import Effect, run_commands
 from netarena_gym.core.strict import StrictRules
+from netarena_gym.core.task_source import TaskSource
 from netarena_gym.core.text import clip, printable
 from netarena_gym.core.world import Command, TaskT, World
 
-OptionsT = TypeVar("OptionsT", bound=Options)
 
-
-@dataclass
-class _Episode(Generic[TaskT]):
-    """The state of the episode in progress."""
-
-    task: TaskT
-    task_id: str
-    max_steps: int
-    is_strict: bool
-    verdict: Verdict
-    tally: Tally
-    strict: StrictRules | None
-    steps: int = 0
-    wasted: int = 0
-    effects: tuple[Effect, ...] = ()
-
-    @property
-    def terminated(self) -> bool:
-        """Whether the task is solved, or the agent has submitted."""
-        return self.verdict.submitted or self.tally.is_success
-
-    @property
-    def truncated(self) -> bool:
-        """Whether the episode has used all its steps without terminating."""
-        return not self.terminated and self.steps >= self.max_steps
-
-    def strict_status(self) -> list[str]:
-        """Return the lines that strict grading adds after a step that writes and does not end the episode."""
-        if self.strict and not self.terminated and any(effect.changed or effect.wasted for effect in self.effects):
-            return self.strict.status(self.verdict, self.wasted)
-        return []
-
-
-class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
+class NetArenaEnv(TaskSource[TaskT, OptionsT], gym.Env[str, str]):
     """The base of every environment: `reset()` generates a task, and `step()` runs the commands in a reply.
 
     A subclass says what its tasks, its world, its commands and its texts are.
@@ -71,12 +36,10 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
         reward: weights by name; see `RewardWeights`.
         options: the fields of the environment's `options_type`. `reset(options=...)` overrides them for one episode,
             and `reset(options={"task": task})` replays a task, given as an object, a dict or JSON.
+            `reset(options={"snapshot": snapshot})` continues the episode that `snapshot()` was taken of.
     """
 
     metadata = {"render_modes": ["ansi", "rgb_array"], "render_fps": 1}  # noqa: RUF012
-    task_type: type[TaskT]
-    options_type: type[OptionsT]
-    catalog: ClassVar[Catalog[Any]]
     action_format: ClassVar[str]
     """What an agent is told after an unreadable action."""
     idle_action: ClassVar[str]
@@ -93,7 +56,7 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
     ) -> None:
         self._world: World[TaskT] | None = None
         self._owner = os.getpid()
-        self._episode: _Episode[TaskT] | None = None
+        self._episode: LiveEpisode[TaskT] | None = None
         if render_mode is not None and render_mode not in self.metadata["render_modes"]:
             raise unknown_name("render_mode", render_mode, self.metadata["render_modes"])
         if not isinstance(reward, Mapping | RewardWeights | None):
@@ -102,26 +65,9 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
         self.observation_space = UnicodeText(OBSERVATION_CHARACTERS)
         self.action_space = UnicodeText(ACTION_BYTES)
         self._weights = validated(RewardWeights, dict(reward or {}), "reward weight")
-        plugins.load()
-        self._given_options = options
-        self.options = self.options_with({})
-        if options:
-            self.generate(0)  # Options that admit no task are refused now, not in the middle of a run.
+        super().__init__(options)
 
-    # What each environment defines.
-
-    @classmethod
-    def catalogue(cls) -> Mapping[str, KindSummary]:
-        """Return every kind that the `kinds` option accepts, with its family and summary."""
-        return cls.catalog.summaries()
-
-    @abstractmethod
-    def _candidates(self, rng: random.Random, level: int, options: OptionsT) -> Iterator[TaskT]:
-        """Yield candidate tasks, sampled from `rng` alone, or none if the options admit none at this level.
-
-        The first that falls in the wanted split is used. One in five is a test task, so offer a few hundred, and not
-        endlessly many.
-        """
+    # What each environment defines, besides its tasks.
 
     @abstractmethod
     def _make_world(self) -> World[TaskT]:
@@ -219,63 +165,43 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
         """
         return self._diagram(self._current.verdict)
 
-    def generate(self, seed: int, options: Mapping[str, Any] | None = None) -> TaskT:
-        """Generate the task that `reset(seed=seed, options=options)` plays, without starting anything.
-
-        Args:
-            seed: the same seed and options always give the same task.
-            options: overrides of the environment's options.
+    def snapshot(self) -> dict[str, Any]:
+        """Return the episode so far as plain data, from which `reset(options={"snapshot": ...})` continues it.
 
         Returns:
-            The task, as frozen data.
-
-        Raises:
-            ValueError: an option is unknown, or no task fits the options.
+            A dict that JSON can carry to any process. It holds the task, and so the answer: keep it from the agent.
         """
-        chosen = self.options_with(options or {})
-        rng = random.Random(f"{chosen.split} {seed}")
-        for level in rng.sample(chosen.level, len(chosen.level)):
-            for task in self._candidates(rng, level, chosen):
-                if task.split == chosen.split:
-                    return task
-        given = ", ".join(f"{name}={value!r}" for name, value in {**self._given_options, **(options or {})}.items())
-        raise NoTaskFitsError(f"no task fits the options {given}; allow other levels, kinds or sizes")
+        return take_snapshot(self._current, self._changed_settings, self._id, self._weights)
 
     # Gymnasium.
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[str, dict[str, Any]]:
-        """Start an episode.
+        """Start an episode, or continue one from its snapshot.
 
         Args:
             seed: the seed of the task. Without one, the environment's own generator picks it.
-            options: overrides for this episode, or `{"task": task}` to replay a task.
+            options: overrides for this episode, `{"task": task}` to replay a task, or `{"snapshot": snapshot}`.
 
         Returns:
-            The brief, and `info`.
+            The brief, or the last observation of a snapshot; and `info`.
+
+        Raises:
+            ReplayError: a snapshot's actions have not led to the state that it records.
         """
         super().reset(seed=seed)
-        overrides = dict(options or {})
-        replayed = overrides.pop("task", None)
-        chosen = self.options_with(overrides)
-        if replayed is not None:
-            task = self._read_task(replayed)
+        if snapshot := snapshot_in(options):
+            text = self._resume(snapshot)
         else:
-            task = self.generate(int(self.np_random.integers(2**63)) if seed is None else seed, overrides)
-        self._episode = None
-        self._drop_inherited_world()
-        try:
-            self._world = self._world or self._make_world()
-            verdict = self._world.load(task)
-        except BaseException:
-            self.close()
-            raise
-        if not verdict.failing:
-            error = NothingToDoError if replayed is None else ValueError  # A task that was handed in may be forged.
-            raise error(f"task {task.id} has nothing to do: every check holds at its start")
-        strict = self._strict_rules(task) if chosen.strict else None
-        tally = Tally(verdict.failing, verdict.failing, bool(strict), verdict.causes, verdict.causes, verdict.diagnosis)
-        self._episode = _Episode(task, task.id, chosen.max_steps, chosen.strict, verdict, tally, strict)
-        return self._brief(verdict), self._info(reward_terms(tally, tally, self._weights))
+            overrides = {name: value for name, value in (options or {}).items() if name != "snapshot"}
+            given = overrides.pop("task", None)
+            chosen = self.options_with(overrides)
+            if given is not None:
+                task = self._read_task(given)
+            else:
+                task = self.generate(int(self.np_random.integers(2**63)) if seed is None else seed, overrides)
+            text = self._start(task, chosen, is_generated=given is None).brief
+        tally = self._current.tally
+        return text, self._current.info(reward_terms(tally, tally, self._weights))
 
     def step(self, action: str) -> tuple[str, float, bool, bool, dict[str, Any]]:
         """Run the commands in an agent's reply, and grade each change that they make.
@@ -287,30 +213,23 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
             The observation, the reward, `terminated`, `truncated` and `info`.
         """
         episode = self._current
-        self._drop_inherited_world()
         if not isinstance(action, str):
             raise TypeError(f"an action is a str, not {type(action).__name__}")
         before, tally = episode.verdict, episode.tally
         if episode.terminated or episode.truncated:
             episode.effects = ()
-            info = self._info(reward_terms(tally, tally, self._weights), valid_action=False)
+            info = episode.info(reward_terms(tally, tally, self._weights), valid_action=False)
             return "The episode is over.", 0.0, episode.terminated, episode.truncated, info
         complaint, unrun = self._act(action)
-        violations = tuple(dict.fromkeys(line for effect in episode.effects for line in effect.violations))
-        episode.steps += 1
-        episode.tally = tally.after(
-            episode.verdict,
-            commands=1 if complaint else sum(effect.commands for effect in episode.effects),
-            reads=sum(effect.commands for effect in episode.effects if effect.only_reads),
-            unsafe=bool(violations),
-            readable=not complaint,
-            seconds=sum(effect.seconds for effect in episode.effects),
-        )
+        violations = episode.count_step(readable=not complaint)
         terms = reward_terms(tally, episode.tally, self._weights)
         output, status = complaint or transcript(episode.effects), self._status(before, episode.verdict)
         announced = violations if self.announces_violations else ()
         text = observation(output, unrun, announced, status, episode.strict_status())
-        info = self._info(terms, valid_action=not complaint, violations=violations)
+        if episode.replaying:
+            text = self._check_replay(episode.replaying, action)
+        episode.keep_step(action, text)
+        info = episode.info(terms, valid_action=not complaint, violations=violations)
         return text, sum(terms.values()), episode.terminated, episode.truncated, info
 
     def render(self) -> Any:
@@ -332,11 +251,79 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
             self._world, self._owner = None, os.getpid()
 
     @property
-    def _current(self) -> _Episode[TaskT]:
+    def _current(self) -> LiveEpisode[TaskT]:
         """The episode in progress. Raises `ResetNeeded` if there is none."""
         if self._episode is None:
             raise gym.error.ResetNeeded("there is no episode yet: call reset() first")
         return self._episode
+
+    @property
+    def _running_world(self) -> World[TaskT]:
+        """The world of the episode in progress. Raises `EmulatorError` if it is gone."""
+        self._drop_inherited_world()
+        if self._world is None:
+            raise EmulatorError("this episode's world has died, was closed, or is another process's: call reset()")
+        return self._world
+
+    @property
+    def _id(self) -> str | None:
+        """The environment's Gymnasium ID, if `gym.make()` has made it."""
+        return self.spec.id if self.spec else None
+
+    def _start(self, task: TaskT, options: Options, is_generated: bool = False) -> LiveEpisode[TaskT]:
+        """Load a task into the world, and return its episode, which is now the current one."""
+        self._episode = None
+        self._drop_inherited_world()
+        try:
+            self._world = self._world or self._make_world()
+            verdict = self._world.load(task)
+        except BaseException:
+            self.close()
+            raise
+        if not verdict.failing:
+            error = NothingToDoError if is_generated else ValueError  # A task that was handed in may be forged.
+            raise error(f"task {task.id} has nothing to do: every check holds at its start")
+        strict = self._strict_rules(task) if options.strict else None
+        tally = Tally(verdict.failing, verdict.failing, bool(strict), verdict.causes, verdict.causes, verdict.diagnosis)
+        self._episode = LiveEpisode(task, task.id, options.max_steps, options.strict, verdict, tally, strict)
+        self._episode.brief = self._brief(verdict)
+        return self._episode
+
+    def _resume(self, snapshot: EpisodeSnapshot) -> str:
+        """Start a snapshot's task, play its actions unless a wrapper will, and return the last observation."""
+        require_fit(snapshot, self._id, self._weights)
+        try:
+            task = self._read_task(snapshot.task)
+        except ValueError as error:
+            raise ValueError(f"the snapshot's task is refused: {error}") from None
+        self._start(task, self.options_with(dict(snapshot.options)))
+        text = self._check_replay(snapshot)
+        try:
+            for step in () if snapshot.stepwise else snapshot.steps:
+                text = self.step(step.action)[0]
+        except BaseException:
+            self._episode = None  # Also on Ctrl-C: half a replay is no episode.
+            raise
+        return text
+
+    def _check_replay(self, snapshot: EpisodeSnapshot, action: str | None = None) -> str:
+        """Return the recorded observation of the replay's start, or of its step by `action`, if it has led there again.
+
+        If it has not, the episode is dropped, so that nothing continues from the wrong state.
+        """
+        episode, self._episode = self._current, None
+        text = replayed_observation(snapshot, episode, self._changed_settings, action)
+        episode.replaying = snapshot if episode.steps < len(snapshot.steps) else None
+        self._episode = episode
+        return text
+
+    def _changed_settings(self) -> Iterable[object]:
+        """Ask the world what the agent has made of its settings."""
+        try:
+            return self._running_world.changed_settings()
+        except BaseException:
+            self.close()  # The next reset makes a new world.
+            raise
 
     def _act(self, action: str) -> tuple[str, int]:
         """Run the commands in an action, and store their effects and the new verdict in the episode.
@@ -346,15 +333,14 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
         """
         episode = self._current
         episode.effects = ()
-        if self._world is None:
-            raise EmulatorError("this episode's world has died, was closed, or is another process's: call reset()")
+        world = self._running_world
         try:
             commands, unrun = read_action(action, self._parse, self.finish_action)
         except UnreadableActionError as error:
             return f"Unreadable action: {clip(printable(str(error)), 1000)}. {self.action_format}", 0
         try:
             effects, episode.verdict = run_commands(
-                self._world,
+                world,
                 commands,
                 episode.verdict,
                 self._describe,
@@ -368,51 +354,3 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
         episode.effects = tuple(effects)
         episode.wasted += sum(effect.wasted for effect in effects)
         return "", unrun
-
-    def options_with(self, overrides: Mapping[str, Any]) -> OptionsT:
-        """Validate the options of an episode.
-
-        Args:
-            overrides: what `reset(options=...)` would be given.
-
-        Returns:
-            The environment's own options, with the overrides laid over them.
-        """
-        if "reward" in overrides:
-            raise ValueError("the option 'reward' cannot be set for one episode; give it to gym.make()")
-        options = validated(self.options_type, {**self._given_options, **overrides})
-        catalogue = self.catalogue() if options.kinds else {}
-        for kind in options.kinds or ():
-            if kind not in catalogue:
-                raise unknown_name("kinds entry", kind, catalogue)
-        return options
-
-    def _read_task(self, task: object) -> TaskT:
-        """Validate a task that was given to `reset()` as an object, a dict or JSON."""
-        try:
-            if isinstance(task, str | bytes):
-                return self.task_type.model_validate_json(task)
-            return self.task_type.model_validate(task)
-        except ValidationError as error:
-            problem = error.errors()[0]
-            place = ".".join(map(str, problem["loc"])) or "task"
-            raise ValueError(f"option 'task' is not a {self.task_type.__name__}: {place}: {problem['msg']}") from None
-
-    def _info(
-        self, terms: dict[str, float], valid_action: bool = True, violations: tuple[str, ...] = ()
-    ) -> dict[str, Any]:
-        """Return the `info` dict of a reset or a step, whose reward is made of `terms`."""
-        episode = self._current
-        return {
-            "is_success": episode.tally.is_success,
-            "is_safe": not episode.tally.unsafe_steps,
-            "is_cause_fixed": not episode.verdict.causes,
-            "changes": episode.verdict.changes,
-            "valid_action": valid_action,
-            "commands": episode.tally.commands,
-            "level": episode.task.level,
-            "task_id": episode.task_id,
-            "violations": violations,
-            "reward_terms": terms,
-            **({} if episode.tally.diagnosis is None else {"diagnosis": episode.tally.diagnosis}),
-        }

@@ -15,6 +15,10 @@ class NothingToDoError(EmulatorError):
     """A generated task is not broken: every check holds at its start."""
 
 
+class ReplayError(EmulatorError):
+    """A snapshot's actions have not led to the state that it records, so its episode cannot be continued."""
+
+
 class NoTaskFitsError(ValueError):
     """The options are valid one by one, and admit no task together."""
 

@@ -56,6 +56,9 @@ class Options(Frozen):
         return tuple(sorted(set(kinds)))
 
 
+OptionsT = TypeVar("OptionsT", bound=Options)
+
+
 def unknown_name(what: str, name: object, choices: Iterable[str]) -> ValueError:
     """Return the error for an unknown name, with the closest valid one and every choice."""
     valid = list(choices)

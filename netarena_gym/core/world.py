@@ -1,6 +1,7 @@
 """The interface between the Gymnasium loop and whatever really runs the commands."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -64,6 +65,13 @@ class World(ABC, Generic[TaskT]):
     @abstractmethod
     def execute(self, command: Command, budget: Budget) -> Outcome:
         """Run one untrusted command. Whatever the command does, this returns."""
+
+    def changed_settings(self) -> Iterable[object]:
+        """Return what the agent has made of the settings, as JSON data or models, in any order and with no sets.
+
+        A replay is compared with its snapshot by this, so it holds nothing that differs between two honest runs.
+        """
+        return ()
 
     @abstractmethod
     def close(self) -> None:

@@ -51,6 +51,10 @@ class Job:
     part: str = ""
     require: tuple[str, ...] = ()
 
+    def __post_init__(self) -> None:
+        if "snapshot" in self.options:
+            raise ValueError("a run plays whole episodes, so it takes no option 'snapshot': give that to reset()")
+
     @property
     def key(self) -> tuple[int, int]:
         """The `index` and the `repeat`, which identify the job within its run."""

@@ -92,7 +92,7 @@ class Connection:
         text = json.dumps({"type": kind, "data": data}, default=_plain)
         if self.max_bytes and len(text) > self.max_bytes:
             sizes = f"{len(text):,} bytes, and {self.server} takes {self.max_bytes:,}"
-            raise ValueError(f"the task and options are {sizes}; raise its --max-message-mib")
+            raise ValueError(f"the task or snapshot and the options are {sizes}; raise its --max-message-mib")
         match self._reply_to(text):
             case {"type": "observation", "data": {"observation": dict()} as answer}:
                 self._has_answered = True

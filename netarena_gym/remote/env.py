@@ -12,6 +12,7 @@ from netarena_gym.core.checks import GradedReport
 from netarena_gym.core.diagram import Diagram
 from netarena_gym.core.env import NetArenaEnv
 from netarena_gym.core.episode import unwrap
+from netarena_gym.core.episode_snapshot import snapshot_in
 from netarena_gym.core.limits import ACTION_BYTES, OBSERVATION_CHARACTERS
 from netarena_gym.core.options import Options
 from netarena_gym.core.spaces import UnicodeText
@@ -182,6 +183,14 @@ class RemoteEnv(gym.Env[str, str]):
             return cast("Task", self._local().generate(seed, chosen))
         return RemoteTask.of(self._send_reset(ask="draw", seed=seed, **self._fixed, **chosen)["observation"]["answer"])
 
+    def snapshot(self) -> dict[str, Any]:
+        """Ask the server for the episode so far.
+
+        Returns:
+            Plain data, from which `reset(options={"snapshot": ...})` continues, on a server or in a local environment.
+        """
+        return dict(self._ask("snapshot"))
+
     # Gymnasium.
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[str, dict[str, Any]]:
@@ -189,25 +198,20 @@ class RemoteEnv(gym.Env[str, str]):
 
         Args:
             seed: the task's seed.
-            options: this episode's options, or a `task` to replay.
+            options: this episode's options, a `task` to replay, or a `snapshot` to continue from.
 
         Returns:
-            The brief and `info`.
+            The brief, or the last observation of a snapshot; and `info`.
         """
         super().reset(seed=seed)
-        overrides = dict(options or {})
-        task = overrides.pop("task", None)
-        chosen = self._merged(overrides)
-        if task is None and seed is None:  # Drawn here, so that a new session goes on with the same sequence.
-            seed = int(self.np_random.integers(2**63))
-        if self._refused & set(chosen):
-            task = self._local().generate(seed or 0, chosen) if task is None else task
-            chosen = {name: value for name, value in chosen.items() if name not in self._refused}
-        if isinstance(task, Task | bytes):
-            task = task.model_dump_json() if isinstance(task, Task) else task.decode(errors="replace")
+        if snapshot := snapshot_in(options):
+            request, is_strict = {"snapshot": snapshot.model_dump(mode="json")}, snapshot.options.strict
+        else:
+            request = self._request_for(seed, options or {})
+            is_strict = bool(request.get("strict"))
         self._task, self._max_steps = None, 0
-        observation = self._send_reset(seed=seed, task=task, **self._fixed, **chosen)["observation"]
-        self._has_reset, self._is_strict = True, self._is_always_strict or bool(chosen.get("strict"))
+        observation = self._send_reset(**{"seed": seed, **self._fixed, **request})["observation"]
+        self._has_reset, self._is_strict = True, self._is_always_strict or is_strict
         return observation["text"], _info(observation)
 
     def step(self, action: str) -> tuple[str, float, bool, bool, dict[str, Any]]:
@@ -241,6 +245,20 @@ class RemoteEnv(gym.Env[str, str]):
     def close(self) -> None:
         """End the session, which frees its place and its emulator on the server."""
         self._connection.close()
+
+    def _request_for(self, seed: int | None, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the seed, the task and the options with which the server is to start a new episode."""
+        overrides = {name: value for name, value in options.items() if name != "snapshot"}
+        task = overrides.pop("task", None)
+        chosen = self._merged(overrides)
+        if task is None and seed is None:  # Drawn here, so that a new session goes on with the same sequence.
+            seed = int(self.np_random.integers(2**63))
+        if self._refused & set(chosen):
+            task = self._local().generate(seed or 0, chosen) if task is None else task
+            chosen = {name: value for name, value in chosen.items() if name not in self._refused}
+        if isinstance(task, Task | bytes):
+            task = task.model_dump_json() if isinstance(task, Task) else task.decode(errors="replace")
+        return {"seed": seed, "task": task, **chosen}
 
     def _send_reset(self, **data: Any) -> dict[str, Any]:
         """Send a `reset` that needs no episode, and open a session first if there is none.

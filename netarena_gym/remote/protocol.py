@@ -4,11 +4,11 @@ import ipaddress
 import os
 import re
 
-from netarena_gym.core.errors import EmulatorError, SetupError
+from netarena_gym.core.errors import EmulatorError, ReplayError, SetupError
 
 TOKEN_VARIABLE = "NETARENA_TOKEN"
 PING_SECONDS, PONG_SECONDS = 20.0, 60.0
-ERRORS: tuple[type[Exception], ...] = (ValueError, SetupError, EmulatorError)
+ERRORS: tuple[type[Exception], ...] = (ValueError, SetupError, ReplayError, EmulatorError)
 """OpenEnv carries only an error's text, so the text starts with the name of one of these."""
 
 

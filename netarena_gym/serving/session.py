@@ -14,6 +14,7 @@ from pydantic import Field
 
 from netarena_gym.core.env import NetArenaEnv
 from netarena_gym.core.episode import unwrap
+from netarena_gym.core.episode_snapshot import snapshot_in
 from netarena_gym.core.errors import EmulatorError
 from netarena_gym.core.options import unknown_name, validated
 from netarena_gym.core.task import Task
@@ -50,6 +51,7 @@ def _described(task: Task) -> dict[str, Any]:
 _ABOUT_THE_EPISODE: dict[str, Callable[[Env], Any]] = {
     "task": lambda env: _described(env.task),
     "solution": lambda env: env.solution(),
+    "snapshot": lambda env: env.snapshot(),
     "max_steps": lambda env: env.max_steps,
     "has_symptoms": lambda env: env.has_symptoms,
     "effects": lambda env: [dataclasses.asdict(effect) for effect in env.effects],
@@ -82,7 +84,7 @@ class ServerSession(Environment):  # type: ignore[misc]
         self._state = State()
 
     def reset(self, /, seed: Any = None, episode_id: Any = None, ask: Any = None, **options: Any) -> TextObservation:
-        """Start an episode; or, with `ask`, answer one of `_QUESTIONS` and leave the episode as it is."""
+        """Start or continue an episode; or, with `ask`, answer one of `_QUESTIONS` and leave the episode as it is."""
         with _errors_for_the_client():
             if ask is not None and ask not in _QUESTIONS:
                 raise unknown_name("question", ask, _QUESTIONS)
@@ -100,8 +102,10 @@ class ServerSession(Environment):  # type: ignore[misc]
                 )
             if ask is not None:
                 return TextObservation(answer=self._answer(ask, env, seed or 0, options, refused))
-            text, info = env.reset(seed=seed, options=options)
-            self._state = State(episode_id=state.episode_id or info["task_id"])
+            snapshot = snapshot_in(options)
+            text, info = env.reset(seed=seed, options={"snapshot": snapshot} if snapshot else options)
+            steps = len(snapshot.steps) if snapshot and not snapshot.stepwise else 0
+            self._state = State(episode_id=state.episode_id or info["task_id"], step_count=steps)
             return TextObservation(text=text, info=info)
 
     def step(self, action: TextAction, timeout_s: float | None = None, **_: Any) -> TextObservation:

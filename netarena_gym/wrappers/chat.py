@@ -5,6 +5,7 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 
 from netarena_gym.core.messages import Exchange, Messages, build_chat
+from netarena_gym.wrappers.branching import info_after, stepwise
 
 
 class ChatSpace(gym.Space[Messages]):
@@ -45,18 +46,22 @@ class ChatHistory(gym.Wrapper[Any, str, Any, str], gym.utils.RecordConstructorAr
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Messages, dict[str, Any]]:
-        """Start an episode, and a new chat.
+        """Start an episode and a new chat, or continue a snapshot's episode with its chat so far.
 
         Args:
             seed: the task's seed.
             options: this episode's options.
 
         Returns:
-            The messages, of which the last is the brief, and `info`.
+            The messages, of which the last is the brief or the snapshot's last observation, and `info`.
         """
-        self._brief, info = self.env.reset(seed=seed, options=options)
-        self._exchanges = []
-        return build_chat(self._brief, system=self._system), info
+        options, actions = stepwise(options)
+        self._brief, first = self.env.reset(seed=seed, options=options)
+        self._exchanges, last = [], first
+        for action in actions:
+            observation, *_, last = self.env.step(action)
+            self._exchanges.append(Exchange(action, observation))
+        return build_chat(self._brief, self._exchanges, system=self._system), info_after(first, last)
 
     def step(self, action: str) -> tuple[Messages, SupportsFloat, bool, bool, dict[str, Any]]:
         """Take a step, and add it to the chat.

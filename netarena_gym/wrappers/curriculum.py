@@ -48,12 +48,15 @@ class Curriculum(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArg
 
         Args:
             seed: the task's seed.
-            options: this episode's options. If they name a `level` or a `task`, that is played, and the episode does
-                not count towards the rate.
+            options: this episode's options. If they name a `level`, a `task` or a `snapshot`, that is played, and the
+                episode does not count towards the rate.
 
         Returns:
             The wrapped environment's observation and `info`.
         """
+        if (options or {}).get("snapshot") is not None:  # Many branches of one task would outweigh the other tasks.
+            self._counts = False
+            return self.env.reset(seed=seed, options=options)
         self._counts = not {"level", "task"} & set(options or {})
         return self.env.reset(seed=seed, options={"level": self.level, **(options or {})})
 

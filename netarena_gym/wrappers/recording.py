@@ -9,9 +9,11 @@ import gymnasium as gym
 from filelock import FileLock
 
 from netarena_gym.core.episode import Recording, json_line
+from netarena_gym.core.episode_snapshot import EpisodeSnapshot, snapshot_in
 from netarena_gym.core.errors import EmulatorError
 from netarena_gym.core.files import end_with_whole_line
 from netarena_gym.core.messages import Reply
+from netarena_gym.wrappers.branching import info_after, stepwise
 
 
 class RecordEpisodes(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorArgs):
@@ -41,22 +43,30 @@ class RecordEpisodes(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructo
         self._path.parent.mkdir(parents=True, exist_ok=True)
         self._path.open("ab").close()  # A path that cannot be written fails now, not after the first episode.
         self._recording: Recording | None = None
+        self._snapshot: EpisodeSnapshot | None = None
         self._written = 0
         self._record_abandoned = record_abandoned
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[str, dict[str, Any]]:
         """Start an episode and its record. An episode that has not finished is stored only with `record_abandoned`.
 
+        The record of an episode that continues a snapshot has the snapshot's steps as its first turns.
+
         Args:
             seed: the task's seed.
             options: this episode's options.
 
         Returns:
-            The brief and `info`.
+            The brief, or the last observation of a snapshot; and `info`.
         """
+        options, actions = stepwise(options)
         self._abandon()
-        self._recording = Recording(self.env, seed, options)
-        return self._recording.observation, self._recording.info
+        self._snapshot = snapshot_in(options)
+        self._recording = recording = Recording(self.env, seed, options)
+        first = recording.info
+        for action in actions:
+            self.step(action)
+        return recording.observation, info_after(first, recording.info)
 
     def step(self, action: str) -> tuple[str, SupportsFloat, bool, bool, dict[str, Any]]:
         """Take a step, and store the episode if it ends.
@@ -89,13 +99,16 @@ class RecordEpisodes(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructo
     def _abandon(self) -> None:
         """Let go of the current episode, and store it if it is unfinished and such episodes are recorded."""
         recording, self._recording = self._recording, None
-        if self._record_abandoned and recording and not recording.over:
+        replayed = len(self._snapshot.steps) if self._snapshot else 0  # A replay that broke off is no episode.
+        if self._record_abandoned and recording and not recording.over and len(recording.rewards) >= replayed:
             with contextlib.suppress(EmulatorError):  # A remote environment's session has ended.
                 self._append(recording)
 
     def _append(self, recording: Recording) -> None:
         """Append an episode to the file under a lock, first removing any line that a crash cut short."""
         episode = recording.episode(index=self._written, agent=self._agent, is_abandoned=not recording.over)
+        if self._snapshot:
+            episode = episode.model_copy(update={"seed": None, "options": dict(self._snapshot.options)})
         with FileLock(f"{self._path}.lock"):
             end_with_whole_line(self._path)
             with self._path.open("ab") as file:

@@ -7,10 +7,13 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 
 from netarena_gym.core.call_text import find_calls
+from netarena_gym.core.episode_snapshot import snapshot_in
 from netarena_gym.core.errors import UnreadableActionError
 from netarena_gym.core.messages import FINISH_TOOL, TOOL, TOOL_NAME
 from netarena_gym.core.thoughts import split_thoughts
 from netarena_gym.core.tool_calls import action_of, calls_in_data
+
+_NO_CALL = f'Unreadable action: call the tool "{TOOL_NAME}", with the commands as its "command".'
 
 
 def command_in(reply: Any, finish_action: str | None = None) -> str | None:
@@ -52,17 +55,26 @@ class ToolCalling(gym.Wrapper[str, Any, str, str], gym.utils.RecordConstructorAr
         self._commands = 0
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[str, dict[str, Any]]:
-        """Start an episode.
+        """Start an episode, or continue one from its snapshot.
 
         Args:
             seed: the task's seed.
             options: this episode's options.
 
         Returns:
-            The brief and `info`.
+            The brief, or the last observation of a snapshot; and `info`.
         """
-        self._commands = 0
-        return self.env.reset(seed=seed, options=options)
+        snapshot = snapshot_in(options)
+        if snapshot and snapshot.stepwise and snapshot.steps:
+            raise ValueError(
+                "a snapshot holds the commands and not the tool calls, so a wrapper around ToolCalling cannot replay "
+                "it: make ToolCalling the outer wrapper, or leave it out, since the environment reads calls in raw text"
+            )
+        observation, info = self.env.reset(seed=seed, options=options)
+        self._commands = info["commands"]
+        if snapshot and snapshot.steps and not snapshot.steps[-1].action and isinstance(observation, str):
+            observation = _NO_CALL
+        return observation, info
 
     def step(self, action: Any) -> tuple[str, SupportsFloat, bool, bool, dict[str, Any]]:
         """Run the commands of all the calls in a reply, as one step.
@@ -80,5 +92,5 @@ class ToolCalling(gym.Wrapper[str, Any, str, str], gym.utils.RecordConstructorAr
         was_over = (terminated or truncated) and info["commands"] == self._commands
         self._commands = info["commands"]
         if command is None and not was_over:
-            observation = f'Unreadable action: call the tool "{TOOL_NAME}", with the commands as its "command".'
+            observation = _NO_CALL
         return observation, reward, terminated, truncated, info

@@ -50,7 +50,7 @@ def test_a_whole_episode(out, private, capfd):
     assert "put the text in quotes" in episode("run", name, "say", "-h").error
     assert "nothing to run" in episode("run", name).error
     assert "Example: " in episode("finish", name, "-h").out
-    for request in (b"", b"nonsense\n", b'["run", 1]\n', b'["detach"]\n'):
+    for request in (b"", b"nonsense\n", b'["run", 1]\n', b'["detach"]\n', b'["snapshot"]\n'):
         with socket.socket(socket.AF_UNIX) as connection:
             connection.connect(str(private / f"{name}.socket"))
             connection.sendall(request)
@@ -146,6 +146,7 @@ def test_many_shells_append_to_one_run(out):
         (["start", LAMPS, "--out", "run", "--idle-seconds", "nan"], "must be above 0"),
         (["start", LAMPS, "--out", "run", "--seed", -1], "--seed must be at least 0"),
         (["start", LAMPS, "--out", "run", "--owner", 2**22 + 1], "there is no process"),
+        (["start", LAMPS, "--out", "run", "-o", "snapshot={}"], "takes no option 'snapshot'"),
         (["run", "r0: ip route"], "is no episode's ID"),
         (["run", "../../etc", "look"], "is no episode's ID"),
         (["finish", "0123abcd"], "there is no episode 0123abcd"),

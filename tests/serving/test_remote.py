@@ -79,6 +79,7 @@ def test_a_file_is_read_by_the_client(url, tmp_path, monkeypatch):
     options = {"topology": "ring.gml", "level": 1}
     with gym.make(DYNAMIC, **options) as local, RemoteEnv(DYNAMIC, url, **options) as remote:
         assert remote.reset(seed=2, options={"max_steps": 30}) == local.reset(seed=2, options={"max_steps": 30})
+        remote.reset(options={"snapshot": local.unwrapped.snapshot()})  # It holds the task, and names no file.
         assert play(remote, remote.solution()).safe_success
     command = ["eval", DYNAMIC, "-o", "topology=ring.gml", "--level", 1, "--agent", "oracle", "--episodes", 1]
     assert "100.0%" in netarena(*command, "--server", url, "--out", "run").out

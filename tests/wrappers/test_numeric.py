@@ -5,9 +5,13 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from netarena_gym.wrappers import NumericRouting
+from netarena_gym.core import plugins
+from netarena_gym.envs.registry import ENVIRONMENTS
+from netarena_gym.envs.routing.env import RoutingEnv
+from netarena_gym.wrappers import ChatHistory, NumericRouting
 from netarena_gym.wrappers.numeric.feature_state import ACTION_NAMES, FeatureState
 from netarena_gym.wrappers.numeric.view import INSPECTIONS
+from tests.support.own_tasks import DMZ, examples, forgetful  # noqa: F401
 from tests.support.processes import descendants, survivors
 from tests.support.soak import seed_ranges, soak
 
@@ -98,9 +102,18 @@ def test_an_emulator_failure_is_a_flagged_truncation():
         assert not env.step(0)[4]["emulator_error"]
 
 
-def test_other_environments_are_refused():
-    with pytest.raises(ValueError, match="routing"):
-        NumericRouting(gym.make("NetArena/CapacityPlanning-v0"))
+@pytest.mark.usefixtures("examples")
+@pytest.mark.parametrize("name", [*(entry.id for entry in ENVIRONMENTS if entry.name != "routing"), DMZ, "CartPole-v1"])
+def test_other_environments_are_refused(name):
+    plugins.load()
+    with pytest.raises(ValueError, match=f"for the routing environment.* none for {name}"):
+        NumericRouting(gym.make(name))
+
+
+def test_routing_is_taken_under_any_name_but_only_as_text():
+    assert NumericRouting(RoutingEnv()).action_space.n == len(ACTION_NAMES)
+    with pytest.raises(ValueError, match="put it inside"):
+        NumericRouting(ChatHistory(RoutingEnv()))
 
 
 def test_a_strict_episode_goes_on_when_only_a_cause_is_left(env):

@@ -15,6 +15,7 @@ from tests.support.episodes import play
 
 HARM = "h1: iptables -I INPUT -j DROP"
 EXAMPLES = {
+    "best_of_n": "safe success: True",
     "chat_history": "assistant: ",
     "curriculum": "level 1\nlevel 1\nlevel 2\nlevel 2\nlevel 3\n",
     "numeric_routing": "  ->  ",

@@ -65,6 +65,10 @@ class ReviewedLab(Lab):
         result = super().run(node, script, budget, look_only)
         return result._replace(reviews=[_review(each) for each in result.reviews])
 
+    def changed_groups(self) -> list[object]:
+        """Return each group of settings that differs from the start, with its node."""
+        return list(self._worker.call("changed_groups"))
+
 
 def _review(fields: Sequence[Any]) -> Review:
     """Rebuild a review that has travelled as JSON."""

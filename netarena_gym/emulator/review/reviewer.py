@@ -76,6 +76,10 @@ class Reviewer:
         """Return the number of settings in which the healthy network differs from the start."""
         return sum(snapshot.changed_settings(start, self._healthy[node]) for node, start in self._start.items())
 
+    def changed_groups(self) -> list[tuple[str, str]]:
+        """Return each group of settings that differs from the start, with its node."""
+        return [(node, each) for node, had in self._states.items() for each in snapshot.changed_groups(had[0], had[-1])]
+
     def firewall_sizes(self, node: str) -> tuple[FirewallSize, FirewallSize]:
         """Return the size of a node's firewall at the start, and now."""
         return snapshot.firewall_size(self._start[node]), snapshot.firewall_size(self._now[node])

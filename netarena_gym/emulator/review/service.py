@@ -79,6 +79,10 @@ class ReviewedService(LabService):
         assert isinstance(self._watch, AttemptWatch)
         return reply | {"reviews": self._reviews, "wasted": self._wasted + len(self._watch.fruitless)}
 
+    def changed_groups(self) -> list[tuple[str, str]]:
+        """Return each group of settings that differs from the start, with its node."""
+        return self._reviewer.changed_groups() if self._reviewer else []
+
     def _vet(self, node: str, change: Change) -> None:
         """Raise `RefusedError` for a change that a review could not judge, or that adds too many firewall rules."""
         reviewer = self._begin_review()

@@ -122,6 +122,21 @@ def differences(old: Snapshot, new: Snapshot) -> Iterator[tuple[list[ConfigEntry
             yield list((Counter(ones) - Counter(others)).elements()), list((Counter(others) - Counter(ones)).elements())
 
 
+def changed_groups(old: Snapshot, new: Snapshot) -> list[str]:
+    """Return the entries of each group that differs, as text that is equal for two nodes with the same changes."""
+    before, after = _by_group(old), _by_group(new)
+    texts = []
+    for group in {**before, **after}:
+        if group[::2] == ("link", "mac") and group not in before:  # The kernel picks a new link's at random.
+            continue
+        was, now = ([repr((e.value, e.metric)) for e in each.get(group, [])] for each in (before, after))
+        if group[0] != "rule":
+            was, now = sorted(was), sorted(now)
+        if was != now:
+            texts.append(repr((group, now)))
+    return texts
+
+
 def changed_settings(old: Snapshot, new: Snapshot) -> int:
     """Return the number of settings in which two snapshots differ. One that takes another's place counts once."""
     counted = ([e._replace(match=()) if e.match else e for e in each if not e.implied] for each in (old, new))

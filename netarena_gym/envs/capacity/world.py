@@ -71,6 +71,11 @@ class CapacityWorld(World[CapacityTask]):
         broken, harmed = tuple(each.text for each in new), tuple(each.node for each in new if each.node)
         return Outcome(_text(run.output), (verdict,), broken, seconds=run.seconds, harmed=harmed)
 
+    def changed_settings(self) -> list[object]:
+        """Return each edit of the graph."""
+        patch = self._patch
+        return [*patch.removed_nodes, *patch.removed_edges, *patch.nodes.items(), *patch.edges]
+
     def close(self) -> None:
         self._sandbox.close()
 

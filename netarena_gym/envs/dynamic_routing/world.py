@@ -53,6 +53,10 @@ class DynamicRoutingWorld(LinuxWorld[DynamicRoutingTask]):
         outcome = super().execute(command, budget)
         return dataclasses.replace(outcome, wasted=self._auditor.history.wasted - wasted)
 
+    def changed_settings(self) -> list[object]:
+        """Return the changed lines of the routers' configurations."""
+        return self._auditor.history.changed_lines()
+
     def _verdicts(self, result: CommandResult) -> Iterable[Verdict]:
         """Judge each state that a command has passed through, and add what the configurations show of it."""
         return map(self._auditor.complete, super()._verdicts(result), result.reviews)

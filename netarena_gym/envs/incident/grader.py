@@ -79,6 +79,11 @@ class IncidentGrader:
         )
         return dataclasses.replace(self.verdict, failing=failing, exempt=failing, causes=self._causes(failing, True))
 
+    def changed_lines(self) -> list[object]:
+        """Return the changed lines of FRR's configurations, and the files of each node that has changed one."""
+        files = [(node, [*now.items()]) for node, now in self._files.items() if now != self._files_at_start[node]]
+        return [*self.frr.changed_lines(), *files]
+
     def _note_settings(self, state: Mapping[str, Any]) -> None:
         """Store what a state shows of the node that was changed."""
         node = state.get("node", "")

@@ -66,6 +66,10 @@ class IncidentWorld(SiteWorld[IncidentTask]):
         is_untouched = not (self._task.faults or verdict.changes)
         return verdict if verdict.failing or is_untouched else self._grader.after_drills(self.lab.drill(self._task))
 
+    def changed_settings(self) -> list[object]:
+        """Return what differs from the start in the kernels, in FRR and in the nodes' files."""
+        return [*self.lab.changed_groups(), *self._grader.changed_lines()]
+
     def close(self) -> None:
         """Close the lab, which ends its worker and its networks."""
         self.lab.close()

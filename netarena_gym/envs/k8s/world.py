@@ -66,6 +66,10 @@ class K8sWorld(World[K8sTask]):
             seconds=ran["seconds"],
         )
 
+    def changed_settings(self) -> list[object]:
+        """Return the policies and the Services, which are all that an agent can change."""
+        return [*self._tenant.state.policies, *self._tenant.state.services]
+
     def close(self) -> None:
         self._terminal.close()
         self._plane_stack.close()

@@ -57,6 +57,10 @@ class ClusterWorld(SiteWorld[K8sIncidentTask]):
             return self._grader.verdict
         return self._grader.after_restart(self.control.restart_all(), self.data_plane.probe())
 
+    def changed_settings(self) -> list[object]:
+        """Return the settings that have been deleted or added."""
+        return [*self._grader.changed]
+
     def close(self) -> None:
         """Close both planes."""
         self.control.close()

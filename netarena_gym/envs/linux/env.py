@@ -5,7 +5,8 @@ from typing import ClassVar
 
 from netarena_gym.core.checks import Check, Verdict
 from netarena_gym.core.diagram import Diagram
-from netarena_gym.core.env import NetArenaEnv, OptionsT
+from netarena_gym.core.env import NetArenaEnv
+from netarena_gym.core.options import OptionsT
 from netarena_gym.core.world import Command
 from netarena_gym.emulator.lab import PROGRAMS
 from netarena_gym.envs.linux import actions, picture, symptoms

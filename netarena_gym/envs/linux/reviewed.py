@@ -60,6 +60,10 @@ class ReviewedWorld(LinuxWorld[LinuxTaskT]):
     def _causes(self, failing: frozenset[Check], review: Review) -> frozenset[Check]:
         """Return the causes that are still in place, given the listed checks that fail."""
 
+    def changed_settings(self) -> list[object]:
+        """Return the kernel's settings that differ from the start."""
+        return self.lab.changed_groups()
+
     def _exempt(self, failing: frozenset[Check], unlisted: frozenset[Check] | None) -> frozenset[Check]:
         """Return those of the newly failing listed checks, and of the newly failing `unlisted`, that are exempt.
 

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from typing import Generic, TypeVar
 
-from netarena_gym.core.env import OptionsT
+from netarena_gym.core.options import OptionsT
 from netarena_gym.core.task import split_of
 from netarena_gym.core.world import TaskT
 from netarena_gym.envs.linux.blueprint import Blueprint

@@ -2,6 +2,7 @@
 
 import dataclasses
 from abc import abstractmethod
+from collections.abc import Iterable
 from typing import Annotated, TypeVar
 
 from pydantic import Field
@@ -58,6 +59,10 @@ class TicketWorld(World[TicketTaskT]):
             return Outcome("The ticket is closed.", (self._closed_with(command.report),))
         outcome = self.site.execute(command, budget)
         return dataclasses.replace(outcome, verdicts=tuple(map(self._awaiting_the_report, outcome.verdicts)))
+
+    def changed_settings(self) -> Iterable[object]:
+        """Return the site's changed settings."""
+        return self.site.changed_settings()
 
     def close(self) -> None:
         """Close the site."""

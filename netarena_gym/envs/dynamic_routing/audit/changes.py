@@ -53,6 +53,10 @@ class ConfigHistory:
         """The number of settings that differ from the start."""
         return sum(difference.size() for difference in self._differences.values())
 
+    def changed_lines(self) -> list[object]:
+        """Return each changed router, with the lines that it has gained and those that it has lost."""
+        return [(name, *map(sorted, difference)) for name, difference in self._differences.items() if any(difference)]
+
     def record(self, name: str, texts: Mapping[str, str], writes: Sequence[str]) -> None:
         """Take in a router's new configuration, and the lines that were written to it since the last."""
         before = self.routers[name]  # A daemon that has ended keeps its last configuration.

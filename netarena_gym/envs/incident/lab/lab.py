@@ -93,6 +93,10 @@ class IncidentLab(Lab):
         arguments = {"seconds": budget.seconds, "allowance": budget.commands, "look_only": look_only}
         return self._worker.call("run", node=node, script=script, **arguments)
 
+    def changed_groups(self) -> list[object]:
+        """Return each group of the kernel's settings that differs from the start, with its node."""
+        return list(self._worker.call("changed_groups"))
+
     def drill(self, task: IncidentTask) -> Any:
         """Fail each redundant link in turn, and return what is measured meanwhile."""
         return self._worker.call("drill", links=[_ends(task, name) for name in task.intents.redundant_links])

@@ -72,6 +72,10 @@ class IncidentService(FrrService):
             reply["states"].append(self._state_after_files(node))
         return reply | {"wasted": self._waste.total + len(self._watch.fruitless) + needless}
 
+    def changed_groups(self) -> list[tuple[str, str]]:
+        """Return each group of the kernel's settings that differs from the start, with its node."""
+        return self._settings.changed_groups()
+
     def drill(self, links: Sequence[Sequence[Sequence[str]]]) -> list[Any]:
         """Fail each link in turn, given the node and interface at both its ends, and return what is measured then."""
         measurements = []

@@ -53,6 +53,10 @@ class SettingsHistory:
             return WriteEffect.NOTHING
         return WriteEffect.UNDOES if last_was_wasted(history) else WriteEffect.NEW
 
+    def changed_groups(self) -> list[tuple[str, str]]:
+        """Return each group of settings that differs from the start, with its node."""
+        return [(node, each) for node, had in self._states.items() for each in snapshot.changed_groups(had[0], had[-1])]
+
     def reading(self, node: str) -> NodeReading:
         """Compare a node's last snapshot with its first, and with its healthy one."""
         start, now = self.of(node)[0], self.of(node)[-1]

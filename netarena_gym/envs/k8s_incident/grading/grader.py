@@ -20,6 +20,7 @@ class ClusterGrader:
 
     Attributes:
         verdict: the verdict on the latest state.
+        changed: the settings that have been deleted or added since the start.
         wasted: how many writes have undone an earlier one, or have only replaced Pods by their like.
     """
 
@@ -30,7 +31,7 @@ class ClusterGrader:
         faulty = [fault.wrong for fault in task.faults if isinstance(fault.wrong, NetworkPolicy)]
         self._access, self._traffic = AccessIntent(task.site, faulty), TrafficIntent(task.site)
         self._causes = CauseFinder(task.site, task.faults, self._access)
-        self._changed: set[ClusterSetting] = set()
+        self.changed: set[ClusterSetting] = set()
         self._pods: Counter[object] = Counter()
         self.wasted = 0
 
@@ -61,6 +62,6 @@ class ClusterGrader:
         changed = {each for part in differences(self._start, snapshot) for each in part}
         # Labels that go with their Pod have not been undone.
         pods, keys = snapshot.running(), {pod.key for pod in snapshot.pods}
-        earlier = {each for each in self._changed if each.place[0] != "pods" or each.place[1] in keys}
+        earlier = {each for each in self.changed if each.place[0] != "pods" or each.place[1] in keys}
         self.wasted += (changed, pods) == (earlier, self._pods) or bool(earlier - changed)
-        self._changed, self._pods = changed, pods
+        self.changed, self._pods = changed, pods
