@@ -13,9 +13,10 @@ from netarena_gym.agents.a2a_client import A2AAgent
 from netarena_gym.agents.anthropic_client import AnthropicAgent
 from netarena_gym.agents.base import Agent
 from netarena_gym.agents.chat import ChatAgent, FunctionAgent
+from netarena_gym.agents.demonstrator import make_oracle
 from netarena_gym.agents.local import TransformersAgent
 from netarena_gym.agents.openai_client import OpenAIAgent
-from netarena_gym.agents.scripted import Noisy, Noop, Oracle, Random
+from netarena_gym.agents.scripted import Noisy, Noop, Random
 from netarena_gym.core.errors import blame
 from netarena_gym.core.messages import Messages, Reply
 from netarena_gym.core.options import unknown_name
@@ -33,7 +34,7 @@ _FORMS = (
     "a2a:URL",
     "python:module:callable",
 )
-_BASELINES: dict[str, Callable[[], Agent]] = {"oracle": Oracle, "noop": Noop, "random": Random}
+_BASELINES: dict[str, Callable[[], Agent]] = {"noop": Noop, "random": Random}
 _MODELS: dict[str, Callable[..., Agent]] = {
     "openai": OpenAIAgent,
     "anthropic": AnthropicAgent,
@@ -50,8 +51,8 @@ def make_agent(agent: AgentLike, **settings: Any) -> Agent:
             `python:module:callable`; a function; or an agent, which is returned as it is.
         settings: for models: `style`, `examples`, `context_tokens`, `system_prompt`, `tools`, `temperature`,
             `max_tokens`, `reasoning_effort`, `extra_body`, `base_url`, `headers`, `timeout`, `retries`, `input_price`,
-            `output_price`, `cached_price` and `cache_write_price`. One that the agent has no use for is refused, unless
-            it is `None`.
+            `output_price`, `cached_price` and `cache_write_price`. For the oracle: `reasons`, `varied` and
+            `wrong_turns`. One that the agent has no use for is refused, unless it is `None`.
 
     Returns:
         The agent, for `evaluate()`, `rollout()` or `start_episode()`.
@@ -61,6 +62,8 @@ def make_agent(agent: AgentLike, **settings: Any) -> Agent:
         named = agent if hasattr(agent, "__qualname__") else type(agent)
         return _from_object(agent, f"python:{named.__module__}:{getattr(named, '__qualname__', '')}", settings)
     scheme, _, argument = agent.partition(":")
+    if agent == "oracle":
+        return make_oracle(**settings)
     if agent in _BASELINES:
         return _without_settings(_BASELINES[agent](), settings)
     if scheme == "noisy" and argument:

@@ -8,6 +8,7 @@ import gymnasium as gym
 
 from netarena_gym.agents.base import Agent, EndpointError
 from netarena_gym.agents.chat import ChatAgent, ContextOverflowError
+from netarena_gym.agents.demonstrator import Demonstrator
 from netarena_gym.agents.examples import solved_examples
 from netarena_gym.agents.prompts import History
 from netarena_gym.agents.replies import Move, interpret
@@ -20,7 +21,7 @@ def start_episode(agent: Agent, env: gym.Env[str, str], repeat: int = 0) -> Call
     """Have an agent begin the episode that `env` has just been reset to.
 
     Args:
-        agent: a `ChatAgent` or a `ScriptedAgent`.
+        agent: a `ChatAgent`, a `ScriptedAgent`, or any agent from `make_agent()`.
         env: the environment, after its `reset()`.
         repeat: which play of the task this is. The agent's random choices depend on its name, the task and this alone.
 
@@ -30,6 +31,8 @@ def start_episode(agent: Agent, env: gym.Env[str, str], repeat: int = 0) -> Call
     """
     core = unwrap(env)
     rng = random.Random(f"{agent.name} {core.task.id} {repeat}")
+    if isinstance(agent, Demonstrator):
+        return agent.start(core, rng)
     if isinstance(agent, ScriptedAgent):
         actions = iter(agent.script(core, rng))
         return lambda _: Reply(next(actions, core.idle_action))

@@ -52,6 +52,7 @@ class _Flag(NamedTuple):
     metavar: str | None = None
     spelling: str | None = None
     """The flag itself, if it is not what Typer makes of the setting's name."""
+    panel: str = "Models"
 
 
 _MODEL_OPTIONS = {
@@ -72,11 +73,14 @@ _MODEL_OPTIONS = {
     "output_price": _Flag(float, "Dollars for a million tokens of reply and reasoning.", metavar="USD"),
     "cached_price": _Flag(float, "The same for tokens read from the cache.", "the input price", "USD"),
     "cache_write_price": _Flag(float, "The same for tokens written to the cache.", "the input price", "USD"),
+    "reasons": _Flag(bool, "Say before each action what has been seen, and what follows.", panel="Oracle"),
+    "varied": _Flag(bool, "Look in another way in each episode.", panel="Oracle"),
+    "wrong_turns": _Flag(float, "The chance of a harmless wrong turn before an action.", "0", "P", panel="Oracle"),
 }
 
 
 def with_model_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command a flag for each setting of a model. It receives them in its last parameter, `**settings`."""
+    """Give a command a flag for each setting of an agent. It receives them in its last parameter, `**settings`."""
 
     @functools.wraps(command)
     def with_parsed_settings(*, extra_body: str | None, headers: list[str] | None, **arguments: Any) -> None:
@@ -90,7 +94,7 @@ def with_model_options(command: Callable[..., None]) -> Callable[..., None]:
             help=flag.help,
             metavar=flag.metavar,
             show_default=flag.default or False,
-            rich_help_panel="Cost" if name.endswith("price") else "Models",
+            rich_help_panel="Cost" if name.endswith("price") else flag.panel,
         )
         annotation = Annotated[flag.kind | None, option]  # type: ignore[name-defined]
         parameters.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation))

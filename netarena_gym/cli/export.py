@@ -1,4 +1,4 @@
-"""`netarena export`: turn episodes into data for supervised fine-tuning."""
+"""`netarena export`: turn episodes into data for fine-tuning."""
 
 from pathlib import Path
 from typing import Annotated
@@ -25,8 +25,17 @@ def command(
     allow_test: Annotated[bool, typer.Option("--allow-test", help="Let test-split episodes through.")] = False,
     tokenizer: Annotated[str | None, typer.Option(help="A model whose tokenizer measures the examples.")] = None,
     max_length: Annotated[int | None, typer.Option(min=1, help="Report what this many tokens would cut off.")] = None,
+    format: Annotated[
+        str | None,
+        typer.Option(
+            help="messages, completions or preferences.", show_default="messages, or completions to mask mistakes"
+        ),
+    ] = None,
+    no_reasons: Annotated[bool, typer.Option("--no-reasons", help="Leave the oracle's reasons out.")] = False,
+    metadata: Annotated[bool, typer.Option("--metadata", help="Say in each row what episode it is from.")] = False,
+    min_margin: Annotated[float, typer.Option(help="Pair episodes whose returns differ by more than this.")] = 0.1,
 ) -> None:
-    """Turn episodes into data for supervised fine-tuning.
+    """Turn episodes into data for supervised fine-tuning, or into preference pairs.
 
     Example: netarena export runs/demos --level 1,2 --out sft.jsonl
     """
@@ -43,8 +52,14 @@ def command(
         allow_test=allow_test,
         tokenizer=tokenizer,
         max_length=max_length,
+        format=format,
+        reasons=not no_reasons,
+        metadata=metadata,
+        min_margin=min_margin,
     )
-    lines = [f"Wrote {result.written} examples to {out}."]
+    lines = [f"Wrote {result.written} {'pairs' if format == 'preferences' else 'examples'} to {out}."]
+    if result.format == "completions" and format is None:
+        lines.append("They are prompts and completions, which keep the oracle's mistakes out of the loss.")
     lines += [f"Left out {count}: {reason}." for reason, count in result.left_out.most_common()]
     if result.longest:
         lines.append(f"The longest has {result.longest} tokens.")

@@ -38,7 +38,7 @@ def command(
 
     seed = random.randrange(10_000) if seed is None else seed
     if agent is None and (given := [name for name, value in settings.items() if value is not None]):
-        raise ValueError(f"{given[0]} is a setting of a model, so it needs --agent")
+        raise ValueError(f"{given[0]} is a setting of an agent, so it needs --agent")
     with make(env, server, **shared.env_options(option, level, split)) as game:
         player = None if agent is None else make_agent(agent, **settings)
         state = EpisodeState(game, seed)

@@ -19,6 +19,7 @@ from netarena_gym.core.errors import EmulatorError, NoTaskFitsError, NothingToDo
 from netarena_gym.core.limits import ACTION_BYTES, OBSERVATION_CHARACTERS
 from netarena_gym.core.observation import observation, transcript
 from netarena_gym.core.options import Options, unknown_name, validated
+from netarena_gym.core.plan import PlannedAction
 from netarena_gym.core.reward import RewardWeights, Tally, reward_terms
 from netarena_gym.core.spaces import UnicodeText
 from netarena_gym.core.step import Effect, run_commands
@@ -210,6 +211,18 @@ class NetArenaEnv(gym.Env[str, str], ABC, Generic[TaskT, OptionsT]):
             Actions that inspect and then safely solve the task from its start.
         """
         return self._solve()
+
+    def oracle_plan(self, seed: int | None = None) -> list[PlannedAction]:
+        """Return the solution with its reasons and possible wrong turns, for the oracle's settings. It is internal.
+
+        A `seed` varies how it looks, if that fits into `max_steps`.
+        """
+        varied = [] if seed is None else self._plan(random.Random(seed))
+        return varied if 0 < len(varied) <= self.max_steps else self._plan(None)
+
+    def _plan(self, rng: random.Random | None) -> list[PlannedAction]:
+        """Return the oracle's plan, varied by `rng`. Without one, its actions are those of `solution()`."""
+        return [PlannedAction(action=action) for action in self._solve()]
 
     def diagram(self) -> Diagram:
         """Return the current task's topology as a diagram.

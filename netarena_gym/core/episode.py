@@ -68,12 +68,14 @@ class StoredReply(_Stored):
     cost: float | None = None
     tool_calls: tuple[FunctionCall, ...] = ()
     content: _Text | None = None
+    reason: _Text | None = None
+    correction: _Text | None = None
 
 
 class Turn(StoredReply):
     """The record of one step: the agent's reply, and what came of it.
 
-    It also has the fields of `Reply` from `prompt_tokens` to `content`.
+    It also has the fields of `Reply` from `prompt_tokens` to `content`, and its `reason` and `correction`.
 
     Attributes:
         action: what was given to `env.step()`.

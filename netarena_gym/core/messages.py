@@ -113,6 +113,8 @@ class Reply:
         dropped_parameters: the request's parameters that were left out, because the server refuses them.
         ends_episode: whether the agent stops here. `text` is then not run.
         pass_back: what the model's API wants to be sent again with this reply, such as signed reasoning.
+        reason: the oracle's reason, with which `text` starts.
+        correction: if the reply is a deliberate mistake of the oracle, the commands that it should have had.
     """
 
     text: str
@@ -130,6 +132,8 @@ class Reply:
     dropped_parameters: tuple[str, ...] = ()
     ends_episode: bool = False
     pass_back: Any = None
+    reason: str | None = None
+    correction: str | None = None
 
 
 class Exchange(NamedTuple):

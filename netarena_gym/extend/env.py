@@ -8,12 +8,16 @@ from typing import ClassVar
 
 from netarena_gym.core.catalog import KindSummary
 from netarena_gym.core.checks import Verdict
+from netarena_gym.core.habits import with_habits
 from netarena_gym.core.options import Options
+from netarena_gym.core.plan import PlannedAction
 from netarena_gym.core.strict import StrictRules
 from netarena_gym.emulator.review.lab import ReviewedLab
 from netarena_gym.envs.linux import prompt
 from netarena_gym.envs.linux.env import LinuxEnv
+from netarena_gym.envs.linux.habits import SLIPS, SPELLINGS
 from netarena_gym.envs.linux.picture import network
+from netarena_gym.envs.linux.reads import annotated
 from netarena_gym.extend.scenario import Scenario
 from netarena_gym.extend.task import ScenarioTask
 from netarena_gym.extend.world import ScenarioWorld
@@ -107,3 +111,8 @@ class ScenarioEnv(LinuxEnv[ScenarioTask, Options]):
     def _solve(self) -> list[str]:
         """Return the solution that the scenario's author gave."""
         return list(self.task.solution)
+
+    def _plan(self, rng: random.Random | None) -> list[PlannedAction]:
+        """Return the author's solution, with reasons, other spellings and mistakes for the actions that only read."""
+        steps = map(annotated, self._solve())
+        return [with_habits([step], rng, SPELLINGS, SLIPS)[0] if step.is_unordered else step for step in steps]

@@ -14,6 +14,7 @@ from netarena_gym.core.env import NetArenaEnv
 from netarena_gym.core.episode import unwrap
 from netarena_gym.core.limits import ACTION_BYTES, OBSERVATION_CHARACTERS
 from netarena_gym.core.options import Options
+from netarena_gym.core.plan import PlannedAction
 from netarena_gym.core.spaces import UnicodeText
 from netarena_gym.core.step import Effect
 from netarena_gym.core.task import Split, Task
@@ -158,6 +159,12 @@ class RemoteEnv(gym.Env[str, str]):
             Actions that inspect and then safely solve the current task from its start.
         """
         return list(self._ask("solution"))
+
+    def oracle_plan(self, seed: int | None = None) -> list[PlannedAction]:
+        """Ask the server for the solution with its reasons and possible wrong turns. It is internal."""
+        self._require_episode()
+        answer = self._connection.exchange("reset", {"ask": "oracle_plan", "seed": seed})["observation"]["answer"]
+        return [PlannedAction.model_validate(each) for each in answer]
 
     def diagram(self) -> Diagram:
         """Ask the server for the current episode's diagram.

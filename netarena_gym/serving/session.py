@@ -57,7 +57,7 @@ _ABOUT_THE_EPISODE: dict[str, Callable[[Env], Any]] = {
     "diagram": lambda env: env.diagram().model_dump(mode="json"),
     "overview": lambda env: env.render(),
 }
-_QUESTIONS = (*_ABOUT_THE_EPISODE, "facts", "options", "draw")
+_QUESTIONS = (*_ABOUT_THE_EPISODE, "oracle_plan", "facts", "options", "draw")
 
 
 class ServerSession(Environment):  # type: ignore[misc]
@@ -90,6 +90,8 @@ class ServerSession(Environment):  # type: ignore[misc]
                 return TextObservation(answer=_ABOUT_THE_EPISODE[ask](self._current))
             if seed is not None and (type(seed) is not int or seed < 0):
                 raise ValueError(f"invalid seed={seed!r}: give a whole number from 0 up")
+            if ask == "oracle_plan":
+                return TextObservation(answer=[each.model_dump() for each in self._current.oracle_plan(seed)])
             state = validated(State, {"episode_id": episode_id}, "argument")
             env = self._env_made_with({name: options.pop(name, None) for name in ("reward", "render_mode")})
             refused = refused_options(env.options_type)

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Mapping
 from netarena_gym.core.catalog import KindSummary
 from netarena_gym.core.checks import Check, Verdict
 from netarena_gym.core.options import unknown_name
+from netarena_gym.core.plan import PlannedAction
 from netarena_gym.core.strict import StrictRules
 from netarena_gym.envs.buildout import prompt
 from netarena_gym.envs.buildout.generator import BuildoutGenerator
 from netarena_gym.envs.buildout.obsolete import clean_up_steps, request_steps
 from netarena_gym.envs.buildout.operations import CATALOG
-from netarena_gym.envs.buildout.oracle import solution
+from netarena_gym.envs.buildout.oracle import plan, solution
 from netarena_gym.envs.buildout.task import BuildoutOptions, BuildoutTask
 from netarena_gym.envs.buildout.world import BuildoutLab, BuildoutWorld
 from netarena_gym.envs.linux.env import LinuxEnv
@@ -71,3 +72,7 @@ class BuildoutEnv(LinuxEnv[BuildoutTask, BuildoutOptions]):
     def _solve(self) -> list[str]:
         """Return the oracle's actions, which in a strict episode also remove the obsolete settings."""
         return solution(self.task, self.max_steps, cleans_up=bool(self._current.strict))
+
+    def _plan(self, rng: random.Random | None) -> list[PlannedAction]:
+        """Return the oracle's actions with their reasons, varied by `rng`."""
+        return plan(self.task, self.max_steps, bool(self._current.strict), rng)

@@ -1,11 +1,19 @@
 """The oracle's actions: for each request, read what it will touch, and then make the changes."""
 
-from collections.abc import Iterator
+import random
+from collections.abc import Iterator, Sequence
 
+from netarena_gym.core.habits import with_habits
 from netarena_gym.core.limits import ACTION_COMMANDS
+from netarena_gym.core.plan import PlannedAction, Reason, doing, looking
+from netarena_gym.envs.buildout import reasons
 from netarena_gym.envs.buildout.obsolete import clean_up_steps
 from netarena_gym.envs.buildout.survey import Survey
 from netarena_gym.envs.buildout.task import BuildoutTask
+from netarena_gym.envs.linux.habits import SLIPS, SPELLINGS
+
+_Group = tuple[list[tuple[str, str]], Reason]
+"""The commands of one stage of one request, each with its node, and why they are run."""
 
 
 def solution(task: BuildoutTask, max_steps: int, cleans_up: bool = False) -> list[str]:
@@ -13,18 +21,31 @@ def solution(task: BuildoutTask, max_steps: int, cleans_up: bool = False) -> lis
 
     With `cleans_up`, they end by removing what the requests make obsolete.
     """
-    survey = Survey(task)
-    stages = [survey.first_reads, survey.follow_up_reads, list(_changes(task))]
+    return [step.action for step in plan(task, max_steps, cleans_up)]
+
+
+def plan(task: BuildoutTask, max_steps: int, cleans_up: bool, rng: random.Random | None = None) -> list[PlannedAction]:
+    """Return the actions of `solution()` with their reasons. `rng` may also choose to do all the reading first."""
+    survey, numbers = Survey(task), range(len(task.requests))
+    first: list[_Group] = [(survey.first_reads[n], reasons.of_first_reads(task, n)) for n in numbers]
+    further: list[_Group] = [(reads, reasons.OF_FURTHER_READS) for reads in survey.follow_up_reads]
+    changes: list[_Group] = [(each, reasons.of_changes(task, n)) for n, each in enumerate(_changes(task))]
     if cleans_up:
         steps = clean_up_steps(task)
-        seen = {read for stage in stages[:2] for reads in stage for read in reads}
+        seen = {read for reads, _ in (*first, *further) for read in reads}
         reads = [read for read in dict.fromkeys((s.node, s.settings[0].show()) for s in steps) if read not in seen]
         removals = [(step.node, step.command((), task.start[step.node])) for step in steps]
-        stages = [[*stage, last] for stage, last in zip(stages, [[], reads, removals], strict=True)]
-    by_request = [action for groups in zip(*stages, strict=True) for group in groups for action in _actions(group)]
-    if len(by_request) <= max_steps:
-        return by_request
-    return [action for stage in stages for action in _actions([each for group in stage for each in group])]
+        first.append(([], ()))
+        further.append((reads, reasons.OF_OBSOLETE_READS))
+        changes.append((removals, reasons.of_clean_up(task)))
+    stages = [(first, False), (further, False), (changes, True)]
+    actions = [each for n in range(len(first)) for stage, writes in stages for each in _actions([stage[n]], writes)]
+    if len(actions) > max_steps or (rng and rng.random() < 0.5):
+        # The changes stay apart if there is room, since each has its own reason.
+        apart = [each for group in changes for each in _actions([group], True)]
+        reading = [*_actions(first, False), *_actions(further, False)]
+        actions = reading + (apart if len(actions) <= max_steps else [*_actions(changes, True)])
+    return with_habits(actions, rng, SPELLINGS, SLIPS)
 
 
 def _changes(task: BuildoutTask) -> Iterator[list[tuple[str, str]]]:
@@ -38,7 +59,17 @@ def _changes(task: BuildoutTask) -> Iterator[list[tuple[str, str]]]:
         yield commands
 
 
-def _actions(commands: list[tuple[str, str]]) -> list[str]:
-    """Pack commands, each with its node, into as few actions as the limit on an action allows."""
-    lines = [f"{node}: {command}" for node, command in commands]
-    return ["\n".join(lines[start : start + ACTION_COMMANDS]) for start in range(0, len(lines), ACTION_COMMANDS)]
+def _actions(groups: Sequence[_Group], writes: bool) -> Iterator[PlannedAction]:
+    """Pack groups of commands into as few actions as the limit allows. A group's reason comes with its first line."""
+    entries = [
+        (f"{node}: {command}", () if place else reason)
+        for commands, reason in groups
+        for place, (node, command) in enumerate(commands)
+    ]
+    for start in range(0, len(entries), ACTION_COMMANDS):
+        some = entries[start : start + ACTION_COMMANDS]
+        lines, remarks = [line for line, _ in some], [remark for _, reason in some for remark in reason]
+        if writes:
+            yield doing(lines, *([] if some[0][1] else [reasons.of_the_rest(lines)]), *remarks)
+        else:
+            yield looking(lines, *remarks, reasons.of_reads(lines))

@@ -11,11 +11,12 @@ from netarena_gym.core.checks import Verdict
 from netarena_gym.core.diagram import Diagram
 from netarena_gym.core.env import NetArenaEnv
 from netarena_gym.core.options import Count, Options
+from netarena_gym.core.plan import PlannedAction
 from netarena_gym.core.world import Command
 from netarena_gym.envs.capacity import actions, picture, prompt
 from netarena_gym.envs.capacity.generator import candidates
 from netarena_gym.envs.capacity.operations import CATALOG, V0_KINDS
-from netarena_gym.envs.capacity.oracle import solve
+from netarena_gym.envs.capacity.oracle import plan, solve
 from netarena_gym.envs.capacity.schema import MAX_NODES, MIN_NODES
 from netarena_gym.envs.capacity.task import CapacityTask
 from netarena_gym.envs.capacity.topology import Generated, Packed
@@ -92,6 +93,10 @@ class CapacityEnv(NetArenaEnv[CapacityTask, CapacityOptions]):
     def _solve(self) -> list[str]:
         """Return the oracle's actions."""
         return solve(self.task)
+
+    def _plan(self, rng: random.Random | None) -> list[PlannedAction]:
+        """Return the oracle's actions with their reasons, varied by `rng`."""
+        return plan(self.task, rng)
 
     def _vertices_of(self, nodes: Sequence[str]) -> set[str]:
         """Return the vertices that stand for these nodes in the fabric's outline, which has no ports."""

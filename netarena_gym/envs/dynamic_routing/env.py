@@ -4,6 +4,7 @@ import random
 from collections.abc import Iterator
 
 from netarena_gym.core.checks import Check, Verdict
+from netarena_gym.core.plan import PlannedAction
 from netarena_gym.core.strict import StrictRules
 from netarena_gym.core.world import Command
 from netarena_gym.envs.dynamic_routing import grader, prompt
@@ -11,7 +12,7 @@ from netarena_gym.envs.dynamic_routing.faults import CATALOG
 from netarena_gym.envs.dynamic_routing.frr.lab import FrrLab
 from netarena_gym.envs.dynamic_routing.generator import DynamicRoutingGenerator
 from netarena_gym.envs.dynamic_routing.options import DynamicRoutingOptions
-from netarena_gym.envs.dynamic_routing.oracle import solution
+from netarena_gym.envs.dynamic_routing.oracle import plan, solution
 from netarena_gym.envs.dynamic_routing.sessions import parse_with_sessions
 from netarena_gym.envs.dynamic_routing.strict import strict_rules
 from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask
@@ -57,3 +58,7 @@ class DynamicRoutingEnv(LinuxEnv[DynamicRoutingTask, DynamicRoutingOptions]):
     def _solve(self) -> list[str]:
         """Return the oracle's actions, which diagnose and then repair each fault."""
         return solution(self.task, self.max_steps)
+
+    def _plan(self, rng: random.Random | None) -> list[PlannedAction]:
+        """Return the oracle's actions with their reasons, varied by `rng`."""
+        return plan(self.task, self.max_steps, rng)

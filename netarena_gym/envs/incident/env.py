@@ -9,6 +9,7 @@ from netarena_gym.core.catalog import KindSummary
 from netarena_gym.core.checks import Check, Verdict
 from netarena_gym.core.errors import UnreadableActionError
 from netarena_gym.core.options import unknown_name
+from netarena_gym.core.plan import PlannedAction
 from netarena_gym.core.strict import StrictRules
 from netarena_gym.core.text import at_most
 from netarena_gym.core.world import Command
@@ -19,7 +20,7 @@ from netarena_gym.envs.incident.generator import IncidentGenerator
 from netarena_gym.envs.incident.lab import tools
 from netarena_gym.envs.incident.lab.lab import IncidentLab
 from netarena_gym.envs.incident.options import IncidentOptions
-from netarena_gym.envs.incident.oracle import solution
+from netarena_gym.envs.incident.oracle import plan, solution
 from netarena_gym.envs.incident.task import CATEGORIES, IncidentTask
 from netarena_gym.envs.incident.world import IncidentWorld
 from netarena_gym.envs.linux.env import LinuxEnv
@@ -94,3 +95,7 @@ class IncidentEnv(LinuxEnv[IncidentTask, IncidentOptions]):
     def _solve(self) -> list[str]:
         """Return the oracle's actions."""
         return solution(self.task, self._site.complaints, self.max_steps)
+
+    def _plan(self, rng: random.Random | None) -> list[PlannedAction]:
+        """Return the oracle's actions with their reasons, varied by `rng`."""
+        return plan(self.task, self._site.complaints, self.max_steps, rng)

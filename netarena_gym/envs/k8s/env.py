@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from netarena_gym.core.checks import Check, Verdict
 from netarena_gym.core.diagram import Diagram, Vertex
 from netarena_gym.core.env import NetArenaEnv
+from netarena_gym.core.plan import PlannedAction
 from netarena_gym.core.strict import StrictRules
 from netarena_gym.core.world import Command, World
 from netarena_gym.envs.k8s import prompt
@@ -21,7 +22,7 @@ from netarena_gym.envs.k8s.grader import SERVICE, Finding, K8sGrader, PortsCheck
 from netarena_gym.envs.k8s.model.application import Application, with_dns
 from netarena_gym.envs.k8s.model.manifests import read_manifests
 from netarena_gym.envs.k8s.options import MAX_SERVICES, K8sOptions
-from netarena_gym.envs.k8s.oracle import solve
+from netarena_gym.envs.k8s.oracle import plan, solve
 from netarena_gym.envs.k8s.symptoms import SymptomFormatter
 from netarena_gym.envs.k8s.task import K8sTask
 
@@ -109,6 +110,10 @@ class K8sEnv(NetArenaEnv[K8sTask, K8sOptions]):
     def _solve(self) -> list[str]:
         """Return the oracle's actions, which follow the symptoms to each fault and fix it."""
         return solve(self._grader)
+
+    def _plan(self, rng: random.Random | None) -> list[PlannedAction]:
+        """Return the oracle's actions with their reasons, varied by `rng`."""
+        return plan(self._grader, rng)
 
     def _describe(self, checks: frozenset[Check]) -> list[str]:
         """Word the failing checks as lines, with the pairs that are wrong in the same way grouped."""

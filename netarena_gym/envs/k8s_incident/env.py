@@ -11,6 +11,7 @@ from netarena_gym.core.catalog import KindSummary
 from netarena_gym.core.checks import Check, Verdict
 from netarena_gym.core.diagram import Diagram, Vertex
 from netarena_gym.core.env import NetArenaEnv
+from netarena_gym.core.plan import PlannedAction
 from netarena_gym.core.strict import StrictRules
 from netarena_gym.core.text import at_most
 from netarena_gym.core.world import Command
@@ -23,7 +24,7 @@ from netarena_gym.envs.k8s_incident.generator import ClusterGenerator, OwnCluste
 from netarena_gym.envs.k8s_incident.grading.checks import ACCESS_KINDS
 from netarena_gym.envs.k8s_incident.grading.traffic import intended_routes
 from netarena_gym.envs.k8s_incident.options import MAX_SERVICES, K8sIncidentOptions, ResolvedOptions
-from netarena_gym.envs.k8s_incident.oracle import solution
+from netarena_gym.envs.k8s_incident.oracle import plan, solution
 from netarena_gym.envs.k8s_incident.task import CATEGORIES, K8sIncidentTask
 from netarena_gym.envs.k8s_incident.world import ClusterWorld
 from netarena_gym.envs.tickets.commands import parse_with_ticket_commands
@@ -118,6 +119,10 @@ class K8sIncidentEnv(NetArenaEnv[K8sIncidentTask, K8sIncidentOptions]):
     def _solve(self) -> list[str]:
         """Return the oracle's actions."""
         return solution(self.task, self._cluster.entries, self.max_steps)
+
+    def _plan(self, rng: random.Random | None) -> list[PlannedAction]:
+        """Return the oracle's actions with their reasons, varied by `rng`."""
+        return plan(self.task, self._cluster.entries, self.max_steps, rng)
 
     def _describe(self, checks: frozenset[Check]) -> list[str]:
         """Word the checks, with those on access last, since one policy can fail very many."""

@@ -1,18 +1,25 @@
 """The oracle, which works a ticket as an engineer would: it reads, reproduces, narrows down, repairs and verifies."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+import random
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from netarena_gym.core.habits import with_habits
 from netarena_gym.core.limits import ACTION_COMMANDS
+from netarena_gym.core.plan import PlannedAction, Remark, doing, looking
+from netarena_gym.envs.k8s.habits import SLIPS, SPELLINGS
 from netarena_gym.envs.k8s.model.application import Namespace
 from netarena_gym.envs.k8s.model.policy import NetworkPolicy
 from netarena_gym.envs.k8s.model.reach import Inventory
 from netarena_gym.envs.k8s.strict.entries import entries as rule_entries
+from netarena_gym.envs.k8s_incident import reasons
 from netarena_gym.envs.k8s_incident.grading.access import NEW_POD
 from netarena_gym.envs.k8s_incident.model.objects import ConfigMap, Deployment, ServiceOrAlias
+from netarena_gym.envs.k8s_incident.object_reasons import explain_fault
 from netarena_gym.envs.k8s_incident.repair import named, repairs_in_order
 from netarena_gym.envs.k8s_incident.task import ClusterFault, ClusterSite, K8sIncidentTask
 from netarena_gym.envs.k8s_incident.ticket import TicketEntry
+from netarena_gym.envs.tickets import reasons as desk
 
 _SURVEY = ("kubectl get pods -A --show-labels", "kubectl get ns --show-labels", "kubectl get svc -A -o wide")
 _WHOLE_LOGS = "--prefix --tail=-1 --ignore-errors"
@@ -22,6 +29,13 @@ _MAX_HOPS_SHOWN, _MAX_SERVERS_SHOWN = 4, 2
 
 def solution(task: K8sIncidentTask, entries: Sequence[TicketEntry], max_steps: int) -> list[str]:
     """Return the actions that close a ticket. With few steps, the looking is cut short first."""
+    return [step.action for step in plan(task, entries, max_steps)]
+
+
+def plan(
+    task: K8sIncidentTask, entries: Sequence[TicketEntry], max_steps: int, rng: random.Random | None = None
+) -> list[PlannedAction]:
+    """Return the actions of `solution()` with their reasons. `rng` varies the order of looking."""
     site = task.site
     tests = [line for entry in entries for line in _reproduction(site, entry)]
     logs = [
@@ -34,24 +48,58 @@ def solution(task: K8sIncidentTask, entries: Sequence[TicketEntry], max_steps: i
     policies = [_policies(key.partition("/")[0]) for key in ends if key in site.programs or key.endswith(NEW_POD)]
     shown = [*policies, *(line for fault in task.faults for line in _showing(site, fault))]
     errors = list(_errors(site))
-    looking = [[f"doc {name}" for name in task.documents], [*tests, *logs], list(_SURVEY), errors, shown]
-    own = repairs_in_order(task) if task.answer.outcome == "fixed" else ()
-    stages = itertools.groupby(own, lambda each: each[0].stage)
-    repairs = [[line for _, lines in faults for line in lines] for _, faults in stages]
-    finish = [f"finish {task.answer.to_json('object')}"]
-    ending = [*_actions(repairs), *_actions([[*tests, *errors]] if repairs else []), finish]
-    if len(ending) > max_steps:
-        ending = _actions([[*itertools.chain(*repairs), *finish]])
     # kubectl would wait for a Pod of a Deployment that has none, until the action's time is up.
     idle = [f"{_place(each.key)} " for each in task.start().cluster.workloads if not each.replicas]
-    steps = _actions([[e for e in dict.fromkeys(step) if not any(place in e for place in idle)] for step in looking])
-    return ["\n".join(step) for step in (*steps[: max(0, max_steps - len(ending))], *ending)]
+    middle = [(list(_SURVEY), [reasons.OF_SURVEY], []), (errors, [reasons.OF_ERRORS], list(reasons.of_logs(errors)))]
+    stages: list[tuple[list[str], Iterable[Remark], Iterable[Remark]]] = [
+        ([f"doc {name}" for name in task.documents], [desk.OF_DOCUMENTS], []),
+        ([*tests, *logs], reasons.of_tests([*tests, *logs]), desk.of_results(reasons.named_tests(tests))),
+        *(rng.sample(middle, len(middle)) if rng else middle),
+        (shown, [reasons.of_audit(shown)], []),
+    ]
+    planned: list[PlannedAction] = []
+    findings: list[Remark] = []
+    for lines, reason, found in stages:
+        if runnable := [line for line in dict.fromkeys(lines) if not any(place in line for place in idle)]:
+            planned += _actions(looking, runnable, [*findings, *reason])
+            findings = list(found)
+    for number, turn in zip(range(len(planned)), (desk.WRONG_DOCUMENT, reasons.suspect_dns()), strict=False):
+        planned[number] = planned[number].model_copy(update={"wrong_turns": (turn,)})
+    ending = _ending(task, tests, errors, max_steps)
+    ending[0] = ending[0].model_copy(update={"reason": (*findings, *ending[0].reason)})
+    return with_habits([*planned[: max(0, max_steps - len(ending))], *ending], rng, SPELLINGS, SLIPS)
 
 
-def _actions(steps: Sequence[list[str]]) -> list[list[str]]:
-    """Split lists of commands into actions that keep to the limit, though a line may start two programs."""
+def _ending(task: K8sIncidentTask, tests: list[str], errors: list[str], max_steps: int) -> list[PlannedAction]:
+    """Return the repairs, the tests that verify them, and the report. With few steps, nothing is verified."""
+    finish = [f"finish {task.answer.to_json('object')}"]
+    report = list(desk.of_report(task.answer, "another team's"))
+    if task.answer.outcome != "fixed":
+        return [doing(finish, *(each for fault in task.faults for each in explain_fault(task.site, fault)), *report)]
+    repairs: list[tuple[list[str], list[Remark]]] = []
+    for _, group in itertools.groupby(repairs_in_order(task), lambda each: each[0].stage):
+        faults = list(group)
+        lines = [line for _, commands in faults for line in commands]
+        reason = [remark for fault, _ in faults for remark in explain_fault(task.site, fault)]
+        reason += [reasons.OF_RESTARTS] if any(" rollout restart " in line for line in lines) else []
+        repairs.append((lines, [*reason, *reasons.of_order(task, faults[0][0])]))
+    results = [*desk.of_results(reasons.named_tests(tests), is_again=True), *reasons.of_logs(errors)]
+    ending = [
+        *(action for lines, reason in repairs for action in _actions(doing, lines, reason)),
+        *_actions(looking, [*tests, *errors] if repairs else [], [desk.OF_RETESTS]),
+        doing(finish, *results, *report),
+    ]
+    if len(ending) <= max_steps:
+        return ending
+    lines = [line for lines, _ in repairs for line in lines]
+    return _actions(doing, [*lines, *finish], [remark for _, reason in repairs for remark in reason])
+
+
+def _actions(kind: Callable[..., PlannedAction], lines: Sequence[str], reason: Sequence[Remark]) -> list[PlannedAction]:
+    """Split commands into actions that keep to the limit, though a line may start two programs."""
     size = ACTION_COMMANDS // 2
-    return [step[start : start + size] for step in steps for start in range(0, len(step), size)]
+    starts = range(0, len(lines), size)
+    return [kind(lines[start : start + size], *([reasons.OF_THE_REST] if start else reason)) for start in starts]
 
 
 def _place(key: str) -> str:

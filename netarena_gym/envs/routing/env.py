@@ -4,6 +4,7 @@ import random
 from collections.abc import Iterator
 
 from netarena_gym.core.checks import Verdict
+from netarena_gym.core.plan import PlannedAction
 from netarena_gym.core.strict import StrictRules
 from netarena_gym.emulator.review.lab import ReviewedLab
 from netarena_gym.envs.linux.env import LinuxEnv
@@ -12,7 +13,7 @@ from netarena_gym.envs.linux.prompt import CAUSE_IS_GONE, MAX_WASTED_WRITES, SET
 from netarena_gym.envs.routing import prompt
 from netarena_gym.envs.routing.faults import CATALOG
 from netarena_gym.envs.routing.generator import RoutingGenerator
-from netarena_gym.envs.routing.oracle import solution
+from netarena_gym.envs.routing.oracle import plan, solution
 from netarena_gym.envs.routing.repair import change_budget
 from netarena_gym.envs.routing.task import RoutingTask
 from netarena_gym.envs.routing.world import RoutingWorld
@@ -44,3 +45,7 @@ class RoutingEnv(LinuxEnv[RoutingTask, SizeOptions]):
     def _solve(self) -> list[str]:
         """Return the oracle's actions, which diagnose and then repair each fault."""
         return solution(self.task, self.max_steps)
+
+    def _plan(self, rng: random.Random | None) -> list[PlannedAction]:
+        """Return the oracle's actions with their reasons, varied by `rng`."""
+        return plan(self.task, self.max_steps, rng)

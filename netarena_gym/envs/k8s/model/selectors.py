@@ -31,14 +31,14 @@ def unmatched_selectors(each: Writable, inventory: Inventory) -> Iterator[tuple[
     """Yield the place and the description of each selector, or policy's port name, that matches no workload."""
     if isinstance(each, Service):
         if each.selector and not inventory.selected_by(each):
-            yield ("spec", "selector"), f"the selector ({_text(Selector(match_labels=each.selector))})"
+            yield ("spec", "selector"), f"the selector ({selector_text(Selector(match_labels=each.selector))})"
         return
     if not inventory.subjects(each):
-        yield ("spec", "podSelector"), f"the podSelector ({_text(each.pod_selector)})"
+        yield ("spec", "podSelector"), f"the podSelector ({selector_text(each.pod_selector)})"
     for direction, place, peer in placed_peers(each):
         if each.governs(direction) and not peer.ip_block and not inventory.peers(each, peer):
             parts = {"namespaces": peer.namespace_selector, "Pods": peer.pod_selector}
-            text = "; ".join(f"{what}: {_text(selector)}" for what, selector in parts.items() if selector)
+            text = "; ".join(f"{what}: {selector_text(selector)}" for what, selector in parts.items() if selector)
             yield place, f"an {direction} peer ({text})"
     yield from _unmatched_port_names(each, inventory)
 
@@ -54,7 +54,7 @@ def _unmatched_port_names(policy: NetworkPolicy, inventory: Inventory) -> Iterat
                     yield ("spec", direction, number, "ports", index), f"the {entry.protocol} port name {entry.port}"
 
 
-def _text(selector: Selector) -> str:
+def selector_text(selector: Selector) -> str:
     """Return a selector as kubectl writes it."""
     terms = [f"{key}={value}" for key, value in selector.match_labels.items()]
     for each in selector.match_expressions:
