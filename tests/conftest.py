@@ -46,3 +46,11 @@ def shared_server():
 
     with served() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def data_runs(tmp_path_factory):
+    """A folder with runs of one task by a plain oracle, by one with reasons and mistakes, and by a vandal."""
+    from tests.support.demonstrations import make_runs
+
+    return make_runs(tmp_path_factory.mktemp("data"))

@@ -5,7 +5,7 @@ and is made only if the episode has shown them: see `Observed`.
 """
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Any, Literal
 
 from netarena_gym.core.task import Frozen
 
@@ -21,6 +21,7 @@ class Citation(Frozen):
             does `absent`, which demands that the command has run and that its whole output has no such line.
         command: the line of an earlier action whose latest output is searched, or `ANY_OUTPUT`.
         words: the words or phrases that the line has.
+        without: a phrase that it does not have.
         start: how the line starts.
         section: search only the lines that are indented under this one.
         is_last: take the last line that fits, and not the first.
@@ -29,6 +30,7 @@ class Citation(Frozen):
     use: Literal["quote", "word", "shown", "absent"]
     command: str
     words: tuple[str, ...] = ()
+    without: str = ""
     start: str = ""
     section: str = ""
     is_last: bool = False
@@ -80,9 +82,9 @@ def say(*parts: str | Citation, otherwise: Remark | None = None) -> Remark:
     return Remark(parts=parts, otherwise=otherwise)
 
 
-def quote(command: str, *words: str, start: str = "", section: str = "", is_last: bool = False) -> Citation:
-    """Return a citation that quotes the line of a command's output which has these words."""
-    return Citation(use="quote", command=command, words=words, start=start, section=section, is_last=is_last)
+def quote(command: str, *words: str, **fields: Any) -> Citation:
+    """Return a citation that quotes the line of a command's output which has these words. See `Citation`."""
+    return Citation(use="quote", command=command, words=words, **fields)
 
 
 def shown(command: str, *words: str, start: str = "", section: str = "") -> Citation:

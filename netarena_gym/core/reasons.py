@@ -76,6 +76,7 @@ class Observed:
             for text in texts
             for line in map(_squeezed, _section(text.split("\n"), citation.section))
             if line and line.startswith(citation.start) and all(_has(line, word) for word in citation.words)
+            if not (citation.without and citation.without in line)
         ]
         if citation.use == "absent":
             is_whole = not citation.command or len(texts[0]) <= _LONGEST_WHOLE_OUTPUT
@@ -90,7 +91,7 @@ class Observed:
 
 def _has(text: str, phrase: str) -> bool:
     """Return whether a text has a phrase, and not just as a part of a longer name, number or address."""
-    return phrase in text and bool(re.search(rf"(?<!\w)(?<!\d\.){re.escape(phrase)}(?!\w|\.\d)", text))
+    return phrase in text and bool(re.search(rf"(?<!\w)(?!(?<=\d\.)\d){re.escape(phrase)}(?!\w|\.\d)", text))
 
 
 def _squeezed(line: str) -> str:

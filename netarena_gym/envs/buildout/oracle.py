@@ -26,8 +26,8 @@ def solution(task: BuildoutTask, max_steps: int, cleans_up: bool = False) -> lis
 
 def plan(task: BuildoutTask, max_steps: int, cleans_up: bool, rng: random.Random | None = None) -> list[PlannedAction]:
     """Return the actions of `solution()` with their reasons. `rng` may also choose to do all the reading first."""
-    survey, numbers = Survey(task), range(len(task.requests))
-    first: list[_Group] = [(survey.first_reads[n], reasons.of_first_reads(task, n)) for n in numbers]
+    survey = Survey(task)
+    first: list[_Group] = [(survey.first_reads[n], reasons.of_first_reads(e)) for n, e in enumerate(task.requests)]
     further: list[_Group] = [(reads, reasons.OF_FURTHER_READS) for reads in survey.follow_up_reads]
     changes: list[_Group] = [(each, reasons.of_changes(task, n)) for n, each in enumerate(_changes(task))]
     if cleans_up:
@@ -72,4 +72,4 @@ def _actions(groups: Sequence[_Group], writes: bool) -> Iterator[PlannedAction]:
         if writes:
             yield doing(lines, *([] if some[0][1] else [reasons.of_the_rest(lines)]), *remarks)
         else:
-            yield looking(lines, *remarks, reasons.of_reads(lines))
+            yield looking(lines, *remarks, reasons.of_reads(lines, is_the_rest=not remarks))

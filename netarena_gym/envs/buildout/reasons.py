@@ -7,8 +7,7 @@ from netarena_gym.envs.buildout.obsolete import clean_up_steps
 from netarena_gym.envs.buildout.operations import CATALOG
 from netarena_gym.envs.buildout.operations.base import Phase
 from netarena_gym.envs.buildout.task import BuildoutTask, ChangeRequest
-from netarena_gym.envs.linux.reads import reads_in_words
-from netarena_gym.netmodel.firewall import FirewallRule
+from netarena_gym.envs.linux.reads import reads_in_words, subjects
 
 OF_FURTHER_READS = (say("What I have read does not yet show every address and rule that the change touches."),)
 OF_OBSOLETE_READS = (say("The rules also demand that whatever is now obsolete is removed, so I look for it."),)
@@ -28,23 +27,28 @@ _METHODS = {
     "steer_traffic": "A plain route would move every source. So on {nodes} I fill a table, and then add a rule for it.",
     "renumber_subnet": "I make before I break: the new prefix's rules, routes and addresses first, old addresses last.",
 }
+_NEEDS = {
+    "access": "A rule needs the addresses behind those names, and its place among the rules that are there.",
+    "connect": "New nodes need their assigned addresses, and the routes and filters that their like has.",
+    "nat": "That needs the addresses behind those names, and the NAT and filter rules that are there.",
+    "path": "I must know which routes lead over that link, and what other ways there are.",
+    "address": "Any node may name the old prefix in a route or a rule, so I look at them all.",
+}
 _ORDER = {
     Phase.CLOSE: "Blocking comes before the other requests, so that none of them opens what must be shut.",
     Phase.RENUMBER: "Renumbering comes last, so that it covers what the other requests have added.",
 }
 
 
-def of_first_reads(task: BuildoutTask, number: int) -> Reason:
+def of_first_reads(request: ChangeRequest) -> Reason:
     """Return the reason to read what a request names."""
-    return (
-        say(f'A request is: "{_gist(task.requests[number])}".'),
-        say("A change needs the real addresses and state."),
-    )
+    need = _NEEDS.get(CATALOG[request.kind].family, "That needs the addresses behind those names.")
+    return say(f'A request is: "{_gist(request)}".'), say(need)
 
 
-def of_reads(lines: Sequence[str]) -> Remark:
+def of_reads(lines: Sequence[str], is_the_rest: bool) -> Remark:
     """Return the remark that says what some lines read."""
-    return say(f"I read {reads_in_words(lines)}.")
+    return say(f"{'One reply could not hold it all, so now ' if is_the_rest else ''}I read {reads_in_words(lines)}.")
 
 
 def of_changes(task: BuildoutTask, number: int) -> Reason:
@@ -72,11 +76,11 @@ def of_clean_up(task: BuildoutTask) -> Reason:
     steps = clean_up_steps(task)
     if not steps:
         return ()
-    things = listed("firewall rules" if isinstance(each.removed, FirewallRule) else "other settings" for each in steps)
-    olds = [each.old for each in task.renumberings()]
-    olds += [f"the old server {each.relieved}" for each in task.requests if each.relieved]
-    left = f"On {listed(step.node for step in steps)}, {things} still name {listed(olds, conjunction='or')}"
-    return (say(f"{left}. No traffic needs them now, and the rules demand that they go."),)
+    olds = [f"the old prefix {each.old}" for each in task.renumberings()]
+    olds += [f"the outside's way to {each.relieved}" for each in task.requests if each.relieved]
+    things = subjects(each.settings[0].show() for each in steps)
+    left = f"The {things} of {listed(step.node for step in steps)} still have {listed(olds, conjunction='or')}"
+    return (say(f"{left}. No traffic needs that now, and the rules demand that it goes."),)
 
 
 def _gist(request: ChangeRequest) -> str:

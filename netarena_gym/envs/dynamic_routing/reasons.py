@@ -22,7 +22,7 @@ def of_symptom(checks: Sequence[Check], is_first: bool) -> Remark:
     text = check.text
     if isinstance(check, FlowCheck):
         text = f"ping from {check.flow.source} to {check.flow.target} must {'work' if check.flow.allowed else 'fail'}"
-    opening = "I start with one symptom" if is_first else "Symptoms remain, so there is another fault. The next"
+    opening = "I take one symptom" if is_first else "Symptoms remain, so there is another fault. The next"
     return say(f"{opening}: {text}.")
 
 

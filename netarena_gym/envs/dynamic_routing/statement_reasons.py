@@ -17,15 +17,22 @@ _WHY_WRONG: dict[type, str] = {
     frr.Key: "With different keys, each end discards the other's packets.",
     frr.Passive: "A passive interface sends no hellos, so it forms no adjacency with the router there.",
     frr.RouterId: "A router ID must be unique, and a new one takes effect when the process is cleared.",
-    frr.Stub: "An area's routers must agree on whether it is a stub, and this one is none.",
+    frr.Stub: "An area's routers must agree on whether it is a stub, and by the design it is none.",
     frr.Cost: "That cost sends the traffic another way than it is meant to take.",
     frr.Neighbour: "A session comes up only with the neighbour's real address and AS.",
     frr.Shutdown: "That holds the session down.",
     frr.MaximumPrefix: "The neighbour sends more prefixes than that, which ends the session.",
     frr.Announcement: "That prefix is not this router's to announce, and draws others' traffic.",
-    frr.NeighbourRouteMap: "That map passes routes which this neighbour must not get.",
-    frr.PrefixEntry: "That does not match the prefixes that it is meant for.",
+    frr.NeighbourRouteMap: "The present map passes routes which this neighbour must not get.",
+    frr.PrefixEntry: "As it is, the entry does not match the prefixes that it is meant for.",
     frr.MapEntry: "That entry decides wrongly on routes that this map is applied to.",
+}
+# For the statements that are known only by their words, by how they start.
+_WHY_BY_WORDS = {
+    "area": "A summary must cover just the area's own block, or it draws other subnets' traffic.",
+    "redistribute": "What is redistributed, and at which metric, decides the path that the other routers take.",
+    "set": "That value decides which path is preferred, and the design names the primary one.",
+    "bgp cluster-id": "Reflectors that share a cluster ID discard each other's routes.",
 }
 _WHY_MISSING: dict[type, str] = {
     frr.PointToPoint: "Ends of different network types become neighbours, and yet carry no route.",
@@ -53,25 +60,36 @@ def explain_statements(
         if isinstance(item, Mtu):
             yield from _of_mtu(item, ends)
         elif isinstance(item, Statement) and not (isinstance(item, frr.PrefixEntry) and place not in lacked):
-            yield _of_wrong(router, item, lacked.get(place))
             yield from _of_other_end(lacked.get(place) or item, ends, is_wanted=place in lacked)
+            yield from _of_shared_id(item, ends)
+            yield _of_wrong(router, item, lacked.get(place))
     for item in (each for place, each in lacked.items() if place not in had and isinstance(each, Statement)):
         gone = absent(_configuration(router), item.lines()[0], section=_section(item))
-        yield say(gone, f"{router} lacks `{item.lines()[0]}`{_under(item)}.", otherwise=_lacks_something(router, item))
         yield from _of_other_end(item, ends, is_wanted=True)
-        yield say(gone, _WHY_MISSING.get(type(item), "The design needs it."))
+        yield say(gone, f"{router} lacks `{item.lines()[0]}`{_under(item)}.", otherwise=_lacks_something(router, item))
+        yield say(gone, _WHY_MISSING.get(type(item), _why_by_words(item)))
 
 
 def _of_wrong(router: str, item: Statement, right: object) -> Remark:
     """Return the remark on a statement that must go, or make way for `right`."""
     line = quote(_configuration(router), item.lines()[0], section=_section(item))
-    why = _WHY_WRONG.get(type(item), "That is not what the design asks for.")
+    why = _WHY_WRONG.get(type(item), _why_by_words(item))
     if isinstance(item, frr.MapEntry) and item.action == "deny":
         why = "That entry denies routes which must pass."
     has = (f"{router} has ", line, _under(item))
+    if isinstance(right, Statement) and right.lines()[0] == item.lines()[0]:  # A route map's entry, with other clauses.
+        for clause in (each for each in item.lines() if each not in right.lines()):
+            why = _why_by_words(clause)
+            return say(*has, " with ", quote(line.command, clause, section=item.lines()[0]), f". {why}")
     if not isinstance(right, Statement) or right.lines()[0] == item.lines()[0]:
         return say(*has, f". {why}")
     return say(*has, f", where it needs `{right.lines()[0]}`. {why}", otherwise=say(*has, f". {why}"))
+
+
+def _why_by_words(statement: Statement | str) -> str:
+    """Return why a line matters, by its first words."""
+    line = statement if isinstance(statement, str) else statement.lines()[0]
+    return next((why for start, why in _WHY_BY_WORDS.items() if line.startswith(start)), "The design says otherwise.")
 
 
 def _of_other_end(item: object, ends: Sequence[End], is_wanted: bool) -> Iterator[Remark]:
@@ -84,9 +102,17 @@ def _of_other_end(item: object, ends: Sequence[End], is_wanted: bool) -> Iterato
             continue
         theirs, section = _configuration(end.peer), f"interface {end.peer_dev}" if on_interface else ""
         if is_wanted:
-            yield say(shown(theirs, line, section=section), f"{end.peer}, at the other end, has `{line}`.")
+            yield say(shown(theirs, line, section=section), f"For its link to {end.router}, {end.peer} has `{line}`.")
         else:
-            yield say(absent(theirs, line, section=section), f"{end.peer}, at the other end, has no such line.")
+            yield say(
+                absent(theirs, line, section=section), f"For its link to {end.router}, {end.peer} has no `{line}`."
+            )
+
+
+def _of_shared_id(item: Statement, ends: Sequence[End]) -> Iterator[Remark]:
+    """Yield that a neighbour has the same router ID, if that has been seen."""
+    for end in ends if isinstance(item, frr.RouterId) else ():
+        yield say(f"{end.peer} has ", quote(_configuration(end.peer), item.lines()[0]), ".")
 
 
 def _of_moved_neighbour(router: str, old: frr.Neighbour, new: frr.Neighbour, ends: Sequence[End]) -> Remark:

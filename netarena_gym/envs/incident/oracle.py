@@ -49,7 +49,7 @@ def plan(
     narrowing = [*_narrowing(task, complaints)]
     shown = [line for fault in task.faults for e in _showing(fault) if (line := f"{fault.node}: {e}") not in narrowing]
     shown += [line for line in _healthy_peers(task, rng) if line not in narrowing] if rng else []
-    results, guesses = desk.of_results(reasons.named_tests(tests)), reasons.suspect_name_server(task, complaints)
+    results, guesses = reasons.of_results(tests), reasons.suspect_name_server(task, complaints)
     stages = [
         _Stage([f"doc {name}" for name in task.documents], [desk.OF_DOCUMENTS], [], [desk.WRONG_DOCUMENT]),
         _Stage(tests, reasons.of_tests(task, complaints, tests), results, guesses),
@@ -86,7 +86,7 @@ def _ending(task: IncidentTask, tests: Sequence[str], max_steps: int) -> list[Pl
     if repairs and len(repairs) + len(retests) >= max_steps:
         merged = doing((each.action for each in repairs), *(remark for each in repairs for remark in each.reason))
         return [merged, doing(finish, *report)]
-    return [*repairs, *retests, doing(finish, *desk.of_results(reasons.named_tests(tests), is_again=True), *report)]
+    return [*repairs, *retests, doing(finish, *reasons.of_results(tests, is_again=True), *report)]
 
 
 def _healthy_peers(task: IncidentTask, rng: random.Random) -> Iterator[str]:

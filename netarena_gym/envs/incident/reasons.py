@@ -6,7 +6,7 @@ from netarena_gym.core.plan import Citation, Remark, WrongTurn, absent, listed, 
 from netarena_gym.envs.incident.task import IncidentTask, InjectedFault, RepairPhase
 from netarena_gym.envs.incident.ticket import Complaint
 from netarena_gym.envs.linux.reads import reads_in_words, subjects
-from netarena_gym.envs.tickets.reasons import CHANGES, cite_clause
+from netarena_gym.envs.tickets.reasons import CHANGES, cite_clause, of_result
 
 _TESTS = {
     "curl": "the request",
@@ -15,7 +15,6 @@ _TESTS = {
     "getent": "the system's lookup",
     "nc": "the connection",
     "ping": "the ping",
-    "vtysh": "the routing daemon",
 }
 _ORDER = {
     RepairPhase.PREPARE: "Allowed traffic may now depend on another fault, so this repair comes before that one.",
@@ -24,10 +23,12 @@ _ORDER = {
 }
 
 
-def named_tests(lines: Sequence[str]) -> list[tuple[str, str]]:
-    """Return the tests that print a result of one line, each with what to call it."""
-    parts = ((line, *line.split()[:2]) for line in dict.fromkeys(lines))
-    return [(line, f"On {node[:-1]}, {_TESTS[program]}") for line, node, program in parts if program != "vtysh"]
+def of_results(lines: Sequence[str], is_again: bool = False) -> Iterator[Remark]:
+    """Yield what the tests with a result of one line have printed."""
+    for line in dict.fromkeys(lines):
+        node, program = line.split()[:2]
+        if program in _TESTS:
+            yield of_result(line, f"On {node[:-1]}, {_TESTS[program]}", is_again, *["loss"] * (program == "ping"))
 
 
 def of_tests(task: IncidentTask, complaints: Sequence[Complaint], lines: Sequence[str]) -> Iterator[Remark]:
@@ -66,7 +67,7 @@ def of_audit(lines: Sequence[str]) -> Iterator[Remark]:
     things = subjects(line.partition(": ")[2] for line in lines) if lines else "settings"
     yield say(f"The whole site must be as the documents say, beyond the ticket too, so I compare more {things}.")
     for node in _nodes(lines)[:2]:
-        yield say("A lead in the change log is ", quote(CHANGES, f"{node}:", is_last=True), ".")
+        yield say("The change log has ", quote(CHANGES, f"{node}:", is_last=True), ".")
 
 
 def of_order(task: IncidentTask, fault: InjectedFault) -> Iterator[Remark]:

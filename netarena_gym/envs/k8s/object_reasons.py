@@ -91,7 +91,7 @@ def _service_changes(wrong: Service, right: Service, inventory: Inventory) -> It
         yield f"The Service {wrong.name} selects by {selector}, which matches {now}, but must lead to {meant}."
     for old, new in zip(wrong.ports, right.ports, strict=False):
         if old.target != new.target:
-            yield f"The Service {wrong.name} sends port {old.port} to {old.target}, but its Pods serve on {new.target}."
+            yield f"The Service {wrong.name} sends port {old.port} to {old.target}, not to its Pods' port {new.target}."
         elif old != new:
             needed = f"its callers use {new.protocol} {new.port}"
             yield f"The Service {wrong.name} offers {old.protocol} {old.port}, but {needed}."

@@ -11,7 +11,7 @@ from netarena_gym.envs.k8s.visibility import ObjectsRead
 
 def of_symptom(symptom: SymptomGroup, formatter: SymptomFormatter, is_first: bool) -> Remark:
     """Return the remark that quotes the symptom to follow."""
-    opening = "I start with the first symptom: " if is_first else "Symptoms remain, so there is another fault: "
+    opening = "I take the first symptom: " if is_first else "Symptoms remain, so there is another fault: "
     return say(opening, quote(ANY_OUTPUT, start=f"- {formatter.line(symptom)}"), ".")
 
 

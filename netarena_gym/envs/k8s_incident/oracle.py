@@ -50,10 +50,10 @@ def plan(
     errors = list(_errors(site))
     # kubectl would wait for a Pod of a Deployment that has none, until the action's time is up.
     idle = [f"{_place(each.key)} " for each in task.start().cluster.workloads if not each.replicas]
-    middle = [(list(_SURVEY), [reasons.OF_SURVEY], []), (errors, [reasons.OF_ERRORS], list(reasons.of_logs(errors)))]
+    middle = [(list(_SURVEY), [reasons.OF_SURVEY], []), (errors, [reasons.OF_ERRORS], [reasons.of_logs(errors)])]
     stages: list[tuple[list[str], Iterable[Remark], Iterable[Remark]]] = [
         ([f"doc {name}" for name in task.documents], [desk.OF_DOCUMENTS], []),
-        ([*tests, *logs], reasons.of_tests([*tests, *logs]), desk.of_results(reasons.named_tests(tests))),
+        ([*tests, *logs], reasons.of_tests([*tests, *logs]), reasons.of_results(tests)),
         *(rng.sample(middle, len(middle)) if rng else middle),
         (shown, [reasons.of_audit(shown)], []),
     ]
@@ -83,11 +83,10 @@ def _ending(task: K8sIncidentTask, tests: list[str], errors: list[str], max_step
         reason = [remark for fault, _ in faults for remark in explain_fault(task.site, fault)]
         reason += [reasons.OF_RESTARTS] if any(" rollout restart " in line for line in lines) else []
         repairs.append((lines, [*reason, *reasons.of_order(task, faults[0][0])]))
-    results = [*desk.of_results(reasons.named_tests(tests), is_again=True), *reasons.of_logs(errors)]
     ending = [
         *(action for lines, reason in repairs for action in _actions(doing, lines, reason)),
         *_actions(looking, [*tests, *errors] if repairs else [], [desk.OF_RETESTS]),
-        doing(finish, *results, *report),
+        doing(finish, *reasons.of_results(tests, is_again=True), *report),
     ]
     if len(ending) <= max_steps:
         return ending

@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from netarena_gym.core.plan import Remark, WrongTurn, absent, listed, quote, say, shown
 from netarena_gym.envs.k8s.model.application import DNS
 from netarena_gym.envs.k8s_incident.task import ClusterFault, K8sIncidentTask, RepairStage
+from netarena_gym.envs.tickets.reasons import of_result
 
 OF_SURVEY = say("Policies and Services find Pods by label, so I list the Pods, the namespaces and the Services.")
 OF_ERRORS = say("A ticket is partial, and an occasional call fails only in a log, so I search the callers' logs.")
 OF_THE_REST = say("That did not fit into one reply, so I go on.")
 OF_RESTARTS = say("A Pod keeps what it has started with, so the repair takes a restart.")
 
-_MAX_ERRORS = 2
+_MAX_RESULTS = 3
 _ORDER = {
     RepairStage.PREPARE: "This comes first, since a later restart or lookup would stumble over it.",
     RepairStage.ACCESS: "Policies and labels must be right before more Pods send or get traffic.",
@@ -20,16 +21,16 @@ _ORDER = {
 _SUBJECTS = {"netpol": "policies", "cm": "ConfigMaps", "deploy": "Deployments", "svc": "Services"}
 
 
-def named_tests(lines: Sequence[str]) -> list[tuple[str, str]]:
-    """Return the tests that run in a Pod, each with what to call it."""
-    return [(line, f"In {_workload(line)}, {_test(line)}") for line in dict.fromkeys(lines) if " exec " in line]
-
-
-def _test(line: str) -> str:
-    """Return what a test in a Pod does."""
-    if "echo $" in line:
-        return f"the variable {line.partition('echo $')[2].partition(';')[0]}"
-    return "its own page" if "localhost" in line else "the lookup" if " dig " in line else "the connection"
+def of_results(lines: Sequence[str], is_again: bool = False) -> Iterator[Remark]:
+    """Yield what the first few tests that run in a Pod have printed."""
+    for line in [each for each in dict.fromkeys(lines) if " exec " in each][:_MAX_RESULTS]:
+        if variable := line.partition("echo $")[2].partition(";")[0]:
+            answer = quote(line, without="[exit status", is_last=True)
+            gives = f", and a call to it {'now gives' if is_again else 'gives'} "
+            yield say(f"In {_workload(line)}, {variable} is ", quote(line), gives, answer, ".")
+        else:
+            test = "its own page" if "localhost" in line else "the lookup" if " dig " in line else "the connection"
+            yield of_result(line, f"In {_workload(line)}, {test}", is_again)
 
 
 def _workload(line: str) -> str:
@@ -45,11 +46,15 @@ def of_tests(lines: Sequence[str]) -> Iterator[Remark]:
         yield say("A workload fails when a dependency does, so I read logs, following the design's calls.")
 
 
-def of_logs(lines: Sequence[str]) -> Iterator[Remark]:
-    """Yield the first errors that searches of the logs have found, or that they have found none."""
-    yield from (say("A log has ", quote(line, "ERROR"), ".") for line in lines[: 2 * _MAX_ERRORS])
-    if lines:
-        yield say(*(absent(line) for line in lines), "The callers' logs have no error.")
+def of_logs(lines: Sequence[str]) -> Remark:
+    """Return an error that searches of the logs have found: if it can, one that no other failure has passed up."""
+    remark = say(*map(absent, lines), "The callers' logs have no error.")
+    for line in reversed(lines):
+        remark = say("A log has ", quote(line, "ERROR"), ".", otherwise=remark)
+    for line in reversed(lines):
+        root = quote(line, "ERROR", without="status 503")
+        remark = say("An error that is no mere 503 from further down is ", root, ".", otherwise=remark)
+    return remark
 
 
 def of_audit(lines: Sequence[str]) -> Remark:

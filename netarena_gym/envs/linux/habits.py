@@ -15,13 +15,13 @@ SPELLINGS: Spellings = {
     r"(?<=: )ss -tuln$": ("ss -lntu", "ss -Hlntu"),
 }
 
-_ONLY_IP = "The old net-tools are not installed, so I use ip."
 _NOT_FOUND = "command not found"
 SLIPS = (
-    Slip(r"(?<=: )ip (-br addr|link \| .*)$", "ifconfig", _NOT_FOUND, _ONLY_IP),
-    Slip(r"(?<=: )ip route$", "route -n", _NOT_FOUND, _ONLY_IP),
-    Slip(r"(?<=: )ip neigh$", "arp -n", _NOT_FOUND, _ONLY_IP),
-    Slip(r"(?<=: )ss -tuln$", "netstat -tuln", _NOT_FOUND, "ss lists sockets here."),
+    Slip(r"(?<=: )ip -br addr$", "ipconfig", _NOT_FOUND, "On Linux, ip shows the addresses."),
+    Slip(r"(?<=: )ip link \| ", "ip interface | ", "unknown", "ip calls an interface a link."),
+    Slip(r"(?<=: )ip route$", "show ip route", _NOT_FOUND, "This is a Linux shell, and not a router's own."),
+    Slip(r"(?<=: )ip neigh$", "ip arp", "unknown", "ip calls the ARP table `neigh`."),
+    Slip(r"(?<=: )ss -tuln$", "lsof -i", _NOT_FOUND, "ss lists the sockets here."),
     Slip(r"(?<=: )iptables(-save -c| -S)$", "ufw status", _NOT_FOUND, "The firewall here is plain iptables."),
     Slip(r"(?<=: )tc qdisc$", "tc qdiscs", "unknown", "tc's object is `qdisc`."),
     Slip(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from netarena_gym.core.plan import Citation, Remark, absent, listed, quote, say, shown
-from netarena_gym.netmodel.addresses import ANYWHERE
+from netarena_gym.netmodel.addresses import ANYWHERE, subnet_of
 from netarena_gym.netmodel.base import BaseSetting
 from netarena_gym.netmodel.firewall import ChainPolicy, FirewallRule
 from netarena_gym.netmodel.settings import (
@@ -35,7 +35,8 @@ def explain_settings(node: str, wrong: Sequence[object], right: Sequence[object]
             yield remark
     yield from filter(None, (_of_missing(node, setting) for setting in lacking))
     if routes := [each for each in lacking if isinstance(each, Route) and each.via]:
-        yield _of_missing_routes(node, routes, is_stranded=len(routes) < len(wrong) + len(right))
+        is_stranded = any(isinstance(each, Address | LinkDown) for each in (*wrong, *right))
+        yield _of_missing_routes(node, routes, is_stranded)
 
 
 def _replaces(right: BaseSetting, wrong: BaseSetting) -> bool:
@@ -53,7 +54,8 @@ def _of_wrong(node: str, setting: BaseSetting, right: BaseSetting | None) -> Rem
             if not isinstance(right, Address):
                 return stray
             order = "I add the right address before I delete the wrong one."
-            return say(seen, f"{dev} has {cidr}, but is assigned {right.cidr}. {order}", otherwise=stray)
+            in_parts = say(seen, f"{dev} has {cidr}, but is assigned {_in_parts(right)}. {order}", otherwise=stray)
+            return say(seen, f"{dev} has {cidr}, but is assigned {right.cidr}. {order}", otherwise=in_parts)
         case LinkDown(dev=dev):
             return say(shown(show, dev, "DOWN"), f"{dev} is DOWN, so nothing passes it. I bring it up.")
         case Mtu(dev=dev, size=size) if size < STANDARD_MTU:
@@ -82,6 +84,11 @@ def _of_wrong(node: str, setting: BaseSetting, right: BaseSetting | None) -> Rem
     return None
 
 
+def _in_parts(address: Address) -> str:
+    """Return an address and its subnet apart, as an inventory gives them."""
+    return f"{address.cidr.partition('/')[0]} in {subnet_of(address.cidr)}"
+
+
 def _of_route(node: str, route: Route, right: Route | None) -> Remark:
     """Return the remark on a wrong route."""
     way = route.kind if route.kind != "unicast" else f"via {route.via}" if route.via else f"dev {route.dev}"
@@ -89,24 +96,28 @@ def _of_route(node: str, route: Route, right: Route | None) -> Remark:
     has = (f"{place} has ", quote(f"{node}: {route.show()}", short(route.prefix), way))
     if route.kind != "unicast":
         effect = "which discards that traffic"
-    elif route.via:
+    elif not route.via:
+        effect = "though that subnet is not on that interface"
+    elif right or route.table != MAIN_TABLE:
         effect = "and that gateway is not the way there"
     else:
-        effect = "though that subnet is not on that interface"
+        effect = "which wins over the route that would carry this traffic otherwise, and leads elsewhere"
+    plain = say(*has, f", {effect}.")
     if right and right.via:
-        return say(*has, f", {effect}. The right next hop is {right.via}.", otherwise=say(*has, f", {effect}."))
-    return say(*has, f", {effect}. Once it is deleted, the node's other routes apply.")
+        return say(*has, f", {effect}. The right next hop is {right.via}.", otherwise=plain)
+    connected = shown(has[1].command, "proto kernel", start=f"{route.prefix} ")
+    return say(*has, connected, ", which overrides the route to a subnet of its own.", otherwise=plain)
 
 
 def _of_missing_routes(node: str, routes: Sequence[Route], is_stranded: bool) -> Remark:
     """Return the remark on routes that are gone, by themselves or with their interface."""
     gone = [absent(f"{node}: {each.show()}", f"via {each.via}", start=f"{short(each.prefix)} ") for each in routes]
-    names = [f"route to {short(each.prefix)}" if each.prefix != ANYWHERE else "default route" for each in routes]
-    gateways = listed(str(each.via) for each in routes)
-    lacks = f"{node} has no {listed(names, conjunction='or')}"
+    targets = listed((short(each.prefix) for each in routes), conjunction="or")
+    lacks = f"{node} has no {'default route' if targets == 'default' else f'route for {targets}'}"
+    way = f"The next hop that way is {listed(str(each.via) for each in routes)}"
     if is_stranded:
-        return say(*gone, f"Routes are lost with their interface or its address: {lacks} by way of {gateways}.")
-    return say(*gone, f"{lacks} by way of {gateways}, which is the next hop in that direction.")
+        return say(*gone, f"Routes go with their interface or its address, and {lacks}. {way}.")
+    return say(*gone, f"{lacks}. {way}.")
 
 
 def _of_sysctl(node: str, sysctl: Sysctl) -> Remark:
@@ -155,7 +166,9 @@ def _of_missing(node: str, setting: BaseSetting) -> Remark | None:
     show = f"{node}: {setting.show()}"
     match setting:
         case Address(dev=dev, cidr=cidr):
-            return say(absent(show, dev, cidr), f"{dev} lacks {cidr}, the address that is assigned to it.")
+            gone = absent(show, dev, cidr)
+            in_parts = say(gone, f"{dev} lacks its assigned address, {_in_parts(setting)}.")
+            return say(gone, f"{dev} lacks its assigned address, {cidr}.", otherwise=in_parts)
         case Sysctl(name=name, on=True) if "forward" in name:
             return _of_sysctl(node, setting.model_copy(update={"on": False}))
         case ChainPolicy(chain=chain, target="DROP"):

@@ -10,7 +10,7 @@ from netarena_gym.netmodel.flows import Flow
 def of_symptom(flow: Flow, is_first: bool) -> Iterator[Remark]:
     """Yield the remarks that name the symptom to follow, and say what its sort points to."""
     traffic = f"{flow.service} from {flow.source} to {flow.target}"
-    opening = "I start with one symptom" if is_first else "Symptoms remain, so there is another fault. The next"
+    opening = "I take one symptom" if is_first else "Symptoms remain, so there is another fault. The next"
     yield say(f"{opening}: {traffic} {'fails' if flow.allowed else 'gets through, and must be blocked'}.")
     if not flow.allowed:
         yield say("Too much passes, which points to a firewall.")

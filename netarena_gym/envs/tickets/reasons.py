@@ -1,6 +1,6 @@
 """What the oracles of all incidents say: of the documents, of their tests, and of the report."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from netarena_gym.core.plan import Remark, WrongTurn, absent, listed, quote, say, shown
 from netarena_gym.envs.tickets.report import TrueAnswer
@@ -8,7 +8,6 @@ from netarena_gym.envs.tickets.report import TrueAnswer
 POLICY, CHANGES = "doc policy", "doc changes"
 OF_DOCUMENTS = say("A ticket may blame the wrong thing, and only the documents say what is right, so I read them.")
 OF_RETESTS = say("Nothing tells me whether a repair has worked, so I test again.")
-_MAX_RESULTS = 3
 
 WRONG_DOCUMENT = WrongTurn(
     action="doc topology",
@@ -16,12 +15,10 @@ WRONG_DOCUMENT = WrongTurn(
 )
 
 
-def of_results(tests: Sequence[tuple[str, str]], is_again: bool = False) -> Iterator[Remark]:
-    """Yield what the first few tests have printed. Each is a line of an action, with what to call it."""
-    for line, name in tests[:_MAX_RESULTS]:
-        subject = f"{name} now" if is_again else name
-        silent = say(absent(line), f"{subject} prints nothing.")
-        yield say(f"{subject} gives ", quote(line), ".", otherwise=silent)
+def of_result(line: str, name: str, is_again: bool, *words: str) -> Remark:
+    """Return the remark that quotes the first line of a test's output with `words`. `name` is the test's name."""
+    subject = f"{name} now" if is_again else name
+    return say(f"{subject} gives ", quote(line, *words), ".", otherwise=say(absent(line), f"{subject} prints nothing."))
 
 
 def cite_clause(number: int, opening: str) -> Remark:
