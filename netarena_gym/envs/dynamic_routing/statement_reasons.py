@@ -14,7 +14,7 @@ from netarena_gym.netmodel.topology import Segment
 _WHY_WRONG: dict[type, str] = {
     frr.AreaNetwork: "Both ends of a link must be in the same area.",
     frr.Hello: "Hello intervals must match at both ends, or no adjacency forms.",
-    frr.Key: "With different keys, each end discards the other's packets.",
+    frr.Key: "Both ends need the same key, or each discards the other's packets.",
     frr.Passive: "A passive interface sends no hellos, so it forms no adjacency with the router there.",
     frr.RouterId: "A router ID must be unique, and a new one takes effect when the process is cleared.",
     frr.Stub: "An area's routers must agree on whether it is a stub, and by the design it is none.",

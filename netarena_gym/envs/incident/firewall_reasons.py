@@ -26,6 +26,7 @@ _WITHOUT = {
     **dict.fromkeys(("drop", "reject"), "traffic that the policy denies can pass"),
     **dict.fromkeys(("dnat", "snat", "masquerade"), "that traffic is not translated as the design says"),
 }
+_ECHO_REQUESTS = frozenset({8, 128})
 _PRINTED_PROTOCOLS = {"icmpv6": "ipv6-icmp"}
 
 
@@ -57,10 +58,11 @@ def _of_rules(task: IncidentTask, node: str, wrong: FilterRule | None, right: Fi
         yield say(f"In {place}, ", _cite(task, node, wrong), f" stands {order}, and the first match wins.")
     elif wrong and right:
         has = (f"{place} has ", _cite(task, node, wrong))
+        flaw = "matches other traffic than it must" if wrong.argument == right.argument else "has the wrong target"
         yield say(
             *has,
             f", where it needs `{_words(right)}`.",
-            otherwise=say(*has, ", which does not match the traffic that it must."),
+            otherwise=say(*has, f", which {flaw}."),
         )
     elif wrong:
         verb = _EFFECTS.get(wrong.action, "matches")
@@ -154,6 +156,8 @@ def _matches(rule: FilterRule, items: Sequence[object], source: str, destination
         return not prefixes or any(within(address, each) for each in (*prefixes, *members) if each[0] != "@")
 
     if rule.protocol and rule.protocol.removesuffix("v6") != service.protocol:
+        return False
+    if rule.icmp_types and _ECHO_REQUESTS.isdisjoint(rule.icmp_types):
         return False
     has_port = not rule.ports or any(low <= service.low <= high for low, high in rule.ports)
     return has_port and holds(rule.sources, source) and holds(rule.destinations, destination)

@@ -66,7 +66,7 @@ def _of_kernel(node: str, wrong: object, right: object) -> Remark | None:
         case None, Ipv6Route():
             prefix = "default" if right.prefix == ANYWHERE_IN_IPV6 else right.prefix
             gone = absent(f"{node}: {right.show()}", start=f"{prefix} ")
-            return say(gone, f"{node} has no IPv6 route for {prefix}, which should lead to {right.via}.")
+            return say(gone, f"{node} has no IPv6 route `{prefix}`, which should lead to {right.via}.")
         case (Tunable() as sysctl, _) | (None, Tunable() as sysctl):
             line = quote(f"{node}: {sysctl.show()}", "=")
             return say(f"{node} has ", line, ", and the design's traffic cannot pass with that value.")

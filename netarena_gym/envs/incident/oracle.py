@@ -90,7 +90,7 @@ def _ending(task: IncidentTask, tests: Sequence[str], max_steps: int) -> list[Pl
 
 
 def _healthy_peers(task: IncidentTask, rng: random.Random) -> Iterator[str]:
-    """Yield, for each fault, the command that shows it on a like node that is healthy.
+    """Yield, for each fault, the command that shows it on a healthy node: the other end of a mismatch, or a like one.
 
     An engineer cannot know beforehand which of them is at fault.
     """
@@ -104,7 +104,8 @@ def _healthy_peers(task: IncidentTask, rng: random.Random) -> Iterator[str]:
                 if name not in faulty and task.inventory[name].role == role
                 if fault.layer == "kernel" or command in _commands_that_show(items)
             ]
-            yield from (f"{name}: {command}" for name in rng.sample(peers, min(len(peers), 1)))
+            other_ends = [name for name, _ in fault.also if name in peers]
+            yield from (f"{name}: {command}" for name in other_ends[:1] or rng.sample(peers, min(len(peers), 1)))
 
 
 def _reproduction(task: IncidentTask, complaint: Complaint) -> Iterator[str]:
