@@ -15,7 +15,7 @@ def example(page, language):
     return re.search(f"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)[1]
 
 
-@pytest.mark.parametrize("page", ["agents.md", "evaluation.md"])
+@pytest.mark.parametrize("page", ["agents.md", "evaluation.md", "training-data.md"])
 def test_python(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(example(page, "python"), {"__name__": "example"})

@@ -11,6 +11,7 @@ from trl.chat_template_utils import qwen2_5_chat_template
 
 from netarena_gym.evaluation import export, read_episodes
 from tests.support.demonstrations import Vandal
+from tests.support.soak import soak
 
 ONE_STEP = {
     "use_cpu": True,
@@ -23,7 +24,6 @@ ONE_STEP = {
     "per_device_train_batch_size": 1,
     "max_length": None,
 }
-pytestmark = pytest.mark.parametrize("tools", [False, True], ids=["plain", "tool calls"])
 
 
 def prepared(tiny, tools, runs, folder, **settings):
@@ -46,6 +46,7 @@ def is_reply(text, reason, commands):
     return text.startswith(reason or "") and commands.split("\n")[-1] in text and "<|im_start|>" not in text
 
 
+@pytest.mark.parametrize("tools", [False, True], ids=["plain", "tool calls"])
 def test_sft_has_a_loss_on_every_reply_but_the_mistakes(tiny, data_runs, tmp_path, tools):
     result, data = prepared(tiny, tools, data_runs / "stumbling", tmp_path, max_length=1)
     trainer = SFTTrainer(tiny, args=SFTConfig(str(tmp_path), assistant_only_loss=True, **ONE_STEP), **data)
@@ -65,6 +66,7 @@ def test_sft_has_a_loss_on_every_reply_but_the_mistakes(tiny, data_runs, tmp_pat
     assert math.isfinite(trainer.train().training_loss)
 
 
+@pytest.mark.parametrize("tools", [False, soak(True)], ids=["plain", "tool calls"])
 def test_dpo_compares_two_replies_and_no_observation(tiny, data_runs, tmp_path, tools):
     runs = [data_runs / name for name in ("stumbling", "oracle", "vandal")]
     result, data = prepared(tiny, tools, runs, tmp_path, format="preferences")

@@ -92,7 +92,7 @@ def _of_deployment(site: ClusterSite, wrong: Deployment, right: Deployment) -> I
 def _of_resolver(wrong: Deployment, right: Deployment) -> Iterator[Remark]:
     """Yield the remarks on how a Deployment's Pods resolve names."""
     if wrong.dns_policy != right.dns_policy:
-        yield say(f"{wrong.name} has the dnsPolicy {wrong.dns_policy}, so its Pods do not get the cluster's resolver.")
+        yield say(f"{wrong.name} has the dnsPolicy {wrong.dns_policy}, so it lacks the cluster's resolv.conf.")
     if (config := wrong.dns_config) != right.dns_config:
         options = (f"{each.name} {each.value or ''}".strip() for each in config.options)
         values = listed([*config.nameservers, *config.searches, *options] or ["nothing"])
