@@ -1,6 +1,7 @@
 """`NetArenaEnv`, the Gymnasium loop that every environment shares."""
 
 import os
+import random
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
