@@ -7,6 +7,7 @@ from pathlib import Path
 from netarena_gym.training.dataset import write_dataset
 
 ENVS, OPTIONS = ["routing", "incident"], {"level": 1, "strict": True}
+AGENT_LOOP = Path(__file__).resolve().with_name("verl_agent_loop.yaml")
 SETTINGS = {
     "data.train_files": write_dataset("runs/verl/train.jsonl", ENVS, 10_000, **OPTIONS),
     "data.val_files": write_dataset("runs/verl/test.jsonl", ENVS, 64, split="test", **OPTIONS),
@@ -21,9 +22,7 @@ SETTINGS = {
     "actor_rollout_ref.rollout.n": 8,
     "actor_rollout_ref.rollout.max_model_len": 16384,
     "actor_rollout_ref.rollout.log_prob_micro_batch_size_per_gpu": 1,
-    "actor_rollout_ref.rollout.agent.agent_loop_config_path": Path(__file__)
-    .resolve()
-    .with_name("verl_agent_loop.yaml"),
+    "actor_rollout_ref.rollout.agent.agent_loop_config_path": AGENT_LOOP,
     "trainer.n_gpus_per_node": 8,
     "trainer.total_epochs": 1,
     "trainer.test_freq": 20,

@@ -105,13 +105,19 @@ class GreedyVLLMSampler(TrainerSampler):
 
     def __init__(self, trainer: Any, reply_tokens: int) -> None:
         super().__init__(trainer)
-        self._greedy = {"temperature": 0.0, "max_completion_length": reply_tokens, "return_sampling_mask": False}
+        self._reply_tokens = reply_tokens
 
     def sample(self, playing: Sequence[Transcript]) -> list[Sample]:
         """Return the next reply of each transcript."""
         vllm = self._trainer.vllm_generation
         rest = {name: value for name, value in vllm.generation_kwargs.items() if name != "temperature"}
-        with mock.patch.multiple(vllm, generation_kwargs=rest, **self._greedy):
+        with mock.patch.multiple(
+            vllm,
+            generation_kwargs=rest,
+            temperature=0.0,
+            max_completion_length=self._reply_tokens,
+            return_sampling_mask=False,
+        ):
             return super().sample(playing)
 
 

@@ -76,7 +76,7 @@ class TransformersEvalCallback(TrainerCallback):  # type: ignore[misc]
         tasks = TaskMix(env, server, **{"split": "test", **options})
         self._jobs = [tasks.job(seed) for seed in range(episodes)]
         self._trainer, self._every, self._workers, self._max_tokens = trainer, every, workers, max_tokens
-        row = next(iter(trainer.train_dataset or ()), {})
+        row: Mapping[str, Any] = next(iter(trainer.train_dataset or ()), {})
         self._opening = _opening_of(row) if system_prompt is None else build_chat("", system=system_prompt or None)
         has_factory = getattr(trainer, "environment_factories", None) is not None
         encoder_type = ToolEncoder if tool_calls or has_factory else ChatEncoder
