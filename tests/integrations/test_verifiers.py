@@ -126,4 +126,5 @@ def test_the_example_plays_a_failed_episode_again(model):
     (file,) = Path("runs/verifiers").glob("*/traces.jsonl")
     stored = [json.loads(line) for line in file.read_text().splitlines()]
     assert sum(len(request["messages"]) == 1 for request in model.requests) == 3
-    assert [each["traces"][0]["metrics"] for each in stored] == [episode.metrics() for episode in model.episodes]
+    metrics = {each["traces"][0]["info"]["task_id"]: each["traces"][0]["metrics"] for each in stored}
+    assert len(stored) == 2 and metrics == {episode.task_id: episode.metrics() for episode in model.episodes}
