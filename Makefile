@@ -1,11 +1,14 @@
-PYTHON ?= python3
+PYTHON ?= $(firstword $(wildcard .venv/bin/python) python3)
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
+FETCH := $(BIN)/netarena setup || echo "Going on without the Kubernetes programs; 'make setup' tries again."
 WORKERS ?= 2
 TRAINERS ?= inspect verifiers verl skyrl
 
 RUN_PACKAGES := bind9-dnsutils conntrack curl dnsmasq-base frr iproute2 iptables iputils-ping jq libfaketime libseccomp2 mawk net-tools netcat-openbsd nftables procps tcpdump traceroute
-TEST_PACKAGES := chromium git util-linux
+TEST_PACKAGES := git util-linux
+# Debian's Pythons can make no venv without one more package.
+VENV_PACKAGE = $(shell $(PYTHON) -c 'import ensurepip' 2>/dev/null || $(PYTHON) -c 'import sys; print("python%d.%d-venv" % sys.version_info[:2])' 2>/dev/null)
 BENCH_PACKAGES := bridge-utils bubblewrap mininet
 
 export HF_HUB_DISABLE_TELEMETRY := 1
@@ -15,14 +18,14 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: demo setup test lint soak bench integrations packages development test-packages test-tools
 
 demo: packages .venv/installed
-	@$(BIN)/netarena setup || echo "Going on without the Kubernetes programs; 'make setup' tries again."
+	@$(FETCH)
 	$(BIN)/netarena play routing --seed 17 --level 1 --agent oracle
 
 setup: packages .venv/installed
 	$(BIN)/netarena setup
 
 test: lint
-	$(BIN)/pytest -q -n $(WORKERS) --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -q -n $(WORKERS) --dist loadfile --no-loadscope-reorder -rfEs
 
 lint: development
 	$(BIN)/ruff check .
@@ -40,7 +43,8 @@ integrations: $(TRAINERS:%=.venvs/%/installed) .venvs/server/installed
 	@for name in $(TRAINERS); do echo "== $$name"; .venvs/$$name/bin/python -m tests.integrations.run $$name || exit; done
 
 packages:
-	@scripts/apt-install $(RUN_PACKAGES) $(if $(shell $(PYTHON) -c 'import ensurepip' 2>/dev/null && echo yes),,python3-venv)
+	@scripts/check-python $(PYTHON)
+	@scripts/apt-install $(RUN_PACKAGES) $(VENV_PACKAGE)
 
 # apt and pip work side by side. Only one apt can run at a time, so `packages` comes first.
 development: packages
@@ -48,20 +52,19 @@ development: packages
 
 test-packages:
 	@scripts/apt-install $(TEST_PACKAGES)
+	@scripts/apt-install chromium || echo "Going on without Chromium, whose tests are skipped."
 
 test-tools: .venv/installed-dev
-	$(BIN)/netarena setup
+	@$(FETCH)
 
 .venv/installed: pyproject.toml constraints.txt | packages
-	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))' || \
-		{ echo "Python 3.11 to 3.13 is needed. Name one: make PYTHON=python3.12 $(MAKECMDGOALS)"; exit 1; }
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(PIP) --editable .
 	@touch $@
 
+# Without PyTorch the target is not made, so the next run tries again.
 .venv/installed-dev: .venv/installed
-	$(PIP) --editable '.[dev]'
-	@touch $@
+	if scripts/install-torch $(PIP); then $(PIP) --editable '.[dev]' && touch $@; else $(PIP) --editable '.[test]'; fi
 
 # The trainers' pins clash, so each has a venv of its own, with only our core beside it.
 .venvs/%/installed: tests/integrations/requirements/%.txt pyproject.toml constraints.txt | packages

@@ -4,6 +4,8 @@ import os
 import pytest
 from hypothesis import settings
 
+from tests.support.host_parts import missing_part
+
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -29,14 +31,24 @@ def pytest_collection_finish():
     gc.freeze()
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item, call):
-    """CI has every part that a test needs, so a skip there is a failure."""
-    report = yield
-    if report.skipped and os.environ.get("CI"):
-        report.outcome = "failed"
-        report.longrepr = f"skipped in CI: {report.longrepr}"
+def judged(node, report):
+    """A failure for want of a part of the host is a skip. CI has every part, so there a skip is a failure."""
+    if os.environ.get("CI"):
+        if report.skipped:
+            report.outcome, report.longrepr = "failed", f"skipped in CI: {report.longrepr}"
+    elif report.failed and (reason := missing_part(node, report.longreprtext + report.capstderr)):
+        report.outcome, report.longrepr = "skipped", (str(node.path), 1, reason)
     return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return judged(item, (yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return judged(collector, (yield))
 
 
 @pytest.fixture(scope="session")

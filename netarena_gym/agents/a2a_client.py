@@ -14,10 +14,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
-from netarena_gym.agents.base import EndpointError, require_extra
+from netarena_gym.agents.base import EndpointError
 from netarena_gym.agents.chat import ChatAgent
 from netarena_gym.agents.endpoint import CONNECT_SECONDS, Endpoint, ModelStoppedError, TransientError
 from netarena_gym.agents.settings import ConnectionSettings, PromptSettings
+from netarena_gym.core.extras import require_extra
 from netarena_gym.core.messages import Messages, Reply
 
 if TYPE_CHECKING:

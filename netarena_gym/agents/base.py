@@ -1,9 +1,6 @@
 """The base class of all agents, and the check for an optional dependency."""
 
-import importlib.util
 from typing import Any
-
-from netarena_gym.core.errors import SetupError
 
 
 class EndpointError(RuntimeError):
@@ -31,13 +28,3 @@ class Agent:
             JSON data, with at least `name`. It is written to disk, so it must hold no secret.
         """
         return {"name": self.name or type(self).__name__}
-
-
-def require_extra(extra: str, *modules: str) -> None:
-    """Raise a `SetupError` that names the package's `extra` to install, if any of `modules` is missing."""
-    for module in modules:
-        if importlib.util.find_spec(module) is None:
-            raise SetupError(
-                f"The Python package {module!r} is missing. "
-                f"In your clone of netarena-gym, run: pip install '.[{extra}]'"
-            )

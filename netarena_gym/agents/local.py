@@ -7,13 +7,13 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from netarena_gym.agents.base import require_extra
 from netarena_gym.agents.batching import Batcher
 from netarena_gym.agents.chat import ChatAgent, ContextOverflowError, report_dropped
 from netarena_gym.agents.kv_cache import KVCache, batch_caches, prefill, supports_prefix_caching
 from netarena_gym.agents.settings import SamplingSettings
 from netarena_gym.agents.templates import ChatFormat
 from netarena_gym.core.errors import SetupError
+from netarena_gym.core.extras import require_extra
 from netarena_gym.core.messages import Messages, Reply
 
 _GENERATING = threading.Lock()

@@ -8,11 +8,11 @@ from types import ModuleType
 from typing import Any
 
 from netarena_gym.agents.api import APIAgent, count
-from netarena_gym.agents.base import require_extra
 from netarena_gym.agents.chat import ContextOverflowError
 from netarena_gym.agents.endpoint import Endpoint, TransientError
 from netarena_gym.core.call_text import find_calls
 from netarena_gym.core.errors import SetupError
+from netarena_gym.core.extras import require_extra
 from netarena_gym.core.messages import FinishReason, FunctionCall, Message, Messages, Reply
 from netarena_gym.core.tool_calls import calls_in_data
 

@@ -6,6 +6,7 @@ import signal
 from netarena_gym.cli.agent_options import Level, env_options
 from netarena_gym.cli.common import EnvArgument, EnvOptions, ServerUrl
 from netarena_gym.cli.outside_options import AgentLabel, IdleSeconds, Out, Seed
+from netarena_gym.core.extras import require_extra
 from netarena_gym.serving.outside.client import LaunchedEpisode
 from netarena_gym.serving.outside.protocol import IDLE_SECONDS, EpisodeSettings
 
@@ -26,10 +27,8 @@ def command(
     """
     settings = EpisodeSettings(env, str(out), seed, env_options(options, level, None), agent, server, idle_seconds)
     with contextlib.closing(LaunchedEpisode(settings)) as episode:
-        from netarena_gym.agents.base import require_extra  # These imports run while the host starts.
-
         require_extra("mcp", "mcp")
-        from netarena_gym.serving.outside.mcp_server import serve
+        from netarena_gym.serving.outside.mcp_server import serve  # This runs while the host starts.
 
         episode.wait_until_ready()
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # The SDK would wait for more input. The host records the end.

@@ -24,7 +24,7 @@ def command(
 
     Example: netarena serve routing k8s --port 8000
     """
-    from netarena_gym.agents.base import require_extra
+    from netarena_gym.core.extras import require_extra
     from netarena_gym.remote.protocol import read_token
     from netarena_gym.serving.listener import listen, url_of
 

@@ -13,11 +13,12 @@ import traceback
 from typing import Any
 from urllib.parse import urlsplit
 
-from netarena_gym.agents.base import Agent, require_extra
+from netarena_gym.agents.base import Agent
 from netarena_gym.agents.local import TransformersAgent
 from netarena_gym.core import plugins
 from netarena_gym.core.episode import Episode
 from netarena_gym.core.errors import SetupError
+from netarena_gym.core.extras import require_extra
 from netarena_gym.core.text import clip
 from netarena_gym.evaluation.pool import Environments, Failure, Job, Pool, play
 

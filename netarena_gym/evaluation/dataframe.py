@@ -3,8 +3,8 @@
 import os
 from typing import TYPE_CHECKING, Any
 
-from netarena_gym.agents.base import require_extra
 from netarena_gym.core.episode import Episode
+from netarena_gym.core.extras import require_extra
 from netarena_gym.evaluation.stored import StoredRun, rules_of
 from netarena_gym.evaluation.summary import Score
 

@@ -3,8 +3,8 @@
 import os
 from typing import Any, NamedTuple
 
-from netarena_gym.agents.base import require_extra
 from netarena_gym.core.errors import SetupError
+from netarena_gym.core.extras import require_extra
 from netarena_gym.core.messages import TOOL, Exchange, build_chat
 from netarena_gym.evaluation.chats import Row
 

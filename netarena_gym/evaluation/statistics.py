@@ -78,17 +78,33 @@ def paired_p_value(differences: Sequence[float]) -> float:
     It is how often swapping the runs at random, task by task, gives a gap as large. With no repeats, that is McNemar's
     exact test.
     """
-    from scipy.stats import binomtest
-
     gaps = np.array([each for each in differences if each])
     if not len(gaps):
         return 1.0
     if np.allclose(abs(gaps), abs(gaps[0])):
-        return float(binomtest(int((gaps > 0).sum()), len(gaps)).pvalue)
+        fewer = int(min((gaps > 0).sum(), (gaps < 0).sum()))
+        tail = (_log_choose(len(gaps), wins) - len(gaps) * math.log(2) for wins in range(fewer + 1))
+        return min(1.0, 2 * math.fsum(map(math.exp, tail)))
     rng = np.random.default_rng(0)
     sizes, counts = np.unique(abs(gaps), return_counts=True)
     totals = (2 * rng.binomial(counts, 0.5, (_RESAMPLES, len(sizes))) - counts) @ sizes
     return (int((abs(totals) >= abs(gaps.sum()) - 1e-9).sum()) + 1) / (_RESAMPLES + 1)
+
+
+def fisher_p_value(first: Sequence[bool], second: Sequence[bool]) -> float:
+    """Return the p-value of Fisher's exact test that an outcome is more frequent in the first group than the second."""
+    events = sum(first) + sum(second)
+    total = _log_choose(len(first) + len(second), events)
+    tail = (
+        _log_choose(len(first), count) + _log_choose(len(second), events - count) - total
+        for count in range(sum(first), min(len(first), events) + 1)
+    )
+    return min(1.0, math.fsum(map(math.exp, tail)))
+
+
+def _log_choose(items: int, chosen: int) -> float:
+    """Return the logarithm of a binomial coefficient, which itself may have thousands of digits."""
+    return math.lgamma(items + 1) - math.lgamma(chosen + 1) - math.lgamma(items - chosen + 1)
 
 
 def tasks_needed(differences: Sequence[float], tests: int = 1) -> int | None:

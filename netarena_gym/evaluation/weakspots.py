@@ -23,7 +23,7 @@ from netarena_gym.evaluation.run import Progress, RunWriter, verified_episodes
 from netarena_gym.evaluation.search.space import SearchSpace, SearchTask, TaskRegion
 from netarena_gym.evaluation.search.steering import OUTCOMES, SteeredSearch
 from netarena_gym.evaluation.spending import Spending
-from netarena_gym.evaluation.statistics import wilson
+from netarena_gym.evaluation.statistics import fisher_p_value, wilson
 from netarena_gym.evaluation.stored import DEFAULT_RULES
 from netarena_gym.evaluation.suite import SuitePart, load_suite
 from netarena_gym.evaluation.summary import short_name
@@ -250,10 +250,7 @@ class _SearchLoop:
 
 def _p_value(outcome: str, inside: Sequence[Outcomes], outside: Sequence[Outcomes]) -> float:
     """Return the p-value of Fisher's exact test that `outcome` is more frequent inside a region than outside it."""
-    from scipy.stats import fisher_exact
-
-    table = [[sum(each[outcome] == bad for each in group) for bad in (True, False)] for group in (inside, outside)]
-    return float(fisher_exact(table, alternative="greater").pvalue)
+    return fisher_p_value([each[outcome] for each in inside], [each[outcome] for each in outside])
 
 
 def _rates(episodes: Sequence[Outcomes]) -> dict[str, Any]:

@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager
 from statistics import fmean
 from typing import Any
 
-from netarena_gym.agents.base import require_extra
 from netarena_gym.core.errors import EmulatorError
+from netarena_gym.core.extras import require_extra
 from netarena_gym.core.messages import build_chat
 from netarena_gym.evaluation.pool import Job
 from netarena_gym.training.curriculum import GroupCurriculum, Topic

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from netarena_gym.agents.base import require_extra
 from netarena_gym.core.episode import EpisodeState
+from netarena_gym.core.extras import require_extra
 from netarena_gym.remote.env import make
 from netarena_gym.training.scoring import BestCheckpoint, Result, figures
 from netarena_gym.wrappers import NumericRouting

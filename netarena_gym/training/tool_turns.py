@@ -6,8 +6,8 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from netarena_gym.agents.base import require_extra
 from netarena_gym.core.call_text import find_calls
+from netarena_gym.core.extras import require_extra
 from netarena_gym.core.messages import TOOL, TOOL_NAME
 from netarena_gym.core.thoughts import split_thoughts
 from netarena_gym.evaluation.pool import Job

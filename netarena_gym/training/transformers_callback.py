@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from netarena_gym.agents.base import require_extra
+from netarena_gym.core.extras import require_extra
 from netarena_gym.core.messages import build_chat
 from netarena_gym.evaluation.pool import Job
 from netarena_gym.training.ranks import from_main, gather

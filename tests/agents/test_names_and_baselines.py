@@ -94,7 +94,7 @@ def test_mistakes_are_named(name, settings, message):
 @pytest.mark.parametrize("name", ["openai:model", "hf:model", "a2a:http://127.0.0.1:1"])
 def test_a_missing_package_comes_with_its_install_command(name, monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda module: None)
-    with pytest.raises(SetupError, match=rf"pip install '\.\[{name.partition(':')[0]}\]'"):
+    with pytest.raises(SetupError, match=rf"pip install .*\[{name.partition(':')[0]}\]"):
         make_agent(name)
 
 

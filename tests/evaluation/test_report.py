@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from netarena_gym.agents import EndpointError, make_agent
 from netarena_gym.agents.scripted import ScriptedAgent
@@ -15,11 +15,11 @@ from netarena_gym.core.messages import FunctionCall, Reply
 from netarena_gym.evaluation import evaluate, read_episodes
 from netarena_gym.evaluation.summary import failure_mode, short_name
 from tests.release.transcripts import RELEASES
+from tests.support.browser import offline_page
 from tests.support.report_page import LAPTOP, PHONE, cut_texts, faint_or_tiny_texts, legible_names
 from tests.support.runs import netarena
 from tests.support.toy_env import KINDS, TOY
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 MARKUP = "</script></pre><img src=x onerror='document.title=1'><script>document.title=1</script><!-- {{ 7 * 7 }}"
 TERMINAL_CODES = "\x1b[2J[bold red]x[/nothing]"
 
@@ -86,11 +86,8 @@ def toy_run(request, tmp_path_factory):
 @pytest.fixture(scope="module")
 def tab():
     """One page of one browser, and a list of its errors and of its requests for anything but a report."""
-    if not CHROMIUM:
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        quiet = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-        page, trouble = playwright.chromium.launch(executable_path=CHROMIUM, args=quiet).new_page(offline=True), []
+    with offline_page() as page:
+        trouble = []
         page.on("pageerror", lambda error: trouble.append(error))
         page.on("console", lambda message: trouble.append(message.text))
         page.on("request", lambda request: "/alone/report.html" in request.url or trouble.append(request.url))

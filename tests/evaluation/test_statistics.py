@@ -44,6 +44,19 @@ def test_the_paired_test_is_mcnemars():
     assert statistics.paired_p_value([0] * 5) == 1
 
 
+@given(st.integers(0, 3000), st.integers(1, 3000))
+def test_and_gives_scipys_binomial_test(wins, losses):
+    theirs = stats.binomtest(wins, wins + losses).pvalue
+    assert statistics.paired_p_value([1] * wins + [-1] * losses) == pytest.approx(theirs, rel=1e-8, abs=1e-280)
+
+
+@given(st.lists(st.booleans(), max_size=300), st.lists(st.booleans(), max_size=300))
+def test_fishers_test_is_scipys(first, second):
+    table = [[sum(group), len(group) - sum(group)] for group in (first, second)]
+    theirs = stats.fisher_exact(table, alternative="greater").pvalue
+    assert statistics.fisher_p_value(first, second) == pytest.approx(theirs, rel=1e-8)
+
+
 def test_with_repeats_it_is_a_permutation_test():
     differences = [0.5, 1, 0.25, -0.25, 0.75, 0.5, 0, -0.5, 1, 0.25]
     exact = stats.permutation_test([differences], np.mean, permutation_type="samples").pvalue

@@ -6,7 +6,7 @@ import json
 
 import gymnasium as gym
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from netarena_gym.agents.scripted import ScriptedAgent
 from netarena_gym.envs import registry
@@ -14,7 +14,7 @@ from netarena_gym.evaluation import compare, evaluate, export, find_weakspots, r
 from netarena_gym.evaluation.summary import failure_mode
 from netarena_gym.training.scoring import figures
 from netarena_gym.wrappers import ToolCalling
-from tests.evaluation.test_report import CHROMIUM
+from tests.support.browser import offline_page
 from tests.support.episodes import play
 from tests.support.report_page import LAPTOP, faint_or_tiny_texts, legible_names
 from tests.support.runs import netarena
@@ -85,8 +85,7 @@ def test_every_reader_shows_the_diagnosis(run):
 
 def test_the_page_shows_the_report_beside_the_truth_and_draws_the_site(run):
     first, _, third = read_episodes(run)
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=CHROMIUM).new_page(viewport=LAPTOP)
+    with offline_page(viewport=LAPTOP) as page:
         page.goto((run / "report.html").as_uri() + "#0")
         expect(page.locator("#diagnosis strong")).to_have_text("22.2%")
         expect(page.locator("#reported p")).to_have_text(["✓ Fixed", f"✓ {first.report.right[0]}", "✕ ns1: bgp"])

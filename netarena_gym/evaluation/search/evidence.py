@@ -7,7 +7,6 @@ the same question is asked of the rest.
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import entr, logsumexp, softmax
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -64,13 +63,13 @@ class Evidence:
         with np.errstate(divide="ignore"):
             priors = np.log(self._priors / len(_SEVERITIES))
         # "No weakness" is one more region, which holds no task. The rates are estimated apart for each region.
-        evidence = logsumexp(weak, axis=(1, 2))
+        evidence = np.logaddexp.reduce(weak, axis=(1, 2))
         given_region = np.exp(weak - evidence[:, None, None])
-        chances = softmax(np.append(evidence + priors, logsumexp(plain) + np.log(_ODDS_OF_NO_WEAKNESS)))
+        chances = _softmax(np.append(evidence + priors, np.logaddexp.reduce(plain) + np.log(_ODDS_OF_NO_WEAKNESS)))
         self.posterior: Floats = chances[:-1]
         self._no_weakness = float(chances[-1])
         self._rate_inside: Floats = (given_region * _WEAK_RATES).sum(axis=(1, 2))
-        self._rate_outside: Floats = np.append(given_region.sum(axis=2) @ _BASE_RATES, softmax(plain) @ _BASE_RATES)
+        self._rate_outside: Floats = np.append(given_region.sum(axis=2) @ _BASE_RATES, _softmax(plain) @ _BASE_RATES)
 
     def gains(self, tasks: Mask, posterior: Floats) -> Floats:
         """Return each task's expected information gain: how much its outcome would tell of which region is weak.
@@ -96,4 +95,9 @@ class Evidence:
 
 def _entropy(chance: Floats) -> Floats:
     """Return the entropy, in nats, of events that each occur with the given chance."""
-    return np.asarray(entr(chance) + entr(1 - chance))
+    return np.asarray(-chance * np.log(chance) - (1 - chance) * np.log1p(-chance))  # No rate here is 0 or 1.
+
+
+def _softmax(logarithms: Floats) -> Floats:
+    """Return the probabilities that are proportional to the exponentials of `logarithms`."""
+    return np.asarray(np.exp(logarithms - np.logaddexp.reduce(logarithms)))

@@ -1,4 +1,4 @@
-"""Calls to the API server, through the Kubernetes Python client. No kubeconfig is ever read."""
+"""Calls to the API server. No kubeconfig is ever read."""
 
 import http.client
 import io
@@ -9,8 +9,6 @@ from http import HTTPStatus
 from typing import Any, NamedTuple
 
 import urllib3
-from kubernetes.client import ApiClient, Configuration
-from kubernetes.client.exceptions import ApiException
 
 from netarena_gym.core.errors import EmulatorError
 from netarena_gym.envs.k8s.cluster.plane import ControlPlane
@@ -76,18 +74,13 @@ class Api:
     """
 
     def __init__(self, plane: ControlPlane) -> None:
-        settings = Configuration(host=f"https://127.0.0.1:{plane.port}", ssl_ca_cert=plane.certificate)
-        settings.proxy = None  # Not the user's HTTPS_PROXY.
-        settings.retries = False
-        settings.connection_pool_maxsize = CONNECTIONS
-        self._host, self._credentials = settings.host, {"Authorization": f"Bearer {plane.token}"}
-        self._client = ApiClient(settings)
+        self._host, self._credentials = f"https://127.0.0.1:{plane.port}", {"Authorization": f"Bearer {plane.token}"}
+        self._pool = urllib3.PoolManager(
+            ca_certs=plane.certificate, maxsize=CONNECTIONS, timeout=_TIMEOUT_SECONDS, retries=False
+        )
 
     def call(self, method: str, url: str, body: object = None, tolerate: Container[int] = ()) -> Any:
-        """Make a request as the administrator, and return the reply's JSON. An error status raises unless tolerated.
-
-        The reply is plain data because the client's typed models take a second and 25 MB to load.
-        """
+        """Make a request as the administrator, and return the reply's JSON. An error status raises unless tolerated."""
         headers = {
             **self._credentials,
             "Accept": JSON,
@@ -95,10 +88,10 @@ class Api:
             "Content-Type": MERGE_PATCH if method == "PATCH" else JSON,
         }
         try:
-            reply = self._client.call_api(method, self._host + url, headers, body, _request_timeout=_TIMEOUT_SECONDS)
-            data = reply.read()  # type: ignore[no-untyped-call]
-        except (urllib3.exceptions.HTTPError, ApiException) as error:
+            reply = self._pool.request(method, self._host + url, headers=headers, json=body)
+        except urllib3.exceptions.HTTPError as error:
             raise _gone(error) from None
+        data = reply.data
         if reply.status < HTTPStatus.MULTIPLE_CHOICES or reply.status in tolerate:
             return json.loads(data)
         if reply.status == HTTPStatus.UNPROCESSABLE_ENTITY:
@@ -109,13 +102,8 @@ class Api:
         """Pass on a request as `user`, who has only what RBAC grants, or as the administrator if `user` is None."""
         identity = {**self._credentials, "Impersonate-User": user} if user else self._credentials
         try:
-            reply = self._client.rest_client.pool_manager.urlopen(
-                method,
-                self._host + url,
-                headers={**headers, **identity},
-                body=body or None,
-                timeout=_TIMEOUT_SECONDS,
-                redirect=False,
+            reply = self._pool.urlopen(
+                method, self._host + url, headers={**headers, **identity}, body=body or None, redirect=False
             )
         except urllib3.exceptions.HTTPError as error:
             # http.client raises this very class for more than 100 headers, and each warning is a header.
@@ -126,7 +114,7 @@ class Api:
         return HttpResponse(reply.status, reply.data, reply.headers.get("Content-Type", JSON), warnings)
 
     def close(self) -> None:
-        self._client.close()  # type: ignore[no-untyped-call]
+        self._pool.clear()
 
 
 def _gone(error: Exception) -> EmulatorError:
