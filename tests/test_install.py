@@ -59,6 +59,21 @@ def test_as_the_current_user(installed, folder):
     assert played == [str(os.geteuid()), str(installed), "True"]
 
 
+def test_a_missing_extras_command_fits_the_installation(source, installed, folder):
+    script = """
+from netarena_gym.core.extras import require_extra
+try:
+    require_extra("pandas", "no_such_module")
+except Exception as error:
+    print(str(error).partition("Fix: ")[2])
+"""
+    *pip, wanted = shlex.split(" ".join(play([sys.executable, "-c", script], folder, PYTHONPATH=str(installed))))
+    assert pip == [sys.executable, "-m", "pip", "install"]
+    assert wanted.startswith(f"netarena-gym[pandas]{f' @ {source}@' if source.startswith('git') else '==0.'}")
+    if not source.startswith("git"):  # pip takes the installed copy, and looks for no package of that name.
+        play([*pip, "--dry-run", "--no-index", wanted], folder, PYTHONPATH=str(installed))
+
+
 @pytest.mark.skipif(os.geteuid() != 0, reason="the other test has already run as an ordinary user")
 def test_as_an_ordinary_user(installed, folder):
     """Python and the dependencies may live where only root can go, so they are mounted in view, privately."""

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from netarena_gym import cli
 from netarena_gym.core.errors import EmulatorError, SetupError
+from netarena_gym.core.shortages import descriptor_shortage
 from netarena_gym.core.text import printable
 
 if TYPE_CHECKING:
@@ -60,6 +61,6 @@ def main() -> None:
                 return
         build_app(only=sys.argv[1] if sys.argv[1:] else None)(prog_name="netarena")
     except (SetupError, EmulatorError, ValueError, OSError) as error:
-        sys.exit(f"netarena: {printable(str(error))}")
+        sys.exit(f"netarena: {printable(str(descriptor_shortage(error) or error))}")
     except KeyboardInterrupt:
         sys.exit(_INTERRUPTED)

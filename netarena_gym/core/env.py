@@ -1,9 +1,10 @@
 """`NetArenaEnv`, the Gymnasium loop that every environment shares."""
 
+import contextlib
 import os
 import random
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import gymnasium as gym
@@ -20,6 +21,7 @@ from netarena_gym.core.options import Options, OptionsT, unknown_name, validated
 from netarena_gym.core.plan import PlannedAction
 from netarena_gym.core.replay import replayed_observation, require_fit, take_snapshot
 from netarena_gym.core.reward import RewardWeights, Tally, reward_terms
+from netarena_gym.core.shortages import descriptor_shortage
 from netarena_gym.core.spaces import UnicodeText
 from netarena_gym.core.step import Effect, run_commands
 from netarena_gym.core.strict import StrictRules
@@ -288,12 +290,9 @@ class NetArenaEnv(TaskSource[TaskT, OptionsT], gym.Env[str, str]):
         """Load a task into the world, and return its episode, which is now the current one."""
         self._episode = None
         self._drop_inherited_world()
-        try:
+        with self._closing_on_failure():
             self._world = self._world or self._make_world()
             verdict = self._world.load(task)
-        except BaseException:
-            self.close()
-            raise
         if not verdict.failing:
             error = NothingToDoError if is_generated else ValueError  # A task that was handed in may be forged.
             raise error(f"task {task.id} has nothing to do: every check holds at its start")
@@ -333,10 +332,18 @@ class NetArenaEnv(TaskSource[TaskT, OptionsT], gym.Env[str, str]):
 
     def _changed_settings(self) -> Iterable[object]:
         """Ask the world what the agent has made of its settings."""
-        try:
+        with self._closing_on_failure():
             return self._running_world.changed_settings()
-        except BaseException:
-            self.close()  # The next reset makes a new world.
+
+    @contextlib.contextmanager
+    def _closing_on_failure(self) -> Iterator[None]:
+        """Close the world if a call to it fails, since its state is then unknown. The next reset makes a new one."""
+        try:
+            yield
+        except BaseException as error:
+            self.close()
+            if shortage := descriptor_shortage(error):
+                raise shortage from None
             raise
 
     def _act(self, action: str) -> tuple[str, int]:
@@ -352,7 +359,7 @@ class NetArenaEnv(TaskSource[TaskT, OptionsT], gym.Env[str, str]):
             commands, unrun = read_action(action, self._parse, self.finish_action)
         except UnreadableActionError as error:
             return f"Unreadable action: {clip(printable(str(error)), 1000)}. {self.action_format}", 0
-        try:
+        with self._closing_on_failure():
             effects, episode.verdict = run_commands(
                 world,
                 commands,
@@ -362,9 +369,6 @@ class NetArenaEnv(TaskSource[TaskT, OptionsT], gym.Env[str, str]):
                 episode.strict,
                 episode.wasted,
             )
-        except BaseException:
-            self.close()  # Half a step has run ungraded, so the episode cannot go on.
-            raise
         episode.effects = tuple(effects)
         episode.wasted += sum(effect.wasted for effect in effects)
         return "", unrun

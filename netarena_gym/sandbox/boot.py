@@ -23,6 +23,7 @@ if __name__ == "__main__":
     sys.modules["netarena_gym"].__path__ = [os.path.dirname(os.path.dirname(os.path.abspath(__file__)))]
 
 from netarena_gym.core.errors import EmulatorError, SetupError
+from netarena_gym.core.shortages import descriptor_shortage
 from netarena_gym.sandbox import linux
 from netarena_gym.sandbox.channel import Channel
 from netarena_gym.sandbox.root import Root
@@ -112,10 +113,12 @@ def _main(connection: int, parent: int) -> NoReturn:
     channel = Channel(socket.socket(fileno=connection))
     try:
         _serve(channel, _boot(channel, parent))
-    except (SetupError, EmulatorError) as error:
-        report = {"setup" if isinstance(error, SetupError) else "died": str(error)}
-    except Exception:
-        report = {"died": traceback.format_exc()}
+    except Exception as error:
+        cause = descriptor_shortage(error) or error
+        if isinstance(cause, SetupError):
+            report = {"setup": str(cause)}
+        else:
+            report = {"died": str(error) if isinstance(error, EmulatorError) else traceback.format_exc()}
     with contextlib.suppress(OSError):
         channel.send(report)
     os._exit(1)

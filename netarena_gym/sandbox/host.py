@@ -7,8 +7,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from netarena_gym.core.errors import SetupError
+from netarena_gym.core.shortages import MORE_DESCRIPTORS
 
 _MIN_KERNEL = (5, 14)  # The first to count RLIMIT_NPROC for each user namespace.
+_MIN_DESCRIPTORS = 1024
 _SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 _NOBODY = 65534
 
@@ -32,6 +34,16 @@ def require_recent_kernel() -> None:
     if tuple(int(part) for part in release.replace("-", ".").split(".")[:2]) < _MIN_KERNEL:
         oldest = ".".join(map(str, _MIN_KERNEL))
         raise SetupError(f"The sandbox needs Linux {oldest} or later, and this is {release}. Upgrade the kernel.")
+
+
+def require_descriptors() -> None:
+    """Raise `SetupError` if the hard limit on descriptors, up to which a worker raises its own, is too low for one."""
+    import resource  # Windows has none, and is to hear that it is not Linux.
+
+    if (limit := resource.getrlimit(resource.RLIMIT_NOFILE)[1]) < _MIN_DESCRIPTORS:
+        raise SetupError(
+            f"The sandbox needs {_MIN_DESCRIPTORS} file descriptors, and may have {limit}. {MORE_DESCRIPTORS}"
+        )
 
 
 def find_programs(packages: Mapping[str, str]) -> dict[str, str]:

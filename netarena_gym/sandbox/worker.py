@@ -45,6 +45,7 @@ class Worker:
         host.require_linux()
         if root is not None:
             host.require_recent_kernel()
+            host.require_descriptors()
         inherited = {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
         ours, theirs = socket.socketpair()
         own_pidfd = os.pidfd_open(os.getpid())

@@ -12,6 +12,7 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from typing import Any, NamedTuple, TypeVar
 
+from netarena_gym.core.shortages import descriptor_shortage
 from netarena_gym.envs.k8s.cluster.api import HttpResponse, Takeover
 from netarena_gym.envs.k8s.cluster.lease import Lease
 
@@ -90,8 +91,14 @@ class _Server:
         handlers: dict[threading.Thread, socket.socket] = {}
         # What was sent before the command ended is still answered, so it never falls into the next command.
         while listener.fileno() in self._await_events(events):
-            with contextlib.suppress(OSError):
+            try:
                 connection = listener.accept()[0]
+            except OSError as error:
+                if descriptor_shortage(error):  # The command would time out, and its agent be blamed.
+                    self.failures.append(error)
+                    listener.shutdown(socket.SHUT_RDWR)
+                    break
+            else:
                 handlers = {thread: other for thread, other in handlers.items() if thread.is_alive()}
                 while len(handlers) >= _MAX_CONNECTIONS:
                     _hang_up(*handlers.popitem())

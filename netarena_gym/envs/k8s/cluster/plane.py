@@ -5,9 +5,11 @@ import hashlib
 import json
 import os
 import select
+import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import weakref
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,6 +22,7 @@ GROUP_VARIABLE = "NETARENA_CONTROL_PLANE"
 """Processes share a control plane if they have the same value here."""
 
 _ATTEMPTS = 8
+_NEEDED_MB = 200  # etcd reserves 128 at once.
 _TIMEOUT_SECONDS = 180.0
 
 
@@ -85,15 +88,32 @@ def _connect(etcd: str, api_server: str) -> tuple[socket.socket, dict[str, Any]]
 
 def _start_supervisor(*arguments: str) -> None:
     """Start a supervisor. It detaches itself, because it must outlive this process if others still use it."""
+    inherited = {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
     subprocess.run(
         [sys.executable, "-I", "-S", supervisor.__file__, *arguments],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         cwd="/",
-        env={name: os.environ[name] for name in ("TMPDIR", "LD_LIBRARY_PATH") if name in os.environ},
+        env={"TMPDIR": _roomy_folder(), **inherited},
         start_new_session=True,
         check=False,
+    )
+
+
+def _roomy_folder() -> str:
+    """Return the temporary folder, or raise `SetupError` if it has no room for the servers' files."""
+    try:
+        folder = tempfile.gettempdir()
+    except FileNotFoundError:
+        lack = "no temporary folder can be written to"
+    else:
+        if (free := shutil.disk_usage(folder).free // 10**6) >= _NEEDED_MB:
+            return folder
+        lack = f"{folder} has {free} MB free"
+    raise SetupError(
+        f"The Kubernetes control plane needs {_NEEDED_MB} MB of temporary files, and {lack}. "
+        "Fix: make room, or set TMPDIR to another folder"
     )
 
 
