@@ -40,6 +40,8 @@ def _boot(channel: Channel, parent: int) -> Any:
     sys.path[:] = config["path"]
     module, _, name = config["service"].partition(":")
     service = getattr(importlib.import_module(module), name)
+    for late in ("array", "unicodedata"):  # `socket` and `traceback` import these at first use, with no files in sight.
+        importlib.import_module(late)
     max_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (max_files, max_files))
     if config["root"] is None:
@@ -81,10 +83,10 @@ def _supervise(worker: int, parent: int) -> NoReturn:
     """Wait until the worker or the parent ends, or SIGTERM arrives. Then kill the worker and exit."""
     # Watching the socket would not do: the parent's forked children hold it open too.
     watched = select.poll()
-    pidfd = os.pidfd_open(worker)
+    pidfd = linux.pidfd_open(worker)
     for process in (parent, pidfd):
         watched.register(process, select.POLLIN)
-    signal.signal(signal.SIGTERM, lambda *_: signal.pidfd_send_signal(pidfd, signal.SIGKILL))
+    signal.signal(signal.SIGTERM, lambda *_: linux.pidfd_send_signal(pidfd, signal.SIGKILL))
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
     watched.poll()
     signal.signal(signal.SIGTERM, signal.SIG_IGN)

@@ -15,6 +15,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from netarena_gym.core.errors import EmulatorError, SetupError
+from netarena_gym.sandbox import linux
 from netarena_gym.sandbox.confinement import Confinement
 from netarena_gym.sandbox.processes import ProcessTable
 from netarena_gym.sandbox.stopwatch import Stopwatch
@@ -81,7 +82,7 @@ class ForkServer(ABC):
             finally:
                 os._exit(1)
         os.close(report_out)
-        pidfd = os.pidfd_open(child)
+        pidfd = linux.pidfd_open(child)
         stopwatch = Stopwatch(self._processes, lambda: [child])
         for limit, ending in [(seconds - _WARNING_SECONDS, signal.SIGALRM), (seconds, signal.SIGKILL)]:
             if in_time := _ends_within(pidfd, stopwatch, limit):

@@ -1,4 +1,4 @@
-"""The Linux system calls that Python 3.11 does not wrap. Each raises `OSError` if it fails."""
+"""The Linux system calls that Python 3.11 or conda's Pythons do not wrap. Each raises `OSError` if it fails."""
 
 import ctypes
 import os
@@ -45,7 +45,9 @@ _MNT_DETACH = 2
 _AT_FDCWD = -100
 _AT_RECURSIVE = 0x8000
 _MOUNT_ATTR_RDONLY_NOSUID = 0x3
-_SYS_PIDFD_GETFD, _SYS_MOUNT_SETATTR = 438, 442  # The same on every architecture.
+_MFD_CLOEXEC = 1
+# The same on every architecture.
+_SYS_PIDFD_SEND_SIGNAL, _SYS_PIDFD_OPEN, _SYS_PIDFD_GETFD, _SYS_MOUNT_SETATTR = 424, 434, 438, 442
 
 # Other systems import this too: to generate tasks for a remote server, or to get the error that they are not Linux.
 _libc: Any = ctypes.CDLL(None, use_errno=True) if os.name == "posix" else None
@@ -85,12 +87,27 @@ def current_cpu() -> int:
     return checked(_libc.sched_getcpu(), "sched_getcpu")
 
 
+def memfd_create(name: str) -> int:
+    """Return the descriptor of a new file that lives in memory and has no path."""
+    return checked(_libc.memfd_create(name.encode(), _MFD_CLOEXEC), "memfd_create")
+
+
+def pidfd_open(pid: int) -> int:
+    """Return a descriptor of a process, which becomes readable when that ends."""
+    return syscall("pidfd_open", _SYS_PIDFD_OPEN, pid, 0)
+
+
+def pidfd_send_signal(process: int, signal: int) -> None:
+    """Send a signal to the process of a descriptor from `pidfd_open()`."""
+    syscall("pidfd_send_signal", _SYS_PIDFD_SEND_SIGNAL, process, signal, 0, 0)
+
+
 def borrow_descriptor(pid: int, descriptor: int) -> int:
     """Return a duplicate of a file descriptor of another process, or of one of its threads. The caller closes it."""
     try:
-        process = os.pidfd_open(pid)
+        process = pidfd_open(pid)
     except OSError:  # It takes only the first thread of a process.
-        process = os.pidfd_open(int(Path(f"/proc/{pid}/status").read_bytes().partition(b"\nTgid:")[2].split()[0]))
+        process = pidfd_open(int(Path(f"/proc/{pid}/status").read_bytes().partition(b"\nTgid:")[2].split()[0]))
     try:
         return syscall("pidfd_getfd", _SYS_PIDFD_GETFD, process, descriptor, 0)
     finally:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from netarena_gym.core.errors import EmulatorError, SetupError
-from netarena_gym.sandbox import host
+from netarena_gym.sandbox import host, linux
 from netarena_gym.sandbox.root import Root
 from netarena_gym.sandbox.worker import Worker
 
@@ -69,7 +69,9 @@ class PythonSandbox:
     def run(self, request: bytes, seconds: float) -> PythonResult:
         """Have a fresh child handle `request`. Whatever the child does, this returns, and the child is gone."""
         with contextlib.ExitStack() as stack:
-            files = [stack.enter_context(open(os.memfd_create(name), "r+b")) for name in ("request", "output", "reply")]
+            files = [
+                stack.enter_context(open(linux.memfd_create(name), "r+b")) for name in ("request", "output", "reply")
+            ]
             files[0].write(request)
             files[0].flush()
             try:

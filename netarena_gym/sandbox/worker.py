@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from netarena_gym.core.errors import EmulatorError, SetupError
-from netarena_gym.sandbox import host
+from netarena_gym.sandbox import host, linux
 from netarena_gym.sandbox.channel import Channel
 from netarena_gym.sandbox.root import Root
 
@@ -48,7 +48,7 @@ class Worker:
             host.require_descriptors()
         inherited = {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
         ours, theirs = socket.socketpair()
-        own_pidfd = os.pidfd_open(os.getpid())
+        own_pidfd = linux.pidfd_open(os.getpid())
         try:
             self._supervisor = subprocess.Popen(
                 [sys.executable, "-s", "-P", "-S", "-X", "utf8", _BOOT, str(theirs.fileno()), str(own_pidfd)],

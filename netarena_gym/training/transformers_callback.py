@@ -107,12 +107,13 @@ class TransformersEvalCallback(TrainerCallback):  # type: ignore[misc]
             self._evaluate(state, control)
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        """Evaluate the model at every `every`-th step. The arguments are those of `on_train_begin`."""
-        if state.global_step % self._every == 0:
+        """Evaluate the model at every `every`-th step and the last. The arguments are those of `on_train_begin`."""
+        # In `on_train_end`, the trainer would no longer print the figures.
+        if state.global_step % self._every == 0 or state.global_step == state.max_steps:
             self._evaluate(state, control)
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        """Evaluate the final model, unless the last step did. The arguments are those of `on_train_begin`."""
+        """Evaluate the final model of a run that was stopped early. The arguments are those of `on_train_begin`."""
         if state.global_step != self._evaluated_at:
             self._evaluate(state, control)
 

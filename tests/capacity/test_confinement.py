@@ -125,7 +125,7 @@ def test_other_processes_are_out_of_reach(player, host):
     for pid in ours:
         for code in [
             f"os.kill({pid}, {int(signal.SIGKILL)})",
-            f"os.pidfd_open({pid})",
+            checked.format(f"libc.syscall(434, {pid}, 0)"),  # pidfd_open
             f"import fcntl\nfcntl.fcntl(1, fcntl.F_SETOWN, {pid})",
             f"import resource\nresource.prlimit({pid}, resource.RLIMIT_NOFILE, (0, 0))",
             f"os.setpriority(os.PRIO_PROCESS, {pid}, 19)",

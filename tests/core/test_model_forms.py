@@ -299,9 +299,14 @@ def reply_by(template, **message):
     )
 
 
+def find_trl():
+    """Importing it would take seconds."""
+    return importlib.util.find_spec("trl") or pytest.skip("TRL is not installed, since it needs PyTorch")
+
+
 @functools.cache
 def templates():
-    folder = Path(importlib.util.find_spec("trl").origin).with_name("chat_templates")
+    folder = Path(find_trl().origin).with_name("chat_templates")
     return {path.stem: path.read_text() for path in sorted(folder.glob("*.jinja")) if "training" not in path.stem}
 
 

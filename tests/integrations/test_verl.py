@@ -71,7 +71,8 @@ class TestTheTrainer:
     """verl's default trainer, as far as the batch that it would learn from: its workers are Ray's actors."""
 
     @pytest.fixture(scope="class")
-    def trainer(self, example, endpoint):
+    @classmethod
+    def trainer(cls, example, endpoint):
         config = OmegaConf.merge(example, {"data": {"train_batch_size": 1}})
         ray.init(num_cpus=8, include_dashboard=False, runtime_env={"env_vars": {"PYTHONPATH": str(CHECKOUT)}})
         transfer_queue.init(config.transfer_queue)

@@ -1,8 +1,6 @@
 from pathlib import Path
 
 import pytest
-import torch
-from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
 
 from tests.support.model_servers import SMALL_MODEL
 from tests.support.processes import descendants, survivors
@@ -18,6 +16,9 @@ def no_process_is_left():
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     """A folder with a random model, and a small tokenizer with a real chat template."""
+    import torch
+    from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
+
     torch.set_num_threads(1)
     folder = tmp_path_factory.mktemp("tiny")
     text = [card.read_text() for card in sorted(Path(__file__).parents[2].glob("envs/*.md"))]

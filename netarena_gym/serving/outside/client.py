@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 from netarena_gym.core.limits import ACTION_BYTES
+from netarena_gym.sandbox import linux
 from netarena_gym.serving.outside.protocol import (
     FOLDER_VARIABLE,
     OVER,
@@ -151,7 +152,7 @@ def _ask(connection: socket.socket, request: tuple[str, ...]) -> ToolResult | No
 def _watch(pid: int) -> int:
     """Return a descriptor that becomes readable when a process ends."""
     try:
-        return os.pidfd_open(pid)
+        return linux.pidfd_open(pid)
     except (OSError, OverflowError):
         raise ValueError(f"there is no process {pid} to own the episode") from None
 

@@ -5,6 +5,8 @@ import os
 import struct
 import time
 
+from netarena_gym.sandbox import linux
+
 _DEADLINE = struct.Struct("d")
 
 
@@ -16,7 +18,7 @@ class Lease:
 
     def __init__(self, descriptor: int | None = None) -> None:
         """Open the lease with this file descriptor, or make a new one."""
-        self._file = io.FileIO(os.memfd_create("lease") if descriptor is None else descriptor, "r+")
+        self._file = io.FileIO(linux.memfd_create("lease") if descriptor is None else descriptor, "r+")
 
     @property
     def descriptor(self) -> int:

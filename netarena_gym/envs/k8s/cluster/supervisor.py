@@ -30,6 +30,7 @@ from pathlib import Path
 _FOLDER_PREFIX = "netarena-k8s-"
 _START_SECONDS = 120
 _PR_SET_PDEATHSIG = 1
+_SYS_PIDFD_OPEN = 434
 _IDLE_SECONDS = 10
 _MAX_LOG_BYTES = 1024 * 1024
 _ENVIRONMENT = {"ETCD_UNSUPPORTED_ARCH": "arm64"} if os.uname().machine == "aarch64" else {}  # Or etcd 3.4 refuses.
@@ -45,6 +46,13 @@ def peer_of(connection: socket.socket) -> tuple[int, int]:
     """Return the process ID and user ID at the other end of a Unix socket."""
     pid, uid, _ = struct.unpack("3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
     return pid, uid
+
+
+def _pidfd_open(pid: int) -> int:
+    """Return a descriptor of a process. conda's Pythons lack `os.pidfd_open`, and this script cannot import ours."""
+    if (descriptor := ctypes.CDLL(None, use_errno=True).syscall(*map(ctypes.c_long, (_SYS_PIDFD_OPEN, pid, 0)))) < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return int(descriptor)
 
 
 class _Servers:
@@ -175,7 +183,7 @@ def _serve(listener: socket.socket, greeting: dict[str, object], servers: list[i
                     slots[user] = min(set(range(len(users) + 1)) - {slots[other] for other in users})
                     user.sendall(json.dumps({**greeting, "tenant": f"t{salt}-{slots[user]}"}).encode() + b"\n")
                     # The socket alone would not show a user's death: its forked children hold it open too.
-                    users[user] = os.pidfd_open(pid)
+                    users[user] = _pidfd_open(pid)
             if user not in users:
                 user.close()
         leaving = [user for user, process in users.items() if user in ready or process in ready]
@@ -209,7 +217,7 @@ def _main(name: str, etcd: str, api_server: str) -> None:
             os.rename(lock.name, folder / "locked")
             try:
                 greeting = servers.start(etcd, api_server)
-                watched = [os.pidfd_open(process.pid) for process in servers.processes]
+                watched = [_pidfd_open(process.pid) for process in servers.processes]
             except (OSError, RuntimeError) as error:
                 greeting, watched = {"error": str(error)}, []
             greeting["pids"] = [os.getpid(), *(process.pid for process in servers.processes)]

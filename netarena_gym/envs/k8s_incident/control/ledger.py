@@ -8,6 +8,8 @@ import os
 import struct
 from typing import NamedTuple
 
+from netarena_gym.sandbox import linux
+
 _ENTRY = struct.Struct("dq?")
 WORKSTATION, PODS = 0, 1
 
@@ -26,7 +28,7 @@ class Ledger:
 
     def __init__(self, descriptor: int | None = None) -> None:
         """Open the ledger with this file descriptor, or make a new one."""
-        self.file = io.FileIO(os.memfd_create("ledger") if descriptor is None else descriptor, "r+")
+        self.file = io.FileIO(linux.memfd_create("ledger") if descriptor is None else descriptor, "r+")
 
     def clear(self) -> None:
         """Start the account of a new script."""
