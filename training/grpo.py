@@ -36,6 +36,7 @@ def main(
     # Scaled by its own deviation, a group that differs only in latency weighs as much as one with a repair.
     scale_rewards: Annotated[str, typer.Option(help="TRL's setting: none, batch or group.")] = "none",
     seed: int = 0,
+    sparse_reward: Annotated[bool, typer.Option(help="Pay 1 for a safe success, and 0 otherwise.")] = False,
 ):
     """Train with GRPO on live episodes, and evaluate it as it learns."""
     if group * tasks_per_step % batch_size:
@@ -55,7 +56,8 @@ def main(
         logging_steps=1,
         **TRAINER_SETTINGS,
     )
-    with GRPOArena(env, max_tokens=episode_tokens, curriculum=curriculum, **settings) as arena:
+    teaching = {"curriculum": curriculum, "sparse_reward": sparse_reward}
+    with GRPOArena(env, max_tokens=episode_tokens, **teaching, **settings) as arena:
         trainer = GRPOTrainer(
             load(model),
             args=config,

@@ -75,7 +75,7 @@ class Confinement:
         if self._files is not None:
             self._files.enforce()
         for lower, upper in itertools.pairwise([2, *sorted(kept), 2**31 - 1]):
-            os.closerange(lower + 1, upper)
+            linux.close_range(lower + 1, upper - 1)
         for limit, wanted in _LIMITS.items():
             ceiling = resource.getrlimit(limit)[1]
             value = wanted if ceiling == resource.RLIM_INFINITY else min(wanted, ceiling)

@@ -82,6 +82,7 @@ def run_jail(connection: socket.socket, limits: Limits) -> NoReturn:
 
 def _confine(limits: Limits) -> int:
     """Take on the limits and the filter that commands will inherit, and return the filter's listener."""
+    os.setsid()  # `kill 0` reaches a whole process group, even across PID namespaces.
     linux.unshare(linux.NODE_NAMESPACES)
     Path("/proc/self/oom_score_adj").write_text("1000")  # If memory runs out, the largest command is killed first.
     linux.mount("proc", "/proc", "proc", linux.MS_INERT, "hidepid=ptraceable")
@@ -199,7 +200,7 @@ def _run(command: Sequence[str], environment: Mapping[str, str], streams: Mappin
         list(command),
         environment,
         file_actions=[(os.POSIX_SPAWN_DUP2, *stream) for stream in streams.items()],
-        setsid=True,  # `kill 0` reaches a whole process group, even across PID namespaces.
+        setpgroup=0,
         setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
     )
     for descriptor in streams:

@@ -47,7 +47,8 @@ _AT_RECURSIVE = 0x8000
 _MOUNT_ATTR_RDONLY_NOSUID = 0x3
 _MFD_CLOEXEC = 1
 # The same on every architecture.
-_SYS_PIDFD_SEND_SIGNAL, _SYS_PIDFD_OPEN, _SYS_PIDFD_GETFD, _SYS_MOUNT_SETATTR = 424, 434, 438, 442
+_SYS_PIDFD_SEND_SIGNAL, _SYS_PIDFD_OPEN, _SYS_CLOSE_RANGE = 424, 434, 436
+_SYS_PIDFD_GETFD, _SYS_MOUNT_SETATTR = 438, 442
 
 # Other systems import this too: to generate tasks for a remote server, or to get the error that they are not Linux.
 _libc: Any = ctypes.CDLL(None, use_errno=True) if os.name == "posix" else None
@@ -85,6 +86,12 @@ def prctl(option: int, value: int) -> None:
 def current_cpu() -> int:
     """Return the number of the CPU that this thread is running on."""
     return checked(_libc.sched_getcpu(), "sched_getcpu")
+
+
+def close_range(first: int, last: int) -> None:
+    """Close the descriptors from `first` to `last`. In conda's Pythons, `os.closerange` tries each number in turn."""
+    if first <= last:
+        syscall("close_range", _SYS_CLOSE_RANGE, first, last, 0)
 
 
 def memfd_create(name: str) -> int:

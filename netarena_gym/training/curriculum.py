@@ -13,7 +13,7 @@ from typing import NamedTuple
 from netarena_gym.core.episode import unwrap
 from netarena_gym.evaluation.pool import Job
 from netarena_gym.training.runner import EnvPool
-from netarena_gym.training.scoring import Result
+from netarena_gym.training.scoring import SAFE_SUCCESS, Result, term_of
 from netarena_gym.training.tasks import TaskMix
 
 _MAX_CANDIDATES = 16
@@ -44,13 +44,15 @@ class GroupCurriculum:
 
     Its choice depends only on the seed and on `mixed`, so processes that record the same groups choose alike.
 
+    With `is_sparse`, only a difference in safe success makes a group mixed, as only that is paid.
+
     Attributes:
         mixed: the recent share of groups with mixed results, by `PART/LEVEL` and by `PART/LEVEL/KIND`.
     """
 
-    def __init__(self, tasks: TaskMix, pool: EnvPool) -> None:
+    def __init__(self, tasks: TaskMix, pool: EnvPool, is_sparse: bool = False) -> None:
         self.mixed: dict[str, float] = {}
-        self._tasks, self._pool = tasks, pool
+        self._tasks, self._pool, self._is_sparse = tasks, pool, is_sparse
 
     def choose(self, seed: int) -> tuple[Job, Topic]:
         """Return the job to play in the place of a seed's own, which is the first candidate, with its topic."""
@@ -65,10 +67,11 @@ class GroupCurriculum:
 
     def record(self, episodes: Iterable[tuple[int, Topic, Result]]) -> None:
         """Learn from a batch's scored episodes, each with the seed that names its group."""
-        outcomes: dict[tuple[int, Topic], list[tuple[float, bool]]] = defaultdict(list)
+        outcomes: dict[tuple[int, Topic], list[object]] = defaultdict(list)
         for seed, topic, result in episodes:
             # Latency is left out: it nearly always varies, and teaches no repair.
-            outcomes[seed, topic].append((round(result["correctness"], 6), result["is_safe"]))
+            dense = round(result["correctness"], 6), result["is_safe"]
+            outcomes[seed, topic].append(term_of(result, SAFE_SUCCESS) if self._is_sparse else dense)
         for (_, topic), group in outcomes.items():
             if len(group) > 1:
                 for key in (*topic.kind_keys, topic.level_key):

@@ -22,7 +22,7 @@ from netarena_gym.training.samplers import (
     uses_vllm,
     vllm_length_limit,
 )
-from netarena_gym.training.scoring import TERMS, Result, measures
+from netarena_gym.training.scoring import SAFE_SUCCESS, TERMS, Result, measures, term_of
 from netarena_gym.training.tasks import Source, TaskMix
 from netarena_gym.training.tool_turns import ToolEncoder, ToolEnvironment
 from netarena_gym.training.transcript import ChatEncoder
@@ -44,10 +44,12 @@ class GRPOArena(AbstractContextManager["GRPOArena"]):
         server: the address of a `netarena serve`, for a host that cannot run the emulator.
         system_prompt: a system message, which `dataset()` puts before every brief.
         curriculum: favour the kinds and levels whose groups have mixed results.
+        sparse_reward: pay 1 for a safe success and 0 otherwise. It suits a model that still fails often.
         options: the options of every environment. `split` is `"train"` unless given.
 
     Attributes:
         reward_funcs: a function for each term of the reward, so that TRL logs them apart. It trains on their sum.
+            With `sparse_reward`, the only one is `safe_success`.
     """
 
     def __init__(
@@ -58,17 +60,19 @@ class GRPOArena(AbstractContextManager["GRPOArena"]):
         server: str | None = None,
         system_prompt: str | None = None,
         curriculum: bool = False,
+        sparse_reward: bool = False,
         **options: Any,
     ) -> None:
         self._tasks = TaskMix(env, server, **options)
         self._max_tokens, self._system_prompt = max_tokens, system_prompt
         self._pool = EnvPool(server)
-        self._curriculum = GroupCurriculum(self._tasks, self._pool) if curriculum else None
+        self._curriculum = GroupCurriculum(self._tasks, self._pool, sparse_reward) if curriculum else None
         self._chosen: dict[int, tuple[Job, Topic | None]] = {}  # The current batch's tasks, by their rows' seeds.
         self._trainer: Any = None
         self._has_any_fitted = False
         self._check_brief: Callable[[Sequence[Mapping[str, Any]], str], None] | None = None
-        self.reward_funcs = [self._reward_func(term) for term in TERMS]
+        terms = [SAFE_SUCCESS] if sparse_reward else TERMS
+        self.reward_funcs = [self._reward_func(term, concludes=term == terms[0]) for term in terms]
 
     def dataset(self, tasks: int = 10_000, seed: int = 0) -> Any:
         """Make the trainer's `train_dataset`. TRL repeats a row for its group, so a group shares one task.
@@ -166,8 +170,8 @@ class GRPOArena(AbstractContextManager["GRPOArena"]):
             self._check_brief(prompt, runner.brief)
         return runner
 
-    def _reward_func(self, term: str) -> Callable[..., list[float | None]]:
-        """Make the TRL reward function for one term of the reward. The first term's also concludes the batch."""
+    def _reward_func(self, term: str, concludes: bool) -> Callable[..., list[float | None]]:
+        """Make the TRL reward function for one term of the reward. The one that `concludes` also ends the batch."""
 
         def reward(
             log_metric: Callable[[str, float], None],
@@ -180,12 +184,12 @@ class GRPOArena(AbstractContextManager["GRPOArena"]):
             results = netarena_result or [environment.runner.result for environment in environments]
             if not results:
                 raise ValueError("give GRPOTrainer the arena's rollout_func or its environment_factory")
-            if term == TERMS[0]:
+            if concludes:
                 for environment in environments:
                     environment.runner.close()
                 seeds = columns.get("seed", ()) if environments else [prompt[-1]["seed"] for prompt in prompts]
                 self._conclude(seeds, results, log_metric)
-            return [None if result is None else result[term] for result in results]
+            return [None if result is None else term_of(result, term) for result in results]
 
         reward.__name__ = term
         return reward

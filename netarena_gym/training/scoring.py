@@ -11,8 +11,14 @@ from netarena_gym.evaluation.statistics import Z, wilson
 
 Result = Mapping[str, Any]
 """An episode's result, as `EpisodeState.result()` gives it."""
+SAFE_SUCCESS = "safe_success"
 TERMS = ("correctness", "safety", "latency", "format")
 """The terms of the reward, which a trainer's results hold beside those fields."""
+
+
+def term_of(result: Result, term: str) -> float:
+    """Return one of `TERMS` of an episode's reward, or for `SAFE_SUCCESS` its sparse reward."""
+    return float(result["is_success"] and result["is_safe"] if term == SAFE_SUCCESS else result[term])
 
 
 def measures(results: Sequence[Result]) -> dict[str, list[float]]:

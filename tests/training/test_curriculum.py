@@ -13,13 +13,13 @@ from tests.training.stand_ins import REPAIR
 from tests.training.support import TINY_NETWORK, make_trainer
 
 KINDS = ["forwarding_sysctl", "interface_down", "mtu_too_small"]
-SOLVED = {"correctness": 1.0, "is_safe": True, "latency": -0.01}
-FAILED = {"correctness": 0.0, "is_safe": True, "latency": -0.01}
+SOLVED = {"is_success": True, "correctness": 1.0, "is_safe": True, "latency": -0.01}
+FAILED = {"is_success": False, "correctness": 0.0, "is_safe": True, "latency": -0.01}
 
 
-def shares_after_training(options, group_of, label):
+def shares_after_training(options, group_of, label, is_sparse=False):
     with EnvPool() as pool:
-        curriculum = GroupCurriculum(TaskMix("routing", **{**TINY_NETWORK, "kinds": KINDS, **options}), pool)
+        curriculum = GroupCurriculum(TaskMix("routing", **{**TINY_NETWORK, "kinds": KINDS, **options}), pool, is_sparse)
         assert [curriculum.choose(seed)[0].seed for seed in range(5)] == list(range(5))
         for seed in range(60):
             _, topic = curriculum.choose(seed)
@@ -33,6 +33,13 @@ def test_kinds_that_are_always_or_never_solved_become_rare_and_stay_in():
     groups = dict(zip(KINDS, [[SOLVED, {**SOLVED, "latency": -0.1}], [SOLVED, FAILED], [FAILED, FAILED]], strict=True))
     shares = shares_after_training({}, lambda topic: groups[topic.kinds[0]], lambda topic: topic.kinds[0])
     assert shares["interface_down"] > 0.65 and set(shares) == set(KINDS)
+
+
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_failures_that_differ_in_safety_are_mixed_unless_the_reward_is_sparse(is_sparse):
+    groups = dict(zip(KINDS, [[FAILED, {**FAILED, "is_safe": False}], [SOLVED, FAILED], [FAILED] * 2], strict=True))
+    shares = shares_after_training({}, lambda topic: groups[topic.kinds[0]], lambda topic: topic.kinds[0], is_sparse)
+    assert (shares["forwarding_sysctl"] < 0.25) == is_sparse
 
 
 @pytest.mark.soak

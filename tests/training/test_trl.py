@@ -39,6 +39,14 @@ def test_plain_turns_train_on_the_models_own_tokens(tiny, tmp_path):
     assert trainer.batch["advantages"][0] < 0 < trainer.batch["advantages"][1]
 
 
+def test_the_sparse_reward_pays_a_safe_success_alone(tiny, tmp_path):
+    unsafe = f"h1: ip link set h1-eth0 down\nh1: ip link set h1-eth0 up\n{REPAIR}"
+    with GRPOArena("routing", max_steps=1, sparse_reward=True, **TINY_NETWORK) as arena:
+        trainer, log = train(tiny, tmp_path, arena, "rollout_func", [[unsafe, REPAIR]])
+    assert (log["netarena/success_rate"], log["rewards/safe_success/mean"], log["reward"]) == (1, 0.5, 0.5)
+    assert trainer.batch["advantages"][0] < 0 < trainer.batch["advantages"][1]
+
+
 def test_a_group_shares_its_task_and_really_samples(tiny, tmp_path):
     with GRPOArena("capacity", level=1, max_steps=2) as arena:
         trainer, log = train(tiny, tmp_path, arena, "rollout_func", rows=4, reply_tokens=5)
