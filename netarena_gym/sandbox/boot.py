@@ -23,6 +23,7 @@ if __name__ == "__main__":
     sys.modules["netarena_gym"].__path__ = [os.path.dirname(os.path.dirname(os.path.abspath(__file__)))]
 
 from netarena_gym.core.errors import EmulatorError, SetupError
+from netarena_gym.core.shortages import descriptor_shortage
 from netarena_gym.sandbox import linux
 from netarena_gym.sandbox.channel import Channel
 from netarena_gym.sandbox.root import Root
@@ -39,6 +40,8 @@ def _boot(channel: Channel, parent: int) -> Any:
     sys.path[:] = config["path"]
     module, _, name = config["service"].partition(":")
     service = getattr(importlib.import_module(module), name)
+    for late in ("array", "unicodedata"):  # `socket` and `traceback` import these at first use, with no files in sight.
+        importlib.import_module(late)
     max_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (max_files, max_files))
     if config["root"] is None:
@@ -80,10 +83,10 @@ def _supervise(worker: int, parent: int) -> NoReturn:
     """Wait until the worker or the parent ends, or SIGTERM arrives. Then kill the worker and exit."""
     # Watching the socket would not do: the parent's forked children hold it open too.
     watched = select.poll()
-    pidfd = os.pidfd_open(worker)
+    pidfd = linux.pidfd_open(worker)
     for process in (parent, pidfd):
         watched.register(process, select.POLLIN)
-    signal.signal(signal.SIGTERM, lambda *_: signal.pidfd_send_signal(pidfd, signal.SIGKILL))
+    signal.signal(signal.SIGTERM, lambda *_: linux.pidfd_send_signal(pidfd, signal.SIGKILL))
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
     watched.poll()
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -112,10 +115,12 @@ def _main(connection: int, parent: int) -> NoReturn:
     channel = Channel(socket.socket(fileno=connection))
     try:
         _serve(channel, _boot(channel, parent))
-    except (SetupError, EmulatorError) as error:
-        report = {"setup" if isinstance(error, SetupError) else "died": str(error)}
-    except Exception:
-        report = {"died": traceback.format_exc()}
+    except Exception as error:
+        cause = descriptor_shortage(error) or error
+        if isinstance(cause, SetupError):
+            report = {"setup": str(cause)}
+        else:
+            report = {"died": str(error) if isinstance(error, EmulatorError) else traceback.format_exc()}
     with contextlib.suppress(OSError):
         channel.send(report)
     os._exit(1)
