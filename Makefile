@@ -69,3 +69,9 @@ test-tools: .venv/installed-dev
 	$(@D)/bin/pip install --quiet --no-compile --constraint constraints.txt --requirement $< --editable .
 	@rm -rf $(@D)/lib/python*/site-packages/tests  # verl installs its own, which would hide ours.
 	@touch $@
+
+# Runs COMMAND on a copy of the checkout in a Debian 13 tree. The script explains TREE and MIRROR.
+.PHONY: debian-13
+debian-13: export COMMAND ?= make demo test
+debian-13:
+	@scripts/debian-tree "$$COMMAND"
