@@ -77,9 +77,13 @@ class NetworkNamespace:
         self.enter()
         return socket.if_nametoindex(dev)
 
-    def next_index(self) -> int:
-        """Reserve an unused interface index, and return it."""
-        self._last_index += 1
+    def next_index(self, peer: int = 0) -> int:
+        """Reserve an unused interface index, and return it.
+
+        It differs from `peer`, the index of a veth's other end. Older kernels take a link whose ends have one index for
+        a physical one, and wait up to a second before they report its carrier.
+        """
+        self._last_index += 2 if self._last_index + 1 == peer else 1
         return self._last_index
 
     def close(self) -> None:

@@ -118,11 +118,10 @@ class _Veth(link.Link):  # type: ignore[misc]
     @classmethod
     def makeIntfPair(cls, name1: str, name2: str, mac1: str, mac2: str, node1: Any, node2: Any, **_: Any) -> None:
         """Create the veth pair, with one end in each node's namespace."""
-        ends = []
-        for owner, name, mac in [(node1, name1, mac1), (node2, name2, mac2)]:
-            owner.indexes[name] = owner.namespace.next_index()
-            ends.append(LinkEnd(name, owner.indexes[name], owner.namespace.descriptor, mac))
-        node1.namespace.netlink.add_veth(*ends)
+        one = LinkEnd(name1, node1.namespace.next_index(), node1.namespace.descriptor, mac1)
+        other = LinkEnd(name2, node2.namespace.next_index(peer=one.number), node2.namespace.descriptor, mac2)
+        node1.indexes[name1], node2.indexes[name2] = one.number, other.number
+        node1.namespace.netlink.add_veth(one, other)
 
 
 class Network:

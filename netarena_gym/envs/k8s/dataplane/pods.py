@@ -94,7 +94,7 @@ class PodNetwork:
         Neighbour entries are static, so nothing waits for ARP or takes room in the machine's ARP table.
         """
         host = self._hosts[address] = NetworkNamespace()
-        node, index = self.node.netlink, self.node.next_index()
+        node, index = self.node.netlink, self.node.next_index(peer=_ETH0)
         pod_end = LinkEnd("eth0", _ETH0, host.descriptor, _POD_MAC)
         node.add_veth(LinkEnd(name, index, self.node.descriptor, _NODE_MAC), pod_end)
         ends = ((node, index, _GATEWAY, address, _POD_MAC), (host.netlink, _ETH0, address, _GATEWAY, _NODE_MAC))
