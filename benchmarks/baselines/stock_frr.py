@@ -14,6 +14,7 @@ from netarena_gym.emulator.namespace import NetworkNamespace, write_sysctls
 from netarena_gym.emulator.netlink import LinkEnd, read_route
 from netarena_gym.envs.dynamic_routing.configuration import RouterConfig
 from netarena_gym.envs.dynamic_routing.frr.paths import ACCOUNTS, DAEMONS
+from netarena_gym.envs.dynamic_routing.frr.versions import installed_frr
 from netarena_gym.envs.dynamic_routing.statements import Hello, Neighbour, PointToPoint
 from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask
 from netarena_gym.sandbox import linux
@@ -75,7 +76,7 @@ def main():
         Path("/etc/frr", name, "vtysh.conf").write_text("username root nopassword\n")
         for daemon in router.daemons:
             Path("/etc/frr", name, f"{daemon}.conf").write_text(hurried(router, daemon))
-    namespaces = build(task)
+    namespaces, managers = build(task), installed_frr().managers
 
     start = time.perf_counter()
     for first in (True, False):
@@ -83,7 +84,7 @@ def main():
             while not first and not Path("/run/frr", name, "zebra.vty").exists():
                 time.sleep(0.002)
             namespaces[name].enter()
-            for daemon in router.daemons[:1] if first else router.daemons[1:]:
+            for daemon in [*managers, "zebra"] if first else router.daemons[1:]:
                 options = ["-u", "root", "-g", "root", "-P", "0", "-F", "datacenter", "-N", name]
                 subprocess.Popen(
                     [f"{DAEMONS}/{daemon}", *options], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL

@@ -47,12 +47,13 @@ def _check(name: str) -> bool:
             env.reset(seed=0, options={"level": 1})
             for action in env.get_wrapper_attr("solution")():
                 *_, info = env.step(action)
+            frr = env.get_wrapper_attr("frr_version")
         if not (info["is_success"] and info["is_safe"]):
             raise EmulatorError("it runs, but its own solution does not succeed safely here; please report this")
     except (SetupError, EmulatorError) as error:
         _report("FAILED", name, str(error))
         return False
-    _report("ok", name, "played and solved an episode")
+    _report("ok", name, "played and solved an episode" + (f" on FRR {frr}" if frr else ""))
     return True
 
 

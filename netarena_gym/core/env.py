@@ -151,6 +151,11 @@ class NetArenaEnv(TaskSource[TaskT, OptionsT], gym.Env[str, str]):
         """The agent's report beside the true answer, or `None` if the environment asks for no report."""
         return self._current.verdict.report
 
+    @property
+    def frr_version(self) -> str | None:
+        """The version of FRR that the routers run, or `None` if the environment has no FRR."""
+        return None
+
     def solution(self) -> list[str]:
         """Return the oracle's solution to the current task, without running it.
 

@@ -107,6 +107,7 @@ class Episode(_Stored):
     Attributes:
         format_version: the version of this record's format.
         package_version: the version of netarena-gym that played the episode, if it was recorded.
+        frr_version: the version of FRR that its routers ran, if they ran any and it was recorded.
         index: the task's number in its run.
         repeat: which play of that task this is, from 0.
         part: the part of a suite that the task came from.
@@ -144,6 +145,7 @@ class Episode(_Stored):
 
     format_version: Literal[1] = 1
     package_version: str | None = None
+    frr_version: str | None = None
     index: int = 0
     repeat: int = 0
     part: str = ""
@@ -311,6 +313,7 @@ class Recording(EpisodeState):
         closing_seconds = self._closing_reply.agent_seconds if self._closing_reply else 0.0
         return Episode(
             package_version=package_version(),
+            frr_version=core.frr_version,
             env=env_id(self._env),
             seed=self._seed,
             options=self._options,

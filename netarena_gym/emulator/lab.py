@@ -82,20 +82,24 @@ class Lab:
     Args:
         packages: further programs for the nodes' shell, each with its Debian package.
         mounts: further files of the host that the worker sees.
+        scripts: further commands for the nodes' shell, each with the text of its script.
     """
 
     service: ClassVar[str] = "netarena_gym.emulator.service:LabService"
     files: ClassVar[Mapping[str, str]] = _FILES
-    scripts: ClassVar[Mapping[str, str]] = {}
-    """Further commands for the nodes' shell, each with the text of its script."""
 
-    def __init__(self, packages: Mapping[str, str] | None = None, mounts: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        packages: Mapping[str, str] | None = None,
+        mounts: Mapping[str, str] | None = None,
+        scripts: Mapping[str, str] | None = None,
+    ) -> None:
         require_linux()
         programs = find_programs({**_PACKAGES, **(packages or {})})
         iptables = programs.pop("xtables-nft-multi")  # Whatever the host prefers, the legacy back end is of no use.
         programs |= dict.fromkeys(_IPTABLES, iptables)
         plugins = {folder: folder for folder in ["/usr/lib/xtables"] if os.path.isdir(folder)}
-        self._worker = Worker(self.service, shell_root(programs, {**plugins, **(mounts or {})}, self.scripts))
+        self._worker = Worker(self.service, shell_root(programs, {**plugins, **(mounts or {})}, scripts))
         self._check: Callable[[int], Check]
 
     def load(

@@ -63,6 +63,14 @@ class LinkEnd(NamedTuple):
     mac: str | None = None
 
 
+class KernelLink(NamedTuple):
+    """An interface as the kernel reports it. `is_up` is its administrative state."""
+
+    name: str
+    mtu: int
+    is_up: bool
+
+
 class KernelRoute(NamedTuple):
     """A route as the kernel reports it."""
 
@@ -273,6 +281,13 @@ class Netlink:
     def delete_route(self, route: bytes) -> None:
         """Delete a route, given the body of its netlink message."""
         self._request(RTM_DELROUTE, _ACK, route)
+
+    def links(self) -> Iterator[KernelLink]:
+        """Yield the namespace's interfaces."""
+        for body in self.dump(RTM_GETLINK, bytes(LINK_HEADER.size)):
+            found = dict(attributes(body[LINK_HEADER.size :]))
+            name, (mtu,) = found[_IFLA_IFNAME].rstrip(b"\0"), struct.unpack("I", found[_IFLA_MTU])
+            yield KernelLink(name.decode(errors="replace"), mtu, bool(LINK_HEADER.unpack_from(body)[3] & IFF_UP))
 
     def addresses(self) -> list[str]:
         """Return the namespace's IPv4 addresses."""

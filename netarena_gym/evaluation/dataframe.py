@@ -46,6 +46,7 @@ _COLUMNS = {
     "cache_write_tokens": "Int64",
     "cost": "Float64",
     "package_version": "string",
+    "frr_version": "string",
 }
 
 

@@ -95,7 +95,7 @@ class Score:
         self.cache_write_tokens = total(reply.cache_write_tokens for reply in episode.replies)
         self.cost = episode.cost
         self.dropped_parameters = episode.dropped_parameters
-        self.package_version = episode.package_version
+        self.package_version, self.frr_version = episode.package_version, episode.frr_version
         self.replies_cut_short = sum(turn.cut_short for turn in episode.turns)
 
 
@@ -177,6 +177,7 @@ def summary_of(scores: Iterable[Score], failures: Sequence[Failure], **about_the
         "unscored_cost": total(failure.cost for failure in failures),
         "dropped_parameters": sorted({name for score in ordered for name in score.dropped_parameters}),
         "package_versions": sorted({score.package_version for score in ordered if score.package_version}),
+        "frr_versions": sorted({score.frr_version for score in ordered if score.frr_version}),
         "pass_at_k": _passes(ordered, pass_at),
         "pass_hat_k": _passes(ordered, pass_all),
         "by_env": _breakdown(ordered, lambda score: [score.env]),

@@ -100,6 +100,7 @@ class RemoteEnv(gym.Env[str, str]):
             self.action_format: str = facts["action_format"]
             self.idle_action: str = facts["idle_action"]
             self.finish_action: str | None = facts.get("finish_action")  # An earlier release's server has none.
+            self.frr_version: str | None = facts.get("frr_version")
             self._is_always_strict: bool = facts.get("is_always_strict", False)
             self._refused = frozenset(facts["refused_options"])
             self.file_options = set(facts["file_options"])

@@ -171,6 +171,7 @@ class ServerSession(Environment):  # type: ignore[misc]
             "action_format": env.action_format,
             "idle_action": env.idle_action,
             "finish_action": env.finish_action,
+            "frr_version": env.frr_version,
             "is_always_strict": env.options_with({"strict": False}).strict,
             "catalogue": {name: list(kind) for name, kind in env.catalogue().items()},
             "refused_options": refused,

@@ -10,6 +10,7 @@ from netarena_gym.core.world import Command
 from netarena_gym.envs.dynamic_routing import grader, prompt
 from netarena_gym.envs.dynamic_routing.faults import CATALOG
 from netarena_gym.envs.dynamic_routing.frr.lab import FrrLab
+from netarena_gym.envs.dynamic_routing.frr.versions import installed_version
 from netarena_gym.envs.dynamic_routing.generator import DynamicRoutingGenerator
 from netarena_gym.envs.dynamic_routing.options import DynamicRoutingOptions
 from netarena_gym.envs.dynamic_routing.oracle import plan, solution
@@ -27,6 +28,11 @@ class DynamicRoutingEnv(LinuxEnv[DynamicRoutingTask, DynamicRoutingOptions]):
     options_type = DynamicRoutingOptions
     catalog = CATALOG
     programs = frozenset({*LinuxEnv.programs, "vtysh"})
+
+    @property
+    def frr_version(self) -> str | None:
+        """The version of the host's FRR, or `None` if it has none."""
+        return installed_version()
 
     def _candidates(
         self, rng: random.Random, level: int, options: DynamicRoutingOptions

@@ -13,6 +13,7 @@ from netarena_gym.core.plan import PlannedAction
 from netarena_gym.core.strict import StrictRules
 from netarena_gym.core.text import at_most
 from netarena_gym.core.world import Command
+from netarena_gym.envs.dynamic_routing.frr.versions import installed_version
 from netarena_gym.envs.dynamic_routing.sessions import parse_with_sessions
 from netarena_gym.envs.incident import prompt
 from netarena_gym.envs.incident.faults import CATALOG
@@ -50,6 +51,11 @@ class IncidentEnv(LinuxEnv[IncidentTask, IncidentOptions]):
     def catalogue(cls) -> Mapping[str, KindSummary]:
         """Return the kinds, grouped by family."""
         return dict(sorted(CATALOG.summaries().items(), key=lambda item: item[1].family))
+
+    @property
+    def frr_version(self) -> str | None:
+        """The version of the host's FRR, or `None` if it has none."""
+        return installed_version()
 
     def _candidates(self, rng: random.Random, level: int, options: IncidentOptions) -> Iterator[IncidentTask]:
         """Yield tasks of this level, each a healthy site with the faults of some kinds."""

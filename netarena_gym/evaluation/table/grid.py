@@ -120,6 +120,8 @@ def _notes_on_episodes(rows: Sequence[AgentRow], by: Grouping) -> list[str]:
         notes.append(f"The levels pool these environments: {', '.join(envs)}.")
     if len(versions := sorted({score.package_version or "not recorded" for score in scores})) > 1:
         notes.append(f"The episodes are from different versions of netarena-gym: {', '.join(versions)}.")
+    if len(versions := sorted({score.frr_version for score in scores if score.frr_version})) > 1:
+        notes.append(f"The episodes are from different versions of FRR: {', '.join(versions)}.")
     for row in rows:
         if 0 < (priced := sum(score.cost is not None for score in row.scores)) < len(row.scores):
             notes.append(f"The cost of {row.label} is that of {priced:,} of its {len(row.scores):,} episodes.")

@@ -30,9 +30,13 @@ from netarena_gym.netmodel.addresses import ANYWHERE, contains, subnet_of
 _OUTSIDERS = ("198.51.100.0/24", "8.0.0.0/8", "172.16.0.0/12", "203.0.113.1/32", ANYWHERE)
 _OUTSIDE_AS = "64496"  # It is reserved for documentation, so no task has it.
 _IPV4 = re.compile(r"\d+\.\d+\.\d+\.\d+(?:/\d+)?")
-_NAMES_A_PREFIX = re.compile(r"(?:network|aggregate-address|summary-address|area \S+ range|ip address) (\S+)(.*)")
+_AUTHENTICATION = r"ip ospf (authentication(?: message-digest| null| key-chain \S+)?)"
+_NAMES_A_PREFIX = re.compile(
+    r"(?:network|aggregate-address|summary-address|area \S+ (?:nssa )?range|ip address) (\S+)(.*)"
+)
 _ANNOUNCES_OTHERS = re.compile(
     r"redistribute (?!connected).*|default-information originate.*|neighbor \S+ default-originate.*"
+    r"|area \S+ nssa .*default-information-originate.*"
 )
 
 
@@ -81,7 +85,7 @@ class RouterControls:
     def _of_ospf(self, running: RunningConfig) -> Iterator[tuple[Control, bool]]:
         """Yield OSPF's controls, each with whether it holds: authentication, passive interfaces, redistribution."""
         for end in (end for end in self._ends if self._healthy.get(Authentication, end.dev)):
-            own = running.ospf_option(end.dev, end.address, "ip ospf (authentication(?: message-digest| null)?)")
+            own = running.ospf_option(end.dev, end.address, _AUTHENTICATION)
             modes = [own[1]] if own else running.area_options(running.area(end.dev, end.address))
             yield Control(f"{end.dev} must keep its MD5 authentication"), "authentication message-digest" in modes
         for port in (lan.gateway for lan in self._lans):

@@ -11,11 +11,12 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from netarena_gym.core.errors import EmulatorError
 from netarena_gym.emulator.delivery import DeliveryBarrier
-from netarena_gym.envs.dynamic_routing.frr import connections
+from netarena_gym.envs.dynamic_routing.frr import answers, connections
 from netarena_gym.envs.dynamic_routing.frr.clock import Clock
 from netarena_gym.envs.dynamic_routing.frr.router import Router, RouterSnapshot
 from netarena_gym.sandbox.daemon import Daemon
 
+_START_ORDER = (("mgmtd",), ("zebra",), ("ospfd", "bgpd"))  # Each needs the socket of the one before.
 _SHORTEST_TICK, _LONGEST_TICK = 0.5, 10.0
 _USUAL_DEAD_INTERVAL, _LONGEST_AWAITED = 40, 120
 _LONGEST_BGP_BACK_OFF = 120  # After each refused OPEN, bgpd waits twice as long, also once the cause is fixed.
@@ -52,12 +53,11 @@ class RouterGroup:
         return sum(daemon.tasks for daemon in self._daemons())
 
     def start(self) -> None:
-        """Start every router's daemons, zebra first, and connect to their terminals."""
-        for first in (True, False):  # The others need zebra's socket.
+        """Start every router's daemons, and connect to their terminals."""
+        for stage in _START_ORDER:
             for router in self.routers.values():
-                for daemon in router.wanted:
-                    if (daemon == "zebra") == first:
-                        router.start(daemon)
+                for daemon in (each for each in router.wanted if each in stage):
+                    router.start(daemon)
             self.wait_until_idle()
         for router in self.routers.values():
             router.connect()
@@ -89,7 +89,7 @@ class RouterGroup:
         for router in routers:
             router.ask_for_configuration()
         self.wait_until_idle()
-        return {router.name: router.configuration(self.wait_until_idle) for router in routers}
+        return {router.name: router.configuration(self._replies(router)) for router in routers}
 
     def wait_until_idle(self) -> None:
         """Wait until every daemon sleeps and no packet is under way, and end any daemon that never sleeps.
@@ -144,7 +144,7 @@ class RouterGroup:
             router.await_answers()
         self.wait_until_idle()
         before = self.snapshots
-        self.snapshots = {name: router.report() for name, router in self.routers.items()}
+        self.snapshots = {name: router.snapshot(self._replies(router)) for name, router in self.routers.items()}
         if self.snapshots == before:
             return False
         if speakers := list(self._daemons("bgpd")):
@@ -159,13 +159,19 @@ class RouterGroup:
         """
         speakers = [router for router in self.routers.values() if "ospfd" in router.daemons]
         for router in speakers:
-            router.ask("ospfd", "show ip ospf interface json")
+            router.ask("ospfd", answers.OSPF_INTERFACES)
         self.wait_until_idle()
-        answers = [answer for router in speakers for answer in router.answers("ospfd")]
-        interfaces = [interface for answer in answers for interface in answer.get("interfaces", {}).values()]
-        dead = {_USUAL_DEAD_INTERVAL, *(each["timerDeadSecs"] for each in interfaces if "timerDeadSecs" in each)}
+        replies = [own[0] for router in speakers for own in self._replies(router).values()]
+        dead = {_USUAL_DEAD_INTERVAL}.union(*map(answers.dead_intervals, replies))
         tick = max(_SHORTEST_TICK, min(_LONGEST_TICK, min(dead) // 2))
         return tick, min(max(dead), _LONGEST_AWAITED)
+
+    def _replies(self, router: Router) -> dict[str, list[str]]:
+        """Return the answers of a router's daemons that still run. One that is silent is ended, as if it spun."""
+        replies = router.collect(self.wait_until_idle)
+        for name in [name for name in router.daemons if replies.get(name) == []]:
+            self._stop(router, name, "does not answer")
+        return {name: replies[name] for name in router.daemons if name in replies}
 
     def _all_was_delivered(self) -> bool:
         """Retry or cut each BGP connection that holds undelivered data, and return whether there was none.
@@ -194,9 +200,13 @@ class RouterGroup:
         """End daemons that use CPU without ever sleeping, or raise `EmulatorError` if the agent is not the cause."""
         for router in self.routers.values():
             for name in [name for name, daemon in router.daemons.items() if daemon in spinning]:
-                if not self.agent_is_running:
-                    raise EmulatorError(f"{name} on {router.name} never comes to rest; call reset()")
-                self._record_exit(router, name)
+                self._stop(router, name, "never comes to rest")
+
+    def _stop(self, router: Router, name: str, problem: str) -> None:
+        """End a daemon that the agent has put out of order, or raise `EmulatorError` if the agent is not the cause."""
+        if not self.agent_is_running:
+            raise EmulatorError(f"{name} on {router.name} {problem}; call reset()")
+        self._record_exit(router, name)
 
     def _record_exit(self, router: Router, name: str) -> None:
         """Close one of a router's daemons, and record it as brought down by the agent."""

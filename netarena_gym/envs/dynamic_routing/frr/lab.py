@@ -1,17 +1,14 @@
 """A lab whose routers run FRR."""
 
-import os
-import re
-import subprocess
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from netarena_gym.core.checks import Check
-from netarena_gym.core.errors import SetupError
 from netarena_gym.core.world import Budget
 from netarena_gym.emulator.lab import CommandResult, Lab
 from netarena_gym.envs.dynamic_routing.configuration import RouterConfig
-from netarena_gym.envs.dynamic_routing.frr.paths import ACCOUNTS, CLOCK_LIBRARY, DAEMONS
+from netarena_gym.envs.dynamic_routing.frr.paths import ACCOUNTS
+from netarena_gym.envs.dynamic_routing.frr.versions import installed_frr
 from netarena_gym.envs.dynamic_routing.simulator.tables import RouteEntry
 from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask
 from netarena_gym.envs.dynamic_routing.wiring import Wiring
@@ -22,14 +19,11 @@ from netarena_gym.netmodel.topology import Segment
 from netarena_gym.sandbox.host import require_linux
 
 _CONVERGES = Check("convergence", (), "routing must converge")
-_PROGRAMS = ("zebra", "ospfd", "bgpd")
 VTYSH_FILES = {
     **ACCOUNTS,
     "/etc/frr/vtysh.conf": "frr defaults datacenter\nusername root nopassword\nno service integrated-vtysh-config\n",
 }
-_VERSION = "8.4"
 _TIMEOUT_SECONDS = 3600.0  # Each change of a command may keep a large network converging for hundreds of ticks.
-PLAIN_ROUTES = "no zebra nexthop kernel enable\n"  # Or each route shows a number that depends on timing.
 
 
 def stays_up(one: str, other: str) -> Check:
@@ -59,7 +53,8 @@ class FrrLab(Lab):
 
     def __init__(self) -> None:
         require_linux()
-        super().__init__({"vtysh": "frr"}, frr_files())
+        self._frr = installed_frr()
+        super().__init__(mounts=self._frr.mounts(), scripts=self._frr.scripts())
         self._worker.timeout = _TIMEOUT_SECONDS
         self.readings: list[RouterReading] = []
 
@@ -70,7 +65,7 @@ class FrrLab(Lab):
         self._owners = wiring.owners | {router.loopback: name for name, router in routers.items()}
         daemons = {name: {each: router.text(each) for each in router.daemons} for name, router in routers.items()}
         for name, texts in daemons.items():
-            texts["zebra"] = PLAIN_ROUTES + _labels(wiring, name) + texts["zebra"]
+            daemons[name] = self._frr.configuration({**texts, "zebra": _labels(wiring, name) + texts["zebra"]})
         settings = _kernel_settings(task.segments, routers)
         return self.load(task.segments, settings, task.flows(), task.probe_seed, daemons=daemons)
 
@@ -122,21 +117,3 @@ def _labels(wiring: Wiring, router: str) -> str:
     labels = [(end.dev, f"to {end.peer} {end.subnet} local {end.address}") for end in wiring.ends[router]]
     labels += [(lan.gateway.dev, f"{lan.name} {lan.subnet}") for lan in wiring.lans_of[router]]
     return "".join(f"interface {dev}\ndescription {label}\nexit\n" for dev, label in labels)
-
-
-def frr_files() -> dict[str, str]:
-    """Return the daemons and libfaketime to mount in the worker, or raise `SetupError` if the host's do not suit."""
-    daemons = {f"{DAEMONS}/{name}": f"{DAEMONS}/{name}" for name in _PROGRAMS}
-    folders = [f"/usr/lib/{os.uname().machine}-linux-gnu", "/usr/lib64", "/usr/lib"]
-    clock = next(filter(os.path.isfile, (f"{folder}/faketime/libfaketimeMT.so.1" for folder in folders)), "")
-    installed = {"frr": all(map(os.path.isfile, daemons)), "libfaketime": bool(clock)}
-    if missing := [package for package, is_there in installed.items() if not is_there]:
-        raise SetupError(f"Dynamic routing lacks a package. Fix: sudo apt-get install {' '.join(missing)}")
-    banner = subprocess.run([f"{DAEMONS}/zebra", "--version"], capture_output=True, errors="replace").stdout
-    version = re.search(r"version (\d+\.\d+)", banner)
-    if not version or version[1] != _VERSION:
-        raise SetupError(
-            f"Dynamic routing needs FRR {_VERSION}, and this is {version[1] if version else 'unknown'}: "
-            "others are configured, and report, differently. Fix: use Debian 12 or Ubuntu 24.04, which have it."
-        )
-    return {**daemons, CLOCK_LIBRARY: clock}

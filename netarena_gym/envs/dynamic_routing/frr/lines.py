@@ -6,6 +6,8 @@ Words may be abbreviated, so not every line can be recognised. One that is not c
 import re
 from enum import Enum, auto
 
+from netarena_gym.envs.dynamic_routing.frr.versions import LATER_DELAYS, REFUSED_COMMANDS
+
 
 class LineKind(Enum):
     """What a vtysh line does, which decides whether it costs a command and whether the network is graded after it."""
@@ -25,10 +27,16 @@ def _abbreviated(word: str, shortest: int) -> str:
     return f"(?:{'|'.join(word[:length] for length in range(shortest, len(word) + 1))})"
 
 
+def _command(words: str) -> str:
+    """Return a pattern for a command's words, however they are abbreviated. `*` is any word, and `#` any number."""
+    wildcards = {"*": r"\S+", "#.#": r"\+?\d+\.\+?\d+"}
+    return " ".join(wildcards.get(word) or _abbreviated(word, 1) for word in words.split())
+
+
 _PATTERNS = {
     LineKind.MOVE: [
         *("", "[!#].*", "enable", "disable", "end", _abbreviated("exit", 2), "exit-address-family", "quit"),
-        f"{_abbreviated('configure', 3)}(?: {_abbreviated('terminal', 1)})?",
+        f"{_abbreviated('configure', 3)}(?: {_abbreviated('terminal', 1)}(?: file-lock)?)?",
         rf"{_abbreviated('interface', 3)} [\w-]+",
         r"router (?:ospf|bgp(?: \d+)?)",
         f"{_abbreviated('address-family', 4)} ipv4(?: {_abbreviated('unicast', 1)})?",
@@ -42,15 +50,14 @@ _PATTERNS = {
 _KINDS = {kind: re.compile("|".join(patterns), re.ASCII) for kind, patterns in _PATTERNS.items()}
 _OPERATION = re.compile(f"do |{_abbreviated('clear', 3)} |terminal |(?:no )?debug ")
 
-# Each of these holds back what later lines do, for as long as its numbers say. `*` is any word.
+# Each of these holds back what later lines do, for as long as its numbers say.
 _DELAYS = (
     *("* route-map delay-timer", "timers throttle spf", "timers throttle lsa all", "timers lsa min-arrival"),
     *("neighbor * advertisement-interval", "coalesce-time", "update-delay", "bgp update-delay", "aggregation timer"),
     *("bgp conditional-advertisement timer", "max-metric router-lsa *", "bgp max-med on-startup", "zebra work-queue"),
 )
-_DELAY = re.compile(
-    "|".join(" ".join(r"\S+" if word == "*" else _abbreviated(word, 1) for word in each.split()) for each in _DELAYS)
-)
+_DELAY = re.compile("|".join(map(_command, (*_DELAYS, *LATER_DELAYS))))
+_REFUSED = {re.compile(rf"(?:do )?{_command(words)}(?: |$)"): reason for words, reason in REFUSED_COMMANDS.items()}
 LONGEST_DELAY = 10
 """The highest value that a timer in `_DELAYS` may be set to, in that timer's own unit (seconds or milliseconds)."""
 
@@ -64,6 +71,14 @@ def postpones_changes(line: str) -> bool:
     while words and re.fullmatch("[+]?[0-9]+", words[-1]):
         numbers.append(float(words.pop()))
     return bool(_DELAY.fullmatch(" ".join(words))) and max(numbers, default=0) > LONGEST_DELAY
+
+
+def refusal(line: str) -> str | None:
+    """Return why a line may not be sent to a daemon, or None if it may."""
+    if postpones_changes(line):
+        return f"a timer that postpones changes cannot be set above {LONGEST_DELAY} here"
+    words = " ".join(line.split())
+    return next((reason for pattern, reason in _REFUSED.items() if pattern.match(words)), None)
 
 
 def configures(line: str) -> bool:

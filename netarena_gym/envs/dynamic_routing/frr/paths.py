@@ -1,6 +1,7 @@
 """The paths and files that the lab puts into its worker's file system for FRR."""
 
 DAEMONS = "/usr/lib/frr"
+VTYSH = "/bin/vtysh.real"
 CLOCK_LIBRARY = "/usr/lib/libfaketime.so"
 ACCOUNTS = {
     "/etc/passwd": "root:x:0:0:root:/tmp:/bin/bash\nfrr:x:0:0::/:/bin/false\n",

@@ -1,18 +1,18 @@
 """One router's daemons, and what they say of their neighbours."""
 
 import contextlib
-import json
 import os
 import re
 import select
 import shutil
 import socket
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 from netarena_gym.emulator.namespace import NetworkNamespace, write_sysctls
 from netarena_gym.emulator.service import CAPABILITIES
 from netarena_gym.envs.dynamic_routing.audit.running import KERNEL
+from netarena_gym.envs.dynamic_routing.frr import answers
 from netarena_gym.envs.dynamic_routing.frr.clock import Clock
 from netarena_gym.envs.dynamic_routing.frr.paths import ACCOUNTS, DAEMONS
 from netarena_gym.sandbox.daemon import Daemon
@@ -22,13 +22,11 @@ from netarena_gym.sandbox.root import HOMES
 _OPTIONS = ("-u", "root", "-g", "root", "-P", "0", "-F", "datacenter", "-z", "/run/zserv.api")
 _QUESTIONS = {
     "zebra": ("",),
-    "ospfd": ("show ip ospf neighbor json", "show ip ospf json"),
-    "bgpd": ("show bgp ipv4 unicast summary established json",),
+    "ospfd": (answers.OSPF_NEIGHBOURS, answers.OSPF_DATABASES),
+    "bgpd": (answers.BGP_SUMMARY,),
 }
-_END_OF_ANSWER = b"\0\0\0"
-_END_AND_STATUS = re.compile(_END_OF_ANSWER + b".", re.DOTALL)
-_CONFIGURATION = ("enable", "write terminal")
-_LINKS = "show interface json"
+_MANAGER = "mgmtd"
+_END_AND_STATUS = re.compile(b"\0\0\0.", re.DOTALL)
 _MAX_GROUPS = "64"
 _TIMEOUT_MILLISECONDS = 50
 
@@ -72,6 +70,7 @@ class Router:
         self._clock = clock
         self._home = f"{HOMES}/{name}"
         self._terminals: dict[str, socket.socket] = {}
+        self._asked: dict[str, int] = {}
         for folder in ("etc/frr", "run/frr"):
             os.makedirs(f"{self._home}/{folder}", exist_ok=True)
         for path, text in [*ACCOUNTS.items(), *((f"/etc/frr/{d}.conf", text) for d, text in configuration.items())]:
@@ -83,85 +82,93 @@ class Router:
             write_sysctls({"ipv4/fib_multipath_hash_seed": "1"})
 
     def start(self, daemon: str) -> None:
-        """Start one daemon, confined to the router's namespace and on the virtual clock."""
+        """Start one daemon, confined to the router's namespace and on the virtual clock.
+
+        mgmtd has the real clock instead. It runs no protocol, and waits microseconds between the steps of a commit.
+        """
+        is_manager = daemon == _MANAGER
         self.daemons[daemon] = Daemon(
             [f"{DAEMONS}/{daemon}", *_OPTIONS],
             node=self.name,
             network=self.namespace.descriptor,
             capabilities=CAPABILITIES,
-            environment=Clock.environment,
+            environment={} if is_manager else Clock.environment,
             read_only=Clock.files,
+            has_timers=is_manager,
         )
 
     def connect(self) -> None:
-        """Connect to each daemon's terminal socket."""
+        """Connect to each daemon's terminal socket, and remove the sockets by which daemons have found mgmtd."""
         for daemon in self.daemons:
             terminal = self._terminals[daemon] = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
             terminal.connect(f"{self._home}/run/frr/{daemon}.vty")
             terminal.setblocking(False)
+        if _MANAGER in self.daemons:
+            for side in ("be", "fe"):
+                os.unlink(f"{self._home}/run/frr/{_MANAGER}_{side}.sock")
 
     def wake(self) -> None:
-        """Ask each daemon for its state, which also makes it run its due timers. `report()` reads the answers."""
-        for daemon in self.daemons:
+        """Ask each daemon for its state, which also makes it run its due timers. `snapshot()` reads the answers."""
+        for daemon in filter(_QUESTIONS.get, self.daemons):
             self.ask(daemon, *_QUESTIONS[daemon])
 
     def await_answers(self) -> None:
         """Wait briefly for each daemon to start answering, which saves polling daemons that are sure to be busy."""
-        for daemon in self.daemons:
+        for daemon in self._asked:
             answer = select.poll()
             answer.register(self._terminals[daemon], select.POLLIN)
             answer.poll(_TIMEOUT_MILLISECONDS)
 
-    def report(self) -> RouterSnapshot:
-        """Read the answers to `wake()`, once the daemons are idle, and return the router's snapshot."""
-        answers = {daemon: self.answers(daemon) for daemon in self.daemons}
-        sessions: set[Peering] = set()
+    def snapshot(self, replies: Mapping[str, Sequence[str]]) -> RouterSnapshot:
+        """Return the router's state, given each daemon's answers to `wake()`."""
+        peerings: set[Peering] = set()
         counters: list[object] = []
         retrying = False
-        if ospf := answers.get("ospfd"):
-            for neighbour in _full_neighbours(ospf[0]):
-                sessions.add(Peering("ospfd", neighbour["address"], self._clock_time_before(neighbour["upTimeInMsec"])))
-                counters.append(neighbour["retransmitCounter"])
-            for database in [ospf[-1], *ospf[-1].get("areas", {}).values()]:
-                counters += [value for name, value in database.items() if name.endswith("Checksum")]
-        if bgp := answers.get("bgpd"):
-            for address, peer in bgp[0].get("peers", {}).items():
-                if peer.get("state") == "Established":
-                    sessions.add(Peering("bgpd", address, peer["connectionsEstablished"]))
-                    counters += [peer["msgRcvd"], peer["msgSent"]]
-            retrying = bgp[0].get("totalPeers", 0) > sum(session.daemon == "bgpd" for session in sessions)
-        return RouterSnapshot(sessions, counters, retrying, self.namespace.netlink.routes())
+        if (ospf := replies.get("ospfd")) and answers.runs_ospf(ospf[0]):
+            for adjacency in answers.adjacencies(ospf[0]):
+                peerings.add(Peering("ospfd", adjacency.address, self._clock.seconds - adjacency.seconds_up))
+                counters.append(adjacency.unacknowledged)
+            counters += answers.checksums(ospf[1])
+        if bgp := replies.get("bgpd"):
+            sessions, configured = answers.sessions(bgp[0])
+            peerings.update(Peering("bgpd", session.address, session.starts) for session in sessions)
+            counters += sessions
+            retrying = configured > len(sessions)
+        return RouterSnapshot(peerings, counters, retrying, self.namespace.netlink.routes())
 
     def ask_for_configuration(self) -> None:
-        """Ask each daemon for its running configuration, and zebra for the links. `configuration()` reads both."""
+        """Ask each daemon for its running configuration. `configuration()` reads the answers."""
         for daemon in self.daemons:
-            self.ask(daemon, *_CONFIGURATION, *([_LINKS] if daemon == "zebra" else []))
+            self.ask(daemon, "enable", answers.CONFIGURATION)
 
-    def configuration(self, wait_until_idle: Callable[[], None]) -> dict[str, str]:
+    def configuration(self, replies: Mapping[str, Sequence[str]]) -> dict[str, str]:
         """Return each daemon's running configuration, and under `KERNEL` the links' MTUs and states in that form."""
-        texts = {}
-        for daemon in list(self.daemons):
-            questions = len(_CONFIGURATION) + (daemon == "zebra")
-            received = self._received(daemon)
-            while len(answers := _END_AND_STATUS.split(received)[:-1]) < questions:  # More than the socket holds.
-                wait_until_idle()
-                if not (more := self._received(daemon)):
-                    break
-                received += more
-            else:
-                texts[daemon] = answers[1].decode(errors="replace")
-                if daemon == "zebra":
-                    texts[KERNEL] = "".join(_link_lines(*link) for link in _read_json(answers[2]).items())
-        return texts
+        links = (
+            f"interface {link.name}\n mtu {link.mtu}\n" + ("" if link.is_up else " shutdown\n")
+            for link in self.namespace.netlink.links()
+        )
+        return {**{daemon: answers.configuration(own[1]) for daemon, own in replies.items()}, KERNEL: "".join(links)}
 
     def ask(self, daemon: str, *questions: str) -> None:
         """Send commands to a daemon, without waiting for its answers."""
+        self._asked[daemon] = len(questions)
         with contextlib.suppress(OSError):  # It has ended, which is found out otherwise.
             self._terminals[daemon].send("".join(f"{line}\0" for line in questions).encode(), socket.MSG_NOSIGNAL)
 
-    def answers(self, daemon: str) -> list[Any]:
-        """Return a daemon's waiting answers, parsed as JSON. Other text, as from a removed protocol, reads as empty."""
-        return [_read_json(answer) for answer in self._received(daemon).split(_END_OF_ANSWER)[:-1]]
+    def collect(self, wait_until_idle: Callable[[], None]) -> dict[str, list[str]]:
+        """Return the answers of each daemon that was asked. One that is idle before it has given all has none."""
+        replies: dict[str, list[str]] = {}
+        while self._asked:
+            daemon, expected = self._asked.popitem()
+            received = self._received(daemon)
+            while len(parts := _END_AND_STATUS.split(received)[:-1]) < expected:  # More than the socket holds.
+                wait_until_idle()
+                if not (more := self._received(daemon)):
+                    parts = []
+                    break
+                received += more
+            replies[daemon] = [part.decode(errors="replace") for part in parts]
+        return replies
 
     def close(self) -> None:
         """Close the router's terminals and daemons, and delete its folder."""
@@ -178,29 +185,3 @@ class Router:
             while data := self._terminals[daemon].recv(65536):
                 received += data
         return received
-
-    def _clock_time_before(self, milliseconds: int) -> float:
-        """Return what the virtual clock read, in seconds, this many milliseconds ago."""
-        return self._clock.seconds - milliseconds / 1000
-
-
-def _full_neighbours(answer: Mapping[str, Any]) -> Iterator[Any]:
-    """Yield the neighbours in state Full from the output of `show ip ospf neighbor json`."""
-    for neighbours in answer.get("neighbors", {}).values():
-        # One whose dead interval has just run out is still full, and has no time up.
-        yield from (each for each in neighbours if each.get("converged") == "Full" and "upTimeInMsec" in each)
-
-
-def _link_lines(name: str, link: Mapping[str, Any]) -> str:
-    """Return one link of `show interface json` as configuration. One that only a statement names has none."""
-    if "mtu" not in link:
-        return ""
-    return f"interface {name}\n mtu {link['mtu']}\n" + (" shutdown\n" if link["administrativeStatus"] == "down" else "")
-
-
-def _read_json(answer: bytes) -> Any:
-    """Return the JSON object in a daemon's answer, or an empty dict if it has none."""
-    try:
-        return json.loads(answer[answer.index(b"{") :].decode(errors="replace"), strict=False)
-    except ValueError:
-        return {}

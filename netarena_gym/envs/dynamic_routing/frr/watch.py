@@ -7,7 +7,8 @@ from collections.abc import Callable
 
 from netarena_gym.emulator.changes import Change, Subject, payload
 from netarena_gym.emulator.watch import ChangeWatch
-from netarena_gym.envs.dynamic_routing.frr.lines import LONGEST_DELAY, LineKind, configures, kind_of, postpones_changes
+from netarena_gym.envs.dynamic_routing.frr.lines import LineKind, configures, kind_of, refusal
+from netarena_gym.envs.dynamic_routing.frr.paths import VTYSH
 from netarena_gym.sandbox import linux
 from netarena_gym.sandbox.monitor import RefusedError
 from netarena_gym.sandbox.seccomp import Call
@@ -25,11 +26,13 @@ class VtyshWatch(ChangeWatch):
         grade: Lets the network converge and probes it. It is called after each change.
     """
 
+    launchers = ChangeWatch.launchers | {"vtysh"}  # It is a script that starts the real program.
+
     def __init__(self, allowance: int, look_only: bool, grade: Callable[[set[Subject]], None]) -> None:
         super().__init__(allowance, look_only, grade)
         self._last_line: tuple[int, str] | None = None
         self._told: set[str] = set()
-        self._repeats = self._edits_policy = False
+        self._repeats = self._edits_policy = self._has_batch = False
         self._writes: list[str] = []
         self._write: str | None = None
 
@@ -44,11 +47,18 @@ class VtyshWatch(ChangeWatch):
         super().writing(call)  # It grades the change before this one, and raises if this one is refused.
         if self._write is not None:
             self._writes.append(self._write)
+        self._has_batch |= self._last is not None and _BATCH_MARKER.encode() in self._last[1].content
 
     def starting(self, program: str, call: Call) -> None:
         """Check a program that is about to start, and first grade any change that is still pending."""
         super().starting(program, call)
         self._catch_up(call.pid)
+
+    def finish(self) -> None:
+        """Grade the pending change. After a batch has begun, one stays pending: a daemon commits when vtysh leaves."""
+        super().finish()
+        if self._has_batch:
+            self._ungraded = {Subject.ROUTING_DAEMON}
 
     def _classify(self, call: Call) -> Change | None:
         """Return the change that a system call makes, if any, or raise `RefusedError` if it is not allowed.
@@ -65,12 +75,12 @@ class VtyshWatch(ChangeWatch):
 
     def _line(self, call: Call, daemon: str) -> Change | None:
         """Count a line that is sent to a daemon, and return the change that it makes, if any."""
-        if os.readlink(f"/proc/{call.pid}/exe") != "/bin/vtysh":
+        if os.readlink(f"/proc/{call.pid}/exe") != VTYSH:
             raise RefusedError("the daemons listen to vtysh alone")
         sent = payload(call)
         line = sent.decode(errors="replace").removesuffix("\0")
-        if postpones_changes(line):
-            raise RefusedError(f"a timer that postpones changes cannot be set above {LONGEST_DELAY} here")
+        if reason := refusal(line):
+            raise RefusedError(reason)
         kind = kind_of(line)
         # vtysh sends a line to each daemon that it concerns.
         is_copy = self._last_line == (call.pid, line) and daemon not in self._told

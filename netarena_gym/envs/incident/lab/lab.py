@@ -6,7 +6,8 @@ from typing import Any
 
 from netarena_gym.core.world import Budget
 from netarena_gym.emulator.lab import Lab
-from netarena_gym.envs.dynamic_routing.frr.lab import PLAIN_ROUTES, VTYSH_FILES, frr_files
+from netarena_gym.envs.dynamic_routing.frr.lab import VTYSH_FILES
+from netarena_gym.envs.dynamic_routing.frr.versions import Frr, installed_frr
 from netarena_gym.envs.incident.config.files import file_texts
 from netarena_gym.envs.incident.config.items import router_config
 from netarena_gym.envs.incident.config.kernel import TrackedFlow
@@ -44,14 +45,14 @@ class IncidentLab(Lab):
 
     service = "netarena_gym.envs.incident.lab.service:IncidentService"
     files = {**Lab.files, **VTYSH_FILES, **tools.FILES}  # noqa: RUF012
-    scripts = tools.SCRIPTS
 
     def __init__(self) -> None:
         require_linux()
+        self._frr = installed_frr()
         found = find_programs(tools.PACKAGES | tools.BEHIND_THE_SCENES)
         mounts = {f"/bin/{name}.real": found[name] for name in ("dig", "tcpdump")} | {DNSMASQ_PROGRAM: found["dnsmasq"]}
         mounts |= {f"/bin/{name}": found["xtables-nft-multi"] for name in tools.IP6TABLES}
-        super().__init__(tools.PACKAGES, {**frr_files(), **mounts})
+        super().__init__(tools.PACKAGES, self._frr.mounts() | mounts, tools.SCRIPTS | self._frr.scripts())
         self._worker.timeout = _TIMEOUT_SECONDS
 
     def start(self, task: IncidentTask, attempts: Sequence[Attempt], classes: Mapping[str, Any]) -> Any:
@@ -63,7 +64,7 @@ class IncidentLab(Lab):
             nodes={name: _node_plan(task, name, own) for name, own in items.items()},
             healthy={fault.node: _node_plan(task, fault.node, task.healthy[fault.node]) for fault in task.faults},
             segments=[_cabling(number, segment) for number, segment in enumerate(cabled)],
-            daemons={name: texts for name, own in items.items() if (texts := _daemon_texts(own))},
+            daemons={name: texts for name, own in items.items() if (texts := _daemon_texts(own, self._frr))},
             files=self.files,
             own_files={name: file_texts(own) for name, own in items.items()},
             writable=[name for name in task.nodes if name not in task.read_only],
@@ -122,8 +123,8 @@ def _node_plan(task: IncidentTask, node: str, items: Sequence[object]) -> dict[s
     return {"calls": sorted(calls, key=lambda call: call.order), "nft": native_script(items), **scripts}
 
 
-def _daemon_texts(items: Sequence[object]) -> dict[str, str]:
+def _daemon_texts(items: Sequence[object], frr: Frr) -> dict[str, str]:
     """Return the configuration of each of a node's FRR daemons, or nothing if it runs no routing protocol."""
     config = router_config(items)
     texts = {daemon: _LOGGING + config.text(daemon) for daemon in config.daemons}
-    return texts | {"zebra": PLAIN_ROUTES + texts["zebra"]} if len(texts) > 1 else {}
+    return frr.configuration(texts) if len(texts) > 1 else {}

@@ -1,6 +1,6 @@
 """The programs, scripts and files that a site's nodes have beyond those of routing."""
 
-PACKAGES = {"vtysh": "frr", "conntrack": "conntrack", "curl": "curl", "getent": "libc-bin"}
+PACKAGES = {"conntrack": "conntrack", "curl": "curl", "getent": "libc-bin"}
 BEHIND_THE_SCENES = {"dig": "bind9-dnsutils", "tcpdump": "tcpdump", "dnsmasq": "dnsmasq-base"}
 BEHIND_THE_SCENES |= {"xtables-nft-multi": "iptables"}
 IP6TABLES = ("ip6tables", "ip6tables-save", "ip6tables-restore")
@@ -43,5 +43,5 @@ FILES = {
     "/etc/.curlrc": "max-time = 1.5\nsilent\nshow-error\n",
 }
 ENVIRONMENT = {"CURL_HOME": "/etc"}
-PROGRAMS = frozenset({*PACKAGES, *IP6TABLES, *SCRIPTS, "ping6", "nslookup"})
+PROGRAMS = frozenset({*PACKAGES, *IP6TABLES, *SCRIPTS, "vtysh", "ping6", "nslookup"})
 """The words that tell a command from prose."""

@@ -36,7 +36,7 @@ class IncidentWatch(AttemptWatch, VtyshWatch):
         on_capture: called when tcpdump has begun to listen.
     """
 
-    launchers = AttemptWatch.launchers | {"tcpdump", "dig"}  # Each is a script that starts the real program.
+    launchers = VtyshWatch.launchers | {"tcpdump", "dig"}  # Each is a script that starts the real program.
 
     def __init__(self, allowance: int, look_only: bool, grade: Callable[[set[Subject]], None]) -> None:
         super().__init__(allowance, look_only, grade)
