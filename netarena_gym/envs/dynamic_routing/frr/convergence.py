@@ -14,9 +14,9 @@ from netarena_gym.emulator.delivery import DeliveryBarrier
 from netarena_gym.envs.dynamic_routing.frr import answers, connections
 from netarena_gym.envs.dynamic_routing.frr.clock import Clock
 from netarena_gym.envs.dynamic_routing.frr.router import Router, RouterSnapshot
+from netarena_gym.envs.dynamic_routing.frr.versions import MGMTD, MGMTD_DELAY_SECONDS
 from netarena_gym.sandbox.daemon import Daemon
 
-_START_ORDER = (("mgmtd",), ("zebra",), ("ospfd", "bgpd"))  # Each needs the socket of the one before.
 _SHORTEST_TICK, _LONGEST_TICK = 0.5, 10.0
 _USUAL_DEAD_INTERVAL, _LONGEST_AWAITED = 40, 120
 _LONGEST_BGP_BACK_OFF = 120  # After each refused OPEN, bgpd waits twice as long, also once the cause is fixed.
@@ -53,14 +53,18 @@ class RouterGroup:
         return sum(daemon.tasks for daemon in self._daemons())
 
     def start(self) -> None:
-        """Start every router's daemons, and connect to their terminals."""
-        for stage in _START_ORDER:
-            for router in self.routers.values():
-                for daemon in (each for each in router.wanted if each in stage):
-                    router.start(daemon)
+        """Start every router's daemons, each after those whose sockets it needs, and connect to their terminals."""
+        self._start(MGMTD)
+        self._start("zebra")
+        if managed := [router for router in self.routers.values() if MGMTD in router.daemons]:
+            time.sleep(MGMTD_DELAY_SECONDS)
+            for router in managed:
+                router.ask(MGMTD, "")  # Woken, it is sure to run its timer before it is idle again.
             self.wait_until_idle()
-        for router in self.routers.values():
-            router.connect()
+            for router in managed:
+                self._replies(router)
+                router.hide_mgmtd_sockets()
+        self._start("ospfd", "bgpd")
 
     def converge(self, awaits_back_off: bool = True) -> bool:
         """Advance the clock until the network has converged, and return whether it did within the limit of ticks.
@@ -134,6 +138,15 @@ class RouterGroup:
             daemon.kill()
         for router in self.routers.values():
             router.close()
+
+    def _start(self, *names: str) -> None:
+        """Start the daemons of these names on the routers that have them, and connect to them once they are idle."""
+        wanted = [(router, name) for router in self.routers.values() for name in router.wanted if name in names]
+        for router, name in wanted:
+            router.start(name)
+        self.wait_until_idle()
+        for router, name in wanted:
+            router.connect(name)
 
     def _tick(self, seconds: float) -> bool:
         """Advance the clock, let the daemons act, and return whether any router's snapshot has changed."""

@@ -15,6 +15,7 @@ from netarena_gym.envs.dynamic_routing.audit.running import KERNEL
 from netarena_gym.envs.dynamic_routing.frr import answers
 from netarena_gym.envs.dynamic_routing.frr.clock import Clock
 from netarena_gym.envs.dynamic_routing.frr.paths import ACCOUNTS, DAEMONS
+from netarena_gym.envs.dynamic_routing.frr.versions import MGMTD
 from netarena_gym.sandbox.daemon import Daemon
 from netarena_gym.sandbox.root import HOMES
 
@@ -25,7 +26,6 @@ _QUESTIONS = {
     "ospfd": (answers.OSPF_NEIGHBOURS, answers.OSPF_DATABASES),
     "bgpd": (answers.BGP_SUMMARY,),
 }
-_MANAGER = "mgmtd"
 _END_AND_STATUS = re.compile(b"\0\0\0.", re.DOTALL)
 _MAX_GROUPS = "64"
 _TIMEOUT_MILLISECONDS = 50
@@ -86,7 +86,7 @@ class Router:
 
         mgmtd has the real clock instead. It runs no protocol, and waits microseconds between the steps of a commit.
         """
-        is_manager = daemon == _MANAGER
+        is_manager = daemon == MGMTD
         self.daemons[daemon] = Daemon(
             [f"{DAEMONS}/{daemon}", *_OPTIONS],
             node=self.name,
@@ -97,15 +97,16 @@ class Router:
             has_timers=is_manager,
         )
 
-    def connect(self) -> None:
-        """Connect to each daemon's terminal socket, and remove the sockets by which daemons have found mgmtd."""
-        for daemon in self.daemons:
-            terminal = self._terminals[daemon] = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
-            terminal.connect(f"{self._home}/run/frr/{daemon}.vty")
-            terminal.setblocking(False)
-        if _MANAGER in self.daemons:
-            for side in ("be", "fe"):
-                os.unlink(f"{self._home}/run/frr/{_MANAGER}_{side}.sock")
+    def connect(self, daemon: str) -> None:
+        """Connect to a daemon's terminal socket."""
+        terminal = self._terminals[daemon] = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
+        terminal.connect(f"{self._home}/run/frr/{daemon}.vty")
+        terminal.setblocking(False)
+
+    def hide_mgmtd_sockets(self) -> None:
+        """Remove the sockets by which daemons have found mgmtd, so that no command can connect to them."""
+        for side in ("be", "fe"):
+            os.unlink(f"{self._home}/run/frr/{MGMTD}_{side}.sock")
 
     def wake(self) -> None:
         """Ask each daemon for its state, which also makes it run its due timers. `snapshot()` reads the answers."""

@@ -15,7 +15,8 @@ from netarena_gym.envs.dynamic_routing.frr.paths import CLOCK_LIBRARY, DAEMONS, 
 from netarena_gym.sandbox.host import find_programs
 
 _OLDEST, _NEWEST_MAJOR = (8, 4), 10
-_FIRST_WITH_MGMTD = (10, 0)  # From here, zebra's interfaces, route maps and lists are configured through mgmtd.
+MGMTD, _FIRST_WITH_MGMTD = "mgmtd", (10, 0)  # From here, zebra's interfaces and lists are configured through it.
+MGMTD_DELAY_SECONDS = 0.055  # It sends zebra its configuration 50 ms after zebra has connected, by the real clock.
 _PLAIN_ROUTES = "no zebra nexthop kernel enable\n"  # Or each route shows a number that depends on timing.
 
 _MGMT_VERBS = (
@@ -73,7 +74,7 @@ class Frr:
     @property
     def managers(self) -> tuple[str, ...]:
         """The daemons that every router needs beside those of its task."""
-        return ("mgmtd",) if self._release >= _FIRST_WITH_MGMTD else ()
+        return (MGMTD,) if self._release >= _FIRST_WITH_MGMTD else ()
 
     def mounts(self) -> dict[str, str]:
         """Return the programs and libfaketime to mount in the worker, or raise `SetupError` if the host lacks one."""

@@ -17,8 +17,10 @@ unit='*' count=30
 while (($#)); do case $1 in -u|--unit) unit=${2%.service}; shift;; -n|--lines) count=$2; shift;; esac; shift; done
 for log in /run/log/$unit.log; do
   [[ -s $log ]] || continue
-  lines=()  # FRR complains of each jump of its virtual clock.
-  while IFS= read -r line; do [[ $line == *Starvation* ]] || lines+=("$line"); done < "$log"
+  lines=()  # FRR complains of each jump of its virtual clock, and from version 10 of files that it has no need of.
+  while IFS= read -r line; do
+    [[ $line == *Starvation* || $line == *' MGMTD: '* || $line == *'for saving daemon state'* ]] || lines+=("$line")
+  done < "$log"
   name=${log##*/}; found=1
   printf '%s\\n' "-- ${name%.log} --" "${lines[@]:(${#lines[@]} > count ? ${#lines[@]} - count : 0)}"
 done
