@@ -94,11 +94,14 @@ def test_scratch_space_is_a_places_own_for_one_episode(place):
 
 def test_a_node_cannot_touch_another(env):
     for attempt in [
-        "ip link set r0-eth1 netns 1",
-        "ip link add x type veth peer name y netns 1",
+        "ip link set r0-eth1 netns $$",
+        "ip link add x type veth peer name y netns $$",
         "ip link add x link-netnsid 0 type vxlan id 1 dstport 4789",
     ]:
         assert "[refused: interfaces cannot be created, or moved" in env.step(f"r0: {attempt}")[0]
+    # A later `ip` first opens the process's namespace, and is not allowed to.
+    answer = env.step("r0: ip link set r0-eth1 netns 1")[0]
+    assert "[refused: interfaces cannot be created, or moved" in answer or 'Invalid "netns" value' in answer
     assert "exit status" in env.step("r0: ip netns add mine")[0]
 
 

@@ -3,7 +3,6 @@
 The rest of the code uses only the statements and the JSON keys that every supported version has.
 """
 
-import functools
 import os
 import re
 import subprocess
@@ -104,7 +103,6 @@ def installed_frr() -> Frr:
     return Frr(version, vtysh_forks="--no-fork" in _output(find_programs({"vtysh": "frr"})["vtysh"], "--help"))
 
 
-@functools.cache
 def installed_version() -> str | None:
     """Return the version of the host's FRR, supported or not, or None if it has none."""
     match = re.search(r"version (\d+(?:\.\d+)+)", _output(f"{DAEMONS}/zebra", "--version"))
