@@ -77,7 +77,7 @@ class BgpNetwork:
         """Whether the outcome may depend on the order of messages."""
         if any(self._converge(prefix, newest_first=True) != chosen for prefix, chosen in self._chosen.items()):
             return True
-        # Some versions of FRR compare before they count a new prefix, and so let one more through than the limit.
+        # FRR 8.4 compares before it counts a new prefix, and so lets one more through than its limit.
         unsure = (self._min_prefixes_received(session) <= limit + 1 for session, limit in self._limited.items())
         return None in self._chosen.values() or any(unsure)
 
