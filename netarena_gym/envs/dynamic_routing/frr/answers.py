@@ -19,7 +19,7 @@ CONFIGURATION = "write terminal"
 _SHOWN_CHARACTERS = 80
 
 
-class Adjacency(NamedTuple):
+class FullAdjacency(NamedTuple):
     """An OSPF neighbour in state Full."""
 
     address: str
@@ -28,7 +28,7 @@ class Adjacency(NamedTuple):
     """The number of link-state advertisements that wait to be sent to it again."""
 
 
-class Session(NamedTuple):
+class EstablishedSession(NamedTuple):
     """An established BGP session."""
 
     address: str
@@ -44,12 +44,12 @@ def runs_ospf(answer: str) -> bool:
         return bool(_object(answer))
 
 
-def adjacencies(answer: str) -> list[Adjacency]:
+def adjacencies(answer: str) -> list[FullAdjacency]:
     """Return the full adjacencies in the answer to `OSPF_NEIGHBOURS`."""
     with _reading(OSPF_NEIGHBOURS, answer):
         by_router = data["neighbors"] if (data := _object(answer)) else {}
         return [
-            Adjacency(each["ifaceAddress"], each["upTimeInMsec"] / 1000, each["linkStateRetransmissionListCounter"])
+            FullAdjacency(each["ifaceAddress"], each["upTimeInMsec"] / 1000, each["linkStateRetransmissionListCounter"])
             for neighbours in by_router.values()
             for each in neighbours
             # One whose dead interval has just run out is still full, and has no time up.
@@ -75,13 +75,13 @@ def dead_intervals(answer: str) -> set[int]:
         return {each["timerDeadSecs"] for each in running}
 
 
-def sessions(answer: str) -> tuple[list[Session], int]:
+def sessions(answer: str) -> tuple[list[EstablishedSession], int]:
     """Return the established sessions in the answer to `BGP_SUMMARY`, and the number of configured neighbours."""
     with _reading(BGP_SUMMARY, answer):
         if not (data := _object(answer)):
             return [], 0
         established = [
-            Session(address, peer["connectionsEstablished"], peer["msgRcvd"], peer["msgSent"])
+            EstablishedSession(address, peer["connectionsEstablished"], peer["msgRcvd"], peer["msgSent"])
             for address, peer in data["peers"].items()
             if peer["state"] == "Established"
         ]
