@@ -1,6 +1,6 @@
 """The programs, scripts and files that a site's nodes have beyond those of routing."""
 
-PACKAGES = {"vtysh": "frr", "conntrack": "conntrack", "curl": "curl", "getent": "libc-bin"}
+PACKAGES = {"conntrack": "conntrack", "curl": "curl", "getent": "libc-bin"}
 BEHIND_THE_SCENES = {"dig": "bind9-dnsutils", "tcpdump": "tcpdump", "dnsmasq": "dnsmasq-base"}
 BEHIND_THE_SCENES |= {"xtables-nft-multi": "iptables"}
 IP6TABLES = ("ip6tables", "ip6tables-save", "ip6tables-restore")
@@ -17,8 +17,10 @@ unit='*' count=30
 while (($#)); do case $1 in -u|--unit) unit=${2%.service}; shift;; -n|--lines) count=$2; shift;; esac; shift; done
 for log in /run/log/$unit.log; do
   [[ -s $log ]] || continue
-  lines=()  # FRR complains of each jump of its virtual clock.
-  while IFS= read -r line; do [[ $line == *Starvation* ]] || lines+=("$line"); done < "$log"
+  lines=()  # FRR complains of each jump of its virtual clock, and from version 10 of files that it has no need of.
+  while IFS= read -r line; do
+    [[ $line == *Starvation* || $line == *' MGMTD: '* || $line == *'for saving daemon state'* ]] || lines+=("$line")
+  done < "$log"
   name=${log##*/}; found=1
   printf '%s\\n' "-- ${name%.log} --" "${lines[@]:(${#lines[@]} > count ? ${#lines[@]} - count : 0)}"
 done
@@ -43,5 +45,5 @@ FILES = {
     "/etc/.curlrc": "max-time = 1.5\nsilent\nshow-error\n",
 }
 ENVIRONMENT = {"CURL_HOME": "/etc"}
-PROGRAMS = frozenset({*PACKAGES, *IP6TABLES, *SCRIPTS, "ping6", "nslookup"})
+PROGRAMS = frozenset({*PACKAGES, *IP6TABLES, *SCRIPTS, "vtysh", "ping6", "nslookup"})
 """The words that tell a command from prose."""
