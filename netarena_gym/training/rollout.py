@@ -121,7 +121,7 @@ class Rollout:
         return [] if self.runner.over else self._encoder.observation(observation)
 
 
-class Sampler(Protocol):
+class BatchSampler(Protocol):
     """A model that replies to a batch of episodes at once."""
 
     def sample(self, playing: Sequence[Transcript]) -> Sequence[Sample]:
@@ -131,7 +131,7 @@ class Sampler(Protocol):
         """Return whether `sample()` must be called once more, given whether this process has an episode left."""
 
 
-def play_group(pool: EnvPool, rollouts: Sequence[Rollout], sampler: Sampler) -> None:
+def play_group(pool: EnvPool, rollouts: Sequence[Rollout], sampler: BatchSampler) -> None:
     """Play rollouts to their ends in lockstep, with one batch for each turn and its steps at once, and close them."""
 
     def at_once(function: Callable[..., None], *arguments: Sequence[Any]) -> None:

@@ -12,7 +12,7 @@ from netarena_gym.core.extras import require_extra
 from netarena_gym.core.messages import build_chat
 from netarena_gym.evaluation.pool import Job
 from netarena_gym.training.ranks import from_main, gather
-from netarena_gym.training.rollout import Rollout, Sampler, TokenLimits, play_group
+from netarena_gym.training.rollout import Rollout, BatchSampler, TokenLimits, play_group
 from netarena_gym.training.runner import EnvPool
 from netarena_gym.training.samplers import (
     GreedySampler,
@@ -148,7 +148,7 @@ class TransformersEvalCallback(TrainerCallback):  # type: ignore[misc]
         """Play this process's share of the tasks, and return the scored results of all processes."""
         trainer, accelerator = self._trainer, self._trainer.accelerator
         sampler_type = GreedyVLLMSampler if uses_vllm(trainer) else GreedySampler
-        sampler: Sampler = sampler_type(trainer, self._max_tokens)
+        sampler: BatchSampler = sampler_type(trainer, self._max_tokens)
         limits = TokenLimits(context_length(trainer), self._max_tokens, self._max_completion)
         share = self._jobs[accelerator.process_index :: accelerator.num_processes]
         # Each process plays as many batches as the others, even empty ones, since vLLM needs them all.
