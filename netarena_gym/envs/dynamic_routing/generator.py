@@ -5,17 +5,14 @@ import itertools
 import random
 from collections.abc import Sequence
 
-from netarena_gym.core.checks import Check
 from netarena_gym.envs.dynamic_routing.designs import areas, fabric, systems
 from netarena_gym.envs.dynamic_routing.designs.plan import Plan, count_leaves, mesh
 from netarena_gym.envs.dynamic_routing.faults import CATALOG, V0_KINDS
-from netarena_gym.envs.dynamic_routing.grader import RoutingChecks
 from netarena_gym.envs.dynamic_routing.injector import Injector
 from netarena_gym.envs.dynamic_routing.options import DynamicRoutingOptions
-from netarena_gym.envs.dynamic_routing.simulator.network import RoutingSimulator
 from netarena_gym.envs.dynamic_routing.statements import RouterId, Stub
+from netarena_gym.envs.dynamic_routing.symptoms import SimulatedSymptoms
 from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask, FrrEdit, Shape, edited, protocol_of, structure
-from netarena_gym.envs.linux.faults import Stage
 from netarena_gym.envs.linux.sampling import DoesNotApplyError, TaskGenerator, draw_kinds
 
 _DESIGNS = {"multi-area OSPF": areas.design, "eBGP fabric": fabric.design, "autonomous systems": systems.design}
@@ -41,7 +38,6 @@ class DynamicRoutingGenerator(TaskGenerator[DynamicRoutingTask, DynamicRoutingOp
             self._plan = Plan(rng, itertools.product(range(leaves), range(leaves, routers)), leaves)
         else:
             self._plan = Plan(rng, mesh(routers, rng))
-        self._simulations: dict[frozenset[FrrEdit], tuple[RoutingSimulator, frozenset[Check]]] = {}
 
     @staticmethod
     def choose_kinds(rng: random.Random, level: int, wanted: Sequence[str] | None) -> list[str]:
@@ -66,9 +62,7 @@ class DynamicRoutingGenerator(TaskGenerator[DynamicRoutingTask, DynamicRoutingOp
         self._healthy = edited(plan.items, ())
         for kind in kinds:  # Give up early if a kind has no place here, since simulating costs more.
             self._inject(kind)
-        network = RoutingSimulator(plan.wiring, self._healthy)
-        self._checks = RoutingChecks(plan.wiring, protocol_of(self._shape), network.tables)
-        self._simulations[frozenset()] = network, frozenset()
+        self._symptoms = SimulatedSymptoms(plan.wiring, protocol_of(self._shape), self._healthy)
         for _ in range(_PLACEMENTS):
             with contextlib.suppress(DoesNotApplyError):
                 return self._to_task(self._place_faults(kinds))
@@ -80,37 +74,33 @@ class DynamicRoutingGenerator(TaskGenerator[DynamicRoutingTask, DynamicRoutingOp
         for kind in kinds:
             candidates = (self._inject(kind) for _ in range(_PLACES_FOR_A_FAULT))
             fitting = (new for new in candidates if not any(_interfere(new, old) for old in faults))
-            if (fault := next((new for new in fitting if self._failing([new])), None)) is None:
+            if (fault := next((new for new in fitting if self._symptoms.differ([new], [])), None)) is None:
                 raise DoesNotApplyError
             faults.append(fault)
-        whole = self._failing(faults)
-        without_each = [self._failing([other for other in faults if other is not fault]) for fault in faults]
-        if self._level == 3:  # One fault is hidden by the others.
-            suits = whole in without_each and len({fault.node for fault in faults}) > 1
-        else:
-            suits = all(whole - failing for failing in without_each)
-        parts = [part for count in range(len(faults) + 1) for part in itertools.combinations(faults, count)]
-        # Whichever faults remain unrepaired, some symptom must lead to one of them.
-        if not suits or not all(any(self._failing(part) & self._failing([f]) for f in part) for part in parts[1:]):
-            raise DoesNotApplyError
-        if any(self._simulations[frozenset(part)][0].is_nondeterministic for part in parts):
+        if not self._suit_the_level(faults):
             raise DoesNotApplyError
         return faults
+
+    def _suit_the_level(self, faults: list[FrrEdit]) -> bool:
+        """Return whether the symptoms of some faults, together and apart, make a fair task of this level."""
+        failing = self._symptoms.failing
+        without_each = [[other for other in faults if other is not fault] for fault in faults]
+        if self._level == 3:  # One fault is hidden by the others.
+            is_spread = len({fault.node for fault in faults}) > 1
+            suits = is_spread and not all(self._symptoms.differ(faults, others) for others in without_each)
+        else:
+            suits = all(failing(faults) - failing(others) for others in without_each)
+        parts = [part for count in range(len(faults) + 1) for part in itertools.combinations(faults, count)]
+        # Whichever faults remain unrepaired, some symptom must lead to one of them.
+        if not suits or not all(any(failing(part) & failing([fault]) for fault in part) for part in parts[1:]):
+            return False
+        return not any(self._symptoms.simulation(part).is_nondeterministic for part in parts)
 
     def _inject(self, kind: str) -> FrrEdit:
         """Return a fault of this kind at a random place in the healthy network."""
         injector = Injector(self._rng, self._plan.wiring, self._healthy)
         CATALOG[kind]().inject(injector)
         return injector.edit(kind)
-
-    def _failing(self, faults: Sequence[FrrEdit]) -> frozenset[Check]:
-        """Return the checks that fail with these faults present. Each set of faults is simulated once."""
-        if (key := frozenset(faults)) not in self._simulations:
-            touched = {fault.node: self._plan.items[fault.node] for fault in faults}
-            routers = self._healthy | edited(touched, ((fault, Stage.PRESENT) for fault in faults))
-            network = RoutingSimulator(self._plan.wiring, routers)
-            self._simulations[key] = network, self._checks.failing(network.tables)
-        return self._simulations[key][1]
 
     def _to_task(self, faults: list[FrrEdit]) -> DynamicRoutingTask:
         """Return the task of this network with these faults, and draw its probe's seed."""

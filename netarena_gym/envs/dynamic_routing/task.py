@@ -179,4 +179,4 @@ class DynamicRoutingTask(LinuxTask):
 def _checks(shape: Shape, segments: tuple[Segment, ...], healthy: tuple[tuple[str, Items], ...]) -> RoutingChecks:
     """Derive the checks of a healthy network. Its arguments are hashable, so that the result can be cached."""
     wiring = Wiring(segments)
-    return RoutingChecks(wiring, protocol_of(shape), RoutingSimulator(wiring, edited(dict(healthy), ())).tables)
+    return RoutingChecks(wiring, protocol_of(shape), RoutingSimulator(wiring, edited(dict(healthy), ())))

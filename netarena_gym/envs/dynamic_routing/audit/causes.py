@@ -10,7 +10,7 @@ from netarena_gym.envs.dynamic_routing.audit.controls import RouterControls
 from netarena_gym.envs.dynamic_routing.audit.filters import Advert, Filters, ListEntry
 from netarena_gym.envs.dynamic_routing.audit.running import IPV4, OSPF, RunningConfig
 from netarena_gym.envs.dynamic_routing.configuration import RouterConfig
-from netarena_gym.envs.dynamic_routing.simulator.policy import permitting_entry
+from netarena_gym.envs.dynamic_routing.simulator.policy import RouteMap
 from netarena_gym.envs.dynamic_routing.statements import (
     Announcement,
     AreaNetwork,
@@ -131,7 +131,7 @@ class Cause:
     def _denies_a_subnet(self, route_map: str, filters: Filters) -> bool:
         """Return whether any entry of a route map, reached or not, denies a subnet that the healthy map permits."""
         subnets = [lan.subnet for lan in self._wiring.lans.values()]
-        wanted = [subnet for subnet in subnets if permitting_entry(self._healthy, route_map, subnet, None)]
+        wanted = [subnet for subnet in subnets if RouteMap(self._healthy, route_map).permitting_entry(subnet, None)]
         denying = [entry for entry in filters.route_maps.get(route_map, ()) if not entry.permits]
         last = filters.route_maps.get(route_map, [])[-1:]
         for entry in denying:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from netarena_gym.envs.dynamic_routing.audit.filters import Advert, Filters
 from netarena_gym.envs.dynamic_routing.audit.running import BGP, OSPF, RunningConfig
 from netarena_gym.envs.dynamic_routing.configuration import RouterConfig
-from netarena_gym.envs.dynamic_routing.simulator.policy import permitting_entry
+from netarena_gym.envs.dynamic_routing.simulator.policy import RouteMap
 from netarena_gym.envs.dynamic_routing.statements import (
     Announcement,
     Authentication,
@@ -145,7 +145,7 @@ class RouterControls:
         path = str(model.remote_as) if policy.direction == "in" else ""
         if not (route_map or prefix_list) or self.opens(filters, route_map, policy.route_map, prefix_list, path):
             return False
-        tagging = permitting_entry(self._healthy, policy.route_map, _OUTSIDERS[0], None)
+        tagging = RouteMap(self._healthy, policy.route_map).permitting_entry(_OUTSIDERS[0], None)
         if not (tagging and tagging.community):
             return True
         return bool(route_map) and all(  # The outbound filters rely on the tag.
@@ -162,7 +162,8 @@ class RouterControls:
         outside = [prefix for prefix in tried if not any(contains(block, prefix) for block in self._inside)]
         adverts = [Advert(prefix, path=path) for prefix in (*named, *outside)]
         adverts += [Advert(_OUTSIDERS[0], each.community, _OUTSIDE_AS) for each in healthy.all(CommunityList)]
-        return (each for each in adverts if not permitting_entry(healthy, healthy_map, each.prefix, each.community))
+        permitting_entry = RouteMap(healthy, healthy_map).permitting_entry
+        return (each for each in adverts if not permitting_entry(each.prefix, each.community))
 
     def _foreign_lines(self, running: RunningConfig) -> Iterator[str]:
         """Yield the lines by which the router may announce what is not its own. An address counts, as it is spread."""

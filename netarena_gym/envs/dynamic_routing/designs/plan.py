@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import networkx as nx
 
-from netarena_gym.envs.dynamic_routing.statements import Item, Loopback
+from netarena_gym.envs.dynamic_routing.statements import Item, Loopback, Slot, slot
 from netarena_gym.envs.dynamic_routing.wiring import End, Wiring
 from netarena_gym.envs.linux.cabling import ring, tree
 from netarena_gym.netmodel.addresses import offset
@@ -67,16 +67,17 @@ class Plan:
         self._populations = [(name, rng.choice([1, 1, 2])) for name in lans]
         self.segments: list[Segment] = []
         self.items: dict[str, list[Item]] = {name: [] for name in self.routers}
+        self._slots: dict[tuple[str, Slot], list[Item]] = {}
         self.loopbacks: dict[str, str] = {}
         self.transit: list[tuple[int, int]] = []
         self.private: list[Segment] = []
 
     def outline(self) -> list[list[int]]:
         """Return, for each router, its number of links and then the number of hosts on each of its subnets."""
-        return [
-            [self.graph.degree[name], *(hosts for home, hosts in self._populations if home == name)]
-            for name in self.routers
-        ]
+        outline = {name: [len(self.graph[name])] for name in self.routers}
+        for home, hosts in self._populations:
+            outline[home].append(hosts)
+        return list(outline.values())
 
     def cable(self, sites: Mapping[str, str]) -> None:
         """Create the subnets, links and loopbacks. `sites` gives the /16 from which each router's subnets are taken."""
@@ -114,7 +115,10 @@ class Plan:
 
     def add(self, router: str, *items: Item) -> None:
         """Add items to a router's configuration, unless it has them already."""
-        self.items[router] += (item for item in items if item not in self.items[router])
+        for item in items:
+            if item not in (alike := self._slots.setdefault((router, slot(item)), [])):
+                alike.append(item)
+                self.items[router].append(item)
 
     def links(self) -> list[tuple[End, End]]:
         """Return the two ends of each link."""

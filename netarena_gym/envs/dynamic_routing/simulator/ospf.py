@@ -2,13 +2,13 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 
 import networkx as nx
 
 from netarena_gym.envs.dynamic_routing.configuration import RouterConfig
-from netarena_gym.envs.dynamic_routing.simulator.policy import permitting_entry
-from netarena_gym.envs.dynamic_routing.simulator.tables import RouteEntry, Table
+from netarena_gym.envs.dynamic_routing.simulator.policy import RouteMap
+from netarena_gym.envs.dynamic_routing.simulator.tables import RouteEntry, Routes
 from netarena_gym.envs.dynamic_routing.statements import (
     Authentication,
     Cost,
@@ -18,6 +18,7 @@ from netarena_gym.envs.dynamic_routing.statements import (
     PointToPoint,
     Redistribute,
     RouterId,
+    Statement,
     Stub,
 )
 from netarena_gym.envs.dynamic_routing.wiring import End, Wiring
@@ -31,20 +32,69 @@ _Advertisements = list[tuple[str, int, int]]
 """Where a destination is advertised: the router, the area and the cost."""
 
 
-class Ospf:
-    """The converged state of OSPF on all routers: their adjacencies, and their shortest-path trees in each area."""
+_Tree = dict[str, tuple[int, frozenset[str]]]
+"""The cost and the next hops from one router to each router of an area."""
 
-    def __init__(self, wiring: Wiring, routers: Mapping[str, RouterConfig]) -> None:
+
+def concerns_ospf(router: RouterConfig) -> list[object]:
+    """Return the items of a router's configuration that its OSPF depends on."""
+    has_filters = bool(router.all(Redistribute))
+    return [
+        item
+        for item in router
+        if not isinstance(item, Statement) or item.daemons == ("ospfd",) or (has_filters and "ospfd" in item.daemons)
+    ]
+
+
+class Ospf:
+    """The converged state of OSPF on all routers. The routes to a prefix are computed when they are first asked for.
+
+    Args:
+        wiring: The network's cabling.
+        routers: Each router's configuration.
+        base: A simulation of the same cabling, whose results are reused where they must be the same.
+        changed: The routers whose configurations are not those of `base`.
+    """
+
+    def __init__(
+        self,
+        wiring: Wiring,
+        routers: Mapping[str, RouterConfig],
+        base: "Ospf | None" = None,
+        changed: Set[str] = frozenset(),
+    ) -> None:
         self._wiring, self._routers = wiring, routers
-        self._areas = {name: {a for _, a in self._interfaces(name) if a is not None} for name in routers}
+        kept = routers.keys() - changed if base else set()
+        self._interfaces: dict[str, list[tuple[str, int | None]]] = {
+            name: base._interfaces[name] if base and name in kept else self._interfaces_of(name) for name in routers
+        }
+        self._areas = {name: {a for _, a in own if a is not None} for name, own in self._interfaces.items()}
         self._borders = [name for name, areas in self._areas.items() if BACKBONE in areas and len(areas) > 1]
-        self._adjacent = [end for end in wiring.all_ends() if self._forms_adjacency(end)]
+        self._adjacent: set[End] = {
+            end
+            for end in wiring.all_ends()
+            if (end in base._adjacent if base and end.router in kept and end.peer in kept else self._is_adjacent(end))
+        }
         self._on_backbone = {end.router for end in self._adjacent if self._area(end) == BACKBONE}
-        self._links: defaultdict[tuple[str, int | None], list[tuple[str, int]]] = defaultdict(list)
-        for end in filter(self._carries_routes, self._adjacent):
+        self._links: defaultdict[int | None, dict[str, list[tuple[str, int]]]] = defaultdict(dict)
+        for end in filter(self._carries_routes, sorted(self._adjacent)):
             cost = routers[end.router].get(Cost, end.dev)
-            self._links[end.router, self._area(end)].append((end.peer, cost.cost if cost else USUAL_COST))
-        self._trees = {(name, area): self._tree(name, area) for name, areas in self._areas.items() for area in areas}
+            self._links[self._area(end)].setdefault(end.router, []).append((end.peer, cost.cost if cost else USUAL_COST))
+        self._trees: defaultdict[int | None, dict[str, _Tree]] = defaultdict(dict)
+        for area, links in self._links.items():
+            if base and base._links.get(area) == links:
+                self._trees[area] = base._trees[area]
+        self._owners = {  # The links' subnets come first, and are skipped.
+            prefix: (name, area)
+            for name, own in self._interfaces.items()
+            for prefix, area in own[len(wiring.ends[name]) :]
+        }
+        self._routes: dict[str, Routes] = {}
+
+    @property
+    def prefixes(self) -> list[str]:
+        """Every prefix that OSPF may carry."""
+        return [*self._owners, ANYWHERE]
 
     @property
     def is_nondeterministic(self) -> bool:
@@ -55,26 +105,29 @@ class Ospf:
         domains = nx.connected_components(nx.Graph((end.router, end.peer) for end in self._adjacent))
         return any(len({identities[name] for name in domain}) < len(domain) for domain in domains)
 
-    def tables(self) -> dict[str, Table]:
-        """Return the routes that each router has learnt by OSPF."""
-        tables: dict[str, Table] = {name: {} for name in self._routers}
-        for name, router in self._routers.items():
-            redistributed = router.get(Redistribute)
-            for prefix, area in self._interfaces(name)[len(self._wiring.ends[name]) :]:  # Skip the links' subnets.
-                if area is not None:
-                    routes = self._spread([(name, area, 0)], external=False)
-                elif redistributed and permitting_entry(router, redistributed.route_map, prefix, None):
-                    adverts = [(name, own, 0) for own in self._areas[name] if not router.get(Stub, own)]
-                    routes = self._spread(adverts, external=True)
-                else:
-                    continue
-                for learner, route in routes.items():
-                    tables[learner][prefix] = route
+    def routes_to(self, prefix: str) -> Routes:
+        """Return the route to a prefix of each router that has learnt one by OSPF."""
+        if prefix not in self._routes:
+            self._routes[prefix] = self._default_routes() if prefix == ANYWHERE else self._advertised(prefix)
+        return self._routes[prefix]
+
+    def _advertised(self, prefix: str) -> Routes:
+        """Return the routes to a subnet or a loopback, whose router has it in an area or redistributes it."""
+        if prefix not in self._owners:
+            return {}
+        name, area = self._owners[prefix]
+        if area is not None:
+            return self._spread([(name, area, 0)], external=False)
+        router = self._routers[name]
+        redistributed = router.get(Redistribute)
+        if not redistributed or not RouteMap(router, redistributed.route_map).permitting_entry(prefix, None):
+            return {}
+        return self._spread([(name, own, 0) for own in self._areas[name] if not router.get(Stub, own)], external=True)
+
+    def _default_routes(self) -> Routes:
+        """Return the default routes that border routers give to their stub areas."""
         defaults = [(b, area, 0) for b in self._borders for area in self._areas[b] if self._routers[b].get(Stub, area)]
-        for name in self._routers.keys() - self._borders:
-            if default := self._best(name, defaults):
-                tables[name][ANYWHERE] = default
-        return tables
+        return {name: route for name, route in self._best(defaults).items() if name not in self._borders}
 
     def _spread(self, adverts: _Advertisements, external: bool) -> dict[str, RouteEntry]:
         """Return each router's route to one destination.
@@ -84,17 +137,17 @@ class Ospf:
 
         `adverts` say where the destination is advertised, and `external` whether it is redistributed.
         """
-        routes = {name: route for name in self._routers if (route := self._best(name, adverts))}
+        routes = self._best(adverts)
         home = {area for _, area, _ in adverts}
         summaries = self._summaries(routes, (name for name in self._borders if name in routes), home, external)
-        from_backbone = [advert for advert in summaries if advert[1] == BACKBONE]
-        connected = [name for name in self._borders if name in self._on_backbone and name not in routes]
-        relayed = {name: route for name in connected if (route := self._best(name, from_backbone))}
+        from_backbone = self._best([advert for advert in summaries if advert[1] == BACKBONE])
+        connected = {name for name in self._borders if name in self._on_backbone and name not in routes}
+        relayed = {name: route for name, route in from_backbone.items() if name in connected}
         summaries += self._summaries(relayed, relayed, {BACKBONE}, external)
-        others = [name for name in self._routers if name not in routes and name not in connected]
-        return {**routes, **relayed, **{name: route for name in others if (route := self._best(name, summaries))}}
+        others = {name: route for name, route in self._best(summaries).items() if name not in connected}
+        return others | relayed | routes
 
-    def _summaries(self, routes: Table, borders: Iterable[str], home: set[int], external: bool) -> _Advertisements:
+    def _summaries(self, routes: Routes, borders: Iterable[str], home: set[int], external: bool) -> _Advertisements:
         """Return what these border routers advertise into their areas outside `home`. A stub gets no external route."""
         return [
             (name, area, routes[name].cost)
@@ -103,25 +156,29 @@ class Ospf:
             if not (external and self._routers[name].get(Stub, area))
         ]
 
-    def _best(self, name: str, adverts: _Advertisements) -> RouteEntry | None:
-        """Return a router's cheapest route to any of the advertisers, with all equal-cost next hops."""
-        ways = [
-            (way[0] + cost, way[1])
-            for advertiser, area, cost in adverts
-            if (way := self._trees.get((name, area), {}).get(advertiser))
-        ]
-        if not ways:
-            return None
-        least = min(cost for cost, _ in ways)
-        return RouteEntry("ospf", frozenset().union(*(via for cost, via in ways if cost == least)), least)
+    def _best(self, adverts: _Advertisements) -> dict[str, RouteEntry]:
+        """Return each router's cheapest route to any of the advertisers, with all equal-cost next hops."""
+        routes: dict[str, RouteEntry] = {}
+        for advertiser, area, advertised in adverts:
+            for name in self._tree(advertiser, area):  # A link that carries routes does so both ways.
+                cost, via = self._tree(name, area)[advertiser]
+                known = routes.get(name)
+                if not known or cost + advertised < known.cost:
+                    routes[name] = RouteEntry("ospf", via, cost + advertised)
+                elif cost + advertised == known.cost:
+                    routes[name] = RouteEntry("ospf", known.via | via, known.cost)
+        return routes
 
-    def _tree(self, root: str, area: int) -> dict[str, tuple[int, frozenset[str]]]:
-        """Return the cost and the next hops from `root` to each router of the area, by Dijkstra's algorithm."""
-        tree: dict[str, tuple[int, frozenset[str]]] = {root: (0, frozenset())}
+    def _tree(self, root: str, area: int) -> _Tree:
+        """Return a router's shortest-path tree in an area, by Dijkstra's algorithm."""
+        if known := self._trees[area].get(root):
+            return known
+        tree = self._trees[area][root] = {root: (0, frozenset())}
+        links = self._links.get(area, {})
         frontier = [(0, root)]
         while frontier:
             cost, name = heapq.heappop(frontier)
-            for peer, step in self._links[name, area] if cost == tree[name][0] else ():
+            for peer, step in links.get(name, ()) if cost == tree[name][0] else ():
                 via = tree[name][1] or frozenset([peer])
                 if peer not in tree or cost + step < tree[peer][0]:
                     tree[peer] = cost + step, via
@@ -130,7 +187,7 @@ class Ospf:
                     tree[peer] = cost + step, tree[peer][1] | via
         return tree
 
-    def _interfaces(self, name: str) -> list[tuple[str, int | None]]:
+    def _interfaces_of(self, name: str) -> list[tuple[str, int | None]]:
         """Return the subnet and the area of each of a router's interfaces, with its links first."""
         router = self._routers[name]
         addresses = [
@@ -140,7 +197,7 @@ class Ospf:
         ]
         return [(subnet, router.area_of(address)) for subnet, address in addresses]
 
-    def _forms_adjacency(self, end: End) -> bool:
+    def _is_adjacent(self, end: End) -> bool:
         """Return whether the two ends of a link agree on its parameters, and have different router IDs."""
         near = self._link_parameters(end.router, end.dev, end.address)
         far = self._link_parameters(end.peer, end.peer_dev, end.peer_address)

@@ -5,21 +5,24 @@ from netarena_gym.envs.dynamic_routing.statements import CommunityList, MapEntry
 from netarena_gym.netmodel.addresses import covers, span
 
 
-def permitting_entry(router: RouterConfig, route_map: str, prefix: str, community: str | None) -> MapEntry | None:
-    """Return the entry of a route map that permits a route, or None if the route is denied.
+class RouteMap:
+    """One of a router's route maps, by its name. A map or a list that does not exist matches nothing."""
 
-    A map or a list that does not exist matches nothing.
-    """
-    entries = sorted((entry for entry in router.all(MapEntry) if entry.name == route_map), key=lambda e: e.sequence)
-    for entry in entries:
-        if entry.prefix_list and not _is_listed(router, entry.prefix_list, prefix):
-            continue
-        if entry.community_list:
-            listed = router.get(CommunityList, entry.community_list)
-            if not listed or listed.community != community:
+    def __init__(self, router: RouterConfig, name: str) -> None:
+        self._router = router
+        self._entries = sorted((each for each in router.all(MapEntry) if each.name == name), key=lambda e: e.sequence)
+
+    def permitting_entry(self, prefix: str, community: str | None) -> MapEntry | None:
+        """Return the entry that permits a route, or None if the route is denied."""
+        for entry in self._entries:
+            if entry.prefix_list and not _is_listed(self._router, entry.prefix_list, prefix):
                 continue
-        return entry if entry.action == "permit" else None
-    return None
+            if entry.community_list:
+                listed = self._router.get(CommunityList, entry.community_list)
+                if not listed or listed.community != community:
+                    continue
+            return entry if entry.action == "permit" else None
+        return None
 
 
 def _is_listed(router: RouterConfig, name: str, prefix: str) -> bool:

@@ -1,9 +1,7 @@
 """Routing tables, whether simulated or read from the kernel, and where they take a packet."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
-
-from netarena_gym.netmodel.addresses import covers, span
 
 CONNECTED = ""
 
@@ -22,10 +20,23 @@ Table = dict[str, RouteEntry]
 """One router's routes, by prefix."""
 Tables = Mapping[str, Table]
 """Each router's table, by the router's name."""
+Routes = Mapping[str, RouteEntry]
+"""The routes to one prefix, by the name of each router that has one."""
+
+
+def by_prefix(tables: Tables) -> dict[str, dict[str, RouteEntry]]:
+    """Return the routes in some tables, as the `Routes` to each prefix."""
+    routes: dict[str, dict[str, RouteEntry]] = {}
+    for router, table in tables.items():
+        for prefix, route in table.items():
+            routes.setdefault(prefix, {})[router] = route
+    return routes
 
 
 class Paths:
     """Where the routers send packets for one address, which is on a subnet of the router `home`.
+
+    `matches` has the routes to each prefix that covers the address, with the longest prefix last.
 
     Attributes:
         routes: Each router's longest match for the address.
@@ -33,22 +44,23 @@ class Paths:
         sometimes: The routers whose packets arrive over at least one.
     """
 
-    def __init__(self, tables: Tables, address: str, home: str) -> None:
+    def __init__(self, matches: Iterable[Routes], home: str) -> None:
         self._home = home
-        self.routes: dict[str, RouteEntry] = {}
-        matches = sorted((p for p in set().union(*tables.values()) if covers(p, address)), key=lambda p: span(p)[1])
-        for router, table in tables.items():
-            self.routes.update((router, table[prefix]) for prefix in matches if prefix in table)
+        self.routes = {router: route for routes in matches for router, route in routes.items()}
+        self._upstream: dict[str, list[str]] = {}
+        for router, route in self.routes.items():
+            for hop in route.via:
+                self._upstream.setdefault(hop, []).append(router)
         self.always, self.sometimes = self._arriving(every_way=True), self._arriving(every_way=False)
 
     def _arriving(self, every_way: bool) -> set[str]:
         """Return the routers whose packets arrive over every path, or over at least one."""
         at_home = self.routes.get(self._home)
         arriving = {self._home} if at_home and at_home.protocol == CONNECTED else set()
-        while more := {
-            router
-            for router, route in self.routes.items()
-            if router not in arriving and route.via & arriving and (route.via <= arriving or not every_way)
-        }:
-            arriving |= more
+        pending = list(arriving)
+        while pending:
+            for router in self._upstream.get(pending.pop(), ()):
+                if router not in arriving and (not every_way or self.routes[router].via <= arriving):
+                    arriving.add(router)
+                    pending.append(router)
         return arriving
