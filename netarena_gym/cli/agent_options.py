@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import inspect
-import json
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -13,6 +12,7 @@ import typer
 from rich.console import Console
 
 from netarena_gym.cli.common import parse_options
+from netarena_gym.core.inputs import MIB, parse_json
 
 if TYPE_CHECKING:
     from netarena_gym.evaluation.run import Progress
@@ -108,8 +108,8 @@ def _json_object(text: str | None) -> dict[str, Any] | None:
         return None
     advice = """--extra-body takes a JSON object, as in '{"top_p": 0.9}'"""
     try:
-        body = json.loads(text)
-    except (ValueError, RecursionError) as error:
+        body = parse_json(text, MIB)
+    except ValueError as error:
         raise ValueError(f"{advice}: {error}") from None
     if not isinstance(body, dict):
         raise ValueError(advice)

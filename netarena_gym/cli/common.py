@@ -1,11 +1,13 @@
 """The arguments, option parsing and console that several subcommands share."""
 
-import json
 from collections.abc import Sequence
 from typing import Annotated, Any
 
 import typer
 from rich.console import Console
+
+from netarena_gym.core.inputs import MIB, RefusedInputError, parse_json
+from netarena_gym.core.text import quoted
 
 EnvArgument = Annotated[str, typer.Argument(help="An environment: see `netarena list`.", show_default=False)]
 EnvOptions = Annotated[
@@ -28,15 +30,20 @@ def parse_options(pairs: Sequence[str] | None) -> dict[str, Any]:
     for pair in pairs or ():
         name, equals, text = pair.partition("=")
         if not equals:
-            raise ValueError(f"an option is written NAME=VALUE, not {pair!r}")
+            raise ValueError(f"an option is written NAME=VALUE, not {quoted(pair)}")
         listed = name in ("kinds", "level") and not text.startswith("[")
-        options[name] = [_value(part.strip()) for part in text.split(",")] if listed else _value(text)
+        try:
+            options[name] = [_value(part.strip()) for part in text.split(",")] if listed else _value(text)
+        except RefusedInputError as error:
+            raise ValueError(f"the option {quoted(name)} is {error}") from None
     return options
 
 
 def _value(text: str) -> Any:
     """Return a value parsed as JSON if it is JSON, and as text otherwise."""
     try:
-        return json.loads(text)
+        return parse_json(text, MIB)
+    except RefusedInputError:
+        raise
     except ValueError:
         return text

@@ -12,8 +12,10 @@ from netarena_gym.cli import agent_options as shared
 from netarena_gym.cli import transcript
 from netarena_gym.cli.common import EnvArgument, EnvOptions, ServerUrl, console
 from netarena_gym.core.episode import EpisodeState, total, unwrap
+from netarena_gym.core.inputs import MIB
 from netarena_gym.core.messages import Reply
 
+_MAX_INPUT_CHARACTERS = MIB
 _FENCE = "```"
 
 
@@ -94,13 +96,21 @@ def _ask() -> str:
     lines = [""]
     while not lines[0].strip():
         lines = [_read_line("> ")]
+    size = len(lines[0])
     if lines[0].startswith(_FENCE) and lines[0].count(_FENCE) == 1:
-        while (line := _read_line("  ")).strip() != _FENCE:
+        while size <= _MAX_INPUT_CHARACTERS and (line := _read_line("  ")).strip() != _FENCE:
             lines.append(line)
+            size += len(line) + 1
+    if size > _MAX_INPUT_CHARACTERS:
+        raise ValueError(f"an action on standard input is larger than {_MAX_INPUT_CHARACTERS // MIB} MiB")
     action = "\n".join(lines)
     return action if sys.stdin.isatty() else _echo_action(action)
 
 
 def _read_line(prompt: str) -> str:
     """Read one line of input, and show `prompt` only in a terminal."""
-    return input(prompt if sys.stdin.isatty() else "")
+    if sys.stdin.isatty():
+        return input(prompt)
+    if not (line := sys.stdin.readline(_MAX_INPUT_CHARACTERS + 1)):
+        raise EOFError
+    return line.removesuffix("\n")

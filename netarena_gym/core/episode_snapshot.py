@@ -1,12 +1,12 @@
 """The snapshot of an episode: the plain data that `snapshot()` gives, and `reset()` continues from."""
 
-import json
 import re
 from collections.abc import Mapping
 from typing import Any, Literal
 
 from pydantic import Field, StrictBool, ValidationError
 
+from netarena_gym.core.inputs import RefusedInputError, check_data, parse_json
 from netarena_gym.core.limits import ACTION_BYTES, OBSERVATION_CHARACTERS, SNAPSHOT_JSON_CHARACTERS, SNAPSHOT_STEPS
 from netarena_gym.core.options import Count
 from netarena_gym.core.reward import RewardWeights
@@ -84,13 +84,14 @@ def snapshot_in(options: Mapping[str, Any] | None) -> EpisodeSnapshot | None:
 
 def _parsed(given: object) -> object:
     """Return the data in a snapshot that was given as JSON text, and any other as it is."""
-    if not isinstance(given, str | bytes):
-        return given
-    if len(given) > SNAPSHOT_JSON_CHARACTERS:
-        raise ValueError(f"option 'snapshot' is longer than {SNAPSHOT_JSON_CHARACTERS // 2**20} MiB")
     try:
-        return json.loads(given)
-    except (ValueError, RecursionError) as error:
+        if isinstance(given, str | bytes):
+            return parse_json(given, SNAPSHOT_JSON_CHARACTERS)
+        check_data(given)
+        return given
+    except RefusedInputError as error:
+        raise ValueError(f"option 'snapshot' is {error}") from None
+    except ValueError as error:
         raise ValueError(f"option 'snapshot' is text, but not JSON: {error}") from None
 
 

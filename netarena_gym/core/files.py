@@ -5,6 +5,9 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from netarena_gym.core.inputs import MIB
+from netarena_gym.core.limits import EPISODE_JSON_BYTES
+
 _BLOCK = 1 << 16
 
 
@@ -44,8 +47,10 @@ def end_with_whole_line(path: Path) -> None:
     A last line that a crash cut short is dropped. A complete one that lacks only its newline gets it.
     """
     with path.open("r+b") as file:
-        end = file.seek(0, os.SEEK_END)
+        end = size = file.seek(0, os.SEEK_END)
         while end:
+            if size - end > EPISODE_JSON_BYTES:
+                raise ValueError(f"the last line of {path} is larger than {EPISODE_JSON_BYTES // MIB} MiB")
             start = file.seek(max(0, end - _BLOCK))
             newline = file.read(end - start).rfind(b"\n")
             end = start + newline + 1
@@ -62,5 +67,5 @@ def _is_json(fragment: bytes) -> bool:
     """Return whether the bytes are whole JSON, with a value that is not empty, zero or null."""
     try:
         return bool(json.loads(fragment))
-    except ValueError:
+    except (ValueError, RecursionError):
         return False

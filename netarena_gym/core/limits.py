@@ -1,9 +1,12 @@
-"""The limits on one action and its output, and on a snapshot, which are the same in every environment."""
+"""The limits on an action, its output, options, tasks, episodes and snapshots, in every environment."""
 
 ACTION_SECONDS = 10.0
 ACTION_COMMANDS = 16
 ACTION_BYTES = 64 * 1024
 OUTPUT_CHARACTERS = 8_000
 OBSERVATION_CHARACTERS = 256 * 1024
+OPTION_VALUES = 100_000
+TASK_JSON_CHARACTERS = 64 * 2**20
+EPISODE_JSON_BYTES = 128 * 2**20
 SNAPSHOT_STEPS = 1_000
 SNAPSHOT_JSON_CHARACTERS = 64 * 2**20

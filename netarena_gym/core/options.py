@@ -1,6 +1,7 @@
 """The options that every environment takes, and clear errors for those that it does not."""
 
 import difflib
+import itertools
 import numbers
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, TypeVar
@@ -8,9 +9,13 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, field_validator
 
 from netarena_gym.core.catalog import by_name
+from netarena_gym.core.inputs import RefusedInputError, check_data
+from netarena_gym.core.limits import OPTION_VALUES
 from netarena_gym.core.task import LEVELS, Frozen, Split
+from netarena_gym.core.text import quoted
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
+_MAX_QUOTED = 300  # A long path is shown whole.
 
 
 def _plain_int(value: object) -> object:
@@ -23,7 +28,11 @@ Count = Annotated[int, Field(strict=True), BeforeValidator(_plain_int)]
 
 def _one_or_many(value: object) -> list[Any]:
     """Return an option's values as a list, whether one value or several were given."""
-    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        return [value]
+    values = list(itertools.islice(value, OPTION_VALUES + 1))
+    check_data(values, OPTION_VALUES)
+    return values
 
 
 class Options(Frozen):
@@ -62,9 +71,18 @@ OptionsT = TypeVar("OptionsT", bound=Options)
 def unknown_name(what: str, name: object, choices: Iterable[str]) -> ValueError:
     """Return the error for an unknown name, with the closest valid one and every choice."""
     valid = list(choices)
-    close = difflib.get_close_matches(str(name), valid, n=1)
+    close = difflib.get_close_matches(str(name)[:_MAX_QUOTED], valid, n=1)
     hint = f" (did you mean {close[0]!r}?)" if close else ""
-    return ValueError(f"unknown {what} {name!r}{hint}; valid choices: {', '.join(valid)}")
+    return ValueError(f"unknown {what} {quoted(name, _MAX_QUOTED)}{hint}; valid choices: {', '.join(valid)}")
+
+
+def check_options(options: Mapping[str, Any]) -> None:
+    """Raise `ValueError` for an option that is nested too deeply or has too many values."""
+    for name, value in options.items():
+        try:
+            check_data(value, OPTION_VALUES)
+        except RefusedInputError as error:
+            raise ValueError(f"the option {quoted(name)} is {error}") from None
 
 
 def validated(model: type[ModelT], values: Mapping[str, Any], what: str = "option") -> ModelT:
@@ -80,4 +98,4 @@ def validated(model: type[ModelT], values: Mapping[str, Any], what: str = "optio
         if not problem["loc"]:
             raise ValueError(reason) from None
         name = str(problem["loc"][0])
-        raise ValueError(f"invalid {what} {name}={values.get(name)!r}: {reason}") from None
+        raise ValueError(f"invalid {what} {name}={quoted(values.get(name), _MAX_QUOTED)}: {reason}") from None

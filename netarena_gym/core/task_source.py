@@ -10,7 +10,10 @@ from pydantic import ValidationError
 from netarena_gym.core import plugins
 from netarena_gym.core.catalog import Catalog, KindSummary
 from netarena_gym.core.errors import NoTaskFitsError
-from netarena_gym.core.options import OptionsT, unknown_name, validated
+from netarena_gym.core.inputs import RefusedInputError, check_data, check_json
+from netarena_gym.core.limits import TASK_JSON_CHARACTERS
+from netarena_gym.core.options import OptionsT, check_options, unknown_name, validated
+from netarena_gym.core.text import one_line
 from netarena_gym.core.world import TaskT
 
 
@@ -78,7 +81,8 @@ class TaskSource(ABC, Generic[TaskT, OptionsT]):
         """
         if "reward" in overrides:
             raise ValueError("the option 'reward' cannot be set for one episode; give it to gym.make()")
-        options = validated(self.options_type, {**self._given_options, **overrides})
+        check_options(given := {**self._given_options, **overrides})
+        options = validated(self.options_type, given)
         catalogue = self.catalogue() if options.kinds else {}
         for kind in options.kinds or ():
             if kind not in catalogue:
@@ -89,9 +93,13 @@ class TaskSource(ABC, Generic[TaskT, OptionsT]):
         """Validate a task that was given to `reset()` as an object, a dict or JSON."""
         try:
             if isinstance(task, str | bytes):
+                check_json(task, TASK_JSON_CHARACTERS)
                 return self.task_type.model_validate_json(task)
+            check_data(task)
             return self.task_type.model_validate(task)
+        except RefusedInputError as error:
+            raise ValueError(f"option 'task' is {error}") from None
         except ValidationError as error:
             problem = error.errors()[0]
-            place = ".".join(map(str, problem["loc"])) or "task"
+            place = one_line(".".join(map(str, problem["loc"]))[:200]) or "task"
             raise ValueError(f"option 'task' is not a {self.task_type.__name__}: {place}: {problem['msg']}") from None

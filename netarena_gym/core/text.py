@@ -1,6 +1,7 @@
 """Making untrusted output fit to show to a model or a terminal."""
 
 import re
+import reprlib
 from collections.abc import Sequence
 
 from netarena_gym.core.limits import OUTPUT_CHARACTERS
@@ -17,6 +18,15 @@ def printable(text: str) -> str:
 def one_line(text: str) -> str:
     """Return `printable(text)` with its tabs and line breaks as escapes too, for a name in a table or a title."""
     return re.sub("[\t\n\u2028\u2029]", _escape, printable(text))
+
+
+def quoted(value: object, limit: int = 60) -> str:
+    """Return a user's value as `repr` shows it, for a message: on one line, and cut to about `limit` characters."""
+    short = reprlib.Repr()
+    short.maxstring = short.maxother = limit
+    short.maxlevel, short.maxlist, short.maxtuple, short.maxdict = 3, 12, 12, 12
+    text = one_line(short.repr(value))
+    return text if len(text) <= limit else f"{text[:limit]}..."
 
 
 def _escape(match: re.Match[str]) -> str:

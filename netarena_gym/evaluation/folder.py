@@ -1,17 +1,20 @@
 """A run's folder. Results are only appended, and other files are replaced whole, so a crash loses nothing finished."""
 
 import contextlib
+import functools
 import json
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from netarena_gym.core.episode import Episode, json_line
 from netarena_gym.core.files import end_with_whole_line, write_whole
+from netarena_gym.core.inputs import MIB, RefusedInputError, check_json, open_input, parse_json, read_input
+from netarena_gym.core.limits import EPISODE_JSON_BYTES
 from netarena_gym.evaluation.pool import Failure
 
 RecordT = TypeVar("RecordT", bound=BaseModel)
@@ -24,6 +27,7 @@ OUTSIDE_AGENT = "outside"
 """What such a run calls an agent that was given no name."""
 CLAIMS = ".open"
 """The folder in which such a run has a file named `INDEX.REPEAT` for each episode that is not stored yet."""
+MAX_CONFIGURATION_BYTES = 16 * MIB
 _LOCK = ".lock"
 _FORMAT_VERSION = 1
 
@@ -43,6 +47,11 @@ def read_episodes(run: str | os.PathLike[str]) -> Iterator[Episode]:
     return (episode for episode, _, _ in _records(path, Episode))
 
 
+def read_configuration(folder: Path) -> Any:
+    """Return the data in a folder's `run.json`. Raises `OSError` or `ValueError`."""
+    return parse_json(read_input(folder / CONFIGURATION, MAX_CONFIGURATION_BYTES), MAX_CONFIGURATION_BYTES)
+
+
 def _records(path: Path, model: type[RecordT]) -> Iterator[tuple[RecordT, int, int]]:
     """Yield each record of a JSON Lines file, with the offsets of its line's start and end.
 
@@ -50,9 +59,17 @@ def _records(path: Path, model: type[RecordT]) -> Iterator[tuple[RecordT, int, i
     """
     if not path.exists():
         return
-    with path.open("rb") as file:
+    try:
+        file = open_input(path)
+    except RefusedInputError as error:
+        raise ValueError(f"{path} is {error}") from None
+    with file:
         end = 0
-        for number, line in enumerate(file, 1):
+        for number, line in enumerate(iter(functools.partial(file.readline, EPISODE_JSON_BYTES + 1), b""), 1):
+            try:
+                check_json(line, EPISODE_JSON_BYTES)
+            except RefusedInputError as error:
+                raise ValueError(f"{path}, line {number}, is {error}") from None
             start, end = end, end + len(line)
             if not (text := _stripped(line)):
                 continue
@@ -61,13 +78,18 @@ def _records(path: Path, model: type[RecordT]) -> Iterator[tuple[RecordT, int, i
             except ValidationError as error:
                 problem = error.errors()[0]
                 # A line with no newline may have grown since, if the run goes on.
-                if problem["type"] == "json_invalid" and (not line.endswith(b"\n") or not file.read().strip()):
+                if problem["type"] == "json_invalid" and (not line.endswith(b"\n") or _is_blank_to_its_end(file)):
                     return
                 if problem["loc"] == ("format_version",):
                     raise ValueError(f"{path} has format_version {problem['input']}: upgrade netarena-gym") from None
                 reason = ": ".join([*map(str, problem["loc"][:1]), problem["msg"]])
                 advice = "Delete that line, and the run's command plays its episode again"
                 raise ValueError(f"{path}, line {number}, is damaged ({reason}). {advice}.") from None
+
+
+def _is_blank_to_its_end(file: BinaryIO) -> bool:
+    """Read on in a file, and return whether only white space is left."""
+    return all(block.isspace() for block in iter(functools.partial(file.read, MIB), b""))
 
 
 def _stripped(line: bytes) -> bytes:
@@ -116,7 +138,7 @@ class RunFolder:
     def check(self, configuration: dict[str, Any], free: Iterable[str] = ()) -> None:
         """Raise if the episodes that are here were played under another configuration, the `free` keys apart."""
         try:
-            stored = dict(json.loads((self.path / CONFIGURATION).read_bytes()))
+            stored = dict(read_configuration(self.path))
         except (FileNotFoundError, TypeError, ValueError):
             stored = {}
         if OUTSIDE_TASKS in stored:  # Also with no episode yet, since some may be open.
@@ -144,7 +166,7 @@ class RunFolder:
         """Write `run.json`. If it changes before any episode is scored, earlier failures are deleted."""
         wanted = _as_stored(configuration)
         with contextlib.suppress(OSError, ValueError):
-            if json.loads((self.path / CONFIGURATION).read_bytes()) == wanted:
+            if read_configuration(self.path) == wanted:
                 return
         if not self._spans:
             (self.path / FAILURES).unlink(missing_ok=True)

@@ -1,6 +1,5 @@
 """Reading a run that someone has written: its episodes, its configuration, and what it left unscored."""
 
-import json
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -9,8 +8,9 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from netarena_gym.core.episode import Episode
+from netarena_gym.core.inputs import RefusedInputError
 from netarena_gym.core.options import Options
-from netarena_gym.evaluation.folder import CLAIMS, CONFIGURATION, EPISODES, RunFolder, read_episodes
+from netarena_gym.evaluation.folder import CLAIMS, CONFIGURATION, EPISODES, RunFolder, read_configuration, read_episodes
 from netarena_gym.evaluation.pool import Failure
 
 DEFAULT_RULES = Options().model_dump(include={"max_steps", "strict"})
@@ -101,7 +101,9 @@ class StoredRun:
         if self._folder is None or not path.exists():
             return _Configuration()
         try:
-            return _Configuration.model_validate(json.loads(path.read_bytes()))
+            return _Configuration.model_validate(read_configuration(self._folder))
+        except RefusedInputError as error:
+            raise ValueError(f"{path} is {error}") from None
         except ValueError as error:
             reason = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
             raise ValueError(f"{path} is damaged ({reason})") from None

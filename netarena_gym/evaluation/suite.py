@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from importlib import resources
@@ -14,13 +15,18 @@ from pydantic import Field, TypeAdapter, model_validator
 
 from netarena_gym.core.episode import env_id, unwrap
 from netarena_gym.core.files import decode_text, line_of
-from netarena_gym.core.options import Count, ModelT, Options, unknown_name, validated
+from netarena_gym.core.inputs import MAX_DEPTH, MIB, TOO_DEEP, check_data, read_input
+from netarena_gym.core.options import Count, ModelT, Options, check_options, unknown_name, validated
 from netarena_gym.core.task import Frozen
 from netarena_gym.envs import registry
 from netarena_gym.evaluation.pool import Environments, Job
 from netarena_gym.wrappers import RemoteEnv
 
 MAX_EPISODES = 1_000_000
+MAX_FILE_BYTES = MIB // 2
+_KEY = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+# tomllib takes time and memory by the square of a dotted key's length.
+_DEEP_KEY = re.compile(rf"(?m)(?:^|[\[{{,])(?:[ \t]*+{_KEY}[ \t]*+\.){{{MAX_DEPTH}}}")
 _PATH_FORMATS = ("path", "file-path", "directory-path")
 
 
@@ -111,11 +117,12 @@ def load_suite(
         server: the address of a `netarena serve`, whose environments are used in place of local ones.
     """
     name, overrides = os.fspath(target), dict(overrides or {})
+    check_options(overrides)
     path = shipped_suites().get(name, Path(name).expanduser())
     only_on_server = server is not None and path.suffix != ".toml" and not path.is_file()
     if _is_registered(name) or only_on_server:
         return _resolved(Suite(name=name, env=name), Path.cwd(), overrides, server)
-    if not path.is_file():
+    if path.is_dir() or not path.exists():
         raise _no_such_target(name, path)
     try:
         suite = _read(path)
@@ -148,11 +155,15 @@ def _no_such_target(name: str, path: Path) -> ValueError:
 def _read(path: Path) -> Suite:
     """Parse a suite's TOML file and check its keys, without making any environment."""
     try:
-        text = decode_text(path.read_bytes())
+        text = decode_text(read_input(path, MAX_FILE_BYTES)).replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
         raise ValueError(f"line {line_of(error)} is not UTF-8; save the file as UTF-8") from None
+    if _DEEP_KEY.search(text):
+        raise ValueError(TOO_DEEP)
     try:
-        data = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+        check_data(data := tomllib.loads(text))
+    except RecursionError:
+        raise ValueError(TOO_DEEP) from None
     except tomllib.TOMLDecodeError as error:
         raise ValueError(f"not valid TOML: {error}") from None
     parts = data.get("parts", [])

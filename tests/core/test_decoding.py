@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from netarena_gym.core.files import decode_text, line_of
 from netarena_gym.envs.capacity.malt import read_model
-from netarena_gym.envs.dynamic_routing.graphs import read_links
 from netarena_gym.envs.k8s.model.documents import ManifestError, documents_in
+from netarena_gym.envs.linux.topologies.links import read_links
 from netarena_gym.evaluation.suite import load_suite
 from tests.capacity.support import small_text
 

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from netarena_gym.envs.dynamic_routing.graphs import read_links
 from netarena_gym.envs.dynamic_routing.wiring import Wiring
+from netarena_gym.envs.linux.topologies.links import read_links
 from netarena_gym.serving.admission import refused_options
 from tests.dynamic_routing.support import FABRIC, OSPF, SYSTEMS, check_solution
 

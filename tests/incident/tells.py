@@ -11,8 +11,9 @@ from collections import Counter
 from netarena_gym.envs.dynamic_routing.statements import Shutdown
 from netarena_gym.envs.incident.config.files import FileLine
 from netarena_gym.envs.incident.config.items import layer_of
-from netarena_gym.envs.incident.config.kernel import TrackedFlow, Tunable
+from netarena_gym.envs.incident.config.kernel import TrackedFlow
 from netarena_gym.netmodel.settings import LinkDown, Mtu, Qdisc, StaticArp, Sysctl
+from netarena_gym.netmodel.tunables import Tunable
 
 _ADDRESS = re.compile(r"\d+\.\d+\.\d+\.\d+(/\d+)?|[0-9a-f]*:[0-9a-f:]+(/\d+)?")
 _ARBITRARY = {"position", "priority", "sequence", "mac", "key", "vni", "asn", "remote_as", "mark", "stack", "version"}

@@ -7,19 +7,23 @@ as `EK_PORT`, and not a kind of task.
 import contextlib
 import re
 from collections.abc import Collection
-from decimal import Decimal, InvalidOperation
 from pathlib import Path
 
 from netarena_gym.core.files import decode_text, line_of
+from netarena_gym.core.inputs import MIB, RefusedInputError, read_input
 from netarena_gym.core.options import unknown_name
 from netarena_gym.core.text import printable
 from netarena_gym.envs.capacity import schema
 from netarena_gym.envs.capacity.fabric import Fabric, Node
 from netarena_gym.envs.capacity.rules import breaches
-from netarena_gym.envs.capacity.textproto import Field, TextError, TextProto
+from netarena_gym.envs.capacity.textproto import Field, TextError, TextProto, error_at, parse_number
 
-_MAX_MIB = 64
+MAX_FILE_BYTES = 64 * MIB
 _MAX_NAME = 200
+_TOO_MANY_NODES = f"a model has at most {schema.MAX_NODES:,} nodes"
+_USUAL_ENTITY = re.compile(
+    r"""entity[\s:]*+[{<]\s*+id[\s:]*+[{<]\s*+(?:kind: *+\w++[\s,;]*+)?name: *+"([^"\n]*+)"(?!\s*+["'])"""
+)
 
 
 def read_model(path: Path) -> Fabric:
@@ -28,15 +32,14 @@ def read_model(path: Path) -> Fabric:
     Raises `ValueError`, with the line, for a file that cannot be read or that breaks the safety rules.
     """
     try:
-        with path.open("rb") as file:
-            data = file.read(_MAX_MIB * 2**20 + 1)
+        data = read_input(path, MAX_FILE_BYTES, may_be_a_pipe=True)
     except OSError as error:
         raise ValueError(f"cannot read the model {path}: {error.strerror}") from None
-    if len(data) > _MAX_MIB * 2**20:
-        raise ValueError(f"the model {path} is larger than {_MAX_MIB} MiB")
+    except RefusedInputError as error:
+        raise ValueError(f"the model {path} is {error}") from None
     try:
         # Files that were joined end to end have a byte-order mark inside, too.
-        return parse_model(re.sub("\r\n?", "\n", decode_text(data).replace("\ufeff", "")))
+        return parse_model(decode_text(data).replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n"))
     except UnicodeDecodeError as error:
         problem = f"line {line_of(error)}: this is not {error.encoding.upper()} text; save the file as UTF-8"
     except TextError as error:
@@ -46,14 +49,25 @@ def read_model(path: Path) -> Fabric:
 
 def parse_model(text: str) -> Fabric:
     """Return the fabric in the text of a MALT file. Raises `TextError` for any mistake."""
+    _refuse_too_many_nodes(text)
     return _Reader(TextProto(text)).read()
+
+
+def _refuse_too_many_nodes(text: str) -> None:
+    """Raise if the entities that are written in the usual way are already too many. Parsing them would take seconds."""
+    if text.count("entity") > schema.MAX_NODES:
+        names = set()
+        for entity in _USUAL_ENTITY.finditer(text := re.sub("#.*", "", text)):
+            names.add(entity[1])
+            if len(names) > schema.MAX_NODES:
+                raise error_at(text.count("\n", 0, entity.start()) + 1, _TOO_MANY_NODES)
 
 
 class _Reader:
     """Turns the `entity` and `relationship` messages of one file into a fabric.
 
     Args:
-        proto: The file's text, split into tokens.
+        proto: The file's parser.
     """
 
     def __init__(self, proto: TextProto) -> None:
@@ -70,16 +84,16 @@ class _Reader:
                 self._add_entity(field)
             elif field.name == "relationship":
                 self._add_relationship(field)
-            else:
+            elif field.name.isidentifier():  # Extensions are ignored.
                 raise self._error(field, str(unknown_name("field", field.name[:40], ["entity", "relationship"])))
-        for (name, kind), position in self._forward_references.items():
+        for (name, kind), line in self._forward_references.items():
             if (name, kind) not in self._entities:
-                raise self._proto.error(position, f"no entity declares the {kind} {name[:_MAX_NAME]!r}")
+                raise error_at(line, f"no entity declares the {kind} {name[:_MAX_NAME]!r}")
         fabric = Fabric.of(self._nodes, ((*ends, relation) for ends, relation in self._edges.items()))
         for name, problem in breaches(fabric, fabric.nodes):
-            raise self._proto.error(self._entities[name, fabric.role(name)], problem)
+            raise error_at(self._entities[name, fabric.role(name)], problem)
         if not fabric.members(schema.SWITCH):
-            raise self._proto.error(0, f"the model has no {schema.SWITCH}")
+            raise error_at(1, f"the model has no {schema.SWITCH}")
         return fabric
 
     def _add_entity(self, entity: Field) -> None:
@@ -89,20 +103,20 @@ class _Reader:
             raise self._error(entity, f"a name is 1 to {_MAX_NAME} printable characters, not {name[:40]!r}")
         if (name, kind) in self._entities:
             raise self._error(entity, f"the {kind} {name!r} is declared twice")
-        self._entities[name, kind] = entity.position
+        self._entities[name, kind] = entity.line
         if name in self._nodes:
             self._nodes[name] = Node(tuple(sorted((*self._nodes[name].kinds, kind), key=schema.KINDS.index)))
         else:
             self._nodes[name] = Node((kind,), self._capacity(entity) if kind == schema.PORT else None)
         if len(self._nodes) > schema.MAX_NODES:
-            raise self._error(entity, f"a model has at most {schema.MAX_NODES:,} nodes")
+            raise self._error(entity, _TOO_MANY_NODES)
 
     def _capacity(self, port: Field) -> int:
         """Return the capacity that a port's entity declares, in bits per second."""
         field = self._single_field(self._single_field(port, "port_attr"), schema.CAPACITY)
         text = self._scalar(field)
-        with contextlib.suppress(InvalidOperation, ValueError):
-            number = Decimal(int(text, 16)) if text[:2].lower() == "0x" else Decimal(text)
+        with contextlib.suppress(ArithmeticError, ValueError):
+            number = parse_number(text)
             if 0 < number <= schema.MAX_CAPACITY and number == int(number):
                 return int(number)
         raise self._error(field, f"{schema.CAPACITY} is a positive whole number of bits per second, not {text[:40]!r}")
@@ -114,7 +128,7 @@ class _Reader:
         for end in (self._single_field(relationship, "a"), self._single_field(relationship, "z")):
             ends.append(self._identity(end))
             if ends[-1] not in self._entities:
-                self._forward_references.setdefault(ends[-1], end.position)
+                self._forward_references.setdefault(ends[-1], end.line)
         (parent, parent_kind), (child, child_kind) = ends
         if relation == schema.CONTAINS:
             legal = child_kind in schema.MAY_CONTAIN.get(parent_kind, ())
@@ -157,4 +171,4 @@ class _Reader:
 
     def _error(self, field: Field, problem: str) -> TextError:
         """Return an error that names the line of `field`."""
-        return self._proto.error(field.position, problem)
+        return error_at(field.line, problem)

@@ -10,7 +10,7 @@ from netarena_gym.core.world import Command
 from netarena_gym.envs.dynamic_routing import grader, prompt
 from netarena_gym.envs.dynamic_routing.faults import CATALOG
 from netarena_gym.envs.dynamic_routing.frr.lab import FrrLab
-from netarena_gym.envs.dynamic_routing.generator import DynamicRoutingGenerator
+from netarena_gym.envs.dynamic_routing.generator import DynamicRoutingGenerator, LargeNetworkGenerator
 from netarena_gym.envs.dynamic_routing.options import DynamicRoutingOptions
 from netarena_gym.envs.dynamic_routing.oracle import plan, solution
 from netarena_gym.envs.dynamic_routing.sessions import parse_with_sessions
@@ -32,7 +32,8 @@ class DynamicRoutingEnv(LinuxEnv[DynamicRoutingTask, DynamicRoutingOptions]):
         self, rng: random.Random, level: int, options: DynamicRoutingOptions
     ) -> Iterator[DynamicRoutingTask]:
         """Yield tasks of this level, each a healthy FRR network with injected faults."""
-        return DynamicRoutingGenerator.tasks(rng, level, options, tuple(CATALOG[kind] for kind in options.kinds or ()))
+        generator = LargeNetworkGenerator if options.is_large else DynamicRoutingGenerator
+        return generator.tasks(rng, level, options, tuple(CATALOG[kind] for kind in options.kinds or ()))
 
     def _make_world(self) -> DynamicRoutingWorld:
         """Start the emulator that runs the agent's commands."""
@@ -53,7 +54,8 @@ class DynamicRoutingEnv(LinuxEnv[DynamicRoutingTask, DynamicRoutingOptions]):
     def _describe(self, checks: frozenset[Check]) -> list[str]:
         """Word the checks as lines: flows and sessions first, and then the routes, grouped by router."""
         routes = [check for check in checks if isinstance(check, grader.RouteCheck)]
-        return [*super()._describe(checks.difference(routes)), *grader.describe(routes)]
+        groups = super()._describe(checks.difference(routes)), grader.describe(routes)
+        return [line for lines in groups for line in (prompt.shortened(lines) if self.task.is_large else lines)]
 
     def _solve(self) -> list[str]:
         """Return the oracle's actions, which diagnose and then repair each fault."""

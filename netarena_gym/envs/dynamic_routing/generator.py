@@ -3,7 +3,9 @@
 import contextlib
 import itertools
 import random
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+
+import networkx as nx
 
 from netarena_gym.envs.dynamic_routing.designs import areas, fabric, systems
 from netarena_gym.envs.dynamic_routing.designs.plan import Plan, count_leaves, mesh
@@ -19,13 +21,14 @@ _DESIGNS = {"multi-area OSPF": areas.design, "eBGP fabric": fabric.design, "auto
 # Autonomous systems suit most kinds, and with an equal weight would have most tasks.
 _WEIGHTS: dict[Shape, int] = {"multi-area OSPF": 4, "eBGP fabric": 3, "autonomous systems": 2}
 _USUAL_ROUTERS = {1: (3, 4, 4, 5, 5, 6), 2: (4, 5, 5, 6, 6, 7), 3: (5, 6, 6, 7, 8)}
-_PLACES_FOR_A_FAULT, _PLACEMENTS = 4, 3
+_PLACES_FOR_A_FAULT, _PLACES_TO_RANK = 4, 60
 
 
 class DynamicRoutingGenerator(TaskGenerator[DynamicRoutingTask, DynamicRoutingOptions]):
     """One sampled topology, which is configured by one of the designs and then given faults to make a task."""
 
     networks_for_one_choice_of_kinds = 30
+    placements = 3
 
     def __init__(self, rng: random.Random, level: int, options: DynamicRoutingOptions) -> None:
         self._rng, self._level = rng, level
@@ -63,7 +66,7 @@ class DynamicRoutingGenerator(TaskGenerator[DynamicRoutingTask, DynamicRoutingOp
         for kind in kinds:  # Give up early if a kind has no place here, since simulating costs more.
             self._inject(kind)
         self._symptoms = SimulatedSymptoms(plan.wiring, protocol_of(self._shape), self._healthy)
-        for _ in range(_PLACEMENTS):
+        for _ in range(self.placements):
             with contextlib.suppress(DoesNotApplyError):
                 return self._to_task(self._place_faults(kinds))
         raise DoesNotApplyError
@@ -72,7 +75,7 @@ class DynamicRoutingGenerator(TaskGenerator[DynamicRoutingTask, DynamicRoutingOp
         """Try once to place a fault of each kind, so that each has symptoms and together they suit the level."""
         faults: list[FrrEdit] = []
         for kind in kinds:
-            candidates = (self._inject(kind) for _ in range(_PLACES_FOR_A_FAULT))
+            candidates = self._candidates(kind, faults)
             fitting = (new for new in candidates if not any(_interfere(new, old) for old in faults))
             if (fault := next((new for new in fitting if self._symptoms.differ([new], [])), None)) is None:
                 raise DoesNotApplyError
@@ -80,6 +83,10 @@ class DynamicRoutingGenerator(TaskGenerator[DynamicRoutingTask, DynamicRoutingOp
         if not self._suit_the_level(faults):
             raise DoesNotApplyError
         return faults
+
+    def _candidates(self, kind: str, placed: Sequence[FrrEdit]) -> Iterable[FrrEdit]:
+        """Return the few faults of this kind that are tried, one after another, beside those already placed."""
+        return (self._inject(kind) for _ in range(_PLACES_FOR_A_FAULT))
 
     def _suit_the_level(self, faults: list[FrrEdit]) -> bool:
         """Return whether the symptoms of some faults, together and apart, make a fair task of this level."""
@@ -115,6 +122,27 @@ class DynamicRoutingGenerator(TaskGenerator[DynamicRoutingTask, DynamicRoutingOp
             faults=tuple(faults),
             probe_seed=self._rng.getrandbits(63),
         )
+
+
+class LargeNetworkGenerator(DynamicRoutingGenerator):
+    """The generator for a user's network of more routers than a generated one has.
+
+    Two faults at random places of such a network hardly ever hide one another, so at level 3 they are put close
+    together. Its healthy routes also cost more to simulate, so each configuration is given more tries.
+    """
+
+    networks_for_one_choice_of_kinds = 4
+    placements = 8
+
+    def _candidates(self, kind: str, placed: Sequence[FrrEdit]) -> Iterable[FrrEdit]:
+        """Return some faults of this kind. At level 3 they are the nearest of many to the first fault's router."""
+        if self._level < 3 or not placed:
+            return super()._candidates(kind, placed)
+        hops = nx.single_source_shortest_path_length(self._plan.graph, placed[0].node)
+        drawn = dict.fromkeys(self._inject(kind) for _ in range(_PLACES_TO_RANK))
+        apart = (new for new in drawn if not any(_interfere(new, old) for old in placed))
+        # On the first fault's own router comes after next to it, since the faults must not all be on one.
+        return sorted(apart, key=lambda new: hops[new.node] or 1.5)[:_PLACES_FOR_A_FAULT]
 
 
 def _interfere(one: FrrEdit, other: FrrEdit) -> bool:

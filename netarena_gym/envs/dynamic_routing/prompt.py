@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from netarena_gym.core.text import at_most
 from netarena_gym.envs.dynamic_routing.statements import Stub
 from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask, protocol_of
 from netarena_gym.envs.linux import prompt
@@ -14,7 +15,7 @@ _BRIEF = """\
 You are a network engineer. The routers of this network run FRR, and its OSPF or BGP is misconfigured. Find the cause and repair it.
 
 Rules:
-- Mend every symptom. The list is complete, but mending one fault may reveal another.
+- Mend every symptom. {completeness}
 - All else must stay as it is now: which hosts reach each other (with packets of 1500 bytes), and which subnets each router with hosts learns, and through which neighbours. Some subnets are withheld on purpose. None may be learnt in parts.
 - No adjacency or session that is up may go down, and no daemon may end. Where a fault calls for it, one reset is allowed: of the adjacencies of a router that takes a new ID, of a link that takes a new network type, or of a session that becomes a reflector's client or was over its prefix limit.
 - The network converges after every configuration line, and is then checked: even a moment's harm is unsafe. Successive lines of route maps and their lists, in one vtysh call, count as one change.
@@ -27,11 +28,15 @@ Rules:
 {design}
 
 {symptoms}"""  # noqa: E501
+_IS_COMPLETE = "The list is complete, but mending one fault may reveal another."
+_MAY_BE_CUT = "A long list is cut, and says so. The rest shows as it gets shorter, and one repair may reveal a fault."
+_MAX_LINES, _MAX_BLOCKS = 30, 20
 
 
 def brief(task: DynamicRoutingTask, symptoms: str, max_steps: int, strict: str = "") -> str:
     """Return the first observation: the rules with those in `strict`, the network, its design and the symptoms."""
     return _BRIEF.format(
+        completeness=_MAY_BE_CUT if task.is_large else _IS_COMPLETE,
         budget=prompt.budget(max_steps),
         strict=strict,
         action_format=ACTION_FORMAT,
@@ -39,6 +44,11 @@ def brief(task: DynamicRoutingTask, symptoms: str, max_steps: int, strict: str =
         design="\n".join(_design(task)),
         symptoms=symptoms,
     )
+
+
+def shortened(symptoms: list[str]) -> list[str]:
+    """Return the first of a large network's symptom lines, each with the first of its blocks of hosts."""
+    return at_most(["; ".join(at_most(line.split("; "), _MAX_BLOCKS)) for line in symptoms], _MAX_LINES)
 
 
 def _design(task: DynamicRoutingTask) -> list[str]:

@@ -10,18 +10,19 @@ from pydantic import Field, model_validator
 
 from netarena_gym.envs.dynamic_routing.configuration import ENABLED_BY, RouterConfig
 from netarena_gym.envs.dynamic_routing.grader import RoutingChecks
-from netarena_gym.envs.dynamic_routing.options import MAX_LINKS, MAX_ROUTERS, MIN_ROUTERS
+from netarena_gym.envs.dynamic_routing.options import MAX_GENERATED_ROUTERS
 from netarena_gym.envs.dynamic_routing.simulator.network import RoutingSimulator
 from netarena_gym.envs.dynamic_routing.statements import Announcement, Asn, Bgp, Item, Loopback, slot
 from netarena_gym.envs.dynamic_routing.wiring import Wiring
 from netarena_gym.envs.linux.faults import Edit, Stage
 from netarena_gym.envs.linux.task import LinuxTask
+from netarena_gym.envs.linux.topologies.links import MAX_LINKS, MAX_ROUTERS, MIN_ROUTERS
 from netarena_gym.netmodel.addresses import covers, size, span, subnet_of
 from netarena_gym.netmodel.flows import Flow
 from netarena_gym.netmodel.topology import Name, Segment
 
 Shape = Literal["multi-area OSPF", "eBGP fabric", "autonomous systems"]
-Items = Annotated[tuple[Item, ...], Field(max_length=400)]
+Items = Annotated[tuple[Item, ...], Field(max_length=2000)]
 
 _MAX_LANS, _MAX_HOSTS = 2 * MAX_ROUTERS, 4 * MAX_ROUTERS
 _UNUSABLE = ("0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3")
@@ -85,6 +86,11 @@ class DynamicRoutingTask(LinuxTask):
     def routers(self) -> list[str]:
         """The names of the routers."""
         return list(self.healthy)
+
+    @property
+    def is_large(self) -> bool:
+        """Whether it has more routers than a generated network can have."""
+        return len(self.healthy) > MAX_GENERATED_ROUTERS
 
     @property
     def nodes(self) -> list[str]:

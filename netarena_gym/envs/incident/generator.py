@@ -40,6 +40,8 @@ class IncidentGenerator(TaskGenerator[IncidentTask, IncidentOptions]):
     def __init__(self, rng: random.Random, level: int, options: IncidentOptions) -> None:
         self.rng, self.level, self.options = rng, level, options
         self.layout = sample_layout(rng, options.site, options.nodes)
+        if isinstance(options.topology, tuple):
+            self.layout.adopt(options.topology)
 
     @staticmethod
     def choose_kinds(rng: random.Random, level: int, wanted: Sequence[str] | None) -> list[str]:

@@ -13,13 +13,13 @@ from netarena_gym.envs.incident.config.kernel import (
     MarkRule,
     SourcedRoute,
     TrackedFlow,
-    Tunable,
     Tunnel,
 )
 from netarena_gym.envs.incident.firewall_reasons import explain_firewall
 from netarena_gym.envs.incident.task import IncidentTask, InjectedFault
 from netarena_gym.envs.linux.reasons import explain_settings, short
 from netarena_gym.netmodel.settings import Mtu, Route
+from netarena_gym.netmodel.tunables import Tunable
 
 _MAX_ITEMS = 3
 

@@ -15,7 +15,7 @@ from netarena_gym.envs.tickets.world import TicketTask
 from netarena_gym.netmodel.flows import Flow
 from netarena_gym.netmodel.topology import Name, Segment
 
-MIN_NODES, MAX_NODES = 8, 80
+MIN_NODES, MAX_NODES = 8, 160
 CATEGORIES = {
     "interface": "state, MTU, qdisc, or a tunnel's ends",
     "address": "addresses, masks, ARP",

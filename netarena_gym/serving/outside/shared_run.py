@@ -20,7 +20,15 @@ from pydantic import BaseModel, TypeAdapter
 from netarena_gym.core.episode import Episode
 from netarena_gym.core.files import write_whole
 from netarena_gym.core.version import package_version
-from netarena_gym.evaluation.folder import CLAIMS, CONFIGURATION, EPISODES, OUTSIDE_AGENT, OUTSIDE_TASKS, RunFolder
+from netarena_gym.evaluation.folder import (
+    CLAIMS,
+    CONFIGURATION,
+    EPISODES,
+    OUTSIDE_AGENT,
+    OUTSIDE_TASKS,
+    RunFolder,
+    read_configuration,
+)
 from netarena_gym.evaluation.pool import Failure, Job
 from netarena_gym.evaluation.run import write_results
 from netarena_gym.evaluation.suite import Suite, SuitePart
@@ -137,7 +145,7 @@ class SharedRun:
                 raise ValueError(f"{self.path} has episodes but no {CONFIGURATION}; choose another folder")
             return _Configuration(agent={"name": agent or OUTSIDE_AGENT})
         try:
-            configuration = _Configuration.model_validate(json.loads((self.path / CONFIGURATION).read_bytes()))
+            configuration = _Configuration.model_validate(read_configuration(self.path))
             known = configuration.agent["name"] if OUTSIDE_TASKS in configuration.model_fields_set else None
         except (ValueError, KeyError):
             known = None

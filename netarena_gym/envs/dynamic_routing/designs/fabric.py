@@ -55,7 +55,8 @@ def peer_with(plan: Plan, end: End, remote_as: int, inbound: str, outbound: str)
     plan.add(end.router, NeighbourRouteMap(address=address, direction="in", route_map=inbound))
     plan.add(end.router, NeighbourRouteMap(address=address, direction="out", route_map=outbound))
     if plan.rng.random() < 0.2:
-        plan.add(end.router, MaximumPrefix(address=address, limit=plan.rng.choice([100, 200, 500])))
+        scale = 1 if len(plan.wiring.lans) <= 60 else 5  # The least limit stays well above the number of subnets.
+        plan.add(end.router, MaximumPrefix(address=address, limit=scale * plan.rng.choice([100, 200, 500])))
 
 
 def add_decoy_filter(plan: Plan, router: str, route_maps: list[str], site: str) -> None:

@@ -97,7 +97,8 @@ class Plan:
             ports = [port(home, subnet, 1), *(port(f"h{next(hosts)}", subnet, place) for place in places)]
             self.segments.append(Segment(name=f"lan{number}", subnet=subnet, switched=True, ports=tuple(ports)))
         cables = f"100.{rng.randrange(64, 128)}.{rng.randrange(240)}.0"
-        for number, (ends, block) in enumerate(zip(self.graph.edges, rng.sample(range(128), 128), strict=False), 1):
+        spare = 128 if len(self.graph.edges) <= 128 else 512
+        for number, (ends, block) in enumerate(zip(self.graph.edges, rng.sample(range(spare), spare), strict=False), 1):
             subnet = f"{offset(cables, 8 * block)}/29"
             ports = [port(end, subnet, place) for end, place in zip(ends, rng.sample(range(1, 7), 2), strict=True)]
             self.segments.append(Segment(name=f"link{number}", subnet=subnet, switched=False, ports=tuple(ports)))

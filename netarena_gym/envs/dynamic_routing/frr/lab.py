@@ -19,6 +19,7 @@ from netarena_gym.envs.linux.symptoms import node_order
 from netarena_gym.netmodel.addresses import ANYWHERE
 from netarena_gym.netmodel.settings import Address, Configuration, Mtu, Route, Setting, Sysctl
 from netarena_gym.netmodel.topology import Segment
+from netarena_gym.netmodel.tunables import LONG_TTL, MAX_ROUTERS_AT_USUAL_TTL
 from netarena_gym.sandbox.host import require_linux
 
 _CONVERGES = Check("convergence", (), "routing must converge")
@@ -114,7 +115,8 @@ def _kernel_settings(segments: Sequence[Segment], routers: Mapping[str, RouterCo
             settings.setdefault(port.node, []).append(Address(dev=port.dev, cidr=segment.cidr(port)))
         for host in segment.hosts:
             settings[host.node].append(Route(prefix=ANYWHERE, via=segment.gateway.address, dev=host.dev))
-    return {name: tuple(own) for name, own in settings.items()}
+    ttl = LONG_TTL if len(routers) > MAX_ROUTERS_AT_USUAL_TTL else ()
+    return {name: (*own, *ttl) for name, own in settings.items()}
 
 
 def _labels(wiring: Wiring, router: str) -> str:

@@ -29,7 +29,7 @@ _END_OF_ANSWER = b"\0\0\0"
 _END_AND_STATUS = re.compile(_END_OF_ANSWER + b".", re.DOTALL)
 _CONFIGURATION = ("enable", "write terminal")
 _LINKS = "show interface json"
-_MAX_GROUPS = "64"
+_MAX_GROUPS = "256"
 _TIMEOUT_MILLISECONDS = 50
 
 

@@ -15,7 +15,7 @@ from netarena_gym.envs.dynamic_routing.frr.watch import RouterWatch, VtyshWatch
 from netarena_gym.sandbox import linux
 from netarena_gym.sandbox.root import HOMES
 
-_MAX_DAEMON_TASKS = 512
+_MAX_DAEMON_TASKS = 2048
 """The most processes and threads that the daemons may have in all."""
 _MAIN_TABLE = 254
 _PROTOCOLS = {186: "bgp", 188: "ospf"}
@@ -30,7 +30,7 @@ class FrrService(LabService):
 
     def __init__(self) -> None:
         # Mounted before the jail is made, so that the jail inherits the mount.
-        linux.mount("tmpfs", HOMES, "tmpfs", linux.MS_INERT, "size=32m,nr_inodes=4096,mode=755")
+        linux.mount("tmpfs", HOMES, "tmpfs", linux.MS_INERT, "size=32m,nr_inodes=8192,mode=755")
         super().__init__()
         self._clock = Clock()
         self._ends_reported = 0

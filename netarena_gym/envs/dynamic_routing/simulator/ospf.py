@@ -79,7 +79,9 @@ class Ospf:
         self._links: defaultdict[int | None, dict[str, list[tuple[str, int]]]] = defaultdict(dict)
         for end in filter(self._carries_routes, sorted(self._adjacent)):
             cost = routers[end.router].get(Cost, end.dev)
-            self._links[self._area(end)].setdefault(end.router, []).append((end.peer, cost.cost if cost else USUAL_COST))
+            self._links[self._area(end)].setdefault(end.router, []).append(
+                (end.peer, cost.cost if cost else USUAL_COST)
+            )
         self._trees: defaultdict[int | None, dict[str, _Tree]] = defaultdict(dict)
         for area, links in self._links.items():
             if base and base._links.get(area) == links:

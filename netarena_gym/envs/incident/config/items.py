@@ -16,10 +16,10 @@ from netarena_gym.envs.incident.config.kernel import (
     MarkRule,
     SourcedRoute,
     TrackedFlow,
-    Tunable,
     Tunnel,
 )
 from netarena_gym.netmodel.settings import Address, LinkDown, PolicyRule, Qdisc, Route, StaticArp, Sysctl
+from netarena_gym.netmodel.tunables import Tunable
 
 ConfigItem = Annotated[
     (Address | LinkDown | Qdisc | StaticArp | Route | PolicyRule | Sysctl)

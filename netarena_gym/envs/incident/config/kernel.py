@@ -3,7 +3,7 @@
 The methods are those of `BaseSetting`.
 """
 
-from typing import Annotated, Literal
+from typing import Literal
 
 from pydantic import Field
 
@@ -120,26 +120,6 @@ class MarkRule(BaseSetting):
 
     def remove(self) -> str:
         return f"ip rule del priority {self.priority}"
-
-
-class Tunable(BaseSetting):
-    """A sysctl with a number for its value, by its path under `/proc/sys/net`."""
-
-    type: Literal["tunable"] = "tunable"
-    path: Annotated[str, Field(pattern=r"^(ipv4|ipv6)(/[a-z0-9_-]+){1,3}$")]
-    value: Number
-
-    def show(self) -> str:
-        return f"sysctl net.{self.path.replace('/', '.')}"
-
-    def kernel_calls(self) -> list[KernelCall]:
-        return self._call(ApplyOrder.INTERFACE_SYSCTL, "set_sysctl")
-
-    def add(self) -> str:
-        return f"sysctl -w net.{self.path.replace('/', '.')}={self.value}"
-
-    def overwrites(self, other: BaseSetting) -> bool:
-        return isinstance(other, Tunable) and other.path == self.path
 
 
 class TrackedFlow(BaseSetting):

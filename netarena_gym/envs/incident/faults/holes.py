@@ -13,9 +13,10 @@ from netarena_gym.envs.incident.site.aggregation import (
     crosses_the_cores,
     drop_on,
     is_denied,
+    routers_elsewhere,
     widenings,
 )
-from netarena_gym.envs.incident.site.plan import EDGE, Exclusion, Lan, PlacedRule, SitePlan
+from netarena_gym.envs.incident.site.plan import Exclusion, Lan, PlacedRule, SitePlan
 from netarena_gym.envs.incident.task import RepairPhase
 
 _CHANCE_OF_A_LOST_EXCLUSION = 0.25
@@ -61,10 +62,10 @@ def _near_misses(scene: Scene, widening: Widening) -> Iterator[dict[str, FilterR
     if not crosses_the_cores(intruder, target):
         yield from [on_cores] * (intruder.gateway.node not in plan.cores and not intruder.branch)
         return
-    others = [each for each in (EDGE, *plan.access) if each != intruder.gateway.node]
+    others = routers_elsewhere(plan, intruder)
     if others and intruder.gateway.node not in plan.cores:
         router = scene.pick(others)
-        yield {core: e.but(incoming=(plan.link(core, router).end(core).dev,)) for core, e in on_cores.items()}
+        yield {core: e.but(incoming=(plan.link_towards(core, router).end(core).dev,)) for core, e in on_cores.items()}
     if placed.rule.ports[1:]:  # The first port is the one that is known to get in.
         yield {core: each.but(ports=placed.rule.ports[1:]) for core, each in on_cores.items()}
     if not placed.rule.destinations:

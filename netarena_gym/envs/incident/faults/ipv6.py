@@ -1,11 +1,12 @@
 """Faults that only IPv6 shows."""
 
-from netarena_gym.envs.incident.config.kernel import ANYWHERE_IN_IPV6, Ipv6Route, Tunable
+from netarena_gym.envs.incident.config.kernel import ANYWHERE_IN_IPV6, Ipv6Route
 from netarena_gym.envs.incident.faults.base import IncidentFault, Scene
 from netarena_gym.envs.incident.faults.filters import lose
 from netarena_gym.envs.incident.faults.places import admitting_rule, rules
 from netarena_gym.envs.incident.intents import INTERNET
 from netarena_gym.envs.incident.task import RepairPhase
+from netarena_gym.netmodel.tunables import Tunable
 
 
 class _Ipv6Fault(IncidentFault):

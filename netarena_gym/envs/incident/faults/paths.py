@@ -4,13 +4,14 @@ from typing import Any
 
 from netarena_gym.envs.incident.config.firewall import FilterRule
 from netarena_gym.envs.incident.config.frr import InterfaceLine
-from netarena_gym.envs.incident.config.kernel import MarkRule, Tunable, Tunnel
+from netarena_gym.envs.incident.config.kernel import MarkRule, Tunnel
 from netarena_gym.envs.incident.faults.base import IncidentFault, Scene
 from netarena_gym.envs.incident.faults.places import access_links, admitted, rules
 from netarena_gym.envs.incident.site.extra_rules import extra_rule
 from netarena_gym.envs.incident.site.plan import HUB, Lan, Link
 from netarena_gym.netmodel.addresses import offset
 from netarena_gym.netmodel.settings import Address, Mtu, PolicyRule, Route, StaticArp
+from netarena_gym.netmodel.tunables import Tunable
 
 
 class _PathFault(IncidentFault):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from netarena_gym.envs.incident.config.firewall import FilterRule, SetMember
 from netarena_gym.envs.incident.intents import INTERNET, outermost, within
 from netarena_gym.envs.incident.site.extra_rules import extra_rule
-from netarena_gym.envs.incident.site.plan import Exclusion, Lan, PlacedRule, SitePlan
+from netarena_gym.envs.incident.site.plan import EDGE, Exclusion, Lan, PlacedRule, SitePlan
 from netarena_gym.netmodel.addresses import span, subnet_of
 
 _SHORTEST_SOURCE, _SHORTEST_DESTINATION = 20, 26
@@ -91,13 +91,22 @@ def drop_on(plan: SitePlan, node: str, source: Lan, destination: str, service: F
     ends = {"sources": _loosened(plan, [source.subnet], ()), "destinations": (destination,)}
     router = source.gateway.node
     if node in plan.cores and router != node and not source.branch and plan.rng.random() < _CHANCE_OF_AN_INGRESS_RULE:
-        ends["incoming"] = (plan.link(node, router).end(node).dev,)
+        ends["incoming"] = (plan.link_towards(node, router).end(node).dev,)
     return extra_rule(plan, node, "forward", protocol=service.protocol, ports=service.ports, action="drop", **ends)
 
 
 def crosses_the_cores(source: Lan, target: Lan) -> bool:
     """Return whether the traffic between two subnets crosses a core, on whatever path it takes."""
-    return source.gateway.node != target.gateway.node and not (source.branch and target.branch)
+    return target.gateway.node not in (source.gateway.node, *source.bypassed) and not (source.branch and target.branch)
+
+
+def routers_elsewhere(plan: SitePlan, lan: Lan) -> list[str]:
+    """Return the edge firewall and the access routers that lie behind another link of the cores than a subnet does."""
+    others = [each for each in (EDGE, *plan.access) if each != lan.gateway.node]
+    if not plan.layout.topology:
+        return others
+    own = plan.link_towards(plan.cores[0], lan.gateway.node)
+    return [each for each in others if plan.link_towards(plan.cores[0], each) is not own]
 
 
 def names_a_set(rule: FilterRule) -> bool:

@@ -2,7 +2,7 @@
 
 from netarena_gym.envs.dynamic_routing.statements import Announcement, MapEntry, PrefixEntry, Stub
 from netarena_gym.envs.incident.config.frr import MapClause, OspfLine
-from netarena_gym.envs.incident.config.kernel import MarkRule, Tunable
+from netarena_gym.envs.incident.config.kernel import MarkRule
 from netarena_gym.envs.incident.site.cabling import TUNNEL_MTU, branch_router
 from netarena_gym.envs.incident.site.interior import announce_in_ospf, run_ospf_on, start_bgp, start_ospf
 from netarena_gym.envs.incident.site.layout import Branch
@@ -10,6 +10,7 @@ from netarena_gym.envs.incident.site.peering import add_filter, filter_name, pee
 from netarena_gym.envs.incident.site.plan import EDGE, HUB, SitePlan
 from netarena_gym.netmodel.addresses import ANYWHERE
 from netarena_gym.netmodel.settings import PolicyRule, Route, Sysctl
+from netarena_gym.netmodel.tunables import Tunable
 
 _HEADING = "Branches"
 

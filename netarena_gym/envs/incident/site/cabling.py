@@ -4,6 +4,7 @@ import itertools
 from typing import Any, Literal
 
 from netarena_gym.envs.incident.config.kernel import Tunnel
+from netarena_gym.envs.incident.site.backbone import sample_backbone
 from netarena_gym.envs.incident.site.layout import HOSTS, OUTSIDE, SSH, Branch, HostKind
 from netarena_gym.envs.incident.site.plan import EDGE, HUB, Lan, Link, PlannedNode, SitePlan
 from netarena_gym.netmodel.addresses import ANYWHERE, offset, size
@@ -28,6 +29,8 @@ def add_cabling(plan: SitePlan) -> None:
         plan.branch_blocks[branch.name] = f"10.{plan.number}.{64 + 16 * place}.0/21"
         _connect_branch(plan, branch)
     _add_lans(plan)
+    for lan in plan.inside if plan.layout.topology else ():
+        lan.bypassed = frozenset(each for each in plan.access if plan.cores[0] not in plan.path(lan.gateway.node, each))
 
 
 def branch_router(branch: Branch) -> str:
@@ -47,6 +50,9 @@ def _add_backbone(plan: SitePlan) -> None:
         _add_link(plan, f"isp{number}", EDGE, medium="provider's line", is_standby=number > 1, is_redundant=is_dual)
     if layout.uplinks > 1:
         _add_link(plan, "isp1", "isp2", medium="provider's line")
+    if layout.topology:
+        _add_own_routers(plan)
+        return
     plan.cores = [_add_router(plan, f"{core}{n}", f"{core} router") for n in range(1, layout.cores + 1)]
     _attach(plan, EDGE)
     if layout.cores > 1:
@@ -54,6 +60,19 @@ def _add_backbone(plan: SitePlan) -> None:
     plan.access = [_add_router(plan, f"{access}{n}", "access router") for n in range(1, layout.access_routers + 1)]
     for router in plan.access:
         _attach(plan, router)
+
+
+def _add_own_routers(plan: SitePlan) -> None:
+    """Add the routers and links of a user's topology, and link the edge firewall to its core."""
+    backbone = sample_backbone(plan.rng, plan.layout.topology)
+    plan.cores, plan.access = [backbone.core], backbone.access
+    plan.transit = [name for name in backbone.routers if name not in (*plan.cores, *plan.access)]
+    about = {backbone.core: "core router", **dict.fromkeys(plan.access, "access router")}
+    for name in backbone.routers:
+        _add_router(plan, name, about.get(name, "router"))
+    _attach(plan, EDGE)
+    for upper, lower, cost in backbone.links:
+        _add_link(plan, upper, lower, cost=cost)
 
 
 def _add_router(plan: SitePlan, name: str, about: str, is_foreign: bool = False) -> str:
@@ -77,7 +96,7 @@ def _add_link(plan: SitePlan, upper: str, lower: str, **fields: Any) -> Link:
     """Add a link with the next free /29, and give both ends their addresses."""
     is_public, is_tunnel = fields.get("medium") == "provider's line", fields.get("medium") == "tunnel"
     place = sum((link.medium == "provider's line") == is_public for link in plan.links)
-    subnet = f"{'192.0.2' if is_public else f'10.{plan.number}.250'}.{8 * place}/29"
+    subnet = f"{offset('192.0.2.0' if is_public else plan.link_block, 8 * place)}/29"
     ports = [plan.new_port(n, offset(subnet, i), "vx" if is_tunnel else "eth") for i, n in enumerate((upper, lower), 1)]
     link = Link(Segment(name=f"link{len(plan.links) + 1}", subnet=subnet, switched=False, ports=tuple(ports)), **fields)
     for port in ports:

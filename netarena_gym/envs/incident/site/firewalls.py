@@ -54,7 +54,7 @@ def _guard_node(book: Rulebook, guests: list[str]) -> None:
     if guests:
         book.add(chain, "jump", role="guest jump", incoming=guests, argument="from-guest")
     if plan.find(node.name, RouterId):
-        book.add(chain, "accept", role="ospf", sources=[f"10.{plan.number}.250.0/24"], protocol="ospf")
+        book.add(chain, "accept", role="ospf", sources=[plan.link_block], protocol="ospf")
     if neighbours := [f"{each.address}/32" for each in plan.find(node.name, Neighbour)]:
         book.add(chain, "accept", role="bgp", sources=neighbours, services=[tcp(179)])
     for remote in (f"{tunnel.remote}/32" for tunnel in plan.find(node.name, Tunnel)):

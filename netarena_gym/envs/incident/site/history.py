@@ -9,9 +9,9 @@ from netarena_gym.envs.incident.config.files import HOSTS, FileLine
 from netarena_gym.envs.incident.config.firewall import FilterChain, FilterRule
 from netarena_gym.envs.incident.config.kernel import SourcedRoute
 from netarena_gym.envs.incident.intents import INTERNET, within
-from netarena_gym.envs.incident.site.aggregation import area_of, drop_on, is_denied
+from netarena_gym.envs.incident.site.aggregation import area_of, drop_on, is_denied, routers_elsewhere
 from netarena_gym.envs.incident.site.extra_rules import anti_spoofing, egress_filter, extra_rule, own_table, refusal
-from netarena_gym.envs.incident.site.plan import EDGE, HUB, Lan, SitePlan
+from netarena_gym.envs.incident.site.plan import HUB, Lan, SitePlan
 from netarena_gym.envs.linux.sampling import DoesNotApplyError, pick
 from netarena_gym.netmodel.settings import MAIN_TABLE, Mtu, PolicyRule, Qdisc, Route, StaticArp, Sysctl
 
@@ -113,8 +113,8 @@ def _exclude_again(plan: SitePlan) -> tuple[str, str]:
 def _refuse_spoofing(plan: SitePlan) -> tuple[str, str]:
     """Have a core drop a subnet's addresses on its link to another access router, by which they can never come."""
     core, lan = plan.rng.choice(plan.cores), pick(plan.rng, plan.inside)
-    router = pick(plan.rng, (each for each in (EDGE, *plan.access) if each != lan.gateway.node))
-    plan.add(core, anti_spoofing(plan, core, lan, plan.link(core, router)))
+    router = pick(plan.rng, routers_elsewhere(plan, lan))
+    plan.add(core, anti_spoofing(plan, core, lan, plan.link_towards(core, router)))
     return core, "filter"
 
 

@@ -29,7 +29,7 @@ from netarena_gym.netmodel.settings import Route
 
 def add_interior(plan: SitePlan) -> None:
     """Route the headquarters' subnets and loopbacks, and lead all else to the edge firewall."""
-    routers = [EDGE, *plan.cores, *plan.access, *([HUB] if plan.layout.branches else [])]
+    routers = [EDGE, *plan.cores, *plan.access, *plan.transit, *([HUB] if plan.layout.branches else [])]
     plan.add(EDGE, *(Route(prefix=block, kind="blackhole") for block in (plan.block, plan.public_block)))
     if plan.layout.interior == "static":
         _add_static_routes(plan, routers)
@@ -37,6 +37,10 @@ def add_interior(plan: SitePlan) -> None:
         _add_ospf(plan, routers)
     if plan.layout.interior == "ibgp":
         _add_ibgp(plan)
+    if plan.layout.topology:
+        plan.design["Routing"].append(
+            "The links have different OSPF costs, and traffic takes the cheapest path."
+        )
     if len(plan.cores) > 1:
         first, second = plan.cores
         shares = f"{first} and {second} share the load, by equal-cost routes."

@@ -2,9 +2,10 @@
 
 import itertools
 
-from netarena_gym.envs.incident.config.kernel import ANYWHERE_IN_IPV6, Ipv6Address, Ipv6Route, Tunable
+from netarena_gym.envs.incident.config.kernel import ANYWHERE_IN_IPV6, Ipv6Address, Ipv6Route
 from netarena_gym.envs.incident.site.layout import OUTSIDE
 from netarena_gym.envs.incident.site.plan import EDGE, Lan, Link, SitePlan, in_ipv6
+from netarena_gym.netmodel.tunables import Tunable
 
 _DUAL_STACK_LANS = ("staff", "apps", "dmz", OUTSIDE)
 _IPV4_ONLY = ("erp", "sftp", "partner", "extdns")
@@ -51,8 +52,8 @@ def _address_lan(plan: SitePlan, lan: Lan) -> None:
 
 def _address_link(plan: SitePlan, link: Link) -> None:
     """Give a link IPv6 addresses, and its lower end a default route."""
-    number = link.name.removeprefix("link").zfill(2)
-    link.subnet6 = f"2001:db8:{'ffff' if link in plan.uplinks else plan.number}:ff{number}::/64"
+    number = link.name.removeprefix("link").zfill(2).rjust(4, "f")
+    link.subnet6 = f"2001:db8:{'ffff' if link in plan.uplinks else plan.number}:{number}::/64"
     for port in link.segment.ports:
         plan.add(port.node, Ipv6Address(dev=port.dev, cidr=f"{in_ipv6(link.subnet6, port)}/64"))
     plan.add(link.routers[1], _route(link, link.routers[1], ANYWHERE_IN_IPV6))

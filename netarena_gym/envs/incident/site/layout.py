@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from netarena_gym.envs.incident.intents import PortRange
+from netarena_gym.envs.linux.topologies.links import Links
 
 Shape = Literal["campus", "branches", "datacenter"]
 SHAPES: tuple[Shape, ...] = ("campus", "branches", "datacenter")
@@ -88,10 +89,16 @@ class SiteLayout:
     has_hairpin: bool
     branches: list[Branch] = field(default_factory=list)
     extra_clients: int = 0
+    topology: Links = ()
+    """A user's own routers and links, in place of the cores and the access routers."""
+
+    def adopt(self, topology: Links) -> None:
+        """Make a user's topology the headquarters' network. It runs OSPF, and one of its routers is the core."""
+        self.topology, self.interior, self.cores, self.is_balanced = topology, "ospf", 1, False
 
     @property
     def nodes(self) -> int:
-        """The number of routers and hosts."""
+        """The number of routers and hosts in a site without a user's topology."""
         routers = 1 + self.uplinks + self.cores + self.access_routers + bool(self.branches)
         return routers + len(self.hosts) + sum(2 + bool(each.breakout) for each in self.branches) + self.extra_clients
 

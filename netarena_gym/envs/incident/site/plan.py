@@ -31,6 +31,8 @@ class Lan:
     subnet6: str | None = None
     is_guest: bool = False
     branch: str = ""
+    bypassed: frozenset[str] = frozenset()
+    """The other routers with subnets that its traffic reaches without crossing a core, in a user's topology."""
 
     @property
     def subnet(self) -> str:
@@ -169,6 +171,9 @@ class SitePlan:
         self.asn = self.rng.randrange(64512, 64900)
         self.cores: list[str] = []
         self.access: list[str] = []
+        self.transit: list[str] = []
+        """The routers of a user's topology that are neither the core nor access routers."""
+        self.link_block = f"10.{self.number}.224.0/20" if self.layout.topology else f"10.{self.number}.250.0/24"
         self.branch_blocks: dict[str, str] = {}
         self._picked_addresses: set[str] = set()
         self._interfaces: defaultdict[str, int] = defaultdict(int)
@@ -218,6 +223,10 @@ class SitePlan:
     def link(self, one: str, other: str) -> Link:
         """Return the link between two routers."""
         return next(link for link in self.links_of(one) if other in link.routers)
+
+    def link_towards(self, core: str, router: str) -> Link:
+        """Return a core's link to a router, or in a user's topology the first link on the way there."""
+        return self.link(core, self.path(core, router)[1] if self.layout.topology else router)
 
     def find(self, node: str, kind: type[ItemT], **fields: object) -> list[ItemT]:
         """Return a node's items of one type that have these values in their fields."""

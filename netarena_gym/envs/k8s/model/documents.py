@@ -1,7 +1,7 @@
 """Reading YAML and JSON files as people keep them, and pointing to the line of a mistake."""
 
+import contextlib
 import json
-import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,13 +11,13 @@ from typing import Any
 import yaml
 
 from netarena_gym.core.files import decode_text
+from netarena_gym.core.inputs import MAX_VALUES, MIB, TOO_DEEP, RefusedInputError, check_data, check_json, read_input
+from netarena_gym.core.yaml_limits import YamlLimitError, check_yaml
 
 Place = Sequence[str | int]
 """The keys and indices that lead to a value inside a document."""
 
-_MAX_BYTES = 64 * 1024 * 1024
-_MAX_DEPTH = 200
-_MAX_ALIASED_VALUES = 1_000_000
+MAX_BYTES = 64 * MIB
 _PLACEHOLDER = re.compile(r"\{\{|\$\{|\{%|\$\(|\$[A-Z_]{2}")
 _NOUNS: dict[type, str] = {dict: "a mapping", list: "a list", str: "a string"}
 _HINTS = {
@@ -40,7 +40,7 @@ class _File:
 
     def error(self, line: int, problem: str, *, yaml_syntax: bool = False) -> ManifestError:
         """Return an error at `line`, counted from 0, with a hint if a template or a common YAML slip is near it."""
-        lines = self.text.split("\n")
+        lines = self.text.split("\n", line + 1)[: line + 1]
         line = min(line, len(lines) - 1)
         for near in (line, line - 1):
             if near >= 0 and _PLACEHOLDER.search(lines[near]):
@@ -163,36 +163,42 @@ def parse_documents(text: str, name: str) -> list[ManifestDocument]:
                     raise file.error(error.lineno - 1, f"not valid JSON: {error.msg}") from None
         return list(_yaml_documents(file))
     except RecursionError:
-        raise file.error(0, "nested too deeply") from None
+        raise file.error(0, TOO_DEEP) from None
+    except RefusedInputError as error:
+        raise ManifestError(f"{name}:{getattr(error, 'line', 0) + 1}: {error}") from None
+
+
+def check_limits(path: Path) -> None:
+    """Raise `ManifestError` if a file that Kustomize will read is past a limit. Its other mistakes are left alone."""
+    try:
+        with contextlib.suppress(yaml.YAMLError):
+            check_yaml(_text_of(path), MAX_VALUES)
+    except YamlLimitError as error:
+        raise ManifestError(f"{path}:{error.line + 1}: {error}") from None
 
 
 def _text_of(path: Path) -> str:
     """Read a manifest file as text with plain newlines, or raise `ManifestError`."""
     try:
-        with open(path, "rb") as file:
-            data = file.read(_MAX_BYTES + 1)
+        data = read_input(path, MAX_BYTES, may_be_a_pipe=True)
     except OSError as error:
         raise ManifestError(f"{path}: {error.strerror}") from None
-    if len(data) > _MAX_BYTES:
-        raise ManifestError(f"{path}: larger than {_MAX_BYTES // 2**20} MiB")
+    except RefusedInputError as error:
+        raise ManifestError(f"{path}: {error}") from None
     # Names and labels are ASCII, so a comment in a legacy encoding can change nothing. `cat` leaves marks mid-file.
     text = decode_text(data, errors="replace").replace("\ufeff", "")
-    return re.sub(r"\r+\n|\r", "\n", text).rstrip("\x1a")
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 
 
 def _yaml_documents(file: _File) -> Iterator[ManifestDocument]:
-    """Yield the documents of a YAML file, after refusing characters that would give a confusing error."""
-    if odd := re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]", file.text):
-        raise file.error(file.text.count("\n", 0, odd.start()), f"not text: it holds the character {odd[0]!r}")
-    if odd := re.search(r"^ *\xa0", file.text, re.MULTILINE):
-        raise file.error(file.text.count("\n", 0, odd.start()), "indented with a no-break space; use plain spaces")
-    loader = _Loader(file.text)
+    """Yield the documents of a YAML file."""
     try:
-        _check_size(file)
+        _check_yaml(file)
+        loader = _Loader(file.text)
         while loader.check_node():
             node = loader.get_node()
             yield ManifestDocument(loader.construct_document(node), file, node)
-    except ManifestError:
+    except (ManifestError, RefusedInputError):
         raise
     except (yaml.YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
@@ -200,37 +206,26 @@ def _yaml_documents(file: _File) -> Iterator[ManifestDocument]:
         raise file.error(mark.line if mark else 0, problem, yaml_syntax=True) from None
 
 
-def _check_size(file: _File) -> None:
-    """Refuse YAML that is nested too deeply, or whose aliases expand too far or for ever, before it is built."""
-    sizes: dict[str | None, float] = {}
-    unclosed: list[tuple[str | None, float]] = []
-    values = aliased = 0.0
-    for event in yaml.parse(file.text, _Loader):
-        if isinstance(event, yaml.AliasEvent):
-            size = sizes.get(event.anchor, 1)
-            values, aliased = values + size, aliased + size
-        elif isinstance(event, yaml.CollectionStartEvent):
-            sizes[event.anchor] = math.inf  # An alias inside its own anchor never ends.
-            unclosed.append((event.anchor, values))
-        elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, before = unclosed.pop()
-            values += 1
-            sizes[anchor] = values - before
-        elif isinstance(event, yaml.ScalarEvent):
-            values += 1
-            sizes[event.anchor] = 1
-        if len(unclosed) > _MAX_DEPTH or aliased > _MAX_ALIASED_VALUES:
-            problem = "nested too deeply" if len(unclosed) > _MAX_DEPTH else "its aliases expand to too many values"
-            raise file.error(event.start_mark.line if event.start_mark else 0, problem)
+def _check_yaml(file: _File) -> None:
+    """Refuse YAML that is past a limit, and then characters that would give a confusing error."""
+    with contextlib.suppress(yaml.YAMLError):  # Loading it raises that again, at the same place.
+        check_yaml(file.text, MAX_VALUES)
+    if odd := re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]", file.text):
+        raise file.error(file.text.count("\n", 0, odd.start()), f"not text: it holds the character {odd[0]!r}")
+    if odd := re.search(r"^ *\xa0", file.text, re.MULTILINE):
+        raise file.error(file.text.count("\n", 0, odd.start()), "indented with a no-break space; use plain spaces")
 
 
 def _json_documents(file: _File) -> Iterator[ManifestDocument]:
     """Yield the values of a JSON file, which may hold several in a row."""
-    end = 0
+    check_json(file.text, MAX_BYTES)
+    end = line = counted = 0
     while start := re.compile(r"\S").search(file.text, end):
         data, end = json.JSONDecoder(object_hook=_as_applied).raw_decode(file.text, start.start())
+        check_data(data)
+        line, counted = line + file.text.count("\n", counted, start.start()), start.start()
         try:
             node = yaml.compose(file.text[start.start() : end].replace("\t", " "), _Loader)
         except yaml.YAMLError:  # Only the line numbers are lost.
             node = None
-        yield ManifestDocument(data, file, node, file.text.count("\n", 0, start.start()))
+        yield ManifestDocument(data, file, node, line)

@@ -10,7 +10,14 @@ from typing import Any
 
 from netarena_gym.core.errors import SetupError
 from netarena_gym.envs.k8s.cluster import programs
-from netarena_gym.envs.k8s.model.documents import ManifestDocument, ManifestError, Place, documents_in, parse_documents
+from netarena_gym.envs.k8s.model.documents import (
+    ManifestDocument,
+    ManifestError,
+    Place,
+    check_limits,
+    documents_in,
+    parse_documents,
+)
 
 KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 
@@ -118,9 +125,12 @@ class Kustomization:
         """Add a local file or folder to `inputs`, and scan it if it is a kustomization or configures plugins."""
         real = path.resolve()
         if path.is_file():
+            check_limits(path)
             self.inputs.add(real)
             for configuration in documents_in(path) if field in _PLUGIN_FIELDS else ():
                 self._scan_plugin(configuration)
+        elif not path.is_dir():
+            raise ManifestError(f"{path}: a pipe or a device, which a kustomization cannot use")
         elif field in _FOLDER_FIELDS:
             if real in self._chain or len(self._chain) >= _MAX_DEPTH:
                 problem = "includes itself" if real in self._chain else f"is nested more than {_MAX_DEPTH} deep"

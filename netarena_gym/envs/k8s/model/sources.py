@@ -3,12 +3,14 @@
 import logging
 import os
 from collections.abc import Iterator, Sequence
-from itertools import combinations
+from itertools import combinations, islice
 from pathlib import Path
 
-from netarena_gym.envs.k8s.model.documents import ManifestDocument, ManifestError, documents_in
+from netarena_gym.core.inputs import MIB
+from netarena_gym.envs.k8s.model.documents import MAX_BYTES, ManifestDocument, ManifestError, documents_in
 from netarena_gym.envs.k8s.model.kustomize import KUSTOMIZATION_NAMES, Kustomization, kustomization_file
 
+MAX_FILES = 20_000
 _SUFFIXES = (".yaml", ".yml", ".json")
 _CHART = "Chart.yaml"
 
@@ -21,7 +23,11 @@ def documents_under(paths: Sequence[str | Path]) -> Iterator[ManifestDocument]:
     What a kustomization uses, such as its base or a patch, is read only through that kustomization.
     """
     given = [Path(path).expanduser() for path in paths]
-    files = [file for path in given for file in _files_in(path)]
+    files = list(islice((file for path in given for file in _files_in(path)), MAX_FILES + 1))
+    if len(files) > MAX_FILES:
+        raise ManifestError(f"{_named(given)}: more than {MAX_FILES:,} manifest files")
+    if sum(file.stat().st_size for file in files if file.exists()) > MAX_BYTES:
+        raise ManifestError(f"{_named(given)}: larger than {MAX_BYTES // MIB} MiB" + " in all" * (len(files) > 1))
     folders = {file.parent.resolve(): file.parent for file in files if file.name in KUSTOMIZATION_NAMES}
     kustomizations = [Kustomization(folder) for folder in folders.values()]
     used = {path for each in kustomizations for path in each.inputs}
@@ -32,6 +38,11 @@ def documents_under(paths: Sequence[str | Path]) -> Iterator[ManifestDocument]:
     chosen = {(path if path.is_dir() else path.parent).resolve() for path in given}
     for root in _roots(unused, chosen):
         yield from root.build()
+
+
+def _named(paths: Sequence[Path]) -> str:
+    """Return the paths that a user gave, for a message."""
+    return f"{paths[0]} and {len(paths) - 1:,} more" if paths[1:] else str(paths[0])
 
 
 def _files_in(path: Path) -> Iterator[Path]:
