@@ -1,6 +1,7 @@
 """The limits on YAML, which are checked on its events, before any value is built."""
 
 import math
+from collections.abc import Iterator
 
 import yaml
 
@@ -32,7 +33,7 @@ def check_yaml(text: str, max_values: int) -> None:
     sizes: dict[str | None, float] = {}
     unclosed: list[tuple[str | None, float]] = []
     values = aliased = 0.0
-    for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+    for event in _events(text):
         if isinstance(event, yaml.ScalarEvent):
             sizes[event.anchor] = size = 1.0 + len(event.value) // _CHARACTERS_OF_A_VALUE
             values += size
@@ -51,3 +52,13 @@ def check_yaml(text: str, max_values: int) -> None:
             expands = f"its aliases expand to more than {MAX_ALIASED_VALUES:,} values"
             line = event.start_mark.line if event.start_mark else 0
             raise YamlLimitError(TOO_DEEP if len(unclosed) > MAX_DEPTH else expands, line)
+
+
+def _events(text: str) -> Iterator[yaml.Event]:
+    """Yield a text's events. libyaml scans ahead, and so may meet its own limit on nesting before ours is met."""
+    try:
+        yield from yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    except yaml.MarkedYAMLError as error:
+        if "nesting depth" in str(error.problem):
+            raise YamlLimitError(TOO_DEEP, error.problem_mark.line if error.problem_mark else 0) from None
+        raise

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import json
 import os
 from collections.abc import Iterable, Iterator
@@ -13,7 +14,16 @@ from pydantic import BaseModel, ValidationError
 
 from netarena_gym.core.episode import Episode, json_line
 from netarena_gym.core.files import end_with_whole_line, write_whole
-from netarena_gym.core.inputs import MIB, RefusedInputError, check_json, open_input, parse_json, read_input
+from netarena_gym.core.inputs import (
+    MIB,
+    TOO_DEEP,
+    RefusedInputError,
+    check_json,
+    check_size,
+    open_input,
+    parse_json,
+    read_input,
+)
 from netarena_gym.core.limits import EPISODE_JSON_BYTES
 from netarena_gym.evaluation.pool import Failure
 
@@ -65,9 +75,10 @@ def _records(path: Path, model: type[RecordT]) -> Iterator[tuple[RecordT, int, i
         raise ValueError(f"{path} is {error}") from None
     with file:
         end = 0
-        for number, line in enumerate(iter(functools.partial(file.readline, EPISODE_JSON_BYTES + 1), b""), 1):
+        for number in itertools.count(1):
             try:
-                check_json(line, EPISODE_JSON_BYTES)
+                if not (line := _next_line(file)):
+                    return
             except RefusedInputError as error:
                 raise ValueError(f"{path}, line {number}, is {error}") from None
             start, end = end, end + len(line)
@@ -77,6 +88,8 @@ def _records(path: Path, model: type[RecordT]) -> Iterator[tuple[RecordT, int, i
                 yield model.model_validate_json(text), start, end
             except ValidationError as error:
                 problem = error.errors()[0]
+                if "recursion limit" in problem["msg"]:
+                    raise ValueError(f"{path}, line {number}, is {TOO_DEEP}") from None
                 # A line with no newline may have grown since, if the run goes on.
                 if problem["type"] == "json_invalid" and (not line.endswith(b"\n") or _is_blank_to_its_end(file)):
                     return
@@ -85,6 +98,18 @@ def _records(path: Path, model: type[RecordT]) -> Iterator[tuple[RecordT, int, i
                 reason = ": ".join([*map(str, problem["loc"][:1]), problem["msg"]])
                 advice = "Delete that line, and the run's command plays its episode again"
                 raise ValueError(f"{path}, line {number}, is damaged ({reason}). {advice}.") from None
+
+
+def _next_line(file: BinaryIO) -> bytes:
+    """Read one line of JSON, or raise `RefusedInputError`. A long line is measured before it is held."""
+    line = piece = file.readline(MIB)
+    size = len(line)
+    while len(piece) == MIB and not piece.endswith(b"\n"):
+        check_size(size := size + len(piece := file.readline(MIB)), EPISODE_JSON_BYTES)
+    if size > len(line):
+        file.seek(-size, os.SEEK_CUR)
+        check_json(line := file.read(size), EPISODE_JSON_BYTES)
+    return line
 
 
 def _is_blank_to_its_end(file: BinaryIO) -> bool:

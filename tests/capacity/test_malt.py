@@ -11,13 +11,16 @@ from hypothesis import strategies as st
 
 from netarena_gym.envs.capacity.jupiter import generate
 from netarena_gym.envs.capacity.malt import parse_model, read_model
-from netarena_gym.envs.capacity.textproto import TextError, TextProto
+from netarena_gym.envs.capacity.textproto import TextError, TextProto, parse_number
 from netarena_gym.envs.capacity.topology import Packed
 from tests.capacity.support import ENV_ID, PUBLIC_MODEL, entity, malt_text, relationship, small_text
 from tests.support.episodes import play
 from tests.support.shared_data import needs_shared_data
 
 SMALL = small_text()
+# Extensions, an Any, a field by its number, a sign apart from its number, and bytes that are not UTF-8.
+IGNORED = r"""[a.b] { c: - # why
+5 } [ a . d ]: [1, 2]; any { [type.example/a.B] < name: "x" > } 12: 0x1F, e: -inf raw: "\377\X00" [a.f] [{}, {}]"""
 
 
 def contents(fabric):
@@ -83,6 +86,10 @@ def test_a_file_is_read_again_once_it_has_changed(env, tmp_path):
         lambda text: text.replace(
             "  port_attr {", "  extra { tags: ['a', 'b'] n: -1.5 all: [] }\n  port_attr {"
         ).encode(),
+        lambda text: (
+            text.replace(": 100000000000", ": 01351035564000").replace(": 10000000000\n", ": 1e10f\n").encode()
+        ),
+        lambda text: ("[site.revision]: 3\n" + text.replace("  port_attr {", f"  {IGNORED}\n  port_attr {{")).encode(),
         lambda text: "".join(reversed(re.split(r"(?m)^(?=entity|relationship)", text))).encode(),
         lambda text: (
             "entity: ["
@@ -110,7 +117,10 @@ LINKED = relationship(("EK_PACKET_SWITCH", "a"), PORT)
         ('entity {\n  id { name: "\\q" }\n}', 2, "escape that is not valid"),
         ("entity {\n  id { kind EK_PORT }\n}", 2, "expected ':' or '{' after 'kind'"),
         ("entity {\n  id:", 2, "expected a value, not the end of the file"),
-        ("a {" * 5000, 1, "nested more than 32 deep"),
+        ("a {" * 5000, 1, "nested more than 100 deep"),
+        ("[a.b {}", 1, "expected an extension's name and ']', not '{'"),
+        ("entity { [] {} }", 1, "expected an extension's name and ']', not ']'"),
+        (entity("EK_RACK", "x").replace('"x"', r'"\377"'), 1, "printable characters"),
         ("entitiy {}", 1, "unknown field 'entitiy' (did you mean 'entity'?)"),
         ("entity: 3", 1, "'entity' is a message"),
         ("entity {\n  id { kind: EK_RACK }\n}", 2, "this 'id' has no 'name'"),
@@ -121,7 +131,7 @@ LINKED = relationship(("EK_PACKET_SWITCH", "a"), PORT)
         (entity(*PORT) + LINKED, 1, "has no 'port_attr'"),
         *(
             (entity(*PORT, bad) + LINKED, 7, "positive whole number")
-            for bad in ["-1", "0.5", "fast", "nan", "1e999999"]
+            for bad in ["-1", "- 1", "09", "0.5", "fast", "nan", "1e999999"]
         ),
         (entity(*PORT, 10), 1, "x is an orphan"),
         (LINKED, 7, "no entity declares the EK_PORT 'x'"),
@@ -171,3 +181,29 @@ def test_any_damage_reads_or_names_a_line(start, length, insertion):
 def test_any_string_can_be_written_in_octal(text):
     escaped = "".join(f"\\{byte:03o}" for byte in text.encode())
     assert next(TextProto(f'name: "{escaped}"').fields()).value == text
+
+
+@pytest.mark.parametrize(
+    ("written", "text"), [(r'"\6" "1"', "\x061"), (r'"\303" "\251"', "é"), (r'"\ud83d\ude00\U0001F600"', "😀😀")]
+)
+def test_an_escape_ends_with_its_string_and_a_character_need_not(written, text):
+    assert next(TextProto(f"name: {written}").fields()).value == text
+
+
+@given(st.integers(0, 2**63))
+def test_a_number_reads_the_same_in_each_form(number):
+    forms = [
+        f"{number}",
+        f"0{number:o}",
+        f"0x{number:x}",
+        f"0X{number:X}",
+        f"{number}f",
+        f"{number}.0F",
+        f"{number}0e-1",
+    ]
+    assert {parse_number(form) for form in forms} == {number}
+
+
+def test_lines_are_counted_right_in_a_long_file():
+    with pytest.raises(TextError, match="line 300001: unknown field"):
+        parse_model("# a comment\n" * 300_000 + "entitiy {}")

@@ -1,9 +1,12 @@
 """Users' graphs, as files and as objects."""
 
 import contextlib
+import json
+import re
 
 import networkx as nx
 import pytest
+import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -45,9 +48,42 @@ GRAPHML = """<?xml version="1.0" encoding="UTF-8"?>
   </graph>
 </graphml>
 """
+# Both formats of a link, kinds that are inherited, bridges in a row, and links that leave the lab.
+CONTAINERLAB = """name: Zürich
+topology:
+  defaults: {kind: nokia_srlinux}
+  groups:
+    switches: {kind: ovs-bridge}
+  nodes:
+    no: &frr
+      kind: linux
+      image: ${IMAGE:=frr}
+    leaf:
+    br: {kind: bridge}
+    010: {<<: *frr}
+    ovs: {group: switches}
+    laptop: {kind: host}
+    spine: {}
+  links:
+    - endpoints: [no:eth1, leaf:e1-1]
+    - type: veth
+      endpoints:
+        - {node: leaf, interface: e1-2}
+        - {node: 010, interface: eth1}
+    - endpoints: ["010:eth2", "br:p1"]
+    - endpoints: ["br:p2", "ovs:p3"]
+    - endpoints: ["ovs:p4", "spine:ethernet-1/1"]
+    - endpoints: ["spine:e1-2", "no:eth2"]
+    - endpoints: ["spine:e1-3", "no:eth3"]
+    - endpoints: ["leaf:e1-3", "host:leaf-e1-3"]
+    - endpoints: ["leaf:e1-4", "macvlan:enp0s3"]
+    - endpoints: ["spine:e1-4", "mgmt-net:spine-e1-4"]
+    - endpoints: ["spine:e1-5", "laptop:spine-e1-5"]
+    - {type: vxlan, endpoint: {node: spine, interface: e1-6}, remote: 192.0.2.1, vni: 7}
+"""
 
 
-@pytest.mark.parametrize("text", [GML, GRAPHML], ids=["gml", "graphml"])
+@pytest.mark.parametrize("text", [GML, GRAPHML, CONTAINERLAB], ids=["gml", "graphml", "containerlab"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_files_as_people_save_them(tmp_path, text, encoding, newline):
@@ -56,8 +92,63 @@ def test_files_as_people_save_them(tmp_path, text, encoding, newline):
     assert read_links(path) == read_links(str(path)) == LINKS
 
 
+def read(tmp_path, text):
+    (tmp_path / "network").write_text(text)
+    return read_links(tmp_path / "network")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        GML.replace("Longitude 8.5", "Longitude NaN Latitude -Inf speed 1e9 geo.valid true"),
+        GML.replace("node [ id 1 ]", 'node [ id 1 gid 8 ] node [ id 8 label "Site" ] node [ id 5 isGroup 1 ]'),
+        GML.replace("node [ id 1 ]", "node [ id 1 isGroup 1 hyperedge 1 ]"),
+        GML.replace("Note", "topology: 1 Note"),
+        GRAPHML.replace('id="d"', 'id="&last;"').replace("?>", '?><!DOCTYPE graphml [<!ENTITY last "d">]>'),
+        GRAPHML.replace(
+            '<edge source="c" target="d"/>', '<hyperedge><endpoint node="c"/><endpoint node="d"/></hyperedge>'
+        ),
+        json.dumps(yaml.safe_load(CONTAINERLAB.replace("010", "r").replace("no:", "n:"))),
+    ],
+    ids=["odd values", "groups", "a group with edges", "like yaml", "an entity", "a hyperedge", "json"],
+)
+def test_other_forms_of_the_ring_read_without_a_warning(tmp_path, caplog, text):
+    assert read(tmp_path, text) == LINKS and not caplog.messages
+
+
+@pytest.mark.parametrize(("routers", "expected"), [(3, nx.complete_graph(3)), (9, nx.star_graph(8))])
+def test_routers_on_a_bridge_are_neighbours(tmp_path, routers, expected):
+    nodes = {"br": {"kind": "bridge"}, **dict.fromkeys(f"r{number}" for number in range(routers))}
+    links = [{"endpoints": [f"r{number}:eth1", f"br:p{number}"]} for number in range(routers)]
+    assert read(tmp_path, yaml.safe_dump({"topology": {"nodes": nodes, "links": links}})) == tuple(expected.edges)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        GML.replace(
+            "node [ id 9", 'node [ id 4 label "Caf&#233;" ] node [ id 5 ] edge [ source 4 target 5 ] node [ id 9'
+        ),
+        GRAPHML.replace('attr.name="Latitude"', 'attr.name="label"').replace(
+            '<node id="d"/>', '<node id="n4"><data key="d0">Café</data></node><node id="5"/><node id="d"/>'
+        ),
+        GRAPHML.replace(
+            '<node id="d"/>',
+            '<node id="n4"><data><y:ShapeNode><y:NodeLabel>Café</y:NodeLabel></y:ShapeNode></data></node>'
+            '<node id="5"/><node id="d"/>',
+        ),
+        CONTAINERLAB.replace("    leaf:", "    Café:\n    5:\n    leaf:"),
+    ],
+    ids=["gml", "graphml", "yed", "containerlab"],
+)
+def test_the_largest_part_is_used_and_the_rest_is_named_once(tmp_path, caplog, text):
+    assert read(tmp_path, text) == read(tmp_path, text) == LINKS
+    (warning,) = caplog.messages
+    assert re.search("largest part of 4 routers is used, without 'Café', '?5'?$", warning)
+
+
 @settings(max_examples=25)
-@given(st.integers(3, 30), st.integers(0, 999))
+@given(st.integers(3, 100), st.integers(0, 999))
 def test_what_networkx_writes_reads_as_the_graph(tmp_path_factory, routers, seed):
     graph = nx.relabel_nodes(nx.random_labeled_tree(routers, seed=seed), lambda number: f"site «{number}»")
     path = tmp_path_factory.mktemp("graphs") / "graph"
@@ -67,7 +158,7 @@ def test_what_networkx_writes_reads_as_the_graph(tmp_path_factory, routers, seed
     assert nx.is_isomorphic(nx.Graph(read_links(graph)), graph)
 
 
-@given(st.sampled_from([GML, GRAPHML]), st.data())
+@given(st.sampled_from([GML, GRAPHML, CONTAINERLAB]), st.data())
 def test_a_damaged_file_is_read_or_refused(tmp_path_factory, text, data):
     start = data.draw(st.integers(0, len(text)))
     end = start + data.draw(st.integers(0, 12))
@@ -83,19 +174,32 @@ def test_a_damaged_file_is_read_or_refused(tmp_path_factory, text, data):
     ("content", "message"),
     [
         (None, "cannot be read: No such file"),
-        ("", "not valid GraphML or GML"),
-        ("a,b\nb,c\n", "not valid GraphML or GML"),
-        (GRAPHML[:-20], "not valid GraphML or GML: .*line 9"),
+        ("", "not valid GraphML, GML or containerlab YAML"),
+        ("a,b\nb,c\n", "not valid GraphML, GML or containerlab YAML"),
+        (GRAPHML[:-20], "not valid GraphML: .*line 9"),
         (GRAPHML.replace('target="d"', 'target="e"'), "an edge ends at 'e'"),
         (GRAPHML.replace('id="d"', 'id="c"'), "an id of its own"),
-        (GML.replace("node [ id 1 ]", "node [ id 1 ] node [ id 44 ]"), "not connected: remove or connect 44"),
+        (GML.replace("node [ id 1 ]", "node [ ]"), "an id of its own, and one has none"),
+        (GML.replace("target 1", ""), "an edge lacks an end"),
+        (GML.replace("id 9", "id 9 9"), "line 9 has '9' where a key is needed"),
+        (GML[:-3], "it ends inside 'graph'"),
+        ("<svg><g/></svg>", "this XML is not GraphML: it starts with the element 'svg'"),
+        ("<graphml><graph/><graph/></graphml>", "must hold one graph, and this has 2"),
+        ('<!DOCTYPE g [<!ENTITY e SYSTEM "other.xml">]><graphml>&e;</graphml>', "the XML entity 'e' is not plain text"),
+        (CONTAINERLAB.replace("leaf:e1-1", "laef:e1-1"), "an edge ends at 'laef'"),
+        (CONTAINERLAB.replace(", leaf:e1-1", ""), "link 1 needs two endpoints"),
+        ("topology:\n  nodes: [a, b]\n", "'nodes' must be a mapping"),
+        (
+            "topology:\n  nodes:\n{{- range $i := seq 1 3 }}\n    r{{ $i }}:\n",
+            "not valid YAML: line 4.*looks like a template",
+        ),
         (nx.path_graph(2), "2 routers"),
-        (nx.path_graph(31), "31 routers"),
-        (nx.complete_graph(17), "136 links"),
+        (nx.path_graph(101), "101 routers"),
+        (nx.complete_graph(29), "406 links"),
         (nx.empty_graph(4), "no edge"),
         (4, "give the path"),
     ],
-    ids=range(12),
+    ids=lambda value: str(value)[-20:],
 )
 def test_bad_topologies_are_named(env, tmp_path, content, message):
     path = tmp_path / "network"

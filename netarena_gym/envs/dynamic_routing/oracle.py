@@ -26,6 +26,7 @@ from netarena_gym.netmodel.topology import Segment
 
 _NEIGHBOURS = {"ospfd": "show ip ospf neighbor", "bgpd": "show bgp summary"}
 _CONFIGURATION = "show running-config"
+_LINES_OF_A_PAGE = 180
 
 
 class _Lead(NamedTuple):
@@ -106,7 +107,9 @@ class _Troubleshooter:
         is_at_the_source = fault.node == owner and not fault.witnesses
         reason = (say(f"{lead.lan.name} is on {owner}, so I read how {owner} is configured to announce it."),)
         needed, guesses = owner in (fault.node, *fault.witnesses), (reasons.suspect_links(owner, lead.lan.name),)
-        yield _OracleAction(self._ask(owner, _CONFIGURATION), reason, needed, wrong_turns=guesses)
+        configurations = self._ask(owner, _CONFIGURATION)
+        yield _OracleAction(configurations, reason, needed, wrong_turns=guesses)
+        yield from self._read_in_pages(configurations, needed)
         if is_at_the_source:
             return
         question = f"show ip route {lead.lan.subnet} longer-prefixes"
@@ -118,10 +121,26 @@ class _Troubleshooter:
         findings = tuple(reasons.of_routes(lead.lan, lines, tables))
         lines = [*self._ask(fault.node, *neighbours), *configurations]
         yield _OracleAction(lines, tuple(reasons.of_comparing(fault.node, lines, lead.trail)), findings=findings)
+        yield from self._read_in_pages(configurations, needed=True)
         resized = {item.dev for item in (*fault.added, *fault.removed) if isinstance(item, Mtu)}
         for end in (end for end in self._wiring.ends[fault.node] if end.dev in resized):
             lines = [f"{end.router}: ip link show {end.dev}", f"{end.peer}: ip link show {end.peer_dev}"]
             yield _OracleAction(lines, (reasons.of_mtus(end, f"{fault.node}: {vtysh(neighbours)}"),))
+
+    def _read_in_pages(self, commands: list[str], needed: bool) -> Iterator[_OracleAction]:
+        """Yield the actions that read again, in parts, each of these configurations that may be cut for its length."""
+        for command in commands if self._task.is_large else ():
+            name = command.partition(":")[0]
+            router = self._routers[name]
+            texts = [router.text(daemon) for daemon in router.daemons]
+            # FRR adds a description to each interface, and a separator to each section.
+            lines = sum(text.count("\n") for text in texts) + 4 * len(self._wiring.ends[name])
+            if lines > _LINES_OF_A_PAGE:
+                starts = range(1, lines + _LINES_OF_A_PAGE, _LINES_OF_A_PAGE)[:ACTION_COMMANDS]
+                pages = [f"{command} | sed -n {start},{start + _LINES_OF_A_PAGE - 1}p" for start in starts]
+                yield _OracleAction(
+                    pages, (say(f"The configuration of {name} is long, so I read it in parts."),), needed
+                )
 
     def _symptom(self, lead: _Lead, tables: Tables, is_first: bool) -> Reason:
         """Return the remark that names the symptom behind a lead."""

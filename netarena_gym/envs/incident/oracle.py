@@ -21,6 +21,7 @@ from netarena_gym.envs.incident.task import IncidentTask, InjectedFault
 from netarena_gym.envs.incident.ticket import Complaint
 from netarena_gym.envs.incident.traffic import ReachCheck, UsageCheck
 from netarena_gym.envs.tickets import reasons as desk
+from netarena_gym.envs.tickets.commands import pages_of
 from netarena_gym.netmodel.base import BaseSetting
 
 _RUNNING = "vtysh -c 'show running-config'"
@@ -51,7 +52,7 @@ def plan(
     shown += [line for line in _healthy_peers(task, rng) if line not in narrowing] if rng else []
     results, guesses = reasons.of_results(tests), reasons.suspect_name_server(task, complaints)
     stages = [
-        _Stage([f"doc {name}" for name in task.documents], [desk.OF_DOCUMENTS], [], [desk.WRONG_DOCUMENT]),
+        _Stage([*_reading(task)], [desk.OF_DOCUMENTS], [], [desk.WRONG_DOCUMENT]),
         _Stage(tests, reasons.of_tests(task, complaints, tests), results, guesses),
         _Stage(narrowing, reasons.of_narrowing(narrowing), reasons.of_traces(narrowing)),
         _Stage(shown, reasons.of_audit(shown)),
@@ -65,6 +66,13 @@ def plan(
         findings = stage.findings
     ending[0] = ending[0].model_copy(update={"reason": (*findings, *ending[0].reason)})
     return with_habits([*planned, *ending], rng, SPELLINGS, SLIPS)
+
+
+def _reading(task: IncidentTask) -> Iterator[str]:
+    """Yield the commands that read every page of the documents."""
+    for name, text in task.documents.items():
+        yield f"doc {name}"
+        yield from (f"doc {name} {page}" for page in range(2, 1 + len(pages_of(text))))
 
 
 def _ending(task: IncidentTask, tests: Sequence[str], max_steps: int) -> list[PlannedAction]:

@@ -19,6 +19,16 @@ _DESK_LINE_BESIDE_YAML = re.compile(rf"^[ \t]*(?:[$>] )?{_DESK_WORDS}", re.MULTI
 _PAGE_CHARACTERS = OUTPUT_CHARACTERS - 200
 
 
+def pages_of(document: str) -> list[str]:
+    """Split a document between its lines, into pages that each fit in one command's output."""
+    pages = [""]
+    for line in document.splitlines(keepends=True):
+        if len(pages[-1]) + len(line) > _PAGE_CHARACTERS:
+            pages.append("")
+        pages[-1] += line
+    return pages
+
+
 @dataclass(frozen=True)
 class ReadDocument(Command):
     """The command `doc NAME [PAGE]`."""
@@ -30,11 +40,7 @@ class ReadDocument(Command):
         """Return the page that was asked for, or else what there is to read."""
         if self.name not in documents:
             return f"The documents are: {', '.join(documents)}. Read one with `doc NAME`."
-        pages = [""]
-        for line in documents[self.name].splitlines(keepends=True):
-            if len(pages[-1]) + len(line) > _PAGE_CHARACTERS:
-                pages.append("")
-            pages[-1] += line
+        pages = pages_of(documents[self.name])
         if not 1 <= self.page <= len(pages):
             return f"The pages of `{self.name}` are 1 to {len(pages)}."
         more = f"[page {self.page} of {len(pages)}; go on with `doc {self.name} {self.page + 1}`]"

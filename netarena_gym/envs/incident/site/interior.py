@@ -38,9 +38,7 @@ def add_interior(plan: SitePlan) -> None:
     if plan.layout.interior == "ibgp":
         _add_ibgp(plan)
     if plan.layout.topology:
-        plan.design["Routing"].append(
-            "The links have different OSPF costs, and traffic takes the cheapest path."
-        )
+        plan.design["Routing"].append("The links have different OSPF costs, and traffic takes the cheapest path.")
     if len(plan.cores) > 1:
         first, second = plan.cores
         shares = f"{first} and {second} share the load, by equal-cost routes."

@@ -7,8 +7,9 @@ import yaml
 
 from netarena_gym.core.text import quoted
 from netarena_gym.core.yaml_limits import check_yaml
-from netarena_gym.envs.linux.topologies.drawing import MAX_LISTED_VALUES, Drawing
+from netarena_gym.envs.linux.topologies.drawing import Drawing
 
+_MAX_VALUES = 20_000  # Fewer than in the other formats, since YAML is far slower to load.
 _BRIDGE_KINDS = ("bridge", "ovs-bridge")
 _BEYOND_THE_LAB = ("host", "macvlan", "mgmt-net")
 """What a link in the brief format may name in place of a node."""
@@ -47,7 +48,7 @@ def read_containerlab(text: str) -> Drawing:
 def _load(text: str) -> Any:
     """Parse the file's one YAML document."""
     try:
-        check_yaml(text, MAX_LISTED_VALUES)
+        check_yaml(text, _MAX_VALUES)
         return next(filter(None, yaml.load_all(text, _Loader)), None)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
