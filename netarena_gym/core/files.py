@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -9,6 +10,11 @@ from netarena_gym.core.inputs import MIB
 from netarena_gym.core.limits import EPISODE_JSON_BYTES
 
 _BLOCK = 1 << 16
+_HINTS = {
+    "```": "remove the Markdown fence",
+    r"(?m)^ *\t": "indent with spaces, not tabs",
+    "\xa0": "there is a no-break space where a plain one is needed",
+}
 
 
 def decode_text(data: bytes, errors: str = "strict") -> str:
@@ -23,6 +29,12 @@ def decode_text(data: bytes, errors: str = "strict") -> str:
 def line_of(error: UnicodeDecodeError) -> int:
     """Return the number of the line on which decoding failed, counted from 1."""
     return error.object[: error.start].decode(error.encoding).count("\n") + 1
+
+
+def syntax_hint(lines: Iterable[str]) -> str:
+    """Return what to add to a YAML syntax error if the lines around it have a common slip, and otherwise ""."""
+    nearby = "\n".join(lines)
+    return next((f" ({hint})" for pattern, hint in _HINTS.items() if re.search(pattern, nearby)), "")
 
 
 def write_whole(path: Path, pieces: Iterable[bytes], mode: int = 0o666) -> None:

@@ -193,6 +193,7 @@ def test_a_damaged_file_is_read_or_refused(tmp_path_factory, text, data):
             "topology:\n  nodes:\n{{- range $i := seq 1 3 }}\n    r{{ $i }}:\n",
             "not valid YAML: line 4.*looks like a template",
         ),
+        (CONTAINERLAB.replace("    leaf:", "\tleaf:"), "not valid YAML: line 10: .*indent with spaces"),
         (nx.path_graph(2), "2 routers"),
         (nx.path_graph(101), "101 routers"),
         (nx.complete_graph(29), "406 links"),

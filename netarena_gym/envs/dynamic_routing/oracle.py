@@ -138,9 +138,8 @@ class _Troubleshooter:
             if lines > _LINES_OF_A_PAGE:
                 starts = range(1, lines + _LINES_OF_A_PAGE, _LINES_OF_A_PAGE)[:ACTION_COMMANDS]
                 pages = [f"{command} | sed -n {start},{start + _LINES_OF_A_PAGE - 1}p" for start in starts]
-                yield _OracleAction(
-                    pages, (say(f"The configuration of {name} is long, so I read it in parts."),), needed
-                )
+                reason = say(f"The configuration of {name} is long, so I read it in parts.")
+                yield _OracleAction(pages, (reason,), needed)
 
     def _symptom(self, lead: _Lead, tables: Tables, is_first: bool) -> Reason:
         """Return the remark that names the symptom behind a lead."""

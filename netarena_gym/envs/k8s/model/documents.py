@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from netarena_gym.core.files import decode_text
+from netarena_gym.core.files import decode_text, syntax_hint
 from netarena_gym.core.inputs import MAX_VALUES, MIB, TOO_DEEP, RefusedInputError, check_data, check_json, read_input
 from netarena_gym.core.yaml_limits import YamlLimitError, check_yaml
 
@@ -20,11 +20,6 @@ Place = Sequence[str | int]
 MAX_BYTES = 64 * MIB
 _PLACEHOLDER = re.compile(r"\{\{|\$\{|\{%|\$\(|\$[A-Z_]{2}")
 _NOUNS: dict[type, str] = {dict: "a mapping", list: "a list", str: "a string"}
-_HINTS = {
-    "```": "remove the Markdown fence",
-    r"(?m)^ *\t": "indent with spaces, not tabs",
-    "\xa0": "there is a no-break space where a plain one is needed",
-}
 
 
 class ManifestError(ValueError):
@@ -46,9 +41,7 @@ class _File:
             if near >= 0 and _PLACEHOLDER.search(lines[near]):
                 advice = "render it first, with `helm template` or `envsubst`"
                 return ManifestError(f"{self.name}:{near + 1}: this looks like a template: {advice} ({problem})")
-        nearby = "\n".join(lines[max(0, line - 1) : line + 1])
-        hints = [hint for pattern, hint in _HINTS.items() if re.search(pattern, nearby)]
-        hint = f" ({hints[0]})" if hints and yaml_syntax else ""
+        hint = syntax_hint(lines[max(0, line - 1) :]) if yaml_syntax else ""
         return ManifestError(f"{self.name}:{line + 1}: {problem}{hint}")
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import yaml
 
+from netarena_gym.core.files import syntax_hint
 from netarena_gym.core.text import quoted
 from netarena_gym.core.yaml_limits import check_yaml
 from netarena_gym.envs.linux.topologies.drawing import Drawing
@@ -51,10 +52,12 @@ def _load(text: str) -> Any:
         check_yaml(text, _MAX_VALUES)
         return next(filter(None, yaml.load_all(text, _Loader)), None)
     except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        problem = f"line {mark.line + 1}: {getattr(error, 'problem', '')}" if mark else " ".join(str(error).split())
-        hint = f" ({_RENDER_IT})" if _TEMPLATE.search(text) else ""
-        raise ValueError(f"the file is not valid YAML: {problem[:200]}{hint}") from None
+        if not (mark := getattr(error, "problem_mark", None)):
+            raise ValueError(f"the file is not valid YAML: {' '.join(str(error).split())[:200]}") from None
+        nearby = text.split("\n")[max(0, mark.line - 1) : mark.line + 1]
+        hint = f" ({_RENDER_IT})" if any(map(_TEMPLATE.search, nearby)) else syntax_hint(nearby)
+        problem = str(getattr(error, "problem", ""))[:200]
+        raise ValueError(f"the file is not valid YAML: line {mark.line + 1}: {problem}{hint}") from None
 
 
 def _ends(link: Any, place: str) -> list[str]:
