@@ -5,6 +5,7 @@ import random
 import networkx as nx
 
 from netarena_gym.envs.dynamic_routing.designs.plan import Plan
+from netarena_gym.envs.dynamic_routing.options import MAX_GENERATED_ROUTERS
 from netarena_gym.envs.dynamic_routing.simulator.ospf import BACKBONE
 from netarena_gym.envs.dynamic_routing.statements import (
     AreaNetwork,
@@ -33,8 +34,7 @@ def design(plan: Plan) -> None:
     plan.cable(dict.fromkeys(plan.routers, plan.sites(1)[0]))
     most = max(2, len(plan.routers) // 2)
     area = plan.grow([rng.choice(plan.routers)], [1], rng.randint(2, most))
-    outside = nx.connected_components(plan.graph.subgraph(name for name in plan.routers if name not in area))
-    for number, members in enumerate(sorted(outside, key=min), start=1):
+    for number, members in enumerate(_outer_areas(plan, set(area)), start=1):
         area |= dict.fromkeys(members, number)
     stubs = [number for number in range(1, 1 + max(area.values())) if rng.random() < 0.4]
     borders = set()
@@ -54,6 +54,21 @@ def design(plan: Plan) -> None:
                 plan.add(name, Redistribute(route_map=_EXTERNAL))
             else:
                 plan.add(name, AreaNetwork(prefix=lan.subnet, area=area[name]), Passive(dev=lan.gateway.dev))
+
+
+def _outer_areas(plan: Plan, backbone: set[str]) -> list[set[str]]:
+    """Return the routers of each area but the backbone: one area for each connected part of the rest.
+
+    In a large network, parts with the same border routers share an area. A hub would otherwise sum up every route for
+    each of its spokes, which keeps FRR busy for minutes.
+    """
+    parts = sorted(nx.connected_components(plan.graph.subgraph(set(plan.routers) - backbone)), key=min)
+    if len(plan.routers) <= MAX_GENERATED_ROUTERS:
+        return parts
+    by_borders: dict[frozenset[str], set[str]] = {}
+    for part in parts:
+        by_borders.setdefault(frozenset(nx.node_boundary(plan.graph, part)), set()).update(part)
+    return list(by_borders.values())
 
 
 def enable_ospf(plan: Plan, router: str, area: int = BACKBONE) -> None:
