@@ -14,6 +14,7 @@ _MAX_VALUES = 20_000  # Fewer than in the other formats, since YAML is far slowe
 _BRIDGE_KINDS = ("bridge", "ovs-bridge")
 _BEYOND_THE_LAB = ("host", "macvlan", "mgmt-net")
 """What a link in the brief format may name in place of a node."""
+_NOUNS: dict[type, str] = {dict: "a mapping", list: "a list", str: "a name"}
 _TEMPLATE = re.compile(r"\{\{|\$\{")
 _RENDER_IT = "this looks like a template: render it first"
 
@@ -77,6 +78,5 @@ def _field(mapping: Any, name: str, kind: type, place: str) -> Any:
         raise ValueError(f"{place} must be a mapping with {name!r}, not {quoted(mapping)}")
     value = (mapping or {}).get(name)
     if value is not None and not isinstance(value, kind):
-        noun = {dict: "a mapping", list: "a list", str: "a name"}[kind]
-        raise ValueError(f"in {place}, {name!r} must be {noun}, not {quoted(value)}")
+        raise ValueError(f"in {place}, {name!r} must be {_NOUNS[kind]}, not {quoted(value)}")
     return value or kind()
