@@ -56,7 +56,7 @@ def _load(text: str) -> Any:
         if not (mark := getattr(error, "problem_mark", None)):
             raise ValueError(f"the file is not valid YAML: {' '.join(str(error).split())[:200]}") from None
         nearby = text.split("\n")[max(0, mark.line - 1) : mark.line + 1]
-        hint = f" ({_RENDER_IT})" if any(map(_TEMPLATE.search, nearby)) else syntax_hint(nearby)
+        hint = syntax_hint(nearby) or (f" ({_RENDER_IT})" if any(map(_TEMPLATE.search, nearby)) else "")
         problem = str(getattr(error, "problem", ""))[:200]
         raise ValueError(f"the file is not valid YAML: line {mark.line + 1}: {problem}{hint}") from None
 
