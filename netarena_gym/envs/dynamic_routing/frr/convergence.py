@@ -69,7 +69,7 @@ class RouterGroup:
         """
         tick, dead_interval = self._tick_and_dead_interval()
         start = last_change = self._clock.seconds
-        while last_change - start < _MAX_TICKS * tick:
+        while last_change - start < max(_MAX_TICKS, 4 * len(self.routers)) * tick:  # BGP takes a tick for each hop.
             if self._tick(tick):
                 last_change = self._clock.seconds
             retrying = awaits_back_off and any(snapshot.retrying for snapshot in self.snapshots.values())
