@@ -81,8 +81,8 @@ def with_step(snapshot, **fields):
 REFUSED = {
     "dict that snapshot.. gave, not list": lambda good: [good],
     "not JSON": lambda good: json.dumps(good)[:-1],
-    "not JSON: maximum recursion": lambda good: "[" * 100_000,
-    "longer than 64 MiB": lambda good: " " * (SNAPSHOT_JSON_CHARACTERS + 1),
+    "nested too deeply": lambda good: "[" * 100_000,
+    "larger than 64 MiB": lambda good: " " * (SNAPSHOT_JSON_CHARACTERS + 1),
     "format_version: Field required": lambda good: {},
     "format version 2, which needs a later": lambda good: {**good, "format_version": 2, "more": 1},
     "env: Field required": lambda good: json.loads(good["task"]),
