@@ -41,6 +41,13 @@ def test_traffic_has_one_path_and_the_kinds_know_whether_it_crosses_the_core(rou
         assert crosses_the_cores(one, other) == (plan.cores[0] in path)
 
 
+def test_a_lost_adjacency_joins_no_other_fault(env):
+    """Traffic would go round the core's exclusions, and bringing the subnet back would let it in."""
+    options = {"topology": nx.petersen_graph(), "level": 3, "kinds": ["outage_hides_hole", "ospf_authentication"]}
+    for task in (env.generate(seed, options) for seed in range(3)):
+        assert all(fault.node == "wan1" or "-gw" in fault.node for fault in task.faults if "ospf_" in fault.kind)
+
+
 def test_a_size_cannot_be_given_too_and_a_server_reads_no_file(env):
     with pytest.raises(ValueError, match="topology cannot be given with nodes"):
         env.generate(0, {"topology": nx.path_graph(4), "nodes": 20})

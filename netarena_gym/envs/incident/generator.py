@@ -115,10 +115,21 @@ def _place(scene: Scene, kind: str) -> bool:
     for _ in range(_PLACEMENTS):
         with contextlib.suppress(DoesNotApplyError):
             CATALOG[kind]().inject(scene)
+            scene.require(not (placed and _may_reroute(scene.plan, scene.faults[placed:])))
             if sum(max(len(e.added), len(e.removed)) for e in scene.faults) <= CHANGE_BUDGET - _SPARE_CHANGES:
                 return True
         del scene.faults[placed:]
     return False
+
+
+def _may_reroute(plan: SitePlan, faults: Sequence[InjectedFault]) -> bool:
+    """Return whether faults may take a link of a user's topology out of OSPF. Such a one joins no other fault.
+
+    Traffic would go round the link, and perhaps round the rules on its way, so the phases would give no safe order.
+    """
+    cables = {port.dev for link in plan.links if link.medium == "cable" for port in link.segment.ports}
+    items = (item for e in faults if e.category in ("ospf", "interface", "address") for item in (*e.added, *e.removed))
+    return bool(plan.layout.topology) and any(getattr(item, "dev", None) in cables for item in items)
 
 
 def _answer(scene: Scene, kinds: Sequence[str]) -> TrueAnswer:
