@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from netarena_gym.core.episode import unwrap
+from netarena_gym.core.inputs import MIB, parse_json
 from netarena_gym.core.options import validated
 from netarena_gym.evaluation.pool import Environments, Job
 from netarena_gym.evaluation.suite import SuitePart, as_json, interleave, load_suite, shipped_suites
@@ -75,7 +76,7 @@ def job_to_json(job: Job) -> str:
 def job_from_json(text: str) -> Job:
     """Return the job that `job_to_json()` wrote."""
     try:
-        fields = json.loads(text)
+        fields = parse_json(text, 2 * MIB)
         return Job(**{**fields, "require": tuple(fields.get("require", ()))})
     except (ValueError, TypeError, AttributeError):
         raise ValueError(f"not a NetArena task: {str(text)[:200]!r}") from None

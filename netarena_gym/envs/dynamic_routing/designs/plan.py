@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import networkx as nx
 
-from netarena_gym.envs.dynamic_routing.statements import Item, Loopback
+from netarena_gym.envs.dynamic_routing.statements import Item, Loopback, Slot, slot
 from netarena_gym.envs.dynamic_routing.wiring import End, Wiring
 from netarena_gym.envs.linux.cabling import ring, tree
 from netarena_gym.netmodel.addresses import offset
@@ -67,16 +67,17 @@ class Plan:
         self._populations = [(name, rng.choice([1, 1, 2])) for name in lans]
         self.segments: list[Segment] = []
         self.items: dict[str, list[Item]] = {name: [] for name in self.routers}
+        self._slots: dict[tuple[str, Slot], list[Item]] = {}
         self.loopbacks: dict[str, str] = {}
         self.transit: list[tuple[int, int]] = []
         self.private: list[Segment] = []
 
     def outline(self) -> list[list[int]]:
         """Return, for each router, its number of links and then the number of hosts on each of its subnets."""
-        return [
-            [self.graph.degree[name], *(hosts for home, hosts in self._populations if home == name)]
-            for name in self.routers
-        ]
+        outline = {name: [len(self.graph[name])] for name in self.routers}
+        for home, hosts in self._populations:
+            outline[home].append(hosts)
+        return list(outline.values())
 
     def cable(self, sites: Mapping[str, str]) -> None:
         """Create the subnets, links and loopbacks. `sites` gives the /16 from which each router's subnets are taken."""
@@ -96,7 +97,8 @@ class Plan:
             ports = [port(home, subnet, 1), *(port(f"h{next(hosts)}", subnet, place) for place in places)]
             self.segments.append(Segment(name=f"lan{number}", subnet=subnet, switched=True, ports=tuple(ports)))
         cables = f"100.{rng.randrange(64, 128)}.{rng.randrange(240)}.0"
-        for number, (ends, block) in enumerate(zip(self.graph.edges, rng.sample(range(128), 128), strict=False), 1):
+        spare = 128 if len(self.graph.edges) <= 128 else 512
+        for number, (ends, block) in enumerate(zip(self.graph.edges, rng.sample(range(spare), spare), strict=False), 1):
             subnet = f"{offset(cables, 8 * block)}/29"
             ports = [port(end, subnet, place) for end, place in zip(ends, rng.sample(range(1, 7), 2), strict=True)]
             self.segments.append(Segment(name=f"link{number}", subnet=subnet, switched=False, ports=tuple(ports)))
@@ -114,7 +116,10 @@ class Plan:
 
     def add(self, router: str, *items: Item) -> None:
         """Add items to a router's configuration, unless it has them already."""
-        self.items[router] += (item for item in items if item not in self.items[router])
+        for item in items:
+            if item not in (alike := self._slots.setdefault((router, slot(item)), [])):
+                alike.append(item)
+                self.items[router].append(item)
 
     def links(self) -> list[tuple[End, End]]:
         """Return the two ends of each link."""

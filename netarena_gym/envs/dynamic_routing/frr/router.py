@@ -27,7 +27,7 @@ _QUESTIONS = {
     "bgpd": (answers.BGP_SUMMARY,),
 }
 _END_AND_STATUS = re.compile(b"\0\0\0.", re.DOTALL)
-_MAX_GROUPS = "64"
+_MAX_GROUPS = "256"
 _TIMEOUT_MILLISECONDS = 50
 
 
