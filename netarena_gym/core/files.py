@@ -2,10 +2,19 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from netarena_gym.core.inputs import MIB
+from netarena_gym.core.limits import EPISODE_JSON_BYTES
+
 _BLOCK = 1 << 16
+_HINTS = {
+    "```": "remove the Markdown fence",
+    r"(?m)^ *\t": "indent with spaces, not tabs",
+    "\xa0": "there is a no-break space where a plain one is needed",
+}
 
 
 def decode_text(data: bytes, errors: str = "strict") -> str:
@@ -20,6 +29,12 @@ def decode_text(data: bytes, errors: str = "strict") -> str:
 def line_of(error: UnicodeDecodeError) -> int:
     """Return the number of the line on which decoding failed, counted from 1."""
     return error.object[: error.start].decode(error.encoding).count("\n") + 1
+
+
+def syntax_hint(lines: Iterable[str]) -> str:
+    """Return what to add to a YAML syntax error if the lines around it have a common slip, and otherwise ""."""
+    nearby = "\n".join(lines)
+    return next((f" ({hint})" for pattern, hint in _HINTS.items() if re.search(pattern, nearby)), "")
 
 
 def write_whole(path: Path, pieces: Iterable[bytes], mode: int = 0o666) -> None:
@@ -44,8 +59,10 @@ def end_with_whole_line(path: Path) -> None:
     A last line that a crash cut short is dropped. A complete one that lacks only its newline gets it.
     """
     with path.open("r+b") as file:
-        end = file.seek(0, os.SEEK_END)
+        end = size = file.seek(0, os.SEEK_END)
         while end:
+            if size - end > EPISODE_JSON_BYTES:
+                raise ValueError(f"the last line of {path} is larger than {EPISODE_JSON_BYTES // MIB} MiB")
             start = file.seek(max(0, end - _BLOCK))
             newline = file.read(end - start).rfind(b"\n")
             end = start + newline + 1
@@ -62,5 +79,5 @@ def _is_json(fragment: bytes) -> bool:
     """Return whether the bytes are whole JSON, with a value that is not empty, zero or null."""
     try:
         return bool(json.loads(fragment))
-    except ValueError:
+    except (ValueError, RecursionError):
         return False

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from netarena_gym.envs.dynamic_routing.audit.filters import Advert, Filters
 from netarena_gym.envs.dynamic_routing.audit.running import BGP, OSPF, RunningConfig
 from netarena_gym.envs.dynamic_routing.configuration import RouterConfig
-from netarena_gym.envs.dynamic_routing.simulator.policy import permitting_entry
+from netarena_gym.envs.dynamic_routing.simulator.policy import RouteMap
 from netarena_gym.envs.dynamic_routing.statements import (
     Announcement,
     Authentication,
@@ -30,9 +30,13 @@ from netarena_gym.netmodel.addresses import ANYWHERE, contains, subnet_of
 _OUTSIDERS = ("198.51.100.0/24", "8.0.0.0/8", "172.16.0.0/12", "203.0.113.1/32", ANYWHERE)
 _OUTSIDE_AS = "64496"  # It is reserved for documentation, so no task has it.
 _IPV4 = re.compile(r"\d+\.\d+\.\d+\.\d+(?:/\d+)?")
-_NAMES_A_PREFIX = re.compile(r"(?:network|aggregate-address|summary-address|area \S+ range|ip address) (\S+)(.*)")
+_AUTHENTICATION = r"ip ospf (authentication(?: message-digest| null| key-chain \S+)?)"
+_NAMES_A_PREFIX = re.compile(
+    r"(?:network|aggregate-address|summary-address|area \S+ (?:nssa )?range|ip address) (\S+)(.*)"
+)
 _ANNOUNCES_OTHERS = re.compile(
     r"redistribute (?!connected).*|default-information originate.*|neighbor \S+ default-originate.*"
+    r"|area \S+ nssa .*default-information-originate.*"
 )
 
 
@@ -81,7 +85,7 @@ class RouterControls:
     def _of_ospf(self, running: RunningConfig) -> Iterator[tuple[Control, bool]]:
         """Yield OSPF's controls, each with whether it holds: authentication, passive interfaces, redistribution."""
         for end in (end for end in self._ends if self._healthy.get(Authentication, end.dev)):
-            own = running.ospf_option(end.dev, end.address, "ip ospf (authentication(?: message-digest| null)?)")
+            own = running.ospf_option(end.dev, end.address, _AUTHENTICATION)
             modes = [own[1]] if own else running.area_options(running.area(end.dev, end.address))
             yield Control(f"{end.dev} must keep its MD5 authentication"), "authentication message-digest" in modes
         for port in (lan.gateway for lan in self._lans):
@@ -145,7 +149,7 @@ class RouterControls:
         path = str(model.remote_as) if policy.direction == "in" else ""
         if not (route_map or prefix_list) or self.opens(filters, route_map, policy.route_map, prefix_list, path):
             return False
-        tagging = permitting_entry(self._healthy, policy.route_map, _OUTSIDERS[0], None)
+        tagging = RouteMap(self._healthy, policy.route_map).permitting_entry(_OUTSIDERS[0], None)
         if not (tagging and tagging.community):
             return True
         return bool(route_map) and all(  # The outbound filters rely on the tag.
@@ -162,7 +166,8 @@ class RouterControls:
         outside = [prefix for prefix in tried if not any(contains(block, prefix) for block in self._inside)]
         adverts = [Advert(prefix, path=path) for prefix in (*named, *outside)]
         adverts += [Advert(_OUTSIDERS[0], each.community, _OUTSIDE_AS) for each in healthy.all(CommunityList)]
-        return (each for each in adverts if not permitting_entry(healthy, healthy_map, each.prefix, each.community))
+        permitting_entry = RouteMap(healthy, healthy_map).permitting_entry
+        return (each for each in adverts if not permitting_entry(each.prefix, each.community))
 
     def _foreign_lines(self, running: RunningConfig) -> Iterator[str]:
         """Yield the lines by which the router may announce what is not its own. An address counts, as it is spread."""

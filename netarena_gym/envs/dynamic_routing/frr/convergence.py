@@ -11,9 +11,10 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from netarena_gym.core.errors import EmulatorError
 from netarena_gym.emulator.delivery import DeliveryBarrier
-from netarena_gym.envs.dynamic_routing.frr import connections
+from netarena_gym.envs.dynamic_routing.frr import answers, connections
 from netarena_gym.envs.dynamic_routing.frr.clock import Clock
 from netarena_gym.envs.dynamic_routing.frr.router import Router, RouterSnapshot
+from netarena_gym.envs.dynamic_routing.frr.versions import MGMTD, MGMTD_DELAY_SECONDS
 from netarena_gym.sandbox.daemon import Daemon
 
 _SHORTEST_TICK, _LONGEST_TICK = 0.5, 10.0
@@ -52,15 +53,18 @@ class RouterGroup:
         return sum(daemon.tasks for daemon in self._daemons())
 
     def start(self) -> None:
-        """Start every router's daemons, zebra first, and connect to their terminals."""
-        for first in (True, False):  # The others need zebra's socket.
-            for router in self.routers.values():
-                for daemon in router.wanted:
-                    if (daemon == "zebra") == first:
-                        router.start(daemon)
+        """Start every router's daemons, each after those whose sockets it needs, and connect to their terminals."""
+        self._start(MGMTD)
+        self._start("zebra")
+        if managed := [router for router in self.routers.values() if MGMTD in router.daemons]:
+            time.sleep(MGMTD_DELAY_SECONDS)
+            for router in managed:
+                router.ask(MGMTD, "")  # Woken, it is sure to run its timer before it is idle again.
             self.wait_until_idle()
-        for router in self.routers.values():
-            router.connect()
+            for router in managed:
+                self._replies(router)
+                router.hide_mgmtd_sockets()
+        self._start("ospfd", "bgpd")
 
     def converge(self, awaits_back_off: bool = True) -> bool:
         """Advance the clock until the network has converged, and return whether it did within the limit of ticks.
@@ -69,7 +73,7 @@ class RouterGroup:
         """
         tick, dead_interval = self._tick_and_dead_interval()
         start = last_change = self._clock.seconds
-        while last_change - start < _MAX_TICKS * tick:
+        while last_change - start < max(_MAX_TICKS, 4 * len(self.routers)) * tick:  # BGP takes a tick for each hop.
             if self._tick(tick):
                 last_change = self._clock.seconds
             retrying = awaits_back_off and any(snapshot.retrying for snapshot in self.snapshots.values())
@@ -89,7 +93,7 @@ class RouterGroup:
         for router in routers:
             router.ask_for_configuration()
         self.wait_until_idle()
-        return {router.name: router.configuration(self.wait_until_idle) for router in routers}
+        return {router.name: router.configuration(self._replies(router)) for router in routers}
 
     def wait_until_idle(self) -> None:
         """Wait until every daemon sleeps and no packet is under way, and end any daemon that never sleeps.
@@ -135,6 +139,15 @@ class RouterGroup:
         for router in self.routers.values():
             router.close()
 
+    def _start(self, *names: str) -> None:
+        """Start the daemons of these names on the routers that have them, and connect to them once they are idle."""
+        wanted = [(router, name) for router in self.routers.values() for name in router.wanted if name in names]
+        for router, name in wanted:
+            router.start(name)
+        self.wait_until_idle()
+        for router, name in wanted:
+            router.connect(name)
+
     def _tick(self, seconds: float) -> bool:
         """Advance the clock, let the daemons act, and return whether any router's snapshot has changed."""
         self._clock.advance(seconds)
@@ -144,7 +157,7 @@ class RouterGroup:
             router.await_answers()
         self.wait_until_idle()
         before = self.snapshots
-        self.snapshots = {name: router.report() for name, router in self.routers.items()}
+        self.snapshots = {name: router.snapshot(self._replies(router)) for name, router in self.routers.items()}
         if self.snapshots == before:
             return False
         if speakers := list(self._daemons("bgpd")):
@@ -159,13 +172,19 @@ class RouterGroup:
         """
         speakers = [router for router in self.routers.values() if "ospfd" in router.daemons]
         for router in speakers:
-            router.ask("ospfd", "show ip ospf interface json")
+            router.ask("ospfd", answers.OSPF_INTERFACES)
         self.wait_until_idle()
-        answers = [answer for router in speakers for answer in router.answers("ospfd")]
-        interfaces = [interface for answer in answers for interface in answer.get("interfaces", {}).values()]
-        dead = {_USUAL_DEAD_INTERVAL, *(each["timerDeadSecs"] for each in interfaces if "timerDeadSecs" in each)}
+        replies = [own[0] for router in speakers for own in self._replies(router).values()]
+        dead = {_USUAL_DEAD_INTERVAL}.union(*map(answers.dead_intervals, replies))
         tick = max(_SHORTEST_TICK, min(_LONGEST_TICK, min(dead) // 2))
         return tick, min(max(dead), _LONGEST_AWAITED)
+
+    def _replies(self, router: Router) -> dict[str, list[str]]:
+        """Return the answers of a router's daemons that still run. One that is silent is ended, as if it spun."""
+        replies = router.collect(self.wait_until_idle)
+        for name in [name for name in router.daemons if replies.get(name) == []]:
+            self._stop(router, name, "does not answer")
+        return {name: replies[name] for name in router.daemons if name in replies}
 
     def _all_was_delivered(self) -> bool:
         """Retry or cut each BGP connection that holds undelivered data, and return whether there was none.
@@ -194,9 +213,13 @@ class RouterGroup:
         """End daemons that use CPU without ever sleeping, or raise `EmulatorError` if the agent is not the cause."""
         for router in self.routers.values():
             for name in [name for name, daemon in router.daemons.items() if daemon in spinning]:
-                if not self.agent_is_running:
-                    raise EmulatorError(f"{name} on {router.name} never comes to rest; call reset()")
-                self._record_exit(router, name)
+                self._stop(router, name, "never comes to rest")
+
+    def _stop(self, router: Router, name: str, problem: str) -> None:
+        """End a daemon that the agent has put out of order, or raise `EmulatorError` if the agent is not the cause."""
+        if not self.agent_is_running:
+            raise EmulatorError(f"{name} on {router.name} {problem}; call reset()")
+        self._record_exit(router, name)
 
     def _record_exit(self, router: Router, name: str) -> None:
         """Close one of a router's daemons, and record it as brought down by the agent."""
