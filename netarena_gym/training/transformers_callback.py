@@ -12,7 +12,7 @@ from netarena_gym.core.extras import require_extra
 from netarena_gym.core.messages import build_chat
 from netarena_gym.evaluation.pool import Job
 from netarena_gym.training.ranks import from_main, gather
-from netarena_gym.training.rollout import Rollout, BatchSampler, TokenLimits, play_group
+from netarena_gym.training.rollout import BatchSampler, Rollout, TokenLimits, play_group
 from netarena_gym.training.runner import EnvPool
 from netarena_gym.training.samplers import (
     GreedySampler,
