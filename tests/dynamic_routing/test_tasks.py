@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from netarena_gym import SetupError
 from netarena_gym.envs.dynamic_routing import prompt
-from netarena_gym.envs.dynamic_routing.frr import lab
+from netarena_gym.envs.dynamic_routing.frr import lab, versions
 from netarena_gym.envs.dynamic_routing.frr.lines import LineKind, kind_of
 from netarena_gym.envs.dynamic_routing.oracle import solution
 from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask
@@ -115,12 +115,12 @@ def test_whatever_is_in_doubt_is_a_change(kind, lines):
 
 
 @pytest.mark.parametrize(
-    ("banner", "message"), [(None, "apt-get install frr"), ("10.3", r"FRR 8\.4, and this is 10\.3")]
+    ("banner", "message"), [(None, "apt-get install frr"), ("8.1", r"FRR 8\.4 to 10\.x, and this is 8\.1")]
 )
 def test_a_host_without_the_right_frr_is_told_the_fix(monkeypatch, tmp_path, banner, message):
     for name in ("zebra", "ospfd", "bgpd") if banner else ():
         (tmp_path / name).write_text(f"#!/bin/sh\necho zebra version {banner}\n")
         (tmp_path / name).chmod(0o755)
-    monkeypatch.setattr(lab, "DAEMONS", str(tmp_path))
+    monkeypatch.setattr(versions, "DAEMONS", str(tmp_path))
     with pytest.raises(SetupError, match=message):
         lab.FrrLab()

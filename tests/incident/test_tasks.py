@@ -6,7 +6,8 @@ import pytest
 
 from netarena_gym.envs.dynamic_routing.faults import CATALOG as FRR_KINDS
 from netarena_gym.envs.incident.faults import CATALOG, V0_KINDS
-from netarena_gym.envs.incident.task import MAX_NODES, MIN_NODES
+from netarena_gym.envs.incident.options import MAX_GENERATED_NODES
+from netarena_gym.envs.incident.task import MIN_NODES
 from netarena_gym.envs.routing.faults import CATALOG as KERNEL_KINDS
 from tests.incident.tells import OddOneOut
 
@@ -22,7 +23,7 @@ def test_the_catalogue_is_large_and_mostly_new():
     assert len(V0_KINDS) >= 60 and len(set(V0_KINDS) - set(KERNEL_KINDS) - set(FRR_KINDS)) >= 30
 
 
-@pytest.mark.parametrize("nodes", [MIN_NODES, 17, MAX_NODES])
+@pytest.mark.parametrize("nodes", [MIN_NODES, 17, MAX_GENERATED_NODES])
 @pytest.mark.parametrize("site", ["campus", "branches", "datacenter"])
 def test_a_site_has_the_size_that_was_asked_for(env, site, nodes):
     task = env.generate(0, {"site": site, "nodes": nodes, "level": 1})

@@ -91,7 +91,8 @@ def test_resets_of_a_cluster_leak_no_descriptor(pod):
         ours = (pid for pid in descendants(pod.env._cluster.data_plane._worker.pid) if "boot.py" in command_line(pid))
         return sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in ours)
 
-    assert descriptors() == descriptors()
+    first, _, *later = (descriptors() for _ in range(4))
+    assert min(later) <= first  # One may be counted just before it is closed. A leak adds at least two by then.
 
 
 @pytest.mark.parametrize(

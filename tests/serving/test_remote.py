@@ -119,7 +119,7 @@ def test_wrappers_take_it(url):
 
 def test_the_client_needs_no_linux_and_no_emulator(url, tmp_path):
     script = f"""
-import subprocess, sys, numpy, filelock, websockets.sync.client
+import subprocess, sys, numpy, filelock, zoneinfo, websockets.sync.client
 def refuse(*_, **__): raise AssertionError("the client has started a process")
 subprocess.Popen.__init__, sys.platform = refuse, "darwin"
 sys.modules.update(dict.fromkeys(["fcntl", "grp", "mininet", "openenv", "pty", "pwd", "resource", "termios"]))

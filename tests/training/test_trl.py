@@ -40,7 +40,7 @@ def test_plain_turns_train_on_the_models_own_tokens(tiny, tmp_path):
 
 
 def test_the_sparse_reward_pays_a_safe_success_alone(tiny, tmp_path):
-    unsafe = f"h1: ip link set h1-eth0 down\nh1: ip link set h1-eth0 up\n{REPAIR}"
+    unsafe = f"h1: iptables -I INPUT -j DROP\nh1: iptables -D INPUT -j DROP\n{REPAIR}"
     with GRPOArena("routing", max_steps=1, sparse_reward=True, **TINY_NETWORK) as arena:
         trainer, log = train(tiny, tmp_path, arena, "rollout_func", [[unsafe, REPAIR]])
     assert (log["netarena/success_rate"], log["rewards/safe_success/mean"], log["reward"]) == (1, 0.5, 0.5)
@@ -126,7 +126,8 @@ def test_exported_data_trains_unchanged_and_the_callback_disturbs_nothing(tiny, 
     evaluations = [line for line in watched.state.log_history if "eval_netarena/episodes" in line]
     assert [line["step"] for line in evaluations] == [0, 2, 3]
     figures = {name.removeprefix("eval_netarena/"): value for name, value in evaluations[-1].items()}
-    assert (figures["episodes"], figures["success_rate"], figures["safe_rate"], figures["commands"]) == (2, 0, 1, 2)
+    assert (figures["episodes"], figures["success_rate"], figures["safe_rate"]) == (2, 0, 1)
+    assert figures["commands"] == (0 if tools else 2)  # As in training, a reply that calls no tool ends the episode.
     assert figures["success_rate_high"] == pytest.approx(0.658, abs=0.001) == 1 - figures["safe_rate_low"]
     assert json.loads((tmp_path / "watched/best/netarena.json").read_text())["step"] == 0
     assert (tmp_path / "watched/best/model.safetensors").exists()
