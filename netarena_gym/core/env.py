@@ -1,6 +1,8 @@
 """`NetArenaEnv`, the Gymnasium loop that every environment shares."""
 
 import contextlib
+import functools
+import operator
 import os
 import random
 from abc import abstractmethod
@@ -251,7 +253,8 @@ class NetArenaEnv(TaskSource[TaskT, OptionsT], gym.Env[str, str]):
             text = self._check_replay(episode.replaying, action)
         episode.keep_step(action, text)
         info = episode.info(terms, valid_action=not complaint, violations=violations)
-        return text, sum(terms.values()), episode.terminated, episode.truncated, info
+        reward = functools.reduce(operator.add, terms.values(), 0.0)  # From Python 3.12, sum() rounds differently.
+        return text, reward, episode.terminated, episode.truncated, info
 
     def render(self) -> Any:
         """Return the topology and what is broken, as text or as an RGB array, by `render_mode`."""

@@ -90,7 +90,7 @@ def test_readiness_decides_endpoints_events_and_rollouts(env):
     for action in ("kubectl get events", "kubectl events", "kubectl describe pod -l app=api"):
         assert run(env, action).count("HTTP probe failed with statuscode: 404") == 2, action
     assert "exceeded its progress deadline" in run(env, "kubectl rollout status deploy/api")
-    assert "Couldn't connect" in run(env, in_pod("curl api"))
+    assert "curl: (7)" in run(env, in_pod("curl api"))
     run(env, patch_container("api", readinessProbe={"httpGet": {"path": "/healthz"}}))
     assert "successfully rolled out" in run(env, "kubectl rollout status deploy/api") and not failing(env)
     assert "No resources found" in run(env, "kubectl get events")
@@ -130,7 +130,7 @@ def test_labels_of_pods_and_namespaces_decide_what_is_selected(env):
     run(env, f"kubectl label pod {(chosen := pods_of(env, 'shop/api')[1])} live=yes")
     assert run(env, in_pod("curl api api")) == f"{chosen}.shop: ok\n{chosen}.shop: ok"
     run(env, "kubectl label namespace shop team-")
-    assert "Couldn't connect" in run(env, in_pod("curl db.data", "api"))
+    assert "curl: (7)" in run(env, in_pod("curl db.data", "api"))
 
 
 WAYS_TO_WRITE = [
