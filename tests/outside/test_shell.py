@@ -1,6 +1,7 @@
 """`netarena episode`, called in this process, with real hosts."""
 
 import contextlib
+import fcntl
 import gc
 import io
 import os
@@ -118,6 +119,9 @@ def test_killing_the_host_does_not_erase_the_episode(number, then, out):
     episode("run", name, "look")
     os.kill(host := host_of(out), number)
     assert not survivors([host])
+    for claim in out.glob(".open/*"):  # The host counts as gone before its last thread has let go of its files.
+        with claim.open() as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
     if then == "run":
         assert "Its process was killed" in episode("run", name, "look").error
     elif then == "status":
