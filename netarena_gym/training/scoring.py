@@ -29,7 +29,7 @@ def measures(results: Sequence[Result]) -> dict[str, list[float]]:
     values = {
         "success_rate": [result["is_success"] for result in results],
         "safe_rate": [result["is_safe"] for result in results],
-        "safe_success_rate": [result["is_success"] and result["is_safe"] for result in results],
+        "safe_success_rate": [term_of(result, SAFE_SUCCESS) for result in results],
         "cause_fixed_rate": [result["is_cause_fixed"] for result in results],
         "diagnosis": [result.get("diagnosis") for result in results],
         "changes": [result["changes"] for result in results],
