@@ -29,7 +29,7 @@ _IFF_RUNNING, _IFF_LOWER_UP = 0x40, 0x10000
 _IFLA_ADDRESS, _IFLA_IFNAME, _IFLA_MTU, _IFLA_MASTER, _IFLA_LINKINFO, _IFLA_NET_NS_FD = 1, 3, 4, 10, 18, 28
 _IFLA_NUM_TX_QUEUES, _IFLA_NUM_RX_QUEUES, _IFLA_EXT_MASK, _SKIP_STATISTICS = 31, 32, 29, 8
 _IFLA_OPERSTATE, _IFLA_IFALIAS, _HELD_BACK_STATES = 16, 20, (b"\x04", b"\x05")  # Testing and dormant.
-_IFLA_GSO_MAX_SEGS, _DORMANT, _OPERATING = 40, b"\x05", b"\x06"
+_IFLA_STATS64, _IFLA_GSO_MAX_SEGS, _DORMANT, _OPERATING = 23, 40, b"\x05", b"\x06"
 _VXLAN_ID, _VXLAN_REMOTE, _VXLAN_LOCAL, _VXLAN_LEARNING, _VXLAN_PORT = 1, 2, 4, 7, 15
 _IFLA_INFO_KIND, _IFLA_INFO_DATA, _VETH_INFO_PEER, _IFLA_BR_MCAST_SNOOPING = 1, 2, 1, 23
 _IFA_ADDRESS, _IFA_LOCAL, _IFA_RT_PRIORITY = 1, 2, 9
@@ -64,11 +64,36 @@ class LinkEnd(NamedTuple):
 
 
 class KernelLink(NamedTuple):
-    """An interface as the kernel reports it. `is_up` is its administrative state."""
+    """An interface as the kernel reports it: its index (`number`), its flags, and its attributes by their type."""
 
-    name: str
-    mtu: int
-    is_up: bool
+    number: int
+    flags: int
+    fields: dict[int, bytes]
+
+    @property
+    def name(self) -> str:
+        """The interface's name."""
+        return self.fields[_IFLA_IFNAME].rstrip(b"\0").decode(errors="replace")
+
+    @property
+    def mtu(self) -> int:
+        """The interface's MTU."""
+        return int(struct.unpack("I", self.fields[_IFLA_MTU])[0])
+
+    @property
+    def is_up(self) -> bool:
+        """Whether the interface is administratively up."""
+        return bool(self.flags & IFF_UP)
+
+    @property
+    def has_carrier(self) -> bool:
+        """Whether the interface is up, and so is its link."""
+        return bool(self.flags & _IFF_LOWER_UP)
+
+    @property
+    def packets_sent(self) -> int:
+        """How many packets the interface has sent."""
+        return int(struct.unpack_from("2Q", self.fields[_IFLA_STATS64])[1])
 
 
 class KernelRoute(NamedTuple):
@@ -285,9 +310,8 @@ class Netlink:
     def links(self) -> Iterator[KernelLink]:
         """Yield the namespace's interfaces."""
         for body in self.dump(RTM_GETLINK, bytes(LINK_HEADER.size)):
-            found = dict(attributes(body[LINK_HEADER.size :]))
-            name, (mtu,) = found[_IFLA_IFNAME].rstrip(b"\0"), struct.unpack("I", found[_IFLA_MTU])
-            yield KernelLink(name.decode(errors="replace"), mtu, bool(LINK_HEADER.unpack_from(body)[3] & IFF_UP))
+            _, _, index, flags, _ = LINK_HEADER.unpack_from(body)
+            yield KernelLink(index, flags, dict(attributes(body[LINK_HEADER.size :])))
 
     def addresses(self) -> list[str]:
         """Return the namespace's IPv4 addresses."""

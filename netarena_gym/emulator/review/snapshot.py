@@ -169,9 +169,7 @@ def _dump(namespace: NetworkNamespace, kind: int, header_bytes: int) -> list[byt
 
 def _links(namespace: NetworkNamespace, forwards: bool) -> Iterator[ConfigEntry]:
     """Yield each interface's settings, and those of its sysctls that are not 0 or do not follow `ip_forward`."""
-    for body in namespace.netlink.dump(netlink.RTM_GETLINK, bytes(netlink.LINK_HEADER.size)):
-        _, _, index, flags, _ = netlink.LINK_HEADER.unpack_from(body)
-        fields = dict(attributes(body[netlink.LINK_HEADER.size :]))
+    for index, flags, fields in namespace.netlink.links():
         yield from (
             ConfigEntry(("link", index, name), fields.get(key), interface=index)
             for key, name in _LINK_ATTRIBUTES.items()

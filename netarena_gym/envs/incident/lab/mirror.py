@@ -157,9 +157,7 @@ def _copy_links(source: Netlink, target: Netlink) -> list[str]:
 
 def _links(node: Netlink) -> Iterator[tuple[int, tuple[int, dict[int, bytes], bytes]]]:
     """Yield each interface's index, with its flags, its attributes, and its settings if it is a tunnel."""
-    for body in node.dump(netlink.RTM_GETLINK, bytes(LINK_HEADER.size)):
-        _, _, index, flags, _ = LINK_HEADER.unpack_from(body)
-        fields = dict(attributes(body[LINK_HEADER.size :]))
+    for index, flags, fields in node.links():
         data = dict(attributes(fields.get(_IFLA_LINKINFO, b""))).get(2, b"")
         own = {key: fields[key] for key in _MAC_NAME_MTU_GROUP}
         yield (
@@ -175,8 +173,7 @@ def tunnel_settings(node: Netlink) -> dict[int, bytes]:
 
 def _running(node: Netlink) -> set[int]:
     """Return the indexes of the interfaces that are up and have a carrier."""
-    headers = map(LINK_HEADER.unpack_from, node.dump(netlink.RTM_GETLINK, bytes(LINK_HEADER.size)))
-    return {index for _, _, index, flags, _ in headers if flags & 0x10000}
+    return {link.number for link in node.links() if link.has_carrier}
 
 
 def _copy_sysctls(source: NetworkNamespace, target: NetworkNamespace, names: list[str]) -> None:

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import itertools
 import socket
-import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -27,7 +26,7 @@ _FIRST_DNS_PORT, _ROUNDS_OF_ATTEMPTS = 38_000, 2
 # Errors for an address that nobody has would wait for ARP, and fill the one ICMP socket that the host has for each CPU.
 # "Fragmentation needed" is never limited.
 _NO_ICMP_ERRORS = {"ipv4/icmp_ratemask": "6168", "ipv4/icmp_ratelimit": "3600000"}
-_IFLA_STATS64, _MAX_FLUSHES = 23, 4
+_MAX_FLUSHES = 4
 
 
 class Twin:
@@ -210,11 +209,7 @@ class Twin:
 
     def _count(self, node: str, dev: str) -> int:
         """Return how many packets an interface has sent."""
-        for body in self._nodes[node].netlink.dump(netlink.RTM_GETLINK, bytes(netlink.LINK_HEADER.size)):
-            fields = dict(netlink.attributes(body[netlink.LINK_HEADER.size :]))
-            if fields[3] == f"{dev}\0".encode():
-                return int(struct.unpack_from("2Q", fields[_IFLA_STATS64])[1])
-        return 0
+        return sum(link.packets_sent for link in self._nodes[node].netlink.links() if link.name == dev)
 
     def _has_duplicates(self) -> bool:
         """Return whether two nodes have one address. ARP's caches then depend on who has spoken last."""
