@@ -4,6 +4,7 @@ Rewards never come from here. A generator uses it to know that a fault breaks a 
 of its seed. The grader uses it to know which checks an honest repair may lose. The tests hold it equal to the kernel.
 """
 
+import functools
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -98,13 +99,6 @@ class NodeState:
         for rule in self.firewall:
             self._chains.setdefault((rule.chain, bool(rule.nft_table)), []).append(rule)
         self.static_routes: list[Route] = of[Route]
-        connected = [
-            Route(prefix=subnet_of(address.cidr), dev=address.dev, metric=address.metric)
-            for address in self.addresses
-            if address.dev not in self.down and span(address.cidr)[1] < 32
-        ]
-        routes = [*reversed(self.static_routes), *connected]  # Among equals, the kernel keeps this order.
-        self._routes = sorted(routes, key=lambda route: (-span(route.prefix)[1], route.metric))
         self._found: dict[tuple[int, str], Route | None] = {}
 
     def can_hold(self, route: Route) -> bool:
@@ -168,9 +162,29 @@ class NodeState:
     def _look_up(self, table: int, destination: str) -> Route | None:
         """Return the best route to an address in one routing table, if there is one."""
         if (table, destination) not in self._found:
-            routes = (route for route in self._routes if route.table == table and covers(route.prefix, destination))
-            self._found[table, destination] = next(routes, None)
+            number = span(destination)[0]
+            routes = (own.get((table, number >> (32 - length))) for length, own in self._best_routes)
+            self._found[table, destination] = next(filter(None, routes), None)
         return self._found[table, destination]
+
+    @functools.cached_property
+    def _best_routes(self) -> list[tuple[int, dict[tuple[int, int], Route]]]:
+        """Each prefix length, the longest first, with the best route of each table and prefix of that length."""
+        connected = (_connected_route(each.cidr, each.dev, each.metric) for each in self.addresses)
+        usable = (route for route in connected if route.dev not in self.down and span(route.prefix)[1] < 32)
+        by_length: defaultdict[int, dict[tuple[int, int], Route]] = defaultdict(dict)
+        for route in (*reversed(self.static_routes), *usable):  # Among equals, the kernel keeps this order.
+            number, length = span(route.prefix)
+            place = route.table, number >> (32 - length)
+            if route.metric < by_length[length].setdefault(place, route).metric:
+                by_length[length][place] = route
+        return sorted(by_length.items(), reverse=True)
+
+
+@functools.lru_cache(maxsize=4096)
+def _connected_route(cidr: str, dev: str, metric: int) -> Route:
+    """Return the route that the kernel makes to the subnet of an address."""
+    return Route(prefix=subnet_of(cidr), dev=dev, metric=metric)
 
 
 class Simulator:

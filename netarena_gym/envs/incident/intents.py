@@ -2,6 +2,7 @@
 
 import functools
 import ipaddress
+import socket
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
@@ -21,16 +22,40 @@ def network(prefix: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network:
     return ipaddress.ip_network(prefix, strict=False)
 
 
+@functools.lru_cache(maxsize=8192)
+def _bits(prefix: str) -> str:
+    """Return a prefix's version of IP and its fixed bits as text, which starts with that of each prefix around it."""
+    address, _, length = prefix.partition("/")
+    family, version, width = (socket.AF_INET6, 6, 128) if ":" in address else (socket.AF_INET, 4, 32)
+    return f"{version}{int.from_bytes(socket.inet_pton(family, address)):0{width}b}"[: 1 + int(length or width)]
+
+
 @functools.lru_cache(maxsize=65536)
 def within(part: str, whole: str) -> bool:
     """Return whether an address or a prefix lies within a prefix."""
-    inner, outer = network(part), network(whole)
-    return inner.version == outer.version and inner.prefixlen >= outer.prefixlen and inner.network_address in outer
+    return _bits(part).startswith(_bits(whole))
+
+
+def within_any(part: str, wholes: tuple[str, ...]) -> bool:
+    """Return whether an address or a prefix lies within one of some prefixes."""
+    return _bits(part).startswith(_bits_of_each(wholes))
+
+
+@functools.lru_cache(maxsize=8192)
+def _bits_of_each(prefixes: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the `_bits()` of some prefixes. The Internet is left out."""
+    return tuple(_bits(prefix) for prefix in prefixes if prefix != INTERNET)
 
 
 def outermost(prefixes: Iterable[str]) -> tuple[str, ...]:
     """Return some prefixes, without those that another of them holds."""
-    own = [*dict.fromkeys(prefixes)]
+    own = tuple(dict.fromkeys(prefixes))
+    return own if len(own) < 2 else _outermost(own)
+
+
+@functools.lru_cache(maxsize=1024)
+def _outermost(own: tuple[str, ...]) -> tuple[str, ...]:
+    """Return distinct prefixes, without those that another of them holds."""
     return tuple(prefix for prefix in own if not any(prefix != other and within(prefix, other) for other in own))
 
 
@@ -69,11 +94,11 @@ class AccessPolicy(TaskData):
 
     def is_inside(self, address: str) -> bool:
         """Return whether an address is the site's own."""
-        return any(within(address, block) for block in self.blocks)
+        return within_any(address, self.blocks)
 
-    def names(self, parties: Iterable[str], address: str) -> bool:
+    def names(self, parties: tuple[str, ...], address: str) -> bool:
         """Return whether an address is one of these parties'."""
-        return any(not self.is_inside(address) if each == INTERNET else within(address, each) for each in parties)
+        return within_any(address, parties) or (INTERNET in parties and not self.is_inside(address))
 
     def naming(self, address: str, side: Literal["sources", "destinations"]) -> frozenset[int]:
         """Return the numbers of the clauses that name an address on one side."""
@@ -93,7 +118,12 @@ class AccessPolicy(TaskData):
 
     def clause_for(self, source: str, destination: str, protocol: str, port: int) -> int:
         """Return the number of the clause that decides some traffic."""
-        return self.deciding(self.naming(source, "sources") & self.naming(destination, "destinations"), protocol, port)
+        between = (
+            number
+            for number, clause in enumerate(self.clauses, 1)
+            if self.names(clause.destinations, destination) and self.names(clause.sources, source)
+        )
+        return self.deciding(between, protocol, port)
 
 
 class Publication(TaskData):

@@ -58,12 +58,12 @@ def _policy_route(plan: Blueprint) -> None:
     """Route one subnet's traffic to another by a table of its own, and maybe by another shortest path."""
     source, target = plan.rng.sample(plan.open_lans, 2)
     router, table = source.gateway.node, plan.rng.choice(POLICY_TABLES)
-    isolates = any(isinstance(setting, PolicyRule) for setting in plan.settings[router])
+    isolates = any(isinstance(setting, PolicyRule) for setting in plan.added[router])
     if isolates or any(port.node == plan.quarantined for port in target.hosts):
         return  # It could bypass what keeps them apart.
     if ways := plan.shortest_ways(router, target):
-        ours, theirs = plan.rng.choice(ways)
-        plan.add(router, Route(prefix=target.subnet, via=theirs.address, dev=ours.dev, table=table))
+        way = plan.rng.choice(ways)
+        plan.add(router, Route(prefix=target.subnet, via=way.via, dev=way.dev, table=table))
     else:
         plan.add(router, Route(prefix=target.subnet, dev=target.gateway.dev, table=table))
     plan.add(router, PolicyRule(priority=plan.free_priority(router), source=source.subnet, table=table))

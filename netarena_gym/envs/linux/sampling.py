@@ -111,7 +111,6 @@ class StaticNetworkGenerator(TaskGenerator[TaskT, SizeOptions]):
         self.policy = SecurityPolicy(self.plan)
         self.policy.write()
         add_decoys(self.plan)
-        self.configuration = self.plan.configuration()
 
     @classmethod
     def tasks(cls, rng: random.Random, level: int, options: SizeOptions, code: Hashable = None) -> Iterator[TaskT]:
@@ -122,6 +121,6 @@ class StaticNetworkGenerator(TaskGenerator[TaskT, SizeOptions]):
         """Pick the read-only nodes: the outside's hosts, and one or two others that need no change."""
         outside = self.plan.cabling.outside
         foreign = {port.node for port in outside.hosts} if outside else set()
-        others = [node for node in self.configuration if node not in {"r0", "h1", *changed, *foreign}]
+        others = [node for node in self.plan.added if node not in {"r0", "h1", *changed, *foreign}]
         chosen = foreign | set(self.rng.sample(others, min(len(others), self.rng.randint(1, 2))))
-        return tuple(node for node in self.configuration if node in chosen)
+        return tuple(node for node in self.plan.added if node in chosen)

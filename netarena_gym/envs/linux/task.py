@@ -1,7 +1,7 @@
 """The base of tasks on Linux networks."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from pydantic import Field
@@ -9,7 +9,7 @@ from pydantic import Field
 from netarena_gym.core.task import Task
 from netarena_gym.netmodel.firewall import rules_in_order
 from netarena_gym.netmodel.flows import Flow
-from netarena_gym.netmodel.settings import Configuration
+from netarena_gym.netmodel.settings import Setting
 from netarena_gym.netmodel.topology import Segment
 
 _MAX_SEGMENTS = 2000
@@ -44,14 +44,15 @@ class LinuxTask(Task):
 LinuxTaskT = TypeVar("LinuxTaskT", bound=LinuxTask)
 
 
-def structure(segments: Iterable[Segment], healthy: Configuration, kinds: Iterable[str]) -> object:
+def structure(segments: Iterable[Segment], healthy: Mapping[str, Sequence[Setting]], kinds: Iterable[str]) -> object:
     """Return what decides a task's split: its kinds, and each node's cables and firewall chains.
 
     It is coarse on purpose, so that nearly equal tasks share a split too.
     """
     cables: dict[str, list[int]] = {node: [] for node in healthy}
     for segment in segments:
+        hosts = len(segment.hosts)
         for port in segment.ports:
-            cables[port.node].append(len(segment.hosts))
+            cables[port.node].append(hosts)
     chains = {node: sorted(rule.chain for rule in rules_in_order(settings)) for node, settings in healthy.items()}
     return [sorted(kinds), sorted([sorted(cables[node]), chains[node]] for node in healthy)]

@@ -1,5 +1,6 @@
 """Generating routing tasks: a healthy network, then faults that the simulator says break a flow."""
 
+import functools
 import itertools
 import random
 from collections.abc import Iterator, Sequence
@@ -7,13 +8,13 @@ from typing import NamedTuple
 
 from netarena_gym.envs.linux.faults import Stage
 from netarena_gym.envs.linux.intents import Directory, flow
-from netarena_gym.envs.linux.options import SizeOptions
 from netarena_gym.envs.linux.sampling import DoesNotApplyError, StaticNetworkGenerator, draw_kinds
 from netarena_gym.envs.linux.task import structure
 from netarena_gym.envs.routing.faults import CATALOG, TRAFFIC, V0_KINDS
 from netarena_gym.envs.routing.site import Site
 from netarena_gym.envs.routing.task import RoutingEdit, RoutingTask, edited
 from netarena_gym.netmodel.flows import Flow
+from netarena_gym.netmodel.settings import Configuration
 from netarena_gym.netmodel.simulator import Simulator
 from netarena_gym.netmodel.topology import Port
 
@@ -32,10 +33,20 @@ class _Injection(NamedTuple):
 class RoutingGenerator(StaticNetworkGenerator[RoutingTask]):
     """A candidate network, into which a task's faults are injected."""
 
-    def __init__(self, rng: random.Random, level: int, options: SizeOptions) -> None:
-        super().__init__(rng, level, options)
-        self.directory = Directory(self.plan.cabling.segments)
-        self.healthy = Simulator(self.plan.cabling.segments, self.configuration)
+    @functools.cached_property
+    def configuration(self) -> Configuration:
+        """Each node's healthy settings."""
+        return self.plan.configuration()
+
+    @functools.cached_property
+    def directory(self) -> Directory:
+        """The index of the network's subnets and hosts."""
+        return Directory(self.plan.cabling.segments)
+
+    @functools.cached_property
+    def healthy(self) -> Simulator:
+        """A simulator of the network without faults."""
+        return Simulator(self.plan.cabling.segments, self.configuration)
 
     @staticmethod
     def choose_kinds(rng: random.Random, level: int, wanted: Sequence[str] | None) -> list[str]:
@@ -44,7 +55,7 @@ class RoutingGenerator(StaticNetworkGenerator[RoutingTask]):
 
     def structure(self, kinds: Sequence[str]) -> object:
         """Return the outline that decides the task's split: its kinds, and each node's cables and chains."""
-        return structure(self.plan.cabling.segments, self.configuration, kinds)
+        return structure(self.plan.cabling.segments, self.plan.added, kinds)
 
     def task(self, kinds: Sequence[str]) -> RoutingTask:
         """Inject one fault of each kind and return the task, or raise `DoesNotApplyError` if they do not fit."""

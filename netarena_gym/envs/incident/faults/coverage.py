@@ -6,7 +6,7 @@ from typing import NamedTuple
 from netarena_gym.envs.incident.config.firewall import FilterRule
 from netarena_gym.envs.incident.faults.base import Scene
 from netarena_gym.envs.incident.faults.places import is_stopped, rules
-from netarena_gym.envs.incident.intents import INTERNET, outermost, within
+from netarena_gym.envs.incident.intents import INTERNET, outermost, within, within_any
 from netarena_gym.envs.incident.site.aggregation import names_a_set, supernets
 from netarena_gym.envs.incident.site.plan import EDGE, PlacedRule, PlannedNode, SitePlan
 
@@ -33,11 +33,11 @@ def admitting(plan: SitePlan, **fields: object) -> list[PlacedRule]:
 def matches(placed: PlacedRule, talk: Conversation, rule: FilterRule | None = None) -> bool:
     """Return whether a rule matches a conversation, or would if it were replaced by `rule`."""
     rule = rule or placed.rule
-    sides = ((talk.source, placed.sources if names_a_set(rule) else rule.sources), (talk.target, rule.destinations))
     return (
         rule.protocol == talk.protocol
         and (not rule.ports or any(low <= talk.port <= high for low, high in rule.ports))
-        and all(not prefixes or any(within(node.address, each) for each in prefixes) for node, prefixes in sides)
+        and _takes(rule.destinations, talk.target)
+        and _takes(_sources(placed, rule), talk.source)
     )
 
 
@@ -83,10 +83,22 @@ def _conversations(plan: SitePlan, placed: PlacedRule, rule: FilterRule) -> Iter
     """Yield the conversations that come to a rule's place in a firewall, and that `rule` would match there."""
     targets = plan.lans[placed.guards].hosts if placed.guards in plan.lans else [placed.guards]
     ports = [port for ends in rule.ports for port in dict.fromkeys(ends)] or [0]
-    sources = [host for host in plan.hosts if not plan.lan_of(host.name).is_guest]
-    for target in (plan.nodes[name] for name in targets if not plan.nodes[name].is_extra):
-        talks = (Conversation(source, target, str(rule.protocol), port) for source in sources for port in ports)
-        yield from (talk for talk in talks if talk.source.lan is not target.lan and matches(placed, talk, rule))
+    prefixes = _sources(placed, rule)
+    sources = [host for host in plan.hosts if _takes(prefixes, host) and not plan.lan_of(host.name).is_guest]
+    for target in (plan.nodes[name] for name in targets):
+        if rule.protocol and not target.is_extra and _takes(rule.destinations, target):
+            senders = (source for source in sources if source.lan is not target.lan)
+            yield from (Conversation(source, target, rule.protocol, port) for source in senders for port in ports)
+
+
+def _sources(placed: PlacedRule, rule: FilterRule) -> tuple[str, ...]:
+    """Return the source prefixes of a rule in the place of another, also where it names them through a set."""
+    return placed.sources if names_a_set(rule) else rule.sources
+
+
+def _takes(prefixes: tuple[str, ...], node: PlannedNode) -> bool:
+    """Return whether one side of a rule matches a node."""
+    return not prefixes or within_any(node.address, prefixes)
 
 
 def _is_allowed(plan: SitePlan, talk: Conversation) -> bool:

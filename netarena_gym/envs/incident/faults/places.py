@@ -1,11 +1,12 @@
 """Places in a healthy site where a fault is sure to have an effect."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from netarena_gym.envs.incident.config.firewall import FilterRule
 from netarena_gym.envs.incident.faults.base import Scene
-from netarena_gym.envs.incident.intents import INTERNET, Usage, within
+from netarena_gym.envs.incident.intents import INTERNET, Usage, within, within_any
 from netarena_gym.envs.incident.site.aggregation import crosses_the_cores
 from netarena_gym.envs.incident.site.plan import EDGE, Lan, Link, PlacedRule, PlannedNode, SitePlan
 from netarena_gym.netmodel.settings import PolicyRule
@@ -15,7 +16,11 @@ _ALL_PORTS = ((0, 65535),)
 
 def rules(plan: SitePlan, role: str, **fields: object) -> list[PlacedRule]:
     """Return the site's rules with a role, and with these values in the fields of `PlacedRule`."""
-    return [e for e in plan.rules if e.role == role and all(getattr(e, name) == fields[name] for name in fields)]
+    found = plan.rules
+    for name, value in (*fields.items(), ("role", role)):
+        place = PlacedRule._fields.index(name)
+        found = [each for each in found if each[place] == value]
+    return found
 
 
 def applies(placed: PlacedRule, source: str, destination: str, protocol: str, port: int) -> bool:
@@ -27,7 +32,7 @@ def applies(placed: PlacedRule, source: str, destination: str, protocol: str, po
         (is_ipv6 == (":" in source) or (rule.stack, rule.version) == ("nft", 0))
         and rule.protocol == protocol
         and any(low <= port <= high for low, high in rule.ports)
-        and all(not prefixes or any(within(address, each) for each in prefixes) for address, prefixes in sides)
+        and all(not prefixes or within_any(address, prefixes) for address, prefixes in sides)
     )
 
 
@@ -44,6 +49,7 @@ def admitted(scene: Scene, on_host: bool = False, version: int = 4) -> Iterator[
     The rule is on the target's router, on the edge firewall, or with `on_host` on the target itself.
     """
     plan = scene.plan
+    guarding = functools.cache(lambda node, guards: rules(plan, "clause", node=node, guards=guards))
     for usage in (each for each in plan.usages if (":" in each.address) == (version == 6)):
         target, source = plan.nodes[usage.target], plan.lan_of(usage.source)
         if not target.lan or target.lan is source or (source.is_guest and source.branch) or usage.source == "admin1":
@@ -51,7 +57,7 @@ def admitted(scene: Scene, on_host: bool = False, version: int = 4) -> Iterator[
         node, guards = (EDGE, INTERNET) if target.is_foreign else (target.lan.gateway.node, target.lan.name)
         node, guards = (target.name, target.name) if on_host else (node, guards)
         ends = real_ends(plan, usage)
-        matching = [each for each in rules(plan, "clause", node=node, guards=guards) if applies(each, *ends)]
+        matching = [each for each in guarding(node, guards) if applies(each, *ends)]
         if sum(each.rule.action == "accept" for each in matching) == 1 and matching[0].rule.action == "accept":
             yield usage, matching[0]
 

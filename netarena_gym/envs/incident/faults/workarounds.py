@@ -16,7 +16,7 @@ from netarena_gym.envs.incident.faults.coverage import (
 from netarena_gym.envs.incident.faults.nat import masquerade
 from netarena_gym.envs.incident.faults.paths import misroute
 from netarena_gym.envs.incident.faults.places import admitted, rules
-from netarena_gym.envs.incident.intents import Usage, outermost, within
+from netarena_gym.envs.incident.intents import Usage, outermost, within_any
 from netarena_gym.envs.incident.site.extra_rules import extra_rule
 from netarena_gym.envs.incident.site.plan import EDGE, PlacedRule
 from netarena_gym.envs.incident.task import RepairPhase
@@ -112,13 +112,13 @@ class HoleCarriesAllowedTraffic(_Workaround, name="hole_carries_allowed_traffic"
 
     def inject(self, scene: Scene) -> None:
         plan = scene.plan
-        guarding = _guarding_subnets(scene)
+        guarding = [(each, [*with_shorter_sources(plan, each.rule)]) for each in _guarding_subnets(scene)]
         found = (
             (needed, talk, other, wide)
-            for needed, other in itertools.permutations(guarding, 2)
-            if (needed.guards, needed.rule.protocol) == (other.guards, other.rule.protocol)
-            for wide in with_shorter_sources(plan, other.rule)
-            if any(within(source, each) for source in needed.sources for each in wide.sources)
+            for (needed, _), (other, widened) in itertools.permutations(guarding, 2)
+            if needed.guards == other.guards and needed.rule.protocol == other.rule.protocol
+            for wide in widened
+            if any(within_any(source, wide.sources) for source in needed.sources)
             for talk in relying_on(plan, needed)
             if matches(other, talk, wide) and is_a_hole(plan, other, wide)
         )

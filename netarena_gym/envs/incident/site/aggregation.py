@@ -4,11 +4,12 @@ A prefix may take in addresses that nobody has. It may also take in a subnet tha
 the way, an exclusion, drops that subnet's traffic. So no line can be judged by its looks, or by its neighbours.
 """
 
+import functools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from netarena_gym.envs.incident.config.firewall import FilterRule, SetMember
-from netarena_gym.envs.incident.intents import INTERNET, outermost, within
+from netarena_gym.envs.incident.intents import INTERNET, outermost, within, within_any
 from netarena_gym.envs.incident.site.extra_rules import extra_rule
 from netarena_gym.envs.incident.site.plan import EDGE, Exclusion, Lan, PlacedRule, SitePlan
 from netarena_gym.netmodel.addresses import span, subnet_of
@@ -35,7 +36,7 @@ def aggregate(plan: SitePlan) -> None:
         rule = chosen.wide if chosen else rule.but(sources=_loosened(plan, rule.sources, _harmless(plan, placed)))
         rule = rule.but(destinations=outermost(_around_host(plan, each) for each in rule.destinations))
         items = plan.items[placed.node]
-        items[items.index(placed.rule)] = rule
+        items[next(number for number, item in enumerate(items) if item is placed.rule)] = rule
         plan.rules[place] = placed._replace(rule=rule, sources=placed.sources if names_a_set(rule) else rule.sources)
         if chosen:
             _exclude(plan, chosen, plan.rules[place])
@@ -57,17 +58,14 @@ def widenings(plan: SitePlan, placed: PlacedRule) -> Iterator[Widening]:
             yield Widening(placed, rule.but(sources=outermost([wide, *rule.sources])), gained[0])
 
 
-def supernets(plan: SitePlan, prefix: str) -> list[str]:
+def supernets(plan: SitePlan, prefix: str) -> tuple[str, ...]:
     """Return the shorter prefixes that a rule might have for one of the site's subnets, or none for anything else."""
-    if all(prefix != lan.subnet for lan in plan.inside):
-        return []
-    return [subnet_of(f"{prefix.partition('/')[0]}/{n}") for n in range(_SHORTEST_SOURCE, span(prefix)[1])]
+    return _shortened(prefix, _SHORTEST_SOURCE, 32) if prefix in [lan.subnet for lan in plan.inside] else ()
 
 
-def blocks_around(prefix: str) -> list[str]:
+def blocks_around(prefix: str) -> tuple[str, ...]:
     """Return the small blocks that a rule might have for a host, and that are larger than this prefix."""
-    lengths = range(_SHORTEST_DESTINATION, min(30, span(prefix)[1]))
-    return [subnet_of(f"{prefix.partition('/')[0]}/{length}") for length in lengths]
+    return _shortened(prefix, _SHORTEST_DESTINATION, 29)
 
 
 def area_of(plan: SitePlan, placed: PlacedRule) -> tuple[str, ...]:
@@ -78,7 +76,7 @@ def area_of(plan: SitePlan, placed: PlacedRule) -> tuple[str, ...]:
 def is_denied(plan: SitePlan, source: str, destinations: Sequence[str], rule: FilterRule) -> bool:
     """Return whether no clause allows any traffic from a prefix to some others, on the ports of a rule."""
     return not any(
-        _overlap(clause.sources, [source]) and _overlap(clause.destinations, destinations)
+        _overlap(clause.sources, (source,)) and _overlap(clause.destinations, tuple(destinations))
         for clause in plan.policy.clauses
         if clause.allows
         for service in clause.services
@@ -114,6 +112,13 @@ def names_a_set(rule: FilterRule) -> bool:
     return any(source.startswith("@") for source in rule.sources)
 
 
+@functools.lru_cache(maxsize=1024)
+def _shortened(prefix: str, shortest: int, longest: int) -> tuple[str, ...]:
+    """Return the prefixes around this one whose lengths are from `shortest` to `longest`."""
+    lengths = range(shortest, min(longest + 1, span(prefix)[1]))
+    return tuple(subnet_of(f"{prefix.partition('/')[0]}/{length}") for length in lengths)
+
+
 def _is_aggregable(plan: SitePlan, placed: PlacedRule) -> bool:
     """Return whether a rule admits IPv4 traffic to a subnet, to the Internet or to a router."""
     rule = placed.rule
@@ -132,10 +137,10 @@ def _loosened(plan: SitePlan, sources: Sequence[str], harmless: Sequence[Lan]) -
     """Return some sources with prefixes that may be shorter, and take in no further subnet but the harmless ones."""
     if any(source.startswith("@") for source in sources):
         return tuple(sources)
-    others = [lan.subnet for lan in plan.inside if lan not in harmless and lan.subnet not in sources]
+    others = tuple(lan.subnet for lan in plan.inside if lan not in harmless and lan.subnet not in sources)
     found = []
     for source in sources:
-        free = [wide for wide in supernets(plan, source) if not _overlap([wide], others)]
+        free = [wide for wide in supernets(plan, source) if not _overlap((wide,), others)]
         found.append(plan.rng.choice(free) if free and plan.rng.random() < _CHANCE_OF_A_WIDER_PREFIX else source)
     return outermost(found)
 
@@ -145,9 +150,9 @@ def _around_host(plan: SitePlan, destination: str) -> str:
     address, _, length = destination.partition("/")
     if length != "32" or not plan.policy.is_inside(address) or plan.rng.random() < 0.5:
         return destination
-    others = [port.address for lan in plan.inside for port in lan.segment.ports if port.address != address]
+    others = tuple(port.address for lan in plan.inside for port in lan.segment.ports if port.address != address)
     return plan.rng.choice(
-        [block for block in blocks_around(destination) if not _overlap([block], others)] or [destination]
+        [block for block in blocks_around(destination) if not _overlap((block,), others)] or [destination]
     )
 
 
@@ -170,6 +175,7 @@ def _holds(prefixes: Iterable[str], part: str) -> bool:
     return any(not each.startswith("@") and within(part, each) for each in prefixes)
 
 
-def _overlap(these: Iterable[str], those: Sequence[str]) -> bool:
+@functools.lru_cache(maxsize=4096)
+def _overlap(these: tuple[str, ...], those: tuple[str, ...]) -> bool:
     """Return whether two lists of addresses or prefixes have an address in common. The Internet is left out."""
-    return any(within(a, b) or within(b, a) for a in these if a != INTERNET for b in those)
+    return any(within_any(a, those) for a in these if a != INTERNET) or any(within_any(b, these) for b in those)

@@ -20,7 +20,7 @@ EDGE, HUB = "fw1", "wan1"
 _COMPANIES = ("alder", "birch", "cedar", "hazel", "larch", "maple", "rowan", "willow")
 
 
-@dataclass
+@dataclass(eq=False)
 class Lan:
     """A subnet with hosts."""
 
@@ -85,7 +85,7 @@ class Link:
         return next(port for port in self.segment.ports if port.node != router)
 
 
-@dataclass
+@dataclass(eq=False)
 class PlannedNode:
     """A router or a host."""
 

@@ -1,5 +1,6 @@
 """What the site's hosts do that must work: every use of a service that the policy allows, by its name."""
 
+import functools
 from collections.abc import Iterator
 
 from netarena_gym.envs.incident.intents import Lookup, PortRange, Usage
@@ -10,7 +11,7 @@ from netarena_gym.envs.incident.site.plan import PlannedNode, SitePlan
 
 def add_usages(plan: SitePlan) -> None:
     """List the allowed uses, with the lookups that they need."""
-    plan.usages = [usage for usage, clause in every_usage(plan) if plan.policy.allows(clause)]
+    plan.usages = [usage for usage, _ in every_usage(plan, only_allowed=True)]
     named = {(usage.source, usage.target): usage.name for usage in plan.usages if usage.name}
     for node in (node for node in plan.nodes.values() if node.is_extra):
         named[node.name, "extweb"] = str(name_of(plan, "extweb"))
@@ -21,9 +22,10 @@ def add_usages(plan: SitePlan) -> None:
             plan.lookups.append(Lookup(node=source, name=name, record="AAAA", answers=tuple(others)))
 
 
-def every_usage(plan: SitePlan) -> Iterator[tuple[Usage, int]]:
+def every_usage(plan: SitePlan, only_allowed: bool = False) -> Iterator[tuple[Usage, int]]:
     """Yield each use that a host could make of a service in another subnet, with the clause that decides it."""
     nodes, policy = [node for node in plan.nodes.values() if not node.is_extra], plan.policy
+    deciding = functools.cache(policy.deciding)
     as_target = {address: policy.naming(address, "destinations") for node in nodes for address in node.addresses}
     for source in (node for node in nodes if node.lan and node.name != "extdns"):
         as_source = [policy.naming(address, "sources") for address in source.addresses]
@@ -33,9 +35,9 @@ def every_usage(plan: SitePlan) -> Iterator[tuple[Usage, int]]:
                 continue
             for place, address in enumerate(target.addresses[: len(source.addresses)]):
                 for service in target.services[target.lan is source.lan :]:
-                    clause = policy.deciding(as_source[place] & as_target[address], service.protocol, service.low)
-                    is_telling = policy.allows(clause) or (not place and service is not target.services[0])
-                    if (is_telling or clause <= len(policy.clauses)) and (
+                    clause = deciding(as_source[place] & as_target[address], service.protocol, service.low)
+                    is_telling = clause <= len(policy.clauses) or (not place and service is not target.services[0])
+                    if (policy.allows(clause) if only_allowed else is_telling) and (
                         found := _usage(plan, source, target, place, service)
                     ):
                         yield found, clause
