@@ -48,6 +48,7 @@ GRAPHML = """<?xml version="1.0" encoding="UTF-8"?>
   </graph>
 </graphml>
 """
+EMPTY_GROUP = '<node id="empty"><graph/></node>'
 # Both formats of a link, kinds that are inherited, bridges in a row, and links that leave the lab.
 CONTAINERLAB = """name: Zürich
 topology:
@@ -109,8 +110,16 @@ def read(tmp_path, text):
             '<edge source="c" target="d"/>', '<hyperedge><endpoint node="c"/><endpoint node="d"/></hyperedge>'
         ),
         json.dumps(yaml.safe_load(CONTAINERLAB.replace("010", "r").replace("no:", "n:"))),
+        GML.replace("graph [\n", 'Comment "topology: a ring" graph [\n'),
+        GML.replace("id 7", "id 0.7e1").replace("id 3", "id .3E+1"),
+        GRAPHML.replace('id="group"', 'id="b"').replace('<node id="d"/>', '<node id="d"/>' + EMPTY_GROUP * 2),
+        CONTAINERLAB.replace("{<<: *frr}", "&new {<<: *frr, image: other}").replace("spine: {}", "spine: {<<: *new}")
+        + "x-last: {<<: *new}\n",
     ],
-    ids=["odd values", "groups", "a group with edges", "like yaml", "an entity", "a hyperedge", "json"],
+    ids=[
+        *("odd values", "groups", "a group with edges", "like yaml", "an entity", "a hyperedge", "json"),
+        *("a header like yaml", "real numbers as ids", "groups with used ids", "merged keys that are replaced"),
+    ],
 )
 def test_other_forms_of_the_ring_read_without_a_warning(tmp_path, caplog, text):
     assert read(tmp_path, text) == LINKS and not caplog.messages
@@ -194,6 +203,24 @@ def test_a_damaged_file_is_read_or_refused(tmp_path_factory, text, data):
             "not valid YAML: line 4.*looks like a template",
         ),
         (CONTAINERLAB.replace("    leaf:", "\tleaf:"), "not valid YAML: line 10: .*indent with spaces"),
+        (
+            CONTAINERLAB.replace('- endpoints: ["010', '  endpoints: ["010'),
+            "line 22: the key 'endpoints' is given twice",
+        ),
+        (
+            CONTAINERLAB.replace("    - type: veth", "  links:\n    - type: veth"),
+            "line 18: the key 'links' is given tw",
+        ),
+        (CONTAINERLAB.replace("    br:", "    leaf:\n    br:"), "line 11: the key 'leaf' is given twice"),
+        (CONTAINERLAB + "\xa0\xa0\xa0\xa0- endpoints: [no:eth4, 010:eth4]", "line 32: .*a no-break space"),
+        (CONTAINERLAB.replace("  links:", "links:"), "'topology' has no 'links'"),
+        (CONTAINERLAB.replace("no:eth1", "no: eth1"), "link 1 needs two endpoints"),
+        (
+            "x: [[&m0 {}" + "".join(f", &m{n + 1} {{<<: *m{n}}}" for n in range(900)) + "]]\ntopology: {<<: *m900}",
+            "nested too deeply",
+        ),
+        (GML.replace("target 1 ]\n  edge [", "target 1\n"), "line 17 gives one edge a second source"),
+        (GML.replace("]\n  node [ id 1", "id 1"), "line 9 gives one node a second id"),
         (nx.path_graph(2), "2 routers"),
         (nx.path_graph(101), "101 routers"),
         (nx.complete_graph(29), "406 links"),

@@ -6,6 +6,7 @@ from typing import Any
 import yaml
 
 from netarena_gym.core.files import syntax_hint
+from netarena_gym.core.inputs import TOO_DEEP, RefusedInputError
 from netarena_gym.core.text import quoted
 from netarena_gym.core.yaml_limits import check_yaml
 from netarena_gym.envs.linux.topologies.drawing import Drawing
@@ -20,7 +21,30 @@ _RENDER_IT = "this looks like a template: render it first"
 
 
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-    """PyYAML's safe loader, changed to keep names such as `010` and `no` as they are written."""
+    """PyYAML's safe loader, changed to keep names such as `010` and `no` as they are written, and to check keys."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self._checked: set[yaml.MappingNode] = set()
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        """Merge in a mapping's `<<` keys. Its own keys are checked first, since they may repeat the merged ones."""
+        if node not in self._checked:
+            self._checked.add(node)
+            _check_keys(node)
+        super().flatten_mapping(node)
+
+
+def _check_keys(mapping: yaml.MappingNode) -> None:
+    """Refuse a key that is repeated, or indented with no-break spaces. Either would lose a node or a link unnoticed."""
+    seen = set()
+    for key, _ in mapping.value:
+        if not isinstance(key, yaml.ScalarNode) or key.value == "<<":
+            continue
+        if key.value in seen or key.value.startswith("\xa0"):
+            problem = "is given twice" if key.value in seen else "is not indented with spaces"
+            raise yaml.MarkedYAMLError(problem=f"the key {quoted(key.value)} {problem}", problem_mark=key.start_mark)
+        seen.add(key.value)
 
 
 for _tag in ("bool", "float", "int", "timestamp", "value"):
@@ -31,6 +55,8 @@ def read_containerlab(text: str) -> Drawing:
     """Return what a containerlab file lists, or raise `ValueError`."""
     topology, drawing = _field(_load(text), "topology", dict, "the file"), Drawing()
     nodes, groups, defaults = (_field(topology, name, dict, "topology") for name in ("nodes", "groups", "defaults"))
+    if "links" not in topology:
+        raise ValueError("'topology' has no 'links': write them beside its 'nodes', with the same indentation")
     outside = set(_BEYOND_THE_LAB) - nodes.keys()
     for name, node in nodes.items():
         place = f"the node {quoted(name)}"
@@ -52,6 +78,8 @@ def _load(text: str) -> Any:
     try:
         check_yaml(text, _MAX_VALUES)
         return next(filter(None, yaml.load_all(text, _Loader)), None)
+    except RecursionError:  # PyYAML follows a chain of merges by recursion.
+        raise RefusedInputError(TOO_DEEP) from None
     except yaml.YAMLError as error:
         if not (mark := getattr(error, "problem_mark", None)):
             raise ValueError(f"the file is not valid YAML: {' '.join(str(error).split())[:200]}") from None
@@ -65,11 +93,12 @@ def _ends(link: Any, place: str) -> list[str]:
     """Return the nodes of a link in the brief or the extended format. One of a type such as `vxlan` has only one."""
     single = _field(link, "endpoint", dict, place)
     endpoints = [single] if single else _field(link, "endpoints", list, place)
-    if not single and len(endpoints) != 2:
-        raise ValueError(f'{place} needs two endpoints, as in endpoints: ["r1:eth1", "r2:eth1"]')
     if any(isinstance(end, str) and _TEMPLATE.match(end) for end in endpoints):
         raise ValueError(f"{place} has a variable for a node, so {_RENDER_IT}")
-    return [end.partition(":")[0] if isinstance(end, str) else _field(end, "node", str, place) for end in endpoints]
+    ends = [end.partition(":")[0] if isinstance(end, str) else _field(end, "node", str, place) for end in endpoints]
+    if not all(ends) or (not single and len(ends) != 2):
+        raise ValueError(f'{place} needs two endpoints, as in endpoints: ["r1:eth1", "r2:eth1"]')
+    return ends
 
 
 def _field(mapping: Any, name: str, kind: type, place: str) -> Any:

@@ -13,7 +13,9 @@ from netarena_gym.core.text import quoted
 from netarena_gym.envs.linux.topologies.drawing import MAX_LISTED_VALUES, Drawing
 
 _TOKEN = re.compile(r'"[^"]*"?|#[^\n]*|[\[\]]|[^\s"#\[\]]+')
-_NUMBER = re.compile(r"[+-]?[0-9]{1,100}(?P<fraction>\.[0-9]*)?")
+_INTEGER = re.compile(r"[+-]?[0-9]{1,100}")
+_REAL = re.compile(r"[+-]?(?:[0-9]++\.[0-9]*+|\.[0-9]++)(?:[Ee][+-]?[0-9]++)?")
+_GIVEN_ONCE = {("graph", "node", "id"), ("graph", "edge", "source"), ("graph", "edge", "target")}
 
 
 def read_gml(text: str) -> Drawing:
@@ -50,13 +52,14 @@ def _lists(text: str) -> Iterator[tuple[list[str], dict[str, str]]]:
             path.append(key)
             unclosed.append({})
         elif key and token != "]":
+            if key in unclosed[-1] and (*path, key) in _GIVEN_ONCE:
+                raise _invalid(f"line {_line(match)} gives one {path[-1]} a second {key}")
             unclosed[-1][key] = token
         elif not key and token == "]" and path:
             yield path, unclosed.pop()
             path.pop()
         elif key or not (token[0].isalpha() or token[0] in "_\\"):  # A backslash stands for a byte of an old encoding.
-            line = text.count("\n", 0, match.start()) + 1
-            raise _invalid(f"line {line} has {quoted(token)} where a {'value' if key else 'key'} is needed")
+            raise _invalid(f"line {_line(match)} has {quoted(token)} where a {'value' if key else 'key'} is needed")
         else:
             key = token
             continue
@@ -65,13 +68,18 @@ def _lists(text: str) -> Iterator[tuple[list[str], dict[str, str]]]:
         raise _invalid(f"it ends inside {quoted(key or path[-1])}")
 
 
+def _line(token: re.Match[str]) -> int:
+    """Return the number of a token's line, counted from 1."""
+    return token.string.count("\n", 0, token.start()) + 1
+
+
 def _identity(token: str | None) -> Hashable:
     """Return the node that a value names. As in networkx, 1 and 01 are one node, and "1" is another."""
     if token is None:
         return None
-    if number := _NUMBER.fullmatch(token):
-        return float(token) if number["fraction"] else int(token)
-    return html.unescape(token.strip('"'))
+    if _INTEGER.fullmatch(token):
+        return int(token)
+    return float(token) if _REAL.fullmatch(token) else html.unescape(token.strip('"'))
 
 
 def _invalid(problem: str) -> ValueError:

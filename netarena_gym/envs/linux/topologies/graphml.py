@@ -19,11 +19,14 @@ def read_graphml(text: str) -> Drawing:
     if graphs != 1:
         raise ValueError(f"a GraphML file must hold one graph, and this has {graphs}")
     keys = {key.get("id") for key in root.findall("key") if key.get("attr.name", "").lower() in ("label", "name")}
+    taken = {None, *(node.get("id") for node in root.iter("node") if node.find("graph") is None)}
     for node in root.iter("node"):
-        is_group = node.find("graph") is not None
-        if not is_group or "id" in node.attrib:
-            drawing.add_node(node.get("id"), next(filter(None, _labels(node, keys)), ""))
-        drawing.groups.update([node.get("id")] * is_group)
+        if node.find("graph") is not None:
+            if node.get("id") in taken:  # No edge can end at a group without an ID of its own.
+                continue
+            taken.add(node.get("id"))
+            drawing.groups.add(node.get("id"))
+        drawing.add_node(node.get("id"), next(filter(None, _labels(node, keys)), ""))
     for edge in root.iter("edge"):
         drawing.add_edge(edge.get("source"), edge.get("target"))
     for edge in root.iter("hyperedge"):

@@ -103,8 +103,12 @@ def _from_file(source: object) -> Drawing:
     text = decode_text(data, errors="backslashreplace").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
     if text.lstrip().startswith("<"):
         return read_graphml(text.strip())
-    is_yaml = re.search(r"""topology["']?[ \t]*:""", text) and not re.search(r"(?m)^[ \t]*graph\s*\[", text)
-    return read_containerlab(text) if is_yaml else read_gml(text)
+    try:
+        return read_gml(text)  # First, since a comment or a label in GML may look like containerlab's key.
+    except ValueError:
+        if not re.search(r"""topology["']?[ \t]*:""", text) or re.search(r"(?m)^[ \t]*graph\s*\[", text):
+            raise
+    return read_containerlab(text)
 
 
 def _router_graph(drawing: Drawing) -> nx.Graph:
