@@ -17,6 +17,11 @@ _HINTS = {
 }
 
 
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """Return a user's path with its `~` expanded. As in a shell, `~name` stays as it is if there is no such user."""
+    return Path(os.path.expanduser(Path(path)))
+
+
 def decode_text(data: bytes, errors: str = "strict") -> str:
     """Return a file's bytes as text: UTF-8, UTF-16 or UTF-32, without the byte-order mark.
 

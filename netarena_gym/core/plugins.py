@@ -8,9 +8,9 @@ import functools
 import importlib
 import os
 import sys
-from pathlib import Path
 
 from netarena_gym.core.errors import blame
+from netarena_gym.core.files import user_path
 
 VARIABLE = "NETARENA_PLUGINS"
 
@@ -36,7 +36,7 @@ def _entries() -> list[str]:
 def _import(entry: str) -> str:
     """Import one file or module, and return the entry in a form that does not depend on the working directory."""
     is_file = entry.endswith(".py") or "/" in entry
-    path = Path(entry if is_file else f"{entry}.py").expanduser().absolute()
+    path = user_path(entry if is_file else f"{entry}.py").absolute()
     if not path.is_file():
         if is_file:
             raise ValueError(f"{VARIABLE} names {entry!r}, and there is no file {path}")

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from netarena_gym.core.episode import Episode, json_line
-from netarena_gym.core.files import end_with_whole_line, write_whole
+from netarena_gym.core.files import end_with_whole_line, user_path, write_whole
 from netarena_gym.core.inputs import (
     MIB,
     TOO_DEEP,
@@ -143,7 +143,7 @@ class RunFolder:
     """
 
     def __init__(self, path: str | os.PathLike[str], wait: bool = False) -> None:
-        self.path = Path(path).expanduser()
+        self.path = user_path(path)
         self._lock = FileLock(self.path / _LOCK, blocking=wait)
         self._spans: dict[tuple[int, int], tuple[int, int]] = {}
 

@@ -4,13 +4,13 @@ import dataclasses
 import json
 import os
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import SkipValidation
 
 from netarena_gym.core.env import NetArenaEnv
 from netarena_gym.core.episode import Episode, unwrap
+from netarena_gym.core.files import user_path
 from netarena_gym.core.options import Options, validated
 from netarena_gym.evaluation.folder import EPISODES, RunFolder
 from netarena_gym.evaluation.pool import Environments, Job
@@ -72,13 +72,13 @@ def load_target(
     seed: int | None,
 ) -> Suite:
     """Return the suite or the frozen set that `evaluate()` plays. The arguments are those of `evaluate()`."""
-    path = Path(target).expanduser()
+    path = user_path(target)
     if is_known_name(os.fspath(target)) or not (path.suffix == ".jsonl" or (path / EPISODES).is_file()):
         return load_suite(target, overrides, server).changed(episodes=episodes, repeats=repeats, seed=seed)
     run, overrides = StoredRun(target), _checked(overrides or {})
     if seed is not None:
         raise ValueError(f"the tasks of {run.name} are stored ones, so they take no seed")
-    if (Path(out).expanduser() / EPISODES).resolve() == run.file.resolve():
+    if (user_path(out) / EPISODES).resolve() == run.file.resolve():
         raise ValueError(f"the tasks come from {run.name}, so write the new run to another folder")
     tasks = _stored_tasks(run, overrides)
     size = Suite(episodes=len(tasks)).changed(episodes=episodes, repeats=repeats)

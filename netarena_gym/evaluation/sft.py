@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from netarena_gym.core.episode import Episode, encodable, json_line
-from netarena_gym.core.files import write_whole
+from netarena_gym.core.files import user_path, write_whole
 from netarena_gym.core.options import unknown_name
 from netarena_gym.evaluation.chats import ChatWriter, Row, steps_of
 from netarena_gym.evaluation.folder import EPISODES, read_episodes
@@ -96,8 +96,8 @@ def export(
         raise ValueError(f"min_margin is a difference between two returns, from 0 up, and cannot be {min_margin}")
     if max_length is not None and tokenizer is None:
         raise ValueError("max_length is counted in tokens, so it needs a tokenizer")
-    sources = [Path(run).expanduser() for run in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
-    target = Path(out).expanduser()
+    sources = [user_path(run) for run in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
+    target = user_path(out)
     if target.is_dir() or target.resolve() in {path.resolve() for run in sources for path in (run, run / EPISODES)}:
         raise ValueError(f"{target} is a folder, or holds the episodes themselves; name a new file")
     episode_filter = _EpisodeFilter(keep, level, kinds, min_reward, allow_test)

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from netarena_gym.core.episode import Episode
+from netarena_gym.core.files import user_path
 from netarena_gym.core.inputs import RefusedInputError
 from netarena_gym.core.options import Options
 from netarena_gym.evaluation.folder import CLAIMS, CONFIGURATION, EPISODES, RunFolder, read_configuration, read_episodes
@@ -51,7 +51,7 @@ class StoredRun:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.name = os.fspath(path)
-        given = Path(path).expanduser()
+        given = user_path(path)
         self.file = given / EPISODES if given.is_dir() else given
         if not self.file.is_file():
             inside = sorted(found.parent for found in given.glob(f"*/{EPISODES}"))

@@ -14,7 +14,7 @@ import gymnasium as gym
 from pydantic import Field, TypeAdapter, model_validator
 
 from netarena_gym.core.episode import env_id, unwrap
-from netarena_gym.core.files import decode_text, line_of
+from netarena_gym.core.files import decode_text, line_of, user_path
 from netarena_gym.core.inputs import MAX_DEPTH, MIB, TOO_DEEP, check_data, read_input
 from netarena_gym.core.options import Count, ModelT, Options, check_options, unknown_name, validated
 from netarena_gym.core.task import Frozen
@@ -118,7 +118,7 @@ def load_suite(
     """
     name, overrides = os.fspath(target), dict(overrides or {})
     check_options(overrides)
-    path = shipped_suites().get(name, Path(name).expanduser())
+    path = shipped_suites().get(name, user_path(name))
     only_on_server = server is not None and path.suffix != ".toml" and not path.is_file()
     if _is_registered(name) or only_on_server:
         return _resolved(Suite(name=name, env=name), Path.cwd(), overrides, server)
@@ -250,9 +250,11 @@ def _absolute(options: Mapping[str, Any], paths: set[str], folder: Path) -> dict
     """Return `options` with the values of those named in `paths` made absolute, from `folder`. Each must exist."""
 
     def anchor(name: str, value: Any) -> Any:
-        """Return an option's path or paths made absolute, or raise `ValueError` for one that does not exist."""
+        """Return an option's path or paths made absolute, or raise `ValueError` for a pipe or a missing one."""
         if isinstance(value, str | os.PathLike):
-            path = (folder / Path(value).expanduser()).resolve()
+            if (given := folder / user_path(value)).is_fifo():
+                raise ValueError(f"option {name}={os.fspath(value)!r}: a run cannot use a pipe, so save it to a file")
+            path = Path(os.path.realpath(given))  # `resolve()` raises `RuntimeError` for a link to itself.
             if not path.exists():
                 raise ValueError(f"option {name}={os.fspath(value)!r}: there is no file or folder {path}")
             return str(path)

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-from pathlib import Path
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
@@ -11,7 +10,7 @@ from filelock import FileLock
 from netarena_gym.core.episode import Recording, json_line
 from netarena_gym.core.episode_snapshot import EpisodeSnapshot, snapshot_in
 from netarena_gym.core.errors import EmulatorError
-from netarena_gym.core.files import end_with_whole_line
+from netarena_gym.core.files import end_with_whole_line, user_path
 from netarena_gym.core.messages import Reply
 from netarena_gym.wrappers.branching import info_after, stepwise
 
@@ -39,7 +38,7 @@ class RecordEpisodes(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructo
         super().__init__(env)
         if not isinstance(env.observation_space, gym.spaces.Text):
             raise ValueError("RecordEpisodes records text: put it inside wrappers that change the observation")
-        self._path, self._agent = Path(path).expanduser(), agent
+        self._path, self._agent = user_path(path), agent
         self._path.parent.mkdir(parents=True, exist_ok=True)
         self._path.open("ab").close()  # A path that cannot be written fails now, not after the first episode.
         self._recording: Recording | None = None

@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 from collections import Counter
 
 import gymnasium as gym
@@ -47,6 +48,19 @@ def test_a_generated_fabric_survives_the_file_format_and_packing():
     fabric = generate(1, 400)
     read = parse_model(malt_text(fabric))
     assert contents(read) == contents(fabric) == contents(Packed.of(read).fabric())
+
+
+def test_a_model_from_a_pipe_serves_every_task(env, tmp_path):
+    pipe = tmp_path / "pipe"
+    for fabric in (generate(1, 200), generate(2, 200)):  # A new pipe of the same name is read anew.
+        (tmp_path / "model").write_text(malt_text(fabric))
+        os.mkfifo(pipe)
+        held = os.open(pipe, os.O_RDWR)  # So that the writer is there before the reader.
+        with subprocess.Popen(["sh", "-c", "sleep 0.2; cat model"], stdout=held, cwd=tmp_path):
+            os.close(held)
+            tasks = [env.unwrapped.generate(seed, {"model": pipe}) for seed in range(2)]
+        assert [task.topology for task in tasks] == [Packed.of(fabric)] * 2
+        pipe.unlink()
 
 
 def test_a_task_replays_when_its_model_file_is_gone(env, tmp_path):

@@ -16,6 +16,7 @@ from netarena_gym.core import inputs
 from netarena_gym.core.files import end_with_whole_line
 from netarena_gym.envs.k8s.model.documents import documents_in
 from netarena_gym.evaluation import read_episodes
+from netarena_gym.evaluation.suite import load_suite
 from tests.support import oversized
 from tests.support.soak import soak
 
@@ -48,6 +49,22 @@ def test_data_that_contains_itself_or_never_ends_is_refused():
         ]:
             with pytest.raises(ValueError, match=message):
                 env.reset(options=options)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda path: gym.make("NetArena/DynamicRouting-v0").unwrapped.generate(0, {"topology": path}),
+        lambda path: gym.make("NetArena/CapacityPlanning-v0").unwrapped.generate(0, {"model": path}),
+        lambda path: load_suite("capacity", {"model": path}),
+        lambda path: list(read_episodes(path)),
+        load_suite,
+    ],
+    ids=["topology", "model", "a run's option", "run", "suite"],
+)
+def test_a_path_that_lacks_the_slash_after_its_tilde_is_named(read):
+    with pytest.raises((ValueError, FileNotFoundError), match="~my-labs/file"):
+        read("~my-labs/file")
 
 
 def test_an_input_at_its_limit_is_read(tmp_path):

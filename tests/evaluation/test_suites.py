@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import zipfile
@@ -125,6 +126,14 @@ def test_no_damage_gives_anything_but_a_message(write, place, length, junk):
         assert load_suite(write(SUITE[:place] + junk + SUITE[place + length :])).parts
     except ValueError as error:
         assert "mine.toml" in str(error) and "pydantic" not in str(error)
+
+
+def test_a_pipe_or_a_link_to_itself_is_no_file_for_a_run(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    (tmp_path / "loop").symlink_to("loop")
+    for name, message in [("pipe", "cannot use a pipe"), ("loop", "there is no file")]:
+        with pytest.raises(ValueError, match=message):
+            load_suite(TOY, {"notes": tmp_path / name})
 
 
 @pytest.mark.parametrize("name", shipped_suites())

@@ -10,6 +10,7 @@ from pydantic import field_validator, model_validator
 from netarena_gym.core.checks import Verdict
 from netarena_gym.core.diagram import Diagram
 from netarena_gym.core.env import NetArenaEnv
+from netarena_gym.core.files import user_path
 from netarena_gym.core.options import Count, Options
 from netarena_gym.core.plan import PlannedAction
 from netarena_gym.core.world import Command
@@ -67,7 +68,7 @@ class CapacityEnv(NetArenaEnv[CapacityTask, CapacityOptions]):
         def draw_topology() -> Generated | Packed:
             """Return the topology in the user's model file, or else a random seed and size to generate one."""
             if options.model is not None:
-                return Packed.from_file(options.model.expanduser())
+                return Packed.from_file(user_path(options.model))
             return Generated(seed=rng.getrandbits(48), nodes=options.scale or rng.randint(*_DEFAULT_SIZES))
 
         return candidates(rng, level, options.kinds or V0_KINDS, draw_topology)

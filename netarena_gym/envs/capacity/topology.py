@@ -41,11 +41,12 @@ class Packed(TaskData):
     @classmethod
     def from_file(cls, path: Path) -> "Packed":
         """Read and pack a MALT file. The result is cached until the file changes."""
-        try:
-            status = path.stat()
-        except OSError as error:
-            raise ValueError(f"cannot read the model {path}: {error.strerror}") from None
-        return _from_file(path, (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns))
+        version = _version(path)
+        if not path.is_fifo():
+            return _from_file(path, version)
+        if path not in _piped or _piped[path][1] != version:
+            _piped[path] = cls.of(read_model(path)), _version(path)  # In this order: writing changes a pipe's time.
+        return _piped[path][0]
 
     @classmethod
     def of(cls, fabric: Fabric) -> "Packed":
@@ -76,11 +77,22 @@ class Packed(TaskData):
 
 
 _generate = functools.lru_cache(maxsize=2)(generate)
+_piped: dict[Path, tuple[Packed, object]] = {}
+"""The model that each pipe brought, which cannot be read again, with the pipe's version."""
+
+
+def _version(path: Path) -> object:
+    """Return what changes when a model's file does."""
+    try:
+        status = path.stat()
+    except OSError as error:
+        raise ValueError(f"cannot read the model {path}: {error.strerror}") from None
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
 
 
 @functools.lru_cache(maxsize=8)
-def _from_file(path: Path, _version: object) -> Packed:
-    """Read and pack a MALT file. `_version` is only a key for the cache, which changes with the file."""
+def _from_file(path: Path, _key: object) -> Packed:
+    """Read and pack a MALT file. `_key` is only for the cache, and changes with the file."""
     return Packed.of(read_model(path))
 
 

@@ -9,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from netarena_gym.core.files import user_path
 from netarena_gym.core.limits import ACTION_BYTES
 from netarena_gym.sandbox import linux
 from netarena_gym.serving.outside.protocol import (
@@ -105,7 +106,7 @@ class LaunchedEpisode(EpisodeClient):
                 for_host.callback(os.close, pidfd := _watch(owner))
             if listen:
                 listener = for_host.enter_context(_listen(self._files.socket)).fileno()
-            self._files.out.symlink_to(Path(settings.out).expanduser().absolute())
+            self._files.out.symlink_to(user_path(settings.out).absolute())
             self._connection, theirs = socket.socketpair()
             subprocess.run(
                 [sys.executable, "-P", "-c", _HOST],

@@ -18,7 +18,7 @@ from typing import Literal
 from pydantic import BaseModel, TypeAdapter
 
 from netarena_gym.core.episode import Episode
-from netarena_gym.core.files import write_whole
+from netarena_gym.core.files import user_path, write_whole
 from netarena_gym.core.version import package_version
 from netarena_gym.evaluation.folder import (
     CLAIMS,
@@ -87,7 +87,7 @@ class SharedRun:
     """A run's folder that outside agents' episodes are added to. It is locked only while it is read or written."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser()
+        self.path = user_path(path)
         self._claims = self.path / CLAIMS
 
     def check(self, agent: str | None) -> None:

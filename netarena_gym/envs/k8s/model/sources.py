@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations, islice
 from pathlib import Path
 
+from netarena_gym.core.files import user_path
 from netarena_gym.core.inputs import MIB
 from netarena_gym.envs.k8s.model.documents import MAX_BYTES, ManifestDocument, ManifestError, documents_in
 from netarena_gym.envs.k8s.model.kustomize import KUSTOMIZATION_NAMES, Kustomization, kustomization_file
@@ -22,7 +23,7 @@ def documents_under(paths: Sequence[str | Path]) -> Iterator[ManifestDocument]:
 
     What a kustomization uses, such as its base or a patch, is read only through that kustomization.
     """
-    given = [Path(path).expanduser() for path in paths]
+    given = [user_path(path) for path in paths]
     files = list(islice((file for path in given for file in _files_in(path)), MAX_FILES + 1))
     if len(files) > MAX_FILES:
         raise ManifestError(f"{_named(given)}: more than {MAX_FILES:,} manifest files")

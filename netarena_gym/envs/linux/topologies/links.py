@@ -12,7 +12,7 @@ from typing import Annotated
 import networkx as nx
 from pydantic import BeforeValidator
 
-from netarena_gym.core.files import decode_text
+from netarena_gym.core.files import decode_text, user_path
 from netarena_gym.core.inputs import MIB, read_input
 from netarena_gym.core.text import one_line, quoted
 from netarena_gym.envs.linux.topologies.containerlab import read_containerlab
@@ -96,7 +96,7 @@ def _from_file(source: object) -> Drawing:
     if not isinstance(source, str | os.PathLike):
         raise ValueError("give the path of a GraphML, GML or containerlab file, or a networkx graph")
     try:
-        data = read_input(Path(source).expanduser(), MAX_FILE_BYTES)
+        data = read_input(user_path(source), MAX_FILE_BYTES)
     except OSError as error:
         raise ValueError(f"the file cannot be read: {error.strerror}") from None
     # Bytes of another encoding are kept apart, since they may be all that tells two IDs apart.
