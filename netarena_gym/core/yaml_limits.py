@@ -19,10 +19,11 @@ class YamlLimitError(RefusedInputError):
         self.line = line
 
 
-def check_yaml(text: str, max_values: int) -> None:
+def check_yaml(text: str, max_values: int, max_parsed: int | None = None) -> None:
     """Refuse YAML that has too many values, is nested too deeply, or whose aliases expand too far or for ever.
 
     Values are counted by the line breaks, commas and opening brackets, since parsing millions takes many seconds.
+    `max_parsed` is a further limit on the keys and values that parsing finds, among which a long text is only one.
 
     Raises:
         YamlLimitError: it is past a limit.
@@ -33,7 +34,11 @@ def check_yaml(text: str, max_values: int) -> None:
     sizes: dict[str | None, float] = {}
     unclosed: list[tuple[str | None, float]] = []
     values = aliased = 0.0
+    parsed = 0
     for event in _events(text):
+        parsed += isinstance(event, yaml.NodeEvent)
+        if max_parsed is not None and parsed > max_parsed:
+            raise YamlLimitError(str(too_many(max_parsed, "keys and values")))
         if isinstance(event, yaml.ScalarEvent):
             sizes[event.anchor] = size = 1.0 + len(event.value) // _CHARACTERS_OF_A_VALUE
             values += size

@@ -125,6 +125,11 @@ def test_other_forms_of_the_ring_read_without_a_warning(tmp_path, caplog, text):
     assert read(tmp_path, text) == LINKS and not caplog.messages
 
 
+def test_embedded_configurations_may_be_long(tmp_path):
+    configuration = "    leaf:\n      startup-config: |\n" + "        set / interface {{ .Name }}, [up]\n" * 25_000
+    assert read(tmp_path, CONTAINERLAB.replace("    leaf:\n", configuration)) == LINKS
+
+
 @pytest.mark.parametrize(("routers", "expected"), [(3, nx.complete_graph(3)), (9, nx.star_graph(8))])
 def test_routers_on_a_bridge_are_neighbours(tmp_path, routers, expected):
     nodes = {"br": {"kind": "bridge"}, **dict.fromkeys(f"r{number}" for number in range(routers))}
@@ -221,6 +226,7 @@ def test_a_damaged_file_is_read_or_refused(tmp_path_factory, text, data):
         ),
         (GML.replace("target 1 ]\n  edge [", "target 1\n"), "line 17 gives one edge a second source"),
         (GML.replace("]\n  node [ id 1", "id 1"), "line 9 gives one node a second id"),
+        ("topology:\n" + ("- " * 100 + "a\n") * 500, "more than 40,000 keys and values"),
         (nx.path_graph(2), "2 routers"),
         (nx.path_graph(101), "101 routers"),
         (nx.complete_graph(29), "406 links"),

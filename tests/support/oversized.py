@@ -111,7 +111,7 @@ CASES = {
     ("topology", "deep XML"): (text(lambda: "<a>" * 100_000), DEEP),
     ("topology", "nested entities"): (text(entities), "is not plain text"),
     ("topology", "a repeated entity"): (text(one_entity), "entities may expand"),
-    ("topology", "260,000 nodes of YAML"): (numbered("topology:\n nodes:\n", "  rN:\n", 260_000), "20,000 values"),
+    ("topology", "260,000 nodes of YAML"): (numbered("topology:\n nodes:\n", "  rN:\n", 260_000), "200,000 values"),
     ("topology", "19,000 nodes of YAML"): (numbered("topology:\n nodes:\n", "  rN:\n", 19_000), "5,000 nodes"),
     ("topology", "deep YAML"): (text(lambda: "topology: " + "[" * 10_000), DEEP),
     ("topology", "aliases"): (text(aliases), ALIASES),

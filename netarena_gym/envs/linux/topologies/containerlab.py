@@ -9,9 +9,9 @@ from netarena_gym.core.files import syntax_hint
 from netarena_gym.core.inputs import TOO_DEEP, RefusedInputError
 from netarena_gym.core.text import quoted
 from netarena_gym.core.yaml_limits import check_yaml
-from netarena_gym.envs.linux.topologies.drawing import Drawing
+from netarena_gym.envs.linux.topologies.drawing import MAX_LISTED_VALUES, Drawing
 
-_MAX_VALUES = 20_000  # Fewer than in the other formats, since YAML is far slower to load.
+_MAX_KEYS_AND_VALUES = 40_000  # Fewer than in the other formats, since YAML is far slower to load.
 _BRIDGE_KINDS = ("bridge", "ovs-bridge")
 _BEYOND_THE_LAB = ("host", "macvlan", "mgmt-net")
 """What a link in the brief format may name in place of a node."""
@@ -55,8 +55,6 @@ def read_containerlab(text: str) -> Drawing:
     """Return what a containerlab file lists, or raise `ValueError`."""
     topology, drawing = _field(_load(text), "topology", dict, "the file"), Drawing()
     nodes, groups, defaults = (_field(topology, name, dict, "topology") for name in ("nodes", "groups", "defaults"))
-    if "links" not in topology:
-        raise ValueError("'topology' has no 'links': write them beside its 'nodes', with the same indentation")
     outside = set(_BEYOND_THE_LAB) - nodes.keys()
     for name, node in nodes.items():
         place = f"the node {quoted(name)}"
@@ -67,6 +65,8 @@ def read_containerlab(text: str) -> Drawing:
         else:
             drawing.add_node(name)
             drawing.switches.update([name] if kind in _BRIDGE_KINDS else [])
+    if "links" not in topology:
+        raise ValueError("'topology' has no 'links': write them beside its 'nodes', with the same indentation")
     for number, link in enumerate(_field(topology, "links", list, "topology"), start=1):
         if outside.isdisjoint(ends := _ends(link, f"link {number}")):
             drawing.add_edge(*ends)
@@ -76,7 +76,7 @@ def read_containerlab(text: str) -> Drawing:
 def _load(text: str) -> Any:
     """Parse the file's one YAML document."""
     try:
-        check_yaml(text, _MAX_VALUES)
+        check_yaml(text, MAX_LISTED_VALUES, _MAX_KEYS_AND_VALUES)
         return next(filter(None, yaml.load_all(text, _Loader)), None)
     except RecursionError:  # PyYAML follows a chain of merges by recursion.
         raise RefusedInputError(TOO_DEEP) from None
