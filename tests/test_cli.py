@@ -45,6 +45,7 @@ def test_the_installed_program_prints_a_mistake_as_one_line():
     assert result.returncode == 1 and re.fullmatch("netarena: unknown environment 'x'.*\n", result.stderr)
 
 
+@pytest.mark.needs("k8s", "dynamic-routing", "incident")
 def test_doctor_plays_every_environment_and_only_incidents_need_the_further_programs(monkeypatch):
     packages = {"dig": "bind9-dnsutils", "conntrack": "conntrack", "curl": "curl", "dnsmasq": "dnsmasq-base"}
     packages["tcpdump"] = "tcpdump"
