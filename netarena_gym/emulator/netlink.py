@@ -92,7 +92,7 @@ class KernelLink(NamedTuple):
 
     @property
     def packets_sent(self) -> int:
-        """How many packets the interface has sent."""
+        """How many packets the interface has sent, if it was read with its statistics."""
         return int(struct.unpack_from("2Q", self.fields[_IFLA_STATS64])[1])
 
 
@@ -122,11 +122,12 @@ class NeighbourTable(NamedTuple):
 
 def attributes(data: bytes) -> Iterator[tuple[int, bytes]]:
     """Yield the type and the value of each netlink attribute in `data`."""
-    offset = 0
-    while offset + _ATTRIBUTE.size <= len(data):
-        length, kind = _ATTRIBUTE.unpack_from(data, offset)
-        yield kind & 0x3FFF, data[offset + _ATTRIBUTE.size : offset + length]
-        offset += max(_ATTRIBUTE.size, (length + 3) & ~3)
+    offset, size, unpack = 0, _ATTRIBUTE.size, _ATTRIBUTE.unpack_from
+    last = len(data) - size
+    while offset <= last:
+        length, kind = unpack(data, offset)
+        yield kind & 0x3FFF, data[offset + size : offset + length]
+        offset += (length + 3) & ~3 or size
 
 
 def messages(data: bytes) -> Iterator[tuple[int, int, bytes]]:
@@ -307,9 +308,10 @@ class Netlink:
         """Delete a route, given the body of its netlink message."""
         self._request(RTM_DELROUTE, _ACK, route)
 
-    def links(self) -> Iterator[KernelLink]:
+    def links(self, with_statistics: bool = False) -> Iterator[KernelLink]:
         """Yield the namespace's interfaces."""
-        for body in self.dump(RTM_GETLINK, bytes(LINK_HEADER.size)):
+        mask = attribute(_IFLA_EXT_MASK, 0 if with_statistics else _SKIP_STATISTICS)
+        for body in self.dump(RTM_GETLINK, bytes(LINK_HEADER.size) + mask):
             _, _, index, flags, _ = LINK_HEADER.unpack_from(body)
             yield KernelLink(index, flags, dict(attributes(body[LINK_HEADER.size :])))
 

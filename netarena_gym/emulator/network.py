@@ -5,6 +5,7 @@ speak netlink.
 """
 
 import contextlib
+import itertools
 import os
 import socket
 import sys
@@ -30,6 +31,7 @@ util.numCores.ncores = 1  # Only for pinning shells to cores; it would ask grep.
 
 # The kernel reports a change of carrier within a second. Sleeps are counted, so that a stall cannot use up the wait.
 _SETTLE_SLEEPS = 1500
+_NOWHERE = "far ends"  # No node of a task can have this name.
 
 
 class _Topology(topo.Topo):  # type: ignore[misc]
@@ -118,7 +120,8 @@ class _Veth(link.Link):  # type: ignore[misc]
     @classmethod
     def makeIntfPair(cls, name1: str, name2: str, mac1: str, mac2: str, node1: Any, node2: Any, **_: Any) -> None:
         """Create the veth pair, with one end in each node's namespace."""
-        one = LinkEnd(name1, node1.namespace.next_index(), node1.namespace.descriptor, mac1)
+        index = node1.params.get("indexes", {}).get(name1) or node1.namespace.next_index()
+        one = LinkEnd(name1, index, node1.namespace.descriptor, mac1)
         other = LinkEnd(name2, node2.namespace.next_index(peer=one.number), node2.namespace.descriptor, mac2)
         node1.indexes[name1], node2.indexes[name2] = one.number, other.number
         node1.namespace.netlink.add_veth(one, other)
@@ -139,6 +142,7 @@ class Network:
         segments: Sequence[Mapping[str, Any]],
         blank: Callable[[], NetworkNamespace] = NetworkNamespace,
     ) -> None:
+        self._segments, self._blank = segments, blank
         self._switches = blank()
         self.namespaces = {name: blank() for name in nodes}
         topology = _Topology(nodes, segments, self.namespaces, self._switches)
@@ -149,6 +153,14 @@ class Network:
             for load in host.iptables:
                 load.finish()
                 _shorten_ping_tracking(host.namespace)
+
+    def copy_apart(self, nodes: Mapping[str, Any]) -> "Network":
+        """Build only some of the nodes again, with other settings and the same interfaces, which lead nowhere."""
+        ports = [port for segment in self._segments for port in segment["ports"] if port["node"] in nodes]
+        far_ends = ({"node": _NOWHERE, "dev": f"end{number}", "mac": None, "alias": ""} for number in itertools.count())
+        plans = {name: {**plan, "indexes": self._hosts[name].indexes} for name, plan in nodes.items()}
+        cables = [{"switched": False, "ports": ends} for ends in zip(ports, far_ends, strict=False)]
+        return Network({**plans, _NOWHERE: {"calls": [], "nft": ""}}, cables, self._blank)
 
     def await_links(self, name: str) -> None:
         """Wait until both ends of each of a node's cables have noticed their carrier."""

@@ -12,7 +12,6 @@ from netarena_gym.emulator.delivery import DeliveryBarrier, on_one_cpu
 from netarena_gym.emulator.exchanges import Datagrams, Pings, Streams, Wires
 from netarena_gym.emulator.netlink import Netlink
 from netarena_gym.emulator.network import Network
-from netarena_gym.emulator.scope import Scope
 from netarena_gym.netmodel.flows import Flow
 
 _QUEUE_WAIT_SECONDS, _MAX_QUEUE_WAITS = 0.0005, 800  # Counted and not timed, so that a stall changes no verdict.
@@ -58,8 +57,6 @@ class Probe:
         """Whether the task has slow qdiscs of its own. The limit on waiting is then for a probe, not a burst."""
         self.tries_every_style = False
         """Whether each probe sends every flow in every packet style, and not only the flows that seem fixed."""
-        self.scope: Scope | None = None
-        """Without a scope, every flow is tried after every change."""
         self._flows_by_extra_style: dict[packets.Style, set[int]] = {}
         """The packet styles with the ports given to `try_ports()`, each with the denied flows to send in it."""
         self._open_ports = open_ports
@@ -75,15 +72,17 @@ class Probe:
         self._denied = {n: flow for n, flow in enumerate(flows) if flow.protocol != "icmp" and not flow.allowed}
         self._queue_waits = 0
 
-    def failing(self, changed: str | None = None) -> list[int]:
+    def failing(self, affected: set[int] | None = None) -> list[int]:
         """Send test packets, and return the numbers of the flows that fail now.
 
-        `changed` is the one node changed since the last call.
+        `affected` has the flows that the changes since the last call can have affected. By default, all are.
         """
         netlink = next(iter(self._network.namespaces.values())).netlink
         self._queue_waits = 0
+        if affected is None or self._flows_by_extra_style or self.tries_every_style:
+            affected = set(range(len(self._flows)))
         with room_in_the_arp_table(netlink), on_one_cpu():
-            self._failing = self._probe_and_list_failing(self._flows_affected_by(changed))
+            self._failing = self._probe_and_list_failing(affected)
             self._forget_paths()  # An idle network takes no room in the host's ARP table.
         return sorted(self._failing)
 
@@ -111,12 +110,6 @@ class Probe:
     def close(self) -> None:
         """Close the sockets that the probe keeps between rounds."""
         self._wires.lasting.close()
-
-    def _flows_affected_by(self, changed: str | None) -> set[int]:
-        """Return the flows that a change on this node can have affected."""
-        if changed and self.scope and not self._flows_by_extra_style and not self.tries_every_style:
-            return self.scope.affected_by(changed)
-        return set(range(len(self._flows)))
 
     def _probe_and_list_failing(self, affected: set[int]) -> set[int]:
         """Probe the `affected` flows, and return every flow of the network that fails.

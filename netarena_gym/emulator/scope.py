@@ -21,7 +21,7 @@ class Scope:
     """
 
     def __init__(self, segments: Iterable[Sequence[str]], flows: Sequence[Flow]) -> None:
-        self._flows = flows
+        self.flows = flows
         self._segments_of: defaultdict[str, list[Sequence[str]]] = defaultdict(list)
         for nodes in segments:
             for node in nodes:
@@ -32,7 +32,7 @@ class Scope:
         can_cross = self.reach(changed)
         return {
             number
-            for number, flow in enumerate(self._flows)
+            for number, flow in enumerate(self.flows)
             # A published address may belong to a third node.
             if flow.address != flow.target_address or can_cross(flow.source, flow.target)
         }

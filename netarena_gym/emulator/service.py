@@ -34,6 +34,8 @@ class LabService:
     _network: Network
     _packets: Packets
     _probe: Probe
+    _scope: Scope | None
+    """Without a scope, every flow is tried after every change."""
     _states: list[Any]
     """The states that the running command has passed through."""
 
@@ -67,8 +69,8 @@ class LabService:
         open_ports = {(address, port) for address, port in named_ports}
         checks = [Flow(*flow) for flow in flows]
         self._probe = Probe(self._network, checks, self._packets, self._barrier, open_ports)
-        if scoped:
-            self._probe.scope = Scope(([port["node"] for port in each["ports"]] for each in segments), checks)
+        members = ([port["node"] for port in each["ports"]] for each in segments)
+        self._scope = Scope(members, checks) if scoped else None
         if previous:
             previous.close()
 
@@ -84,7 +86,7 @@ class LabService:
 
     def failing(self, changed: str | None = None) -> Any:
         """Return the network's state, which the lab turns into checks. Here it is the numbers of the failing flows."""
-        return self._probe.failing(changed)
+        return self._probe.failing(self._flows_affected(changed, self._scope) if changed and self._scope else None)
 
     def idle(self) -> bool:
         """Make one spare namespace between calls, and return whether more are wanted."""
@@ -101,7 +103,13 @@ class LabService:
         self._prepare(node, watch)
         network = self._network.namespaces[node].descriptor
         result = self._shell.run(
-            script, node=node, network=network, seconds=seconds, monitor=watch, environment=self.environment
+            script,
+            node=node,
+            network=network,
+            seconds=seconds,
+            monitor=watch,
+            environment=self.environment,
+            may_skip_bash=True,
         )
         watch.finish()
         return {
@@ -130,8 +138,12 @@ class LabService:
             self._probe.shaped_nodes.add(node)
         self._probe.tries_every_style |= Subject.CLASSIFIER in subjects
         if subjects & _END_THE_SCOPE:
-            self._probe.scope = None
+            self._scope = None
         return self.failing(changed=node)
+
+    def _flows_affected(self, node: str, scope: Scope) -> set[int]:
+        """Return the numbers of the flows that the latest change, which was on this node, can have affected."""
+        return scope.affected_by(node)
 
     def _require_room_for_arp(self, entries: int) -> None:
         """Raise `SetupError` if the host's ARP table is too small for this many entries."""

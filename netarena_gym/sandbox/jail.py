@@ -20,6 +20,9 @@ from netarena_gym.sandbox import linux, seccomp
 from netarena_gym.sandbox.channel import Channel
 from netarena_gym.sandbox.root import HOMES
 
+NOT_STARTED = -1
+"""The exit status of a program whose start was refused."""
+
 _MAX_FILES = 512
 _CONTROL = _MAX_FILES + 1  # The worker's channel. No command can have this number, so the filter exempts it.
 _MAX_NODES = 256  # Each holds a descriptor. Only Pods, which come and go, can be more.
@@ -147,9 +150,8 @@ class _Jail:
             _, (network, *descriptors), _, _ = socket.recv_fds(self._channel.socket, 1, 1 + len(request["streams"]))
             self._enter(request["node"], network, request["own"])
             os.close(network)
-            command = ["bash", "-c", "--", request["script"], *(request["arguments"] and ["sh", *request["arguments"]])]
             streams = dict(zip(descriptors, request["streams"], strict=True))
-            self._channel.send(_run(command, request["environment"], streams))
+            self._channel.send(_run(request["command"], request["environment"], streams))
             linux.setns(self._bare_network, linux.CLONE_NEWNET)
 
     def _reset(self, etc: Mapping[str, Any]) -> None:
@@ -192,21 +194,27 @@ class _Jail:
 
 
 def _run(command: Sequence[str], environment: Mapping[str, str], streams: Mapping[int, int]) -> int:
-    """Run bash, end whatever it left running, and return its exit status. `streams` renumbers descriptors for it."""
+    """Run a program, end whatever it left running, and return its exit status. `streams` renumbers descriptors."""
     for descriptor in streams:
         os.set_inheritable(descriptor, False)
-    shell = os.posix_spawn(
-        "/bin/bash",
-        list(command),
-        environment,
-        file_actions=[(os.POSIX_SPAWN_DUP2, *stream) for stream in streams.items()],
-        setpgroup=0,
-        setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
-    )
-    for descriptor in streams:
-        os.close(descriptor)
+    try:
+        started = os.posix_spawn(
+            f"/bin/{command[0]}",
+            list(command),
+            environment,
+            file_actions=[(os.POSIX_SPAWN_DUP2, *stream) for stream in streams.items()],
+            setpgroup=0,
+            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
+        )
+    except OSError:
+        if command[0] == "bash":
+            raise
+        return NOT_STARTED
+    finally:
+        for descriptor in streams:
+            os.close(descriptor)
     ended = status = 0
-    while ended != shell:
+    while ended != started:
         ended, status = os.wait()
     with contextlib.suppress(ProcessLookupError, ChildProcessError):
         os.kill(-1, signal.SIGKILL)  # Everything in the jail's PID namespace but itself.

@@ -42,7 +42,7 @@ class SyscallMonitor:
         self.charged_programs: set[int] = set()
         """The processes that have been counted as a command."""
         self.before_call: Callable[[], None] = lambda: None
-        """Called before each paused call that is no mere output. With `Limits.hold_writes`, each packet is one."""
+        """Called before each paused call that may send something. With `Limits.hold_writes`, each packet is one."""
         self.servers: dict[int, Callable[[], object]] = {}
         """File descriptors to watch while the command runs, each with what to call when it is readable."""
         self._allowance = allowance
@@ -55,11 +55,10 @@ class SyscallMonitor:
         """
         if self._is_mere_output(call):
             return 0
-        self.before_call()
-        if call.name == "connect":  # It is paused only for `before_call`.
-            return 0
         if call.name != "execve":
-            self.writing(call)
+            self.before_call()
+            if call.name != "connect":  # That is paused only for `before_call`.
+                self.writing(call)
             return 0
         # A program may start only by its own path. Through the loader or /proc/self/exe, it could hide its name.
         match = _PROGRAM.fullmatch(call.string(call.arguments[0]))

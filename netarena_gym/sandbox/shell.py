@@ -3,24 +3,25 @@
 import contextlib
 import errno
 import os
+import re
 import resource
 import select
 import signal
 import socket
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from netarena_gym.core.errors import EmulatorError, SetupError
 from netarena_gym.core.limits import ACTION_SECONDS, OUTPUT_CHARACTERS
 from netarena_gym.core.text import clip, printable
 from netarena_gym.sandbox import linux
 from netarena_gym.sandbox.channel import Channel
-from netarena_gym.sandbox.jail import Limits, run_jail
+from netarena_gym.sandbox.jail import NOT_STARTED, Limits, run_jail
 from netarena_gym.sandbox.monitor import HaltError, RefusedError, SyscallMonitor
 from netarena_gym.sandbox.processes import ProcessTable
 from netarena_gym.sandbox.seccomp import Call, Listener
 from netarena_gym.sandbox.stopwatch import Stopwatch
-from netarena_gym.sandbox.toolbox import BASE_FILES
+from netarena_gym.sandbox.toolbox import BASE_FILES, LAUNCHERS, TEXT_TOOLS
 
 MAX_OUTPUT_BYTES = 16 * 1024 * 1024
 """A command is stopped once it has written more."""
@@ -29,6 +30,7 @@ _ENVIRONMENT = {"PATH": "/bin", "HOME": "/tmp", "USER": "root", "LC_ALL": "C", "
 _KEPT_BYTES = 4 * OUTPUT_CHARACTERS
 _READ_BYTES = 64 * 1024
 _MAX_NOTES = 4
+_PLAIN_WORDS = re.compile(r"[a-z][a-z0-9-]*( +[\w./:=,@%+-]+)* *", re.ASCII)
 
 
 class Result(NamedTuple):
@@ -106,6 +108,7 @@ class Shell:
         arguments: Sequence[str] = (),
         files: Mapping[str, str] | None = None,
         streams: Mapping[int, int] | None = None,
+        may_skip_bash: bool = False,
     ) -> Result:
         """Run `script` in bash on `node`, and end every process that it leaves behind.
 
@@ -119,21 +122,49 @@ class Shell:
             arguments: the script's `$1` and so on.
             files: the node's own texts under `/etc`, if `reset()` did not know the node.
             streams: file descriptors to use for standard input (0) or standard error (2).
+            may_skip_bash: whether a line that only starts one tool may do so without bash, which takes half the time.
         """
         streams, variables = streams or {}, {**_ENVIRONMENT, **(environment or {})}
-        request = {"script": script, "arguments": arguments, "environment": variables, "streams": [1, 2, *streams]}
+        request = {"node": node, "own": files or {}, "environment": variables, "streams": [1, 2, *streams]}
+        if may_skip_bash and (words := _words_of_one_tool(script)):
+            result = self._start({**request, "command": words}, network, streams, seconds, monitor)
+            if result.status != NOT_STARTED:  # If the monitor has refused it, bash is to word that.
+                return result
+        words = ["bash", "-c", "--", script, *(["sh", *arguments] if arguments else [])]
+        return self._start({**request, "command": words}, network, streams, seconds, monitor)
+
+    def _start(
+        self,
+        request: Mapping[str, Any],
+        network: int,
+        streams: Mapping[int, int],
+        seconds: float,
+        monitor: SyscallMonitor,
+    ) -> Result:
+        """Have the jail start a request's command, and follow it to its end."""
         tasks = self._limits.tasks + min(self.daemon_tasks, self._limits.daemon_tasks)
         reading, writing = os.pipe()
         try:
-            self._channel.send({**request, "node": node, "own": files or {}})
+            self._channel.send(request)
             socket.send_fds(self._channel.socket, [b"."], [network, writing, writing, *streams.values()])
             os.close(writing)
             command = _RunningCommand(self._jail, self._channel, self._listener, reading, monitor)
+            command.is_in_bash = request["command"][0] == "bash"
             return command.follow(seconds, tasks, self._processes)
         except (EOFError, BrokenPipeError, ConnectionResetError):
             raise EmulatorError("the sandbox's shell has died; call reset()") from None
         finally:
             os.close(reading)
+
+
+def _words_of_one_tool(script: str) -> list[str]:
+    """Return a line's words if bash would only start a tool with them, or else none.
+
+    The text tools are left to bash, which has some of them built in.
+    """
+    words = script.split() if _PLAIN_WORDS.fullmatch(script) else []
+    is_tool = words and words[0] not in TEXT_TOOLS | LAUNCHERS and os.path.isfile(f"/bin/{words[0]}")
+    return words if is_tool else []
 
 
 class _RunningCommand:
@@ -150,7 +181,9 @@ class _RunningCommand:
     def __init__(self, jail: int, channel: Channel, listener: Listener, pipe: int, monitor: SyscallMonitor) -> None:
         self._jail, self._channel, self._listener, self._pipe = jail, channel, listener, pipe
         self._monitor = monitor
-        self._bash = 0
+        self.is_in_bash = True
+        self._first = 0
+        """The ID of the process that the jail has started: bash, or the one tool."""
         self._halted = False
         self._notes: dict[str, None] = {}
         self._head, self._tail, self._total = b"", b"", 0
@@ -184,7 +217,7 @@ class _RunningCommand:
             stopwatch.exclude(self._monitor.paused_seconds - paused)
             if self._total > MAX_OUTPUT_BYTES:
                 self._halt("too much output")
-            if self._bash and stopwatch.seconds >= seconds:
+            if self._first and stopwatch.seconds >= seconds:
                 self._halt(f"an action may take {ACTION_SECONDS:g} s")
         status = self._channel.receive()
         if isinstance(status, str):
@@ -207,10 +240,11 @@ class _RunningCommand:
         """Return 0 to let a paused call go ahead, or else its error number. Kill the command if the monitor says so."""
         if call.pid == self._jail:
             return 0
-        if not self._bash:  # The first held call is the start of bash itself.
-            self._bash = call.pid
+        if not self._first:  # The first held call is its start.
+            self._first = call.pid
             resource.prlimit(call.pid, resource.RLIMIT_NPROC, (tasks, tasks))
-            return 0
+            if self.is_in_bash:
+                return 0
         if self._halted:
             return errno.EPERM
         try:
@@ -235,7 +269,7 @@ class _RunningCommand:
             self._halted = True
             self._notes[f"[stopped: {reason}]"] = None
             with contextlib.suppress(ProcessLookupError):
-                os.kill(self._bash, signal.SIGKILL)  # The jail then ends the rest.
+                os.kill(self._first, signal.SIGKILL)  # The jail then ends the rest.
 
     def _collect(self) -> bool:
         """Read some output, of which only the start and the end are kept. Return False once there is no more."""

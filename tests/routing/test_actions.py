@@ -191,3 +191,18 @@ WORDS = st.lists(st.sampled_from(["route", "-br", "'a b'", '"h1: x"', "10.0.0.0/
 def test_commands_survive_any_dress(commands, line, dress, newline):
     action = dress.format("\n".join(line.format(*command) for command in commands)).replace("\n", newline)
     assert read(action) == [(node, text, 1) for node, text in commands]
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["ip -br addr", "ip  route get 10.0.0.1 ", "ip frob", "ip -batch x", "iptables -S", "tc", "ping -c1 -W0.01 x.y"],
+)
+def test_a_line_that_needs_no_bash_gives_what_bash_gives(env, line):
+    env.reset(seed=0, options={"level": 1})
+
+    def effect(text):
+        env.step(f"r0: {text}")
+        return [(each.output, each.commands, each.wasted, each.changed) for each in env.effects]
+
+    program, _, rest = line.partition(" ")
+    assert effect(line) == effect(f"'{program}' {rest}")

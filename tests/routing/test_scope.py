@@ -1,6 +1,7 @@
-"""Probing only what a change can have affected gives the verdicts of the full probe."""
+"""Probing only what a change can have affected gives the verdicts of the full probe, and of the full audit."""
 
 import contextlib
+import itertools
 import random
 
 import pytest
@@ -23,21 +24,23 @@ def labs():
 
 
 def load(labs, task, configuration):
-    for lab, static in zip(labs, (True, False), strict=True):
-        lab.load(
-            task.segments,
-            configuration,
-            task.flows(),
-            task.probe_seed,
-            static=static,
-            reference=reference(task.healthy, OUTSIDE),
-        )
+    """The full lab has no scope, reads every node at once, and audits against both copies, as it watches a name."""
+    faulty = {node: own for node, own in task.healthy.items() if own != configuration[node]}
+    references = reference(faulty, OUTSIDE), reference(task.healthy, OUTSIDE, watched=["nobody"])
+    for lab, static, against in zip(labs, (True, False), references, strict=True):
+        lab.load(task.segments, configuration, task.flows(), task.probe_seed, static=static, reference=against)
+
+
+def judged(review):
+    harms = {each.traffic for each in review.deviations if each.is_harm}
+    return harms, review.changes, sorted(review.faulty), sorted(review.lacking), review.forwarding
 
 
 def run(labs, node, command):
-    scoped, full = ([texts(state) for state in lab.run(node, command, BUDGET).states] for lab in labs)
-    assert scoped == full, f"{node}: {command}"
-    return full
+    scoped, full = (lab.run(node, command, BUDGET) for lab in labs)
+    assert [*map(texts, scoped.states)] == [*map(texts, full.states)], f"{node}: {command}"
+    assert [*map(judged, scoped.reviews)] == [*map(judged, full.reviews)], f"{node}: {command}"
+    return [*map(texts, full.states)]
 
 
 def scope_of(task):
@@ -48,14 +51,20 @@ def random_change(rng, task):
     """Mostly those that keep the scope: a node misroutes, takes another's address, filters, or loses a link."""
     segment, elsewhere = rng.choice(task.segments), rng.choice(task.segments)
     port, neighbour = rng.sample(list(segment.ports), 2)
-    far = rng.choice(elsewhere.ports).address
+    far, unused = rng.choice(elsewhere.ports).address, "198.18.0.0/24"
+    ends = f"{rng.choice(['-s', '-d'])} {rng.choice([far, neighbour.address, elsewhere.subnet, unused])}"
     return port.node, rng.choice(
         [
             f"ip route replace {far} via {neighbour.address}",
             f"ip route replace {elsewhere.subnet} via {neighbour.address}",
             f"ip route replace default via {neighbour.address}",
             f"ip route replace {far} dev {port.dev}",
-            f"ip route replace blackhole {far}",
+            f"ip route replace blackhole {rng.choice([far, neighbour.address, elsewhere.subnet, unused])}",
+            f"ip route replace local {rng.choice([far, neighbour.address])} dev lo",
+            f"ip route del {elsewhere.subnet}",
+            f"iptables -I {rng.choice(['INPUT', 'FORWARD', 'OUTPUT'])} {ends} -j {rng.choice(['DROP', 'ACCEPT'])}",
+            f"iptables -t nat -I {rng.choice(['PREROUTING', 'POSTROUTING'])} {ends} -j RETURN",
+            f"sysctl -w net.ipv4.{rng.choice(['ip_default_ttl=1', 'ip_default_ttl=65', 'icmp_echo_ignore_all=1'])}",
             f"ip addr add {rng.choice([far, neighbour.address])}/32 dev {port.dev}",
             f"ip link set {port.dev} down; ip link set {port.dev} up",
             f"ip link set {port.dev} mtu 900; ip link set {port.dev} mtu 1500",
@@ -86,6 +95,36 @@ def test_random_changes_get_the_verdicts_of_the_full_probe(env, labs):
 @pytest.mark.soak
 def test_so_they_do_on_many_networks(env, labs):
     check_random_changes(env, labs, range(4, 208))
+
+
+def test_a_route_or_a_rule_is_probed_by_the_addresses_that_it_names(env, labs):
+    task = env.generate(0, {"level": 1, "kinds": "route_blackhole", "routers": 1, "subnets": 4, "hosts_per_subnet": 3})
+    host = task.segments[1].hosts[0]
+
+    def packets_forwarded(lab, command):
+        count = "awk '/^Ip: [0-9]/ {print $7}' /proc/net/snmp"
+        before, _, after = (lab.run("r0", each, BUDGET).output for each in (count, command, count))
+        return int(after) - int(before)
+
+    for command in ("ip route add blackhole 198.18.0.0/24", "iptables -I FORWARD -d 198.18.0.0/24 -j DROP"):
+        load(labs, task, task.broken())
+        scoped, full = (packets_forwarded(lab, command) for lab in labs)
+        assert scoped == 0 < full
+    load(labs, task, task.broken())
+    (cut,) = run(labs, "r0", f"iptables -I FORWARD -d {host.address} -j DROP")
+    assert any(f"-> {host.node}" in text for text in cut)
+
+
+def test_a_reverse_path_filter_makes_a_route_to_a_neighbour_matter_to_the_flows_that_pass(env, labs):
+    task = env.generate(0, {"level": 1, "kinds": "echo_ignored", "routers": 2})
+    start, lost = task.broken(), set()
+    # Only the router that is asked first for its MAC address looks the other up.
+    for ours, theirs in itertools.permutations(next(link.ports for link in task.segments if not link.switched)):
+        load(labs, task, {**start, ours.node: (*start[ours.node], Sysctl(name="conf.all.rp_filter", on=True))})
+        before = texts(labs[1].failing())
+        (after,) = run(labs, ours.node, f"ip route add blackhole {theirs.address}")
+        lost |= after - before
+    assert lost
 
 
 def test_a_detour_by_policy_is_noticed(env, labs):

@@ -36,7 +36,7 @@ class Audit:
 
     Args:
         layout: the cabling.
-        start, healthy: return the copies of the network. The first is not asked for until some traffic deviates.
+        start, healthy: return the copies of the network. Neither is asked for until some traffic must be sent in it.
         addresses: each node's own addresses, at the start and when healthy.
     """
 
@@ -51,9 +51,16 @@ class Audit:
         self._start = functools.partial(self._fates_in, start, {})
         self._healthy = functools.partial(self._fates_in, healthy, {})
 
-    def deviations(self, live: AuditedNetwork, classes: Sequence[Traffic]) -> list[Deviation]:
-        """Send the classes through the agent's network and its copies, and return those that fare wrongly in it."""
-        now, healthy = self._fates_in(lambda: live, {}, classes), self._healthy(classes)
+    def deviations(self, live: AuditedNetwork, classes: Sequence[Traffic], only_harm: bool) -> list[Deviation]:
+        """Send the classes through the agent's network and its copies, and return those that fare wrongly in it.
+
+        With `only_harm`, those that fare as they did at the start are left out, which often spares the healthy copy.
+        """
+        now = self._fates_in(lambda: live, {}, classes)
+        if only_harm:
+            start = self._start(classes)
+            classes = [traffic for traffic in classes if now[traffic] != start[traffic]]
+        healthy = self._healthy(classes)
         pairs = ((traffic, now[traffic], healthy[traffic]) for traffic in classes)
         deviating = {
             traffic: (fate, meant)

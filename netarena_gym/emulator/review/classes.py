@@ -41,6 +41,8 @@ class ChangedEntry(NamedTuple):
     match: Match
     can_affect: Callable[[str, str], bool]
     """Whether the traffic between two nodes can meet the entry."""
+    is_inert: bool = False
+    """Whether it tests for an address that no node has, and that NAT gives to no packet."""
 
 
 Wanted = Callable[[str, str], Sequence[Sequence[ChangedEntry]]]
@@ -117,6 +119,7 @@ def traffic_classes(
             near = (
                 each.match
                 for each in differences
+                if sender or not each.is_inert
                 if each.can_affect(source, target) or (is_translated and target not in layout.lan_of)
             )
             groups.append(_of_services(near if is_translated else between(near, origin, address)))

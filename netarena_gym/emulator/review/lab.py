@@ -7,7 +7,9 @@ from netarena_gym.core.checks import Check
 from netarena_gym.core.world import Budget
 from netarena_gym.emulator.lab import CommandResult, Lab, node_plans
 from netarena_gym.emulator.review.results import Deviation, Fate, Review, Traffic
+from netarena_gym.netmodel.firewall import rules_in_order
 from netarena_gym.netmodel.settings import Configuration
+from netarena_gym.netmodel.topology import Segment
 
 _TIMEOUT_SECONDS = 3600.0  # Each of a command's changes can call for an audit of every class.
 
@@ -43,6 +45,14 @@ class ReviewedLab(Lab):
     def __init__(self) -> None:
         super().__init__()
         self._worker.timeout = _TIMEOUT_SECONDS
+
+    def load(
+        self, segments: Sequence[Segment], configuration: Configuration, *arguments: Any, **options: Any
+    ) -> frozenset[Check]:
+        """Replace the network as `Lab.load()` does, and tell the worker of its NAT rules."""
+        rules = ((node, rule) for node, settings in configuration.items() for rule in rules_in_order(settings))
+        nat = [(node, rule.to_address) for node, rule in rules if rule.is_nat]
+        return super().load(segments, configuration, *arguments, nat=nat, **options)
 
     def prepare(self, preparations: Sequence[tuple[str, str]], solution: Sequence[tuple[str, str]]) -> Prepared:
         """Set a user's scenario up on the loaded network, and make its healthy copy.

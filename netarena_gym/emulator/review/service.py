@@ -12,9 +12,11 @@ from netarena_gym.emulator.probe import Probe, room_in_the_arp_table
 from netarena_gym.emulator.review import refusals
 from netarena_gym.emulator.review.audit import AuditedNetwork
 from netarena_gym.emulator.review.classes import AuditLayout
+from netarena_gym.emulator.review.footprint import AddressBook, is_for_own_traffic, may_alter_nat
 from netarena_gym.emulator.review.results import Review
-from netarena_gym.emulator.review.reviewer import Reviewer
+from netarena_gym.emulator.review.reviewer import NodeChange, Reviewer
 from netarena_gym.emulator.review.watch import AttemptWatch
+from netarena_gym.emulator.scope import Scope
 from netarena_gym.emulator.service import LabService
 from netarena_gym.emulator.watch import MAX_CHANGES, ChangeWatch
 from netarena_gym.netmodel.flows import Flow
@@ -27,6 +29,11 @@ class ReviewedService(LabService):
     watch_type = AttemptWatch
     _plan: Mapping[str, Any]
     _reference: Mapping[str, Any]
+    _nat: Sequence[Sequence[str | None]]
+    _change: NodeChange
+    """The latest change."""
+    _addresses: AddressBook | None
+    """The addresses after that change, for as long as there is a scope."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -44,13 +51,15 @@ class ReviewedService(LabService):
 
         `plan["reference"]` is from `lab.reference()`.
         """
-        self._reference, self._plan = plan.pop("reference"), plan
-        previous, self._copies, self._reviewer = self._copies, {}, None
-        self._permitted, self._sysctls, self._is_prepared = set(), set(), False
-        state = super().load(**plan)
-        for copy in previous.values():
-            copy.close()
-        return state
+        self._reference, self._nat, self._plan = plan.pop("reference"), plan.pop("nat"), plan
+        self._reviewer, self._permitted, self._sysctls, self._is_prepared = None, set(), set(), False
+        return super().load(**plan)
+
+    def _build(self, *arguments: Any, **plan: Any) -> None:
+        """Build a network, and close the last one's copies with it. The kernel removes them while the probe runs."""
+        super()._build(*arguments, **plan)
+        while self._copies:
+            self._copies.popitem()[1].close()
 
     def prepare(self, preparations: Sequence[Sequence[str]], solution: Sequence[Sequence[str]]) -> dict[str, Any]:
         """Run a scenario's commands, each with its node, on the network and its copies. Its solution heals one copy.
@@ -70,7 +79,7 @@ class ReviewedService(LabService):
         reviewer = self._begin_review()
         self._note_ports(reviewer)
         settings = reviewer.settings_to_repair() if self._is_healthy(self._copies["healthy"]) else None
-        return {"state": self.failing(), "review": reviewer.review(self._reach, False), "settings": settings}
+        return {"state": self.failing(), "review": reviewer.review(self._reach, None, False), "settings": settings}
 
     def run(self, node: str, script: str, seconds: float, allowance: int, look_only: bool) -> dict[str, Any]:
         """Run a script on a node, and return the fields of a `CommandResult` with a review of each change."""
@@ -86,6 +95,7 @@ class ReviewedService(LabService):
     def _vet(self, node: str, change: Change) -> None:
         """Raise `RefusedError` for a change that a review could not judge, or that adds too many firewall rules."""
         reviewer = self._begin_review()
+        reviewer.read_start([node])
         if problems := [each for each in refusals.unjudgeable(change) if each not in self._permitted]:
             raise RefusedError(f"the grader cannot judge the effect of {problems[0]}")
         refusals.limit_firewall(change, *reviewer.firewall_sizes(node))
@@ -93,15 +103,26 @@ class ReviewedService(LabService):
     def _grade(self, node: str, subjects: set[Subject]) -> Any:
         """Probe after a change to these parts of a node, store a review of it, and return the failing flows."""
         reviewer = self._begin_review()
-        now, is_wasted = reviewer.note_change(node)
-        self._wasted += is_wasted
-        if Subject.FIREWALL in subjects and any(entry.translates for entry in now):
-            self._probe.scope = None
+        change = self._change = reviewer.note_change(node)
+        self._wasted += change.is_wasted
         self._note_ports(reviewer)
-        state = super()._grade(node, subjects - {Subject.FIREWALL})  # A firewall with no NAT leaves the scope valid.
+        # Filters, and the sysctls of a node's own traffic, leave the scope valid.
+        if not may_alter_nat(change.entries, change.now):
+            subjects = subjects - {Subject.FIREWALL}
+        if change.entries and all(map(is_for_own_traffic, change.entries)):
+            subjects = subjects - {Subject.SYSCTL}
+        self._addresses = None
+        state = super()._grade(node, subjects)
+        symptoms_gone = not state and self._reference["is_repair"]
         with room_in_the_arp_table(self._home.netlink):
-            self._reviews.append(reviewer.review(self._reach, not state and self._reference["is_repair"]))
+            self._reviews.append(reviewer.review(self._reach, self._addresses, symptoms_gone))
         return state
+
+    def _flows_affected(self, node: str, scope: Scope) -> set[int]:
+        """Return the flows that can cross a node, and that what has changed there can apply to."""
+        self._addresses = AddressBook(self._network.namespaces, self._nat)
+        flows = {number: scope.flows[number] for number in scope.affected_by(node)}
+        return self._addresses.flows_affected(node, self._change.entries, self._change.now, flows)
 
     def _note_ports(self, reviewer: Reviewer) -> None:
         """Have the probe try the ports that the rules tell apart."""
@@ -111,15 +132,17 @@ class ReviewedService(LabService):
 
     def _reach(self, node: str) -> Callable[[str, str], bool]:
         """Return a test of whether the traffic between two nodes can cross `node`."""
-        return self._probe.scope.reach(node) if self._probe.scope else lambda source, target: True
+        return self._scope.reach(node) if self._scope else lambda source, target: True
 
     def _begin_review(self) -> Reviewer:
-        """Return the episode's reviewer. The first call makes it, which builds the healthy copy and reads each node."""
+        """Return the episode's reviewer. The first call makes it, which builds the healthy form of faulty nodes."""
         if self._reviewer is None:
             live = AuditedNetwork(self._network, self._probe.await_delivery, self._probe.discard_arrivals)
             start, healthy = (functools.partial(self._audited_copy, name) for name in ("start", "healthy"))
             layout = AuditLayout(self._plan["segments"], self._reference["outside"])
-            self._reviewer = Reviewer(live, start, healthy, layout, self._reference, self._sysctls)
+            if not (healthy_nodes := self._copies.get("healthy")):
+                healthy_nodes = self._copies["healthy nodes"] = self._network.copy_apart(self._reference["healthy"])
+            self._reviewer = Reviewer(live, start, healthy, healthy_nodes, layout, self._reference, self._sysctls)
         return self._reviewer
 
     def _audited_copy(self, name: str) -> AuditedNetwork:
@@ -130,7 +153,7 @@ class ReviewedService(LabService):
         """Return the copy of the network at its `start`, or when `healthy`, and build it on first use."""
         if name not in self._copies:
             nodes = {**self._plan["nodes"], **(self._reference["healthy"] if name == "healthy" else {})}
-            self._copies[name] = Network(nodes, self._plan["segments"])
+            self._copies[name] = Network(nodes, self._plan["segments"], self._spares.take)
         return self._copies[name]
 
     def _run_unjudged(self, network: Network, node: str, script: str) -> str:

@@ -36,6 +36,8 @@ class ConfigEntry(NamedTuple):
     """The index of the one interface that it is a property of, if any."""
     implied: bool = False
     """Whether the kernel made it because of another setting, as it makes the route to an address's subnet."""
+    is_local: bool = False
+    """Whether it is a route that makes the node take packets as its own."""
 
 
 Snapshot = list[ConfigEntry]
@@ -47,6 +49,7 @@ _LINK_ATTRIBUTES |= {27: "group", 40: "GSO segments", 41: "GSO size"}
 _IFLA_AF_SPEC, _LINK_FLAGS = 26, {"up": 0x1, "noarp": 0x80, "promiscuous": 0x100, "multicast": 0x1000}
 _CLONED, _ONLINK, _BY_THE_KERNEL, _INVERTED = 0x200, 0x4, 2, 0x2
 _CONNECTED, _LOCAL, _BROADCAST = (254, 1), (255, 2), (255, 3)  # The table and the type of each route of an address.
+_LOCAL_TYPES = range(2, 6)  # Local, broadcast, anycast and multicast.
 _STATIC_NEIGHBOUR, _PROXY, _UNICAST = 0xC0, 0x08, 1
 _GET_TABLES, _GET_CHAINS, _GET_RULES, _GET_SETS, _GET_ELEMENTS = (10 << 8 | kind for kind in (1, 4, 7, 10, 13))
 _ANONYMOUS, _INTERVAL, _ACCEPT = 0x1, 0x4, (1).to_bytes(4)
@@ -200,13 +203,13 @@ def _routes(
         destination = prefix(HeaderField.DESTINATION, fields.get(1, bytes(4)), body[1])
         lengths = [length for address, length in addresses if address == fields.get(7)]
         is_connected = destination in (prefix(HeaderField.DESTINATION, fields[7], length) for length in lengths)
-        is_local = body[1] == 32 and any(address == fields[1] for address, _ in addresses)
+        is_to_own = body[1] == 32 and any(address == fields[1] for address, _ in addresses)
         role = body[4], body[7]
         implied = (  # A command can give any route the kernel's protocol number.
             body[5] == _BY_THE_KERNEL
             and bool(lengths)
             and fields.keys().isdisjoint((5, 8))  # A gateway or an MTU.
-            and (role == _BROADCAST or (role == _CONNECTED and is_connected) or (role == _LOCAL and is_local))
+            and (role == _BROADCAST or (role == _CONNECTED and is_connected) or (role == _LOCAL and is_to_own))
         )
         metric = int.from_bytes(fields.pop(6, b""), "little")
         fields.pop(12, None)  # Statistics.
@@ -216,6 +219,7 @@ def _routes(
             (destination,),
             metric,
             implied=implied,
+            is_local=body[7] in _LOCAL_TYPES,
         )
 
 

@@ -13,7 +13,6 @@ from netarena_gym.emulator.review import snapshot
 from netarena_gym.emulator.review.progress import NodeProgress, last_was_wasted
 from netarena_gym.emulator.review.snapshot import ConfigEntry, Snapshot
 from netarena_gym.envs.incident.lab import mirror
-from netarena_gym.envs.incident.lab.twin import without_firewalls
 from netarena_gym.envs.incident.lab.waste import WriteEffect
 from netarena_gym.envs.incident.lab.wire import LayerProgress, NodeReading
 
@@ -35,7 +34,7 @@ class SettingsHistory:
     """
 
     def __init__(self, live: Network, plan: Mapping[str, Any]) -> None:
-        self._live, self._plan = live.namespaces, plan
+        self._network, self._live, self._plan = live, live.namespaces, plan
         self._states: dict[str, list[Snapshot]] = {}
         self._healthy: dict[str, Snapshot] = {}
 
@@ -75,9 +74,7 @@ class SettingsHistory:
     def _healthy_snapshot(self, node: str) -> Snapshot:
         """Return the snapshot that a node with a fault has without it. The first call builds that node to read it."""
         if node not in self._healthy:
-            blank = {name: {**plan, "calls": []} for name, plan in without_firewalls(self._plan["nodes"]).items()}
-            nodes = blank | {node: self._plan["healthy"][node]}
-            with contextlib.closing(Network(nodes, self._plan["segments"])) as network:
+            with contextlib.closing(self._network.copy_apart({node: self._plan["healthy"][node]})) as network:
                 self._healthy[node] = _read(network.namespaces[node])
         return self._healthy[node]
 

@@ -209,7 +209,8 @@ class Twin:
 
     def _count(self, node: str, dev: str) -> int:
         """Return how many packets an interface has sent."""
-        return sum(link.packets_sent for link in self._nodes[node].netlink.links() if link.name == dev)
+        links = self._nodes[node].netlink.links(with_statistics=True)
+        return sum(link.packets_sent for link in links if link.name == dev)
 
     def _has_duplicates(self) -> bool:
         """Return whether two nodes have one address. ARP's caches then depend on who has spoken last."""
