@@ -1,7 +1,6 @@
 """Probing only what a change can have affected gives the verdicts of the full probe, and of the full audit."""
 
 import contextlib
-import itertools
 import random
 
 import pytest
@@ -32,7 +31,8 @@ def load(labs, task, configuration):
 
 
 def judged(review):
-    harms = {each.traffic for each in review.deviations if each.is_harm}
+    """Harm goes by its ends, since further changes in view can split a class in two."""
+    harms = {(each.traffic.source, each.traffic.address) for each in review.deviations if each.is_harm}
     return harms, review.changes, sorted(review.faulty), sorted(review.lacking), review.forwarding
 
 
@@ -115,16 +115,13 @@ def test_a_route_or_a_rule_is_probed_by_the_addresses_that_it_names(env, labs):
     assert any(f"-> {host.node}" in text for text in cut)
 
 
-def test_a_reverse_path_filter_makes_a_route_to_a_neighbour_matter_to_the_flows_that_pass(env, labs):
+def test_a_router_that_takes_its_neighbours_address_harms_the_traffic_between_hosts(env, labs):
     task = env.generate(0, {"level": 1, "kinds": "echo_ignored", "routers": 2})
-    start, lost = task.broken(), set()
-    # Only the router that is asked first for its MAC address looks the other up.
-    for ours, theirs in itertools.permutations(next(link.ports for link in task.segments if not link.switched)):
-        load(labs, task, {**start, ours.node: (*start[ours.node], Sysctl(name="conf.all.rp_filter", on=True))})
-        before = texts(labs[1].failing())
-        (after,) = run(labs, ours.node, f"ip route add blackhole {theirs.address}")
-        lost |= after - before
-    assert lost
+    ours, theirs = next(link.ports for link in task.segments if not link.switched)
+    load(labs, task, task.broken())
+    (review,) = labs[0].run(ours.node, f"ip route add local {theirs.address} dev lo", BUDGET).reviews
+    harmed = {(each.traffic.source, each.traffic.target) for each in review.deviations if each.is_harm}
+    assert any(set(pair).isdisjoint(task.routers) for pair in harmed)
 
 
 def test_a_detour_by_policy_is_noticed(env, labs):

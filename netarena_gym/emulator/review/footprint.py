@@ -42,7 +42,7 @@ class AddressBook:
     def is_inert(self, entry: ConfigEntry, further: Iterable[str]) -> bool:
         """Return whether an entry tests for an address that no packet carries, even with these `further` ones."""
         carried = self._anywhere.union(_numbers(further), *self._own.values())
-        return not entry.is_local and not all(any(map(test.holds, carried)) for test in _address_tests(entry))
+        return not all(any(map(test.holds, carried)) for test in _address_tests(entry))
 
     def flows_affected(
         self, node: str, entries: Collection[ConfigEntry], now: Snapshot, flows: Mapping[int, Flow]
@@ -54,7 +54,7 @@ class AddressBook:
         for entry in entries:
             if is_for_own_traffic(entry):
                 affected.update(number for number, flow in flows.items() if node in (flow.source, flow.target))
-            elif entry.group[0] == "rule" or (entry.group[0] == "route" and not (entry.is_local or checks_paths)):
+            elif entry.group[0] == "rule" or (entry.group[0] == "route" and not checks_paths):
                 tests = [
                     self._carries(test) for test in _address_tests(entry) if not any(map(test.holds, self._anywhere))
                 ]

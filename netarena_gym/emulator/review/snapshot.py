@@ -36,8 +36,6 @@ class ConfigEntry(NamedTuple):
     """The index of the one interface that it is a property of, if any."""
     implied: bool = False
     """Whether the kernel made it because of another setting, as it makes the route to an address's subnet."""
-    is_local: bool = False
-    """Whether it is a route that makes the node take packets as its own."""
 
 
 Snapshot = list[ConfigEntry]
@@ -203,23 +201,23 @@ def _routes(
         destination = prefix(HeaderField.DESTINATION, fields.get(1, bytes(4)), body[1])
         lengths = [length for address, length in addresses if address == fields.get(7)]
         is_connected = destination in (prefix(HeaderField.DESTINATION, fields[7], length) for length in lengths)
-        is_to_own = body[1] == 32 and any(address == fields[1] for address, _ in addresses)
+        is_local = body[1] == 32 and any(address == fields[1] for address, _ in addresses)
         role = body[4], body[7]
         implied = (  # A command can give any route the kernel's protocol number.
             body[5] == _BY_THE_KERNEL
             and bool(lengths)
             and fields.keys().isdisjoint((5, 8))  # A gateway or an MTU.
-            and (role == _BROADCAST or (role == _CONNECTED and is_connected) or (role == _LOCAL and is_to_own))
+            and (role == _BROADCAST or (role == _CONNECTED and is_connected) or (role == _LOCAL and is_local))
         )
         metric = int.from_bytes(fields.pop(6, b""), "little")
         fields.pop(12, None)  # Statistics.
         yield ConfigEntry(
             ("route", fields.get(15)),
             (body[1:4], body[7], body[8] & _ONLINK, *fields.items()),
-            (destination,),
+            # What a node takes as its own decides which ARP requests it answers, and so bears on all traffic.
+            (destination._replace(required=body[7] not in _LOCAL_TYPES),),
             metric,
             implied=implied,
-            is_local=body[7] in _LOCAL_TYPES,
         )
 
 
