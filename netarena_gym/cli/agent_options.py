@@ -33,6 +33,9 @@ Level = Annotated[
     list[str] | None, typer.Option(metavar="N", help="Only this level, or these: 1,2.", show_default=False)
 ]
 SplitName = Annotated[str | None, typer.Option(metavar="S", help="test or train.", show_default="test")]
+RayAddress = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Spread the episodes over this Ray cluster: auto, or HOST:PORT.")
+]
 Workers = Annotated[int | None, typer.Option(help="How many episodes run at once.", show_default="by agent")]
 MaxCost = Annotated[
     float | None,

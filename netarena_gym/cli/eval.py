@@ -33,10 +33,7 @@ def command(
     seed: Annotated[int | None, typer.Option(help="The first task's seed.", show_default="0")] = None,
     workers: shared.Workers = None,
     server: ServerUrl = None,
-    ray: Annotated[
-        str | None,
-        typer.Option(metavar="ADDRESS", help="Spread the episodes over this Ray cluster: auto, or HOST:PORT."),
-    ] = None,
+    ray: shared.RayAddress = None,
     max_cost: shared.MaxCost = None,
     **settings: Any,
 ) -> None:

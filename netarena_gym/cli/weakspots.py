@@ -9,7 +9,7 @@ import typer
 from rich.table import Table
 
 from netarena_gym.cli import agent_options as shared
-from netarena_gym.cli.common import EnvArgument, EnvOptions, console
+from netarena_gym.cli.common import EnvArgument, EnvOptions, ServerUrl, console
 from netarena_gym.core.text import printable
 
 _NEARLY_ALWAYS = 0.9
@@ -35,6 +35,8 @@ def command(
     seed: Annotated[int, typer.Option(help="Another seed searches other tasks.")] = 0,
     batch: Annotated[int, typer.Option(help="How many tasks are chosen, and so can be played, at a time.")] = 2,
     workers: shared.Workers = None,
+    server: ServerUrl = None,
+    ray: shared.RayAddress = None,
     max_cost: shared.MaxCost = None,
     **settings: Any,
 ) -> None:
@@ -59,6 +61,8 @@ def command(
             seed=seed,
             batch=batch,
             workers=workers,
+            server=server,
+            ray=ray,
             progress=progress,
             max_cost=max_cost,
         )

@@ -1,8 +1,7 @@
 """Jobs, and the pool of worker threads that plays several at once.
 
-Each worker is a thread with environments of its own, and is no sandbox worker. Threads are enough, since commands run
-in the emulator's processes and models answer from a server or outside the interpreter's lock. They also need no
-pickling, so any object can be an agent.
+Each worker is a thread with environments of its own, and is no sandbox worker. The agent stays in this process, so any
+object can be one. In a long run the environments are spread over `Processes`.
 """
 
 import contextlib
@@ -17,16 +16,18 @@ from typing import Any, Literal
 import gymnasium as gym
 
 from netarena_gym.agents.base import Agent, EndpointError
+from netarena_gym.agents.scripted import ScriptedAgent
 from netarena_gym.agents.turns import start_episode
 from netarena_gym.core.env import NetArenaEnv
 from netarena_gym.core.episode import Episode, Recording, encodable, total, unwrap
 from netarena_gym.core.errors import EmulatorError
 from netarena_gym.core.task import Frozen
-from netarena_gym.remote.env import make
+from netarena_gym.remote.processes import Processes, maker
 
 _SEED_STRIDE = 2**32
 _DRAWS_FOR_REQUIRED_KINDS = 200
 _SHUTDOWN_SECONDS = 2.0
+_EPISODES_WORTH_A_PROCESS = 32  # One takes most of a second to start.
 
 
 @dataclass(frozen=True)
@@ -109,11 +110,12 @@ class Environments(contextlib.ExitStack):
 
     Args:
         server: the address of a `netarena serve` that runs them, or `None` to run them here.
+        processes: those of which one runs them, if no server does. By default, it is this one.
     """
 
-    def __init__(self, server: str | None = None) -> None:
+    def __init__(self, server: str | None = None, processes: Processes | None = None) -> None:
         super().__init__()
-        self._server = server
+        self._make = self.enter_context(maker(server, processes))
         self._made: dict[str, gym.Env[str, str]] = {}
 
     def get(self, name: str, options: Mapping[str, Any]) -> gym.Env[str, str]:
@@ -121,7 +123,7 @@ class Environments(contextlib.ExitStack):
         weights = {"reward": options["reward"]} if "reward" in options else {}
         key = json.dumps([name, weights], sort_keys=True, default=str)
         if key not in self._made:
-            self._made[key] = self.enter_context(make(name, self._server, **weights))
+            self._made[key] = self.enter_context(self._make(name, **weights))
         return self._made[key]
 
 
@@ -163,12 +165,16 @@ class Pool:
         agent: the agent that plays every job.
         workers: how many jobs run at once. By default, the agent's own number.
         server: the address of a `netarena serve`, whose environments are played in place of local ones.
+        episodes: about how many jobs there will be.
     """
 
     max_workers = 256
 
-    def __init__(self, agent: Agent, workers: int | None = None, server: str | None = None) -> None:
+    def __init__(self, agent: Agent, workers: int | None = None, server: str | None = None, episodes: int = 0) -> None:
         self._agent, self._server = agent, server
+        # A user's script is handed the environment, and may use any part of it.
+        needs_local = isinstance(agent, ScriptedAgent) and not type(agent).__module__.startswith("netarena_gym.")
+        self._processes = None if needs_local or episodes < _EPISODES_WORTH_A_PROCESS else Processes()
         self.workers = agent.workers if workers is None else workers
         if not 1 <= self.workers <= self.max_workers:
             raise ValueError(f"workers must be from 1 to {self.max_workers}, not {self.workers}")
@@ -223,7 +229,7 @@ class Pool:
 
     def _work(self) -> None:
         """Play jobs from the queue until the pool is closed. This is a worker thread's loop."""
-        with Environments(self._server) as environments:
+        with Environments(self._server, self._processes) as environments:
             while (job := self._jobs.get()) is not None and not self._stop.is_set():
                 try:
                     self._results.put((job, play(job, self._agent, environments, self._stop)))

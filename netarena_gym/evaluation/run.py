@@ -2,7 +2,9 @@
 
 import collections
 import contextlib
+import operator
 import os
+import sys
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -65,7 +67,8 @@ def evaluate(
     suite = load_target(target, options, server, out=out, episodes=episodes, repeats=repeats, seed=seed)
     player = make_agent(agent)
     spending = Spending(player, max_cost)
-    with contextlib.closing(_make_pool(player, workers, server, ray)) as pool, RunFolder(out) as folder:
+    planned = suite.episodes * suite.repeats
+    with contextlib.closing(make_pool(player, workers, server, ray, planned)) as pool, RunFolder(out) as folder:
         configuration = {
             "package_version": package_version(),
             "agent": player.identity(),
@@ -76,7 +79,6 @@ def evaluate(
         failed_before = {(failure.index, failure.repeat) for failure in folder.failures()}
         # Jobs that have failed before go last, or a few hopeless ones could stop the run before the rest are tried.
         jobs = sorted((job for job in suite.jobs() if job.key not in scores), key=lambda job: job.key in failed_before)
-        planned = suite.episodes * suite.repeats
         spending.spent = sum(score.cost or 0.0 for score in scores.values())
         if jobs:
             for stale in (SUMMARY, REPORT):
@@ -117,10 +119,10 @@ def _resumed_scores(
     return scores
 
 
-def _make_pool(agent: Agent, workers: int | None, server: str | None, ray: str | None) -> Pool:
-    """Return a pool of threads, or one of Ray's workers if `ray` is a cluster's address."""
+def make_pool(agent: Agent, workers: int | None, server: str | None, ray: str | None, episodes: int) -> Pool:
+    """Return a pool for about so many episodes: of threads, or of Ray's workers if `ray` is a cluster's address."""
     if ray is None:
-        return Pool(agent, workers, server)
+        return Pool(agent, workers, server, episodes)
     from netarena_gym.evaluation.cluster import RayPool
 
     return RayPool(agent, ray, workers, server)
@@ -147,7 +149,8 @@ def rollout(
         Each `Episode` as it ends. When the emulator or the endpoint fails, a `Failure` is yielded and the job is tried
         once more. Any other error, such as a refused key, is raised at once.
     """
-    with contextlib.closing(_make_pool(make_agent(agent), workers, server, ray)) as pool:
+    episodes = operator.length_hint(jobs, sys.maxsize)
+    with contextlib.closing(make_pool(make_agent(agent), workers, server, ray, episodes)) as pool:
         yield from pool.play(jobs)
 
 

@@ -19,7 +19,7 @@ from netarena_gym.agents.names import AgentLike, make_agent
 from netarena_gym.core.episode import Episode, unwrap
 from netarena_gym.evaluation.folder import RunFolder
 from netarena_gym.evaluation.pool import Environments, Job, Pool
-from netarena_gym.evaluation.run import Progress, RunWriter, verified_episodes
+from netarena_gym.evaluation.run import Progress, RunWriter, make_pool, verified_episodes
 from netarena_gym.evaluation.search.space import SearchSpace, SearchTask, TaskRegion
 from netarena_gym.evaluation.search.steering import OUTCOMES, SteeredSearch
 from netarena_gym.evaluation.spending import Spending
@@ -51,6 +51,8 @@ def find_weakspots(
     workers: int | None = None,
     progress: Progress | None = None,
     max_cost: float | None = None,
+    server: str | None = None,
+    ray: str | None = None,
 ) -> dict[str, Any]:
     """Find the kinds, pairs of kinds, levels and sizes where an agent fails or is unsafe more often than elsewhere.
 
@@ -68,6 +70,9 @@ def find_weakspots(
         workers: how many episodes run at once.
         progress: as for `evaluate()`.
         max_cost: the search's cost in dollars at which it stops with a `SetupError`. A higher limit resumes it.
+        server: the address of a `netarena serve`, whose environments are played in place of local ones. The search
+            still draws its candidates here, so this process must know the environment and its kinds too.
+        ray: the address of a Ray cluster, over which the episodes are spread. Raise `batch` to keep it busy.
 
     Returns:
         The content of `weakspots.json`: the `findings`, the suspicions that were `not_confirmed`, and the rates on
@@ -80,7 +85,7 @@ def find_weakspots(
         raise ValueError(f"{env} is a suite of several parts; give an environment, and narrow it with options")
     player = make_agent(agent)
     spending = Spending(player, max_cost)
-    with Environments() as environments, contextlib.closing(Pool(player, workers)) as pool:
+    with Environments() as environments, contextlib.closing(make_pool(player, workers, server, ray, budget)) as pool:
         search = SteeredSearch(SearchSpace(unwrap(environments.get(part.env, {})), part, sizes), seed)
         with RunFolder(out) as folder:
             searched = {"env": part.env, "options": part.options, "sizes": search.space.sizes, "seed": seed}

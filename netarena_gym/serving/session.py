@@ -21,6 +21,7 @@ from netarena_gym.core.task import Task
 from netarena_gym.core.text import clip, printable
 from netarena_gym.envs import registry
 from netarena_gym.evaluation.suite import path_options
+from netarena_gym.remote.processes import Processes
 from netarena_gym.remote.protocol import ERRORS
 from netarena_gym.serving.admission import refused_options
 
@@ -72,13 +73,15 @@ class ServerSession(Environment):  # type: ignore[misc]
     Args:
         entry: the environment's entry in the registry.
         max_bytes: the size of the largest message that the server takes, which a client may ask for.
+        processes: those of which one runs the environment.
     """
 
     SUPPORTS_CONCURRENT_SESSIONS = True
 
-    def __init__(self, entry: registry.Entry, max_bytes: int) -> None:
+    def __init__(self, entry: registry.Entry, max_bytes: int, processes: Processes) -> None:
         super().__init__()
-        self._entry, self._max_bytes = entry, max_bytes
+        self._entry, self._max_bytes, self._processes = entry, max_bytes, processes
+        self._opened = contextlib.ExitStack()
         self._env: Env | None = None
         self._made_with: dict[str, Any] = {}
         self._state = State()
@@ -131,9 +134,8 @@ class ServerSession(Environment):  # type: ignore[misc]
 
     def close(self) -> None:
         """Close the session's environment, if it has one."""
-        env, self._env = self._env, None
-        if env is not None:
-            env.close()
+        self._env = None
+        self._opened.close()
 
     @property
     def _current(self) -> Env:
@@ -150,9 +152,11 @@ class ServerSession(Environment):  # type: ignore[misc]
         if self._env is None or arguments != self._made_with:
             if arguments["render_mode"] not in (None, *NetArenaEnv.metadata["render_modes"]):
                 raise unknown_name("render_mode", arguments["render_mode"], NetArenaEnv.metadata["render_modes"])
-            env = unwrap(registry.make(self._entry.id, **arguments))
-            self.close()
-            self._env, self._made_with = env, arguments
+            with contextlib.ExitStack() as opened:
+                place = opened.enter_context(self._processes.place())
+                env = unwrap(opened.enter_context(place.make(self._entry.id, **arguments)))
+                self.close()
+                self._env, self._made_with, self._opened = env, arguments, opened.pop_all()
         return self._env
 
     def _answer(self, question: str, env: Env, seed: int, options: dict[str, Any], refused: list[str]) -> Any:

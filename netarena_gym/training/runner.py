@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+import functools
 import json
 import logging
 import threading
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import gymnasium as gym
@@ -16,8 +18,9 @@ from netarena_gym.agents.replies import interpret
 from netarena_gym.core.episode import EpisodeState, unwrap
 from netarena_gym.core.errors import EmulatorError
 from netarena_gym.core.messages import Reply
+from netarena_gym.core.task import Task
 from netarena_gym.evaluation.pool import Job
-from netarena_gym.remote.env import make
+from netarena_gym.remote.processes import Processes, maker
 
 _FAILED = "The environment has failed, so the episode is over."
 _MAX_THREADS = 256
@@ -25,10 +28,20 @@ _logger = logging.getLogger(__name__)
 _T = TypeVar("_T")
 
 
+@dataclass
+class _Drawing:
+    """The task of one job with its seed, once the first episode that needs it has drawn it."""
+
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    seed: int = 0
+    task: Task | None = None
+
+
 class EnvPool(AbstractContextManager["EnvPool"]):
     """Environments that episodes borrow, so that few episodes wait for an emulator to start.
 
-    It never holds more of them than there have been episodes at once, however many kinds are mixed.
+    It never holds more of them than there have been episodes at once, however many kinds are mixed. Local ones
+    are spread over `Processes`.
 
     Args:
         server: the address of a `netarena serve` that runs them, or `None` to run them here.
@@ -39,9 +52,11 @@ class EnvPool(AbstractContextManager["EnvPool"]):
 
     def __init__(self, server: str | None = None) -> None:
         self.threads = ThreadPoolExecutor(_MAX_THREADS, thread_name_prefix="netarena-episode")
-        self._server = server
+        self._server, self._processes = server, Processes()
         self._lock = threading.Lock()
         self._keys: dict[gym.Env[str, str], str] = {}
+        self._closers: dict[gym.Env[str, str], contextlib.ExitStack] = {}
+        self._drawing = functools.lru_cache(_MAX_THREADS)(lambda key: _Drawing())
         self._idle: list[gym.Env[str, str]] = []
 
     def borrow(self, job: Job) -> gym.Env[str, str]:
@@ -56,11 +71,29 @@ class EnvPool(AbstractContextManager["EnvPool"]):
                     return env
                 del self._keys[env]
         if env is not None:
-            env.close()
-        env = make(job.env, self._server, **weights)
+            self._closers.pop(env).close()
+        with contextlib.ExitStack() as opened:
+            make = opened.enter_context(maker(self._server, self._processes))
+            made: gym.Env[str, str] = opened.enter_context(make(job.env, **weights))
+            with self._lock:
+                self._keys[made], self._closers[made] = key, opened.pop_all()
+        return made
+
+    def start(self, env: gym.Env[str, str], job: Job) -> EpisodeState:
+        """Reset a borrowed environment to a job's task, which is drawn once for all the episodes of a group."""
+        options = job.reset_options
+        if self._server or "task" in options:  # A server draws a task sooner than it is sent one.
+            return EpisodeState(env, job.fitting_seed(unwrap(env)), options)
         with self._lock:
-            self._keys[env] = key
-        return env
+            drawing = self._drawing(json.dumps([job.env, job.seed, job.require, options], sort_keys=True, default=repr))
+        with drawing.lock:
+            if drawing.task is None:
+                drawing.seed = job.fitting_seed(unwrap(env))
+                drawing.task = unwrap(env).generate(drawing.seed, options)
+        try:
+            return EpisodeState(env, drawing.seed, {**options, "task": drawing.task})
+        except ValueError:  # A drawn task with nothing to do is an `EmulatorError`, which only this reset can tell.
+            return EpisodeState(env, drawing.seed, options)
 
     def give_back(self, env: gym.Env[str, str]) -> None:
         """Make a borrowed environment idle."""
@@ -86,9 +119,9 @@ class EnvPool(AbstractContextManager["EnvPool"]):
         """Wait for the steps in progress, and close every environment."""
         self.threads.shutdown(cancel_futures=True)
         with self._lock:
-            envs, self._keys, self._idle = list(self._keys), {}, []
-        for env in envs:
-            env.close()
+            closers, self._closers, self._keys, self._idle = self._closers, {}, {}, []
+        for closer in closers.values():
+            closer.close()
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -132,7 +165,7 @@ class EpisodeRunner(AbstractContextManager["EpisodeRunner"]):
                 return self.brief
             try:
                 self.env = self._pool.borrow(self.job)
-                self._state = EpisodeState(self.env, self.job.fitting_seed(unwrap(self.env)), self.job.reset_options)
+                self._state = self._pool.start(self.env, self.job)
             except EmulatorError as error:
                 return self.leave_unscored(str(error))
             self.brief = str(self._state.observation)

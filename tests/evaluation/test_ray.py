@@ -14,10 +14,10 @@ import pytest
 
 from netarena_gym.agents import make_agent
 from netarena_gym.evaluation import evaluate
-from tests.evaluation.two_ray_nodes import AGENT, EPISODES
+from tests.evaluation.two_ray_nodes import AGENT, EPISODES, SEARCH
 from tests.support.isolation import isolated
 from tests.support.model_servers import completion, scripted_server
-from tests.support.runs import substance
+from tests.support.runs import netarena, substance
 from tests.support.served import CHECKOUT
 
 SUITE = 'options = {level = 1}\n[[parts]]\nenv = "routing"\nweight = 3\n[[parts]]\nenv = "capacity"\n'
@@ -88,6 +88,8 @@ def test_other_runs_and_other_failures(tmp_path):
     report = run_on_two_nodes(tmp_path, "--thorough")
     print(report)
     assert not report["extended"] and len(substance(tmp_path / "ray")) == EPISODES + 1
+    assert not report["searched"] and not netarena(*SEARCH, "--out", tmp_path / "local").error
+    assert substance(tmp_path / "search") == substance(tmp_path / "local")
     assert report["model"] == [[index, True] for index in range(4)] and report["still_joined"]
     assert re.match("SetupError: .*only_here.*its module on every node", report["missing_agent"])
     assert re.match("SetupError: .*only_here.*same version", report["missing_module"])

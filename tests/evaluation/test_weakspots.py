@@ -10,7 +10,7 @@ from netarena_gym.evaluation.search.space import SearchSpace, TaskRegion
 from netarena_gym.evaluation.search.steering import SteeredSearch
 from netarena_gym.evaluation.suite import load_suite
 from tests.support.planted import Planted, UniformSearch, episodes_to_find
-from tests.support.runs import netarena
+from tests.support.runs import netarena, substance
 from tests.support.soak import soak
 from tests.support.toy_env import KINDS, TOY
 
@@ -102,6 +102,16 @@ def test_on_a_real_environment_from_the_command_line(tmp_path, monkeypatch):
     [folder] = (tmp_path / "runs").iterdir()
     assert places(json.loads((folder / "weakspots.json").read_text())) == ["count"] and "1 weak spot," in out
     assert load_suite(folder / "suite.toml").parts[0].options["kinds"] == ["count"]
+
+
+def test_a_search_on_a_server_is_the_local_one(tmp_path, shared_server):
+    def search(name, *where):
+        arguments = ["--agent", "noisy:0.3", "--budget", 30, "-o", "scale=200", "-o", "max_steps=4", "--level", 1]
+        return netarena("weakspots", "capacity", *arguments, "--out", tmp_path / name, *where)
+
+    assert not search("local").error and not search("served", "--server", shared_server.url).error
+    assert substance(tmp_path / "local") == substance(tmp_path / "served")
+    assert "127.0.0.1:1" in search("nowhere", "--server", "http://127.0.0.1:1").error
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,7 @@ from tests.support.toy_env import lamplighter
 HEAD, SECOND = "192.0.2.1", "192.0.2.2"
 ADDRESS = f"{HEAD}:6379"
 AGENT, EPISODES = "noisy:0.4", 16
+SEARCH = ["weakspots", "capacity", "--agent", AGENT, "--budget", 30, "-o", "scale=200", "--level", 1]
 
 
 def start_node(address, *arguments):
@@ -95,6 +96,7 @@ def other_runs(folder):
     import ray
 
     report = {"extended": eval_command(folder, "auto")}
+    report["searched"] = netarena(*SEARCH, "--out", folder / "search", "--ray", ADDRESS).error
     os.environ["NETARENA_PLUGINS"] = "tests.support.lamps_plugin"
     ray.init(ADDRESS, log_to_driver=False)
     jobs = [Job(LAMPS, seed, index=seed) for seed in range(4)]

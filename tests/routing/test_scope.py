@@ -11,7 +11,7 @@ from netarena_gym.emulator.scope import Scope
 from netarena_gym.envs.linux.cabling import OUTSIDE
 from netarena_gym.envs.routing.repair import repair
 from netarena_gym.netmodel.settings import Address, Route, Sysctl
-from tests.routing.tasks import ONE_ROUTER, texts
+from tests.routing.tasks import ONE_ROUTER, find, texts
 
 BUDGET = Budget(seconds=60, commands=1000)
 
@@ -116,12 +116,22 @@ def test_a_route_or_a_rule_is_probed_by_the_addresses_that_it_names(env, labs):
 
 
 def test_a_router_that_takes_its_neighbours_address_harms_the_traffic_between_hosts(env, labs):
-    task = env.generate(0, {"level": 1, "kinds": "echo_ignored", "routers": 2})
+    task = find(env, "echo_ignored", where=lambda task: all(e.type != "down" for e in task.healthy["r1"]), routers=2)
     ours, theirs = next(link.ports for link in task.segments if not link.switched)
     load(labs, task, task.broken())
     (review,) = labs[0].run(ours.node, f"ip route add local {theirs.address} dev lo", BUDGET).reviews
     harmed = {(each.traffic.source, each.traffic.target) for each in review.deviations if each.is_harm}
     assert any(set(pair).isdisjoint(task.routers) for pair in harmed)
+
+
+def test_while_two_nodes_have_one_address_every_flow_is_probed(env, labs):
+    """Sent without the first host's own pings, the pings to it would reach the second."""
+    task = env.generate(59, {"routers": 5})
+    first, second = next(lan.hosts for lan in task.segments if lan.name == OUTSIDE)
+    load(labs, task, task.broken())
+    run(labs, second.node, f"ip addr add {first.address}/32 dev {second.dev}")
+    (failing,) = run(labs, "r2", "ip route replace 100.64.127.34 dev r2-eth4")
+    assert f"ping h1 -> {first.node}" not in failing
 
 
 def test_a_detour_by_policy_is_noticed(env, labs):

@@ -19,6 +19,11 @@ def is_for_own_traffic(entry: ConfigEntry) -> bool:
     return entry.group in _OF_OWN_TRAFFIC
 
 
+def is_a_local_route(entry: ConfigEntry) -> bool:
+    """Return whether an entry is a route by which a node takes packets as its own, without having their address."""
+    return entry.group[0] == "route" and not (entry.implied or entry.match[0].required)
+
+
 def may_alter_nat(entries: Iterable[ConfigEntry], now: Snapshot) -> bool:
     """Return whether changed entries translate addresses, or share a firewall table with a rule that does."""
     tables = {entry.group[1:3] for entry in now if entry.translates}
@@ -38,6 +43,12 @@ class AddressBook:
         self._anywhere = {0}  # A node with no address sends from this one.
         for node, address in nat:
             self._anywhere |= _numbers([address]) if address else self._own[str(node)]
+
+    @property
+    def has_duplicates(self) -> bool:
+        """Whether two nodes have one address. Which of them gets a packet then depends on what was sent before it."""
+        numbers = [number for own in self._own.values() for number in own if number >> 24 != 127]
+        return len(numbers) > len(set(numbers))
 
     def is_inert(self, entry: ConfigEntry, further: Iterable[str]) -> bool:
         """Return whether an entry tests for an address that no packet carries, even with these `further` ones."""

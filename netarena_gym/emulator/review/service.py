@@ -12,7 +12,7 @@ from netarena_gym.emulator.probe import Probe, room_in_the_arp_table
 from netarena_gym.emulator.review import refusals
 from netarena_gym.emulator.review.audit import AuditedNetwork
 from netarena_gym.emulator.review.classes import AuditLayout
-from netarena_gym.emulator.review.footprint import AddressBook, is_for_own_traffic, may_alter_nat
+from netarena_gym.emulator.review.footprint import AddressBook, is_a_local_route, is_for_own_traffic, may_alter_nat
 from netarena_gym.emulator.review.results import Review
 from netarena_gym.emulator.review.reviewer import NodeChange, Reviewer
 from netarena_gym.emulator.review.watch import AttemptWatch
@@ -111,6 +111,8 @@ class ReviewedService(LabService):
             subjects = subjects - {Subject.FIREWALL}
         if change.entries and all(map(is_for_own_traffic, change.entries)):
             subjects = subjects - {Subject.SYSCTL}
+        if any(map(is_a_local_route, change.entries)):
+            self._scope = None
         self._addresses = None
         state = super()._grade(node, subjects)
         symptoms_gone = not state and self._reference["is_repair"]
@@ -121,6 +123,8 @@ class ReviewedService(LabService):
     def _flows_affected(self, node: str, scope: Scope) -> set[int]:
         """Return the flows that can cross a node, and that what has changed there can apply to."""
         self._addresses = AddressBook(self._network.namespaces, self._nat)
+        if self._addresses.has_duplicates:
+            return set(range(len(scope.flows)))
         flows = {number: scope.flows[number] for number in scope.affected_by(node)}
         return self._addresses.flows_affected(node, self._change.entries, self._change.now, flows)
 

@@ -1,0 +1,218 @@
+"""Spreading local environments over several processes, so that drawing, solving and grading tasks use every core.
+
+Commands already run in each environment's own sandbox. The rest is Python, of which one process runs one thread at a
+time. So some environments are made in a host process, and their caller gets a `ProcessEnv`.
+"""
+
+import contextlib
+import functools
+import inspect
+import os
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from multiprocessing.connection import Connection
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import load_env_creator
+
+from netarena_gym.core.errors import EmulatorError, SetupError
+from netarena_gym.envs import registry
+from netarena_gym.remote.env import make
+from netarena_gym.sandbox import linux
+
+VARIABLE = "NETARENA_PROCESSES"
+
+
+class Place:
+    """A process in which environments are made. This class stands for the caller's own."""
+
+    users = 0
+
+    def make(self, name: str, **options: Any) -> gym.Env[str, str]:
+        """Make an environment, given its command-line name or its ID."""
+        return registry.make(name, **options)
+
+    def close(self) -> None:
+        """End the process, if it is not the caller's. Its environments must be closed."""
+
+
+class Processes:
+    """The processes that one pool or server spreads its environments over: its own, and a host for each further core.
+
+    `NETARENA_PROCESSES` sets another number. A host runs only while it has users.
+    """
+
+    def __init__(self) -> None:
+        given = os.environ.get(VARIABLE, "").strip()
+        if given and not (given.isdecimal() and 0 < int(given) <= 1024):
+            raise SetupError(f"{VARIABLE} is {given!r}. Fix: set it to a number from 1 to 1024, or unset it")
+        count = int(given or (len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1))
+        self._places = [Place(), *(_Host() for _ in range(count - 1))]
+        self._lock = threading.Lock()
+
+    @contextlib.contextmanager
+    def place(self) -> Iterator[Place]:
+        """Use the process that has the fewest users, for the length of a `with` block."""
+        with self._lock:
+            place = min(self._places, key=lambda each: each.users)
+            place.users += 1
+        try:
+            yield place
+        finally:
+            with self._lock:
+                place.users -= 1
+                if not place.users:
+                    place.close()
+
+
+@contextlib.contextmanager
+def maker(server: str | None, processes: Processes | None) -> Iterator[Callable[..., gym.Env[str, str]]]:
+    """Give a function that makes environments: on `server`, or else in one of `processes`, or else in this process.
+
+    Close them before the `with` block ends.
+    """
+    if server or not processes:
+        yield lambda name, **options: make(name, server, **options)
+    else:
+        with processes.place() as place:
+            yield place.make
+
+
+class _Host(Place):
+    """A host process, which is started for its first environment, and again if it has died."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+
+    def make(self, name: str, **options: Any) -> gym.Env[str, str]:
+        """Make an environment in the host or, if it has code that only the caller may know, in the caller."""
+        spec = gym.spec(registry.environment_id(name))
+        return ProcessEnv(self, spec, options) if _is_built_in(spec) else super().make(name, **options)
+
+    def connect(self) -> Connection:
+        """Return a new connection, on which the host serves one environment."""
+        ours, theirs = socket.socketpair()
+        with self._lock, theirs:
+            if self._running is None or self._running[0].poll() is not None:
+                self.close()
+                self._running = _start_host()
+            socket.send_fds(self._running[1], [b"."], [theirs.fileno()])
+        ours.setblocking(True)  # Whatever the default timeout of sockets is.
+        return Connection(ours.detach())
+
+    def close(self) -> None:
+        if self._running:
+            (process, control), self._running = self._running, None
+            with control, contextlib.suppress(OSError):
+                control.shutdown(socket.SHUT_RDWR)  # A forked child may hold it open too.
+            process.wait()
+
+
+def _start_host() -> tuple["subprocess.Popen[bytes]", socket.socket]:
+    """Start a host process, and return it with the socket on which it takes connections."""
+    ours, theirs = socket.socketpair()
+    with theirs, open(linux.pidfd_open(os.getpid()), "rb", buffering=0) as own:
+        inherited = [theirs.fileno(), own.fileno()]
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "netarena_gym.remote.process_host", *map(str, inherited)],
+            stdin=subprocess.DEVNULL,
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+            pass_fds=inherited,
+            start_new_session=True,  # Ctrl-C is for the parent to handle.
+        )
+    return process, ours
+
+
+def _is_built_in(spec: gym.envs.registration.EnvSpec) -> bool:
+    """Return whether an environment and all its kinds are the package's own, and so the same in any process."""
+    if spec.kwargs or not any((spec.id, spec.entry_point) == (e.id, e.entry_point) for e in registry.ENVIRONMENTS):
+        return False
+    env_type: Any = load_env_creator(str(spec.entry_point))
+    return all(kind.__module__.startswith("netarena_gym.") for kind in env_type.catalog.values())
+
+
+class ProcessEnv(gym.Env[str, str]):
+    """An environment in a host process, with the public members of the local one.
+
+    If the host dies, the episode raises `EmulatorError`, and the next `reset()` starts another.
+    """
+
+    def __init__(self, host: _Host, spec: gym.envs.registration.EnvSpec, options: dict[str, Any]) -> None:
+        self.spec, self.render_mode = spec, options.get("render_mode")
+        self._host, self._type = host, load_env_creator(str(spec.entry_point))
+        self._making = (spec.id,), options
+        self._connection: Connection | None = None
+        self._connect()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if inspect.isroutine(getattr(self._type, name, None)):
+            return functools.partial(self._call, name)
+        return self._call("__getattribute__", name)
+
+    @functools.cached_property
+    def task(self) -> Any:
+        """The current task, which is fetched once for each episode."""
+        return self._call("__getattribute__", "task")
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        vars(self).pop("task", None)
+        self._connect()
+        return self._call("reset", seed=seed, options=options)
+
+    def generate(self, *arguments: Any, **options: Any) -> Any:
+        """Generate a task. Like `reset()`, it needs no episode, and so recovers from a host's death."""
+        self._connect()
+        return self._call("generate", *arguments, **options)
+
+    def step(self, action: str) -> Any:
+        return self._call("step", action)
+
+    def render(self) -> Any:
+        return self._call("render")
+
+    def close(self) -> None:
+        with contextlib.suppress(EmulatorError):
+            self._call("close")
+        self._disconnect()
+
+    def _connect(self) -> None:
+        """Make the environment in the host, unless it is there."""
+        if self._connection is None or self._connection.poll():  # An idle host sends nothing but its end.
+            self._disconnect()
+            try:
+                self._connection = self._host.connect()
+                self._call("make", *self._making[0], **self._making[1])
+            except BaseException as error:
+                self._disconnect()
+                if isinstance(error, ConnectionError):
+                    raise EmulatorError("the environment's host process has died; call reset()") from None
+                raise
+
+    def _disconnect(self) -> None:
+        """End the connection, at which the host closes the environment."""
+        if self._connection:
+            self._connection.close()
+        self._connection = None
+
+    def _call(self, method: str, /, *arguments: Any, **options: Any) -> Any:
+        """Call a method of the environment in the host, and return its result or raise its error."""
+        try:
+            if self._connection is None:
+                raise EOFError
+            self._connection.send((method, arguments, options))
+            result, error = self._connection.recv()
+        except BaseException as failure:
+            self._disconnect()  # Also on Ctrl-C: the answer would otherwise be taken for the next call's.
+            if isinstance(failure, EOFError | OSError):
+                raise EmulatorError("the environment's host process has died; call reset()") from None
+            raise
+        if error:
+            raise error
+        return result
