@@ -1,64 +1,41 @@
-"""A whole routing episode beside stock Mininet, in one run: `python benchmarks/routing.py [NODES ...]`.
+"""Routing episodes beside the first release's and stock Mininet's: `python benchmarks/routing.py [NODES...]`.
 
-An episode is a reset, seven reading and three changing commands, and the teardown, with no thinking time. Ours
-tears down inside the next reset, so episodes are timed back to back and every teardown is paid for. The baseline
-needs Debian's `mininet` (for `mnexec`) and `bridge-utils`.
+The fixed episode is a reset, seven reading and three changing commands, and the teardown, with no thinking time. The
+first release comes from this checkout's history. Stock Mininet needs Debian's `mininet` and `bridge-utils`.
 """
 
-import contextlib
 import json
 import os
-import statistics
 import subprocess
 import sys
-import time
+import tempfile
 from pathlib import Path
+from statistics import median
+from unittest import mock
 
 import gymnasium as gym
+from support.episodes import CHANGES, ENV, READS, fixed_episode
 from support.processes import family, mebibytes
+from support.timing import milliseconds
 
-from netarena_gym.emulator.lab import Lab
+from netarena_gym.emulator.review.lab import ReviewedLab
 
-ENV = "NetArena/RoutingMisconfig-v0"
+HERE = Path(__file__).resolve().parent
+FIRST_RELEASE = "78712e9"
 SIZES = {3: (2, 1), 17: (4, 4), 65: (8, 8)}
-BASELINE_EPISODES = {3: 3, 17: 3, 65: 1}
-SEEDS = range(30)
-THINKING_SECONDS = 0.3
-PHASES = ("reset", "read", "change")
-READS = ["ip route", "ip addr", "iptables -S", "ip rule", "ip link", "sysctl net.ipv4.ip_forward", "ip neigh"]
-CHANGES = [
-    "ip route add blackhole 198.18.0.0/24",
-    "iptables -A FORWARD -s 198.18.1.0/24 -j DROP",
-    "sysctl -w net.ipv4.ip_default_ttl=65",
-]
+ROUNDS = {3: 3, 17: 3, 65: 1}
+READS_TIMED = 100
 
 
-class UngradedLab(Lab):
-    service = "baselines.ungraded:Service"
-
-    def time_reads(self, task):
-        self.load(task.segments, task.broken(), task.flows(), task.probe_seed)
-        return self._worker.call("time_ungraded", node="r0", scripts=READS)
-
-
-def our_episode(env, seed):
-    start = time.perf_counter()
-    env.reset(seed=seed)
-    marks = [time.perf_counter()]
-    for commands in (READS, CHANGES):
-        for command in commands:
-            observation, *_ = env.step(f"r0: {command}")
-            assert "exit status" not in observation, observation
-            assert env.unwrapped.effects[0].changed == (commands is CHANGES)
-        marks.append(time.perf_counter())
-    reset, reads, changes = marks[0] - start, marks[1] - marks[0], marks[2] - marks[1]
-    return {"episode": marks[2] - start, "reset": reset, "read": reads / len(READS), "change": changes / len(CHANGES)}
+def episodes_of(checkout, sizes):
+    command = [sys.executable, HERE / "support" / "episodes.py", *map(str, sizes)]
+    return json.loads(subprocess.check_output(command, env={**os.environ, "PYTHONPATH": str(checkout)}))
 
 
 def stock_episode(task):
     subnets = [[{**port.model_dump(), "cidr": lan.cidr(port)} for port in lan.ports] for lan in task.segments]
     episode = {"subnets": subnets, "commands": [["r0", command] for command in READS + CHANGES]}
-    script = Path(__file__).parent / "baselines" / "stock_mininet.py"
+    script = HERE / "baselines" / "stock_mininet.py"
     private = ["unshare", "--map-root-user", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
     environment = {**os.environ, "PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin"}
     output = subprocess.check_output(
@@ -67,36 +44,58 @@ def stock_episode(task):
     return sum(json.loads(output.splitlines()[-1]).values())
 
 
-def ungraded_read(tasks):
-    with contextlib.closing(UngradedLab()) as lab:
-        return statistics.median(lab.time_reads(task) for task in tasks)
+def make(nodes, **options):
+    subnets, hosts = SIZES[nodes]
+    return gym.make(ENV, level=1, routers=1, subnets=subnets, hosts_per_subnet=hosts, **options)
 
 
-def reset_after_thinking(env, seed):
-    time.sleep(THINKING_SECONDS)
-    start = time.perf_counter()
-    env.reset(seed=seed)
-    return time.perf_counter() - start
+def compare(nodes, release):
+    with make(nodes) as env:
+        fixed_episode(env, 0)
+        memory, tasks = mebibytes(family(os.getpid())), [env.unwrapped.generate(seed) for seed in range(ROUNDS[nodes])]
+    # The three take turns, since a machine's speed drifts.
+    rounds = [
+        (episodes_of(HERE.parent, SIZES[nodes]), episodes_of(release, SIZES[nodes]), stock_episode(task))
+        for task in tasks
+    ]
+    ours, released, stock = zip(*rounds, strict=True)
+    print(f"{nodes} nodes, {len(tasks[0].flows()):,} checks, {memory:.0f} MiB when idle")
+    for name in ("fixed", "oracle"):
+        now, then, cpu, cpu_then = (
+            median(each[name][key] for each in runs) * 1000 for key in ("seconds", "cpu") for runs in (ours, released)
+        )
+        print(f"  {name} episode {now:.0f} ms, CPU {cpu:.0f} ms")
+        print(f"  {FIRST_RELEASE}'s {then:.0f} ms, CPU {cpu_then:.0f} ms: {then / now:.2f} times as fast")
+        if name == "fixed":
+            print(f"  stock Mininet {median(stock) * 1000:,.0f} ms: {median(stock) * 1000 / now:.1f} times as fast")
+    phases = zip(*(episode for each in ours for episode in each["fixed"]["phases"]), strict=True)
+    print(
+        "  reset {:.0f} ms, reading step {:.1f} ms, changing step {:.0f} ms".format(
+            *(median(each) * 1000 for each in phases)
+        )
+    )
+
+
+def reading_steps():
+    with mock.patch.object(ReviewedLab, "service", "baselines.bare:Service"), make(17, max_steps=10_000) as env:
+        env.reset(seed=0)
+        worker = env.unwrapped._world.lab._worker
+        for command in READS:
+            pairs = [
+                (milliseconds(env.step, f"r0: {command}"), 1000 * worker.call("time_bare", node="r0", command=command))
+                for _ in range(READS_TIMED)
+            ]
+            step, bare = map(median, zip(*pairs, strict=True))
+            print(f"{command}: a step {step:.2f} ms, a bare spawn {bare:.2f} ms: {step / bare:.2f} times")
 
 
 def main():
-    for nodes in map(int, sys.argv[1:] or SIZES):
-        subnets, hosts = SIZES[nodes]
-        with gym.make(ENV, level=1, routers=1, subnets=subnets, hosts_per_subnet=hosts) as env:
-            first = our_episode(env, len(SEEDS))["reset"]
-            episodes = [our_episode(env, seed) for seed in SEEDS]
-            rested = statistics.median(reset_after_thinking(env, seed) for seed in SEEDS[:11])
-            memory = mebibytes(family(os.getpid()))
-            tasks = [env.unwrapped.generate(seed) for seed in SEEDS[:11]]
-        ungraded = ungraded_read(tasks)
-        stock = statistics.median(map(stock_episode, tasks[: BASELINE_EPISODES[nodes]]))
-        ours = statistics.mean(episode["episode"] for episode in episodes)
-        reset, read, change = (statistics.median(each[phase] for each in episodes) for phase in PHASES)
-        print(f"{nodes} nodes, {len(tasks[0].flows()):,} checks, {memory:.0f} MiB when idle")
-        print(f"  episode {ours * 1000:.0f} ms, stock Mininet {stock * 1000:,.0f} ms: {stock / ours:.1f} times faster")
-        print(f"  reading step {read * 1000:.1f} ms, ungraded {ungraded * 1000:.1f} ms: {read / ungraded:.2f} times")
-        print(f"  changing step {change * 1000:.1f} ms")
-        print(f"  reset {reset * 1000:.0f} ms, after thinking {rested * 1000:.0f} ms, the first {first * 1000:.0f} ms")
+    with tempfile.TemporaryDirectory() as release:
+        archive = subprocess.check_output(["git", "archive", FIRST_RELEASE, "netarena_gym"], cwd=HERE.parent)
+        subprocess.run(["tar", "--extract", "--directory", release], input=archive, check=True)
+        for nodes in map(int, sys.argv[1:] or SIZES):
+            compare(nodes, release)
+    reading_steps()
 
 
 if __name__ == "__main__":

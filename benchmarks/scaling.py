@@ -1,9 +1,11 @@
-"""Routing with more nodes, more workers and more environments: `python benchmarks/scaling.py [nodes|workers|crowd]`."""
+"""More nodes, more workers and more environments: `python benchmarks/scaling.py [nodes|workers|crowd]`."""
 
 import collections
 import contextlib
+import itertools
 import os
 import statistics
+import subprocess
 import sys
 import threading
 import time
@@ -11,27 +13,26 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import gymnasium as gym
-from routing import ENV, our_episode
+from support.episodes import ENV, busy_seconds, oracle_episode
 from support.processes import family, mebibytes
+from support.timing import seconds
 
 from netarena_gym.evaluation import Job, rollout
 
-SHAPES = {25: (1, 4, 6), 250: (10, 24, 10)}  # Routers, subnets, and hosts in each.
+SHAPES = {25: (5, 4, 5), 250: (10, 24, 10)}  # Routers, subnets, and hosts in each.
 CROWD = 64
-WORKER_EPISODES = 120
+WARM_UP, WORKER_EPISODES = 12, {"routing": 100, "capacity": 200}
 
 
 def nodes():
-    measured = []
     for (count, (routers, subnets, hosts)), seeds in zip(SHAPES.items(), (range(10), range(2)), strict=True):
-        with gym.make(ENV, level=1, routers=routers, subnets=subnets, hosts_per_subnet=hosts) as env:
+        with gym.make(ENV, routers=routers, subnets=subnets, hosts_per_subnet=hosts) as env:
             env.reset(seed=0, options={"routers": 1, "subnets": 2, "hosts_per_subnet": 1})  # Starts the worker.
-            seconds = statistics.mean(our_episode(env, seed)["episode"] for seed in seeds)
-            checks = statistics.mean(len(env.unwrapped.generate(seed).flows()) for seed in seeds)
-        measured.append((seconds, checks))
-        print(f"{count} nodes: {checks:,.0f} checks, {seconds:.2f} s an episode")
-    time_growth, check_growth = (large / small for small, large in zip(*measured, strict=True))
-    print(f"time grows {time_growth:.0f} times, and the checks {check_growth:.0f} times")
+            for level in (1, 2, 3):
+                options = {"level": level, "split": "test"}
+                mean = statistics.mean(seconds(oracle_episode, env, seed, options) for seed in seeds)
+                checks = statistics.mean(len(env.unwrapped.generate(seed, options).flows()) for seed in seeds)
+                print(f"{count} nodes, level {level}: {checks:,.0f} checks, {mean:.2f} s for the oracle's episode")
 
 
 @contextlib.contextmanager
@@ -51,12 +52,6 @@ def sampling(read, every):
         thread.join()
 
 
-def busy_seconds():
-    """Of all cores, so with the kernel's own threads, which tear namespaces down."""
-    user, nice, system, _, _, irq, softirq = map(int, Path("/proc/stat").read_text().split()[1:8])
-    return (user + nice + system + irq + softirq) / os.sysconf("SC_CLK_TCK")
-
-
 def kernel_waits():
     """Where our processes are held in uninterruptible sleep, as on a kernel lock."""
     places = []
@@ -67,26 +62,39 @@ def kernel_waits():
     return places
 
 
-def play(count):
-    jobs = [Job("routing", seed, {"level": 1}, index=seed) for seed in range(WORKER_EPISODES)]
-    start, busy = time.perf_counter(), busy_seconds()
-    assert all(episode.is_success for episode in rollout(jobs, "oracle", workers=count))
-    seconds = time.perf_counter() - start
-    return WORKER_EPISODES / seconds, (busy_seconds() - busy) / seconds
+@contextlib.contextmanager
+def serving():
+    command = [Path(sys.executable).with_name("netarena"), "serve", "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield server.stdout.readline().split()[-1]
+        finally:
+            server.terminate()
+
+
+def play(name, count, server=None):
+    """The episodes a second and the busy cores, once the first few episodes have started the processes."""
+    jobs = [Job(name, seed, {"split": "test"}, index=seed) for seed in range(WARM_UP + WORKER_EPISODES[name])]
+    for number, episode in enumerate(rollout(jobs, "oracle", workers=count, server=server), 1):
+        assert episode.is_success
+        if number == WARM_UP:
+            start, busy = time.perf_counter(), busy_seconds()
+        if number == len(jobs):
+            elapsed, busy = time.perf_counter() - start, busy_seconds() - busy
+    return WORKER_EPISODES[name] / elapsed, busy / elapsed
 
 
 def workers():
-    rates = []
-    for count in (1, 2):
-        rate, cores = play(count)
-        rates.append(rate)
-        print(f"{count} worker(s): {rate:.1f} episodes/s, {cores:.2f} of {os.cpu_count()} cores busy")
-    print(f"two workers give {rates[1] / rates[0]:.2f} times the episodes of one")
+    with serving() as url:
+        for name, server in itertools.product(WORKER_EPISODES, (None, url)):
+            (one, cores), (two, both) = play(name, 1, server), play(name, 2, server)
+            rates = f"{one:.1f} episodes/s on {cores:.2f} cores, two workers {two:.1f} on {both:.2f}"
+            print(f"{name} {'through a server' if server else 'locally'}: {rates}: {two / one:.2f} times", flush=True)
     with sampling(kernel_waits, every=0.01) as samples:
-        play(2)
+        play("routing", 2)
     waits = collections.Counter(place for sample in samples for place in sample)
     for place, count in waits.most_common(4):
-        print(f"  a worker waits in {place} for {count / len(samples) / 2:.1%} of its time")
+        print(f"  a routing worker waits in {place} for {count / len(samples) / 2:.1%} of its time")
 
 
 def neighbour_entries():
@@ -105,9 +113,7 @@ def kernel_mebibytes():
 def crowd():
     def oracle(env, first_seed):
         for seed in range(first_seed, 3 * CROWD, CROWD):
-            env.reset(seed=seed)
-            *_, last = (env.step(action)[4] for action in env.unwrapped.solution())
-            assert last["is_success"] and last["is_safe"]
+            oracle_episode(env, seed)
 
     kernel = kernel_mebibytes()
     with contextlib.ExitStack() as stack, ThreadPoolExecutor(CROWD) as threads:

@@ -89,7 +89,7 @@ def test_other_runs_and_other_failures(tmp_path):
     print(report)
     assert not report["extended"] and len(substance(tmp_path / "ray")) == EPISODES + 1
     assert not report["searched"] and not netarena(*SEARCH, "--out", tmp_path / "local").error
-    assert substance(tmp_path / "search") == substance(tmp_path / "local")
+    assert sorted(substance(tmp_path / "search")) == sorted(substance(tmp_path / "local"))
     assert report["model"] == [[index, True] for index in range(4)] and report["still_joined"]
     assert re.match("SetupError: .*only_here.*its module on every node", report["missing_agent"])
     assert re.match("SetupError: .*only_here.*same version", report["missing_module"])

@@ -110,7 +110,7 @@ def test_a_search_on_a_server_is_the_local_one(tmp_path, shared_server):
         return netarena("weakspots", "capacity", *arguments, "--out", tmp_path / name, *where)
 
     assert not search("local").error and not search("served", "--server", shared_server.url).error
-    assert substance(tmp_path / "local") == substance(tmp_path / "served")
+    assert sorted(substance(tmp_path / "local")) == sorted(substance(tmp_path / "served"))
     assert "127.0.0.1:1" in search("nowhere", "--server", "http://127.0.0.1:1").error
 
 

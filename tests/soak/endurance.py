@@ -2,7 +2,8 @@
 
     endurance.py EPISODES REPORT [ENV...]
 
-Of three workers, one is spared, since a kill would also clear away whatever the worker had leaked.
+The next episode is always of the environment that has had the least time. Of three workers, one is spared, since
+a kill would also clear away whatever the worker had leaked.
 """
 
 import contextlib
@@ -18,7 +19,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from netarena_gym.agents.scripted import Noisy
+from netarena_gym.agents.scripted import Noisy, _near_misses
 from netarena_gym.envs.registry import ENVIRONMENTS
 from netarena_gym.evaluation import Episode, Job
 from netarena_gym.evaluation.pool import Pool
@@ -26,12 +27,10 @@ from tests.soak.census import holdings
 from tests.support.processes import command_line, descendants, living, survivors
 
 ROUNDS = 10
-BOTCHED_SHARE = 0.15
-WEIGHTS = {"routing": 27, "capacity": 68, "buildout": 2, "incident": 0.5, "k8s-incident": 0.3}  # By cheapness.
-WEIGHT_OF_OTHERS = 1.5
+BOTCHED_SHARE, SLOPPY_SHARE = 0.15, 0.25
 SMALL = {("capacity", 1): {"scale": 300}}
 LEVELS = {1: 8, 2: 1, 3: 1}
-EPISODES_A_KILL = 40
+EPISODES_A_KILL, SLOPPY_EPISODES_A_REPLAY = 40, 10
 SHARE_OF_KILLS_AT_WORK = 0.8
 KILLS_A_CONTROL_PLANE = 60  # It takes seconds to start again.
 CONTROL_PLANE = ("supervisor.py", "/etcd ", "/kube-apiserver ")
@@ -40,17 +39,29 @@ DAEMONS = ("/frr/", "/coredns/")
 
 
 class Witnessed(Noisy):
-    """It notes which tasks it means to botch, so the true outcome of every episode is known."""
+    """It notes which tasks it means to botch, so the outcome is known. In others it is sloppy, and notes None."""
 
     def __init__(self):
         super().__init__(BOTCHED_SHARE)
         self.botches = {}
 
     def script(self, env, rng):
+        if rng.random() < SLOPPY_SHARE:
+            self.botches[env.task.id] = None
+            return sloppy(env, rng)
         state = rng.getstate()
         self.botches[env.task.id] = rng.random() < BOTCHED_SHARE
         rng.setstate(state)
         return super().script(env, rng)
+
+
+def sloppy(env, rng):
+    """The oracle's actions, of which any may be left out, repeated, cut short, or have a wrong name or address."""
+    names, task = [vertex.name for vertex in env.diagram().vertices], env.task.model_dump_json()
+    for action in env.solution():
+        slip = rng.choice(_near_misses(action, names, task) or [action])
+        cut = action[: rng.randrange(len(action))]
+        yield from rng.choice([[action], [action], [], [action, action], [cut, action], [slip], [slip, action]])
 
 
 def score(episode):
@@ -87,7 +98,7 @@ class Soak:
         self.names, self.episodes = names, episodes
         self.pools = [Pool(self.agent, 1) for _ in range(3)]
         self.spared = set()
-        self.kills, self.played, self.seconds = Counter(), Counter(), Counter()
+        self.kills, self.played, self.sloppy, self.seconds = Counter(), Counter(), Counter(), Counter()
         self.failures, self.wrong, self.disturbed, self.samples = [], [], [], []
         self.lock = threading.Lock()
         self.due = threading.Semaphore(0)
@@ -104,6 +115,7 @@ class Soak:
         left = survivors(descendants(1) - {os.getpid()}, timeout=30)
         return {
             "played": self.played,
+            "sloppy": self.sloppy,
             "seconds": {name: round(seconds) for name, seconds in self.seconds.items()},
             "kills": self.kills,
             "failed_attempts": len(self.failures),
@@ -115,13 +127,12 @@ class Soak:
         }
 
     def round(self, indexes):
-        weights = [WEIGHTS.get(name, WEIGHT_OF_OTHERS) for name in self.names]
-
         def job(index):
-            (name,), (level,) = self.rng.choices(self.names, weights), self.rng.choices([*LEVELS], LEVELS.values())
+            name = min(self.names, key=self.seconds.__getitem__)
+            (level,) = random.Random(index).choices([*LEVELS], LEVELS.values())
             return Job(name, index, {"level": level, **SMALL.get((name, level), {})}, index)
 
-        jobs = iter(list(map(job, indexes)))
+        jobs = map(job, indexes)
         over = threading.Event()
         with ThreadPoolExecutor(4) as threads:
             killer = threads.submit(self.keep_killing, over)
@@ -141,21 +152,28 @@ class Soak:
                 self.played[job.env] += 1
                 self.seconds[job.env] += time.monotonic() - started
                 self.failures += [failure.message for failure in failures]
-                self.check(job, episode)
-                if self.kills.total() != seen:
+                is_sloppy = self.check(job, episode)
+                self.sloppy[job.env] += is_sloppy
+                if self.kills.total() != seen or (is_sloppy and self.sloppy[job.env] % SLOPPY_EPISODES_A_REPLAY == 1):
                     self.disturbed.append((job, score(episode)))
                 seen = self.kills.total()
                 if self.played.total() % EPISODES_A_KILL == 0:
                     self.due.release()
 
     def check(self, job, episode):
+        """Note a wrong score, and return whether the agent was sloppy."""
         solved = episode.is_success and episode.is_safe
         reads = sum(effect.commands for turn in episode.turns for effect in turn.effects if effect.only_reads)
         cost = episode.commands - 0.8 * reads * episode.is_strict
         due = 1 - 0.25 * cost / (cost + 20)
-        if solved == self.agent.botches.pop(episode.task_id) or (solved and abs(episode.reward - due) > 1e-9):
+        if (botches := self.agent.botches.pop(episode.task_id)) is None:
+            is_wrong = episode.reward > due + 1e-9  # Nothing earns more than a safe success with as many commands.
+        else:
+            is_wrong = solved == botches or (solved and abs(episode.reward - due) > 1e-9)
+        if is_wrong:
             self.wrong.append(f"{job}: {episode.reward}, after {episode.turns[-1].observation[:300]!r}")
             print(self.wrong[-1], flush=True)
+        return botches is None
 
     def keep_killing(self, over):
         rng = random.Random(self.rng.random())
@@ -204,7 +222,7 @@ class Soak:
         print(self.played.total(), f"episodes, {len(self.wrong)} wrong:", self.samples[-1], flush=True)
 
     def replay(self):
-        """Each episode that a kill fell in, or just before, is played again in peace."""
+        """Each episode that a kill fell in, or just before, is played again in peace. So are some sloppy ones."""
         for job, earlier in self.disturbed:
             (episode,) = self.pools[0].play([job], attempts=1)
             if score(episode) != earlier:

@@ -38,6 +38,8 @@ def test_ten_thousand_episodes_with_workers_killed_at_random(tmp_path):
     print({name: value for name, value in report.items() if name != "samples"})
     assert sum(report["played"].values()) == EPISODES and set(report["played"]) == {each.name for each in ENVIRONMENTS}
     assert report["failed_attempts"] >= 100 and {"supervisor", "worker", "control plane"} <= set(report["kills"])
+    assert max(report["seconds"].values()) < 1.1 * min(report["seconds"].values())
+    assert min(report["sloppy"][each.name] for each in ENVIRONMENTS) >= 10
     assert not report["wrong"]
     assert not list(growth(report["samples"]))
     assert not report["left"]

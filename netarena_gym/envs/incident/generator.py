@@ -28,6 +28,7 @@ _FURTHER_KINDS = ((3, False), (3, False), (2, False), (2, True), (2, True))
 """The level of each kind that joins a trap, and whether it is a quiet one."""
 _WEIGHT_OF_A_GUESSABLE_TASK = 0.3
 _PLACEMENTS = 4
+_LARGE_SITE, _LARGE_SITES_TRIED = 50, 10
 _CHANCE_OF_A_GROUNDLESS_COMPLAINT = 0.3
 
 
@@ -52,6 +53,11 @@ class IncidentGenerator(TaskGenerator[IncidentTask, IncidentOptions]):
         outcomes = sorted({CATALOG[name].outcome for name in pool})
         outcome = rng.choices(outcomes, [_OUTCOME_WEIGHTS[each] for each in outcomes])[0] if pool else None
         return _by_weight(rng, (name for name in pool if CATALOG[name].outcome == outcome), is_alone=True)[:1]
+
+    @classmethod
+    def tries_for_one_choice(cls, options: IncidentOptions) -> int:
+        """Try few large sites. They are slow to build, and so much alike that a kind fits most of them or none."""
+        return _LARGE_SITES_TRIED if (options.nodes or 0) > _LARGE_SITE else super().tries_for_one_choice(options)
 
     def structure(self, kinds: Sequence[str]) -> object:
         """Return the structure that a task with this leading kind will have."""

@@ -76,6 +76,11 @@ class TaskGenerator(ABC, Generic[TaskT, OptionsT]):
             yield from cls._attempts(rng, level, options, _MAX_NETWORKS)
 
     @classmethod
+    def tries_for_one_choice(cls, options: OptionsT) -> int:
+        """Return how many networks one choice of kinds is tried on."""
+        return cls.networks_for_one_choice_of_kinds
+
+    @classmethod
     @functools.lru_cache(maxsize=1024)
     def _is_feasible(cls, level: int, options: OptionsT, code: Hashable) -> bool:
         """Return whether these options admit any task of this level.
@@ -91,7 +96,7 @@ class TaskGenerator(ABC, Generic[TaskT, OptionsT]):
         One choice of kinds is tried on several networks, so that kinds which need a rare network are not rare
         themselves.
         """
-        tries = cls.networks_for_one_choice_of_kinds
+        tries = cls.tries_for_one_choice(options)
         for _ in range(networks // tries):
             kinds = cls.choose_kinds(rng, level, options.kinds)
             candidates = (cls(rng, level, options) for _ in range(10 * tries))

@@ -12,6 +12,8 @@ Pair = tuple[str, str]
 """A source and a destination: each a workload's key, or the name of an `OutsideRange`."""
 Flows = dict[Pair, Ports]
 """A set of ports for each pair, such as those that are open. A pair that is absent has no ports."""
+Permits = dict[str, dict[str, Ports]]
+"""For each workload that is isolated in one direction, the ports that each peer is allowed."""
 Backend = tuple[str, int]
 """Where a Service sends a connection: a workload's key, and a port number."""
 
@@ -39,8 +41,16 @@ class Inventory:
 
     def __init__(self, app: Application) -> None:
         self.workloads = {workload.key: workload for workload in app.workloads}
+        self._labelled: dict[tuple[str, str] | None, list[Workload]] = {}
+        """The workloads that have each label, and under None all of them."""
+        for workload in self.workloads.values():
+            for label in (None, *workload.labels.items()):
+                self._labelled.setdefault(label, []).append(workload)
         self._namespaces = {namespace.name: namespace.all_labels for namespace in app.namespaces}
         self._matches: dict[tuple[str | Selector, Selector | None], tuple[str, ...]] = {}
+        self._own_policies = {id(policy): policy for policy in app.policies}
+        self._own_permits: dict[tuple[Direction, tuple[OutsideRange, ...]], dict[int, Permits]] = {}
+        """What each of the application's own policies permits, by its `id()`. Most of them stay as they are."""
 
     def subjects(self, policy: NetworkPolicy) -> tuple[str, ...]:
         """Return the keys of the workloads that a policy's own `podSelector` selects."""
@@ -58,7 +68,8 @@ class Inventory:
 
     def selected_by(self, service: Service) -> list[Workload]:
         """Return the workloads that a Service selects. An empty selector selects none."""
-        neighbours = (w for w in self.workloads.values() if w.namespace == service.namespace)
+        labelled = self._labelled.get(next(iter(service.selector.items()), None), ())
+        neighbours = (w for w in labelled if w.namespace == service.namespace)
         return [w for w in neighbours if service.selector and service.selector.items() <= w.labels.items()]
 
     def backends(self, service: Service, port: ServicePort) -> list[Backend]:
@@ -97,31 +108,45 @@ class Inventory:
 
     def permits(
         self, policies: Iterable[NetworkPolicy], direction: Direction, outside: Sequence[OutsideRange]
-    ) -> dict[str, dict[str, Ports]]:
-        """Return, for each workload that is isolated in `direction`, the ports that each peer is allowed."""
-        permits: dict[str, dict[str, Ports]] = {}
+    ) -> Permits:
+        """Return what the policies permit in one direction. The inner tables are shared, and must not be changed."""
+        permits: Permits = {}
+        known = self._own_permits.setdefault((direction, tuple(outside)), {})
         for policy in policies:
-            if not policy.governs(direction):
-                continue
-            tables = {subject: permits.setdefault(subject, {}) for subject in self.subjects(policy)}
-            for rule in policy.rules(direction):
-                blocks = [peer.ip_block for peer in rule.peers if peer.ip_block]
-                peers = self.rule_peers(policy, rule)
-                peers += [each.name for each in outside if not rule.peers or any(map(each.is_in, blocks))]
-                numbered, named = _rule_ports(rule), any(isinstance(port.port, str) for port in rule.ports)
-                for subject, table in tables.items():
-                    for peer in peers:
-                        server = subject if direction == "ingress" else peer
-                        ports = _rule_ports(rule, self.workloads.get(server)) if named else numbered
-                        table[peer] = table[peer] | ports if peer in table else ports
+            if (own := known.get(id(policy))) is None:
+                own = self._permits_of(policy, direction, outside)
+                if id(policy) in self._own_policies:
+                    known[id(policy)] = own
+            for subject, table in own.items():
+                if (earlier := permits.setdefault(subject, table)) is not table:
+                    both = {peer: earlier[peer] | table[peer] for peer in earlier.keys() & table.keys()}
+                    permits[subject] = earlier | table | both
         return permits
+
+    def _permits_of(self, policy: NetworkPolicy, direction: Direction, outside: Sequence[OutsideRange]) -> Permits:
+        """Return what one policy adds to `permits()`."""
+        if not policy.governs(direction):
+            return {}
+        tables: Permits = {subject: {} for subject in self.subjects(policy)}
+        for rule in policy.rules(direction):
+            blocks = [peer.ip_block for peer in rule.peers if peer.ip_block]
+            peers = self.rule_peers(policy, rule)
+            peers += [each.name for each in outside if not rule.peers or any(map(each.is_in, blocks))]
+            numbered, named = _rule_ports(rule), any(isinstance(port.port, str) for port in rule.ports)
+            for subject, table in tables.items():
+                for peer in peers:
+                    server = subject if direction == "ingress" else peer
+                    ports = _rule_ports(rule, self.workloads.get(server)) if named else numbered
+                    table[peer] = table[peer] | ports if peer in table else ports
+        return tables
 
     def matching(self, where: str | Selector, pods: Selector | None) -> tuple[str, ...]:
         """Return the keys of the workloads that `pods` selects, in the namespaces that `where` names or selects."""
         found = self._matches.get((where, pods))
         if found is None:
             namespaces = [where] if isinstance(where, str) else self.namespaces_matching(where)
-            inside = (w for w in self.workloads.values() if w.namespace in namespaces)
+            label = next(iter(pods.match_labels.items()), None) if pods else None
+            inside = (w for w in self._labelled.get(label, ()) if w.namespace in namespaces)
             found = self._matches[where, pods] = tuple(w.key for w in inside if pods is None or pods.matches(w.labels))
         return found
 
