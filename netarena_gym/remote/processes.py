@@ -22,7 +22,6 @@ from gymnasium.envs.registration import load_env_creator
 from netarena_gym.core.errors import EmulatorError, SetupError
 from netarena_gym.envs import registry
 from netarena_gym.remote.env import make
-from netarena_gym.sandbox import linux
 
 VARIABLE = "NETARENA_PROCESSES"
 
@@ -115,6 +114,8 @@ class _Host(Place):
 
 def _start_host() -> tuple["subprocess.Popen[bytes]", socket.socket]:
     """Start a host process, and return it with the socket on which it takes connections."""
+    from netarena_gym.sandbox import linux  # Only here, since a server's client needs no Linux.
+
     ours, theirs = socket.socketpair()
     with theirs, open(linux.pidfd_open(os.getpid()), "rb", buffering=0) as own:
         inherited = [theirs.fileno(), own.fileno()]
