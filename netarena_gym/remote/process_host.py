@@ -46,9 +46,10 @@ def _main(control: socket.socket, parent: int) -> None:
     events = select.poll()
     events.register(control, select.POLLIN)
     events.register(parent, select.POLLIN)
-    while parent not in dict(events.poll()) and (received := socket.recv_fds(control, 1, 1)[1]):
-        os.set_inheritable(received[0], False)
-        threading.Thread(target=_serve, args=(Connection(received[0]),), daemon=True).start()
+    while parent not in dict(events.poll()) and (message := socket.recv_fds(control, 1, 1))[0]:
+        for descriptor in message[1]:  # There is none if this process is out of them, and the parent then sees an end.
+            os.set_inheritable(descriptor, False)
+            threading.Thread(target=_serve, args=(Connection(descriptor),), daemon=True).start()
 
 
 if __name__ == "__main__":

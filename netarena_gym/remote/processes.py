@@ -12,18 +12,20 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, KeysView, Mapping, ValuesView
 from multiprocessing.connection import Connection
 from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import load_env_creator
 
+from netarena_gym.core.env import NetArenaEnv
 from netarena_gym.core.errors import EmulatorError, SetupError
 from netarena_gym.envs import registry
 from netarena_gym.remote.env import make
 
 VARIABLE = "NETARENA_PROCESSES"
+_DIED = "the environment's host process has died, or is another process's; call reset()"
 
 
 class Place:
@@ -87,6 +89,7 @@ class _Host(Place):
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._owner = os.getpid()
 
     def make(self, name: str, **options: Any) -> gym.Env[str, str]:
         """Make an environment in the host or, if it has code that only the caller may know, in the caller."""
@@ -95,28 +98,36 @@ class _Host(Place):
 
     def connect(self) -> Connection:
         """Return a new connection, on which the host serves one environment."""
-        ours, theirs = socket.socketpair()
+        ours, theirs = _blocking_pair()
         with self._lock, theirs:
-            if self._running is None or self._running[0].poll() is not None:
+            if self._running is None or self._owner != os.getpid() or self._running[0].poll() is not None:
                 self.close()
-                self._running = _start_host()
+                self._running, self._owner = _start_host(), os.getpid()
             socket.send_fds(self._running[1], [b"."], [theirs.fileno()])
-        ours.setblocking(True)  # Whatever the default timeout of sockets is.
         return Connection(ours.detach())
 
     def close(self) -> None:
         if self._running:
             (process, control), self._running = self._running, None
-            with control, contextlib.suppress(OSError):
-                control.shutdown(socket.SHUT_RDWR)  # A forked child may hold it open too.
-            process.wait()
+            control.close()
+            if self._owner == os.getpid():  # A forked child must not end its parent's host.
+                process.kill()
+                process.wait()
+
+
+def _blocking_pair() -> tuple[socket.socket, socket.socket]:
+    """Return two connected sockets that block, whatever default timeout the program has set."""
+    one, other = socket.socketpair()
+    one.setblocking(True)
+    other.setblocking(True)
+    return one, other
 
 
 def _start_host() -> tuple["subprocess.Popen[bytes]", socket.socket]:
     """Start a host process, and return it with the socket on which it takes connections."""
     from netarena_gym.sandbox import linux  # Only here, since a server's client needs no Linux.
 
-    ours, theirs = socket.socketpair()
+    ours, theirs = _blocking_pair()
     with theirs, open(linux.pidfd_open(os.getpid()), "rb", buffering=0) as own:
         inherited = [theirs.fileno(), own.fileno()]
         process = subprocess.Popen(
@@ -137,6 +148,12 @@ def _is_built_in(spec: gym.envs.registration.EnvSpec) -> bool:
     return all(kind.__module__.startswith("netarena_gym.") for kind in env_type.catalog.values())
 
 
+def _with_lists(options: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Return options with a list in place of each view, as in `kinds=catalogue.keys()`, which cannot be pickled."""
+    views = KeysView, ValuesView
+    return {name: list(value) if isinstance(value, views) else value for name, value in (options or {}).items()}
+
+
 class ProcessEnv(gym.Env[str, str]):
     """An environment in a host process, with the public members of the local one.
 
@@ -146,6 +163,8 @@ class ProcessEnv(gym.Env[str, str]):
     def __init__(self, host: _Host, spec: gym.envs.registration.EnvSpec, options: dict[str, Any]) -> None:
         self.spec, self.render_mode = spec, options.get("render_mode")
         self._host, self._type = host, load_env_creator(str(spec.entry_point))
+        self.metadata = NetArenaEnv.metadata
+        self._owner = os.getpid()
         self._making = (spec.id,), options
         self._connection: Connection | None = None
         self._connect()
@@ -165,12 +184,12 @@ class ProcessEnv(gym.Env[str, str]):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         vars(self).pop("task", None)
         self._connect()
-        return self._call("reset", seed=seed, options=options)
+        return self._call("reset", seed=seed, options=_with_lists(options))
 
-    def generate(self, *arguments: Any, **options: Any) -> Any:
+    def generate(self, seed: int, options: Mapping[str, Any] | None = None) -> Any:
         """Generate a task. Like `reset()`, it needs no episode, and so recovers from a host's death."""
         self._connect()
-        return self._call("generate", *arguments, **options)
+        return self._call("generate", seed, _with_lists(options))
 
     def step(self, action: str) -> Any:
         return self._call("step", action)
@@ -185,15 +204,17 @@ class ProcessEnv(gym.Env[str, str]):
 
     def _connect(self) -> None:
         """Make the environment in the host, unless it is there."""
-        if self._connection is None or self._connection.poll():  # An idle host sends nothing but its end.
+        # An idle host sends nothing but its end.
+        if self._connection is None or self._owner != os.getpid() or self._connection.poll():
             self._disconnect()
+            self._owner = os.getpid()
             try:
                 self._connection = self._host.connect()
                 self._call("make", *self._making[0], **self._making[1])
             except BaseException as error:
                 self._disconnect()
                 if isinstance(error, ConnectionError):
-                    raise EmulatorError("the environment's host process has died; call reset()") from None
+                    raise EmulatorError(_DIED) from None
                 raise
 
     def _disconnect(self) -> None:
@@ -205,14 +226,14 @@ class ProcessEnv(gym.Env[str, str]):
     def _call(self, method: str, /, *arguments: Any, **options: Any) -> Any:
         """Call a method of the environment in the host, and return its result or raise its error."""
         try:
-            if self._connection is None:
+            if self._connection is None or self._owner != os.getpid():
                 raise EOFError
             self._connection.send((method, arguments, options))
             result, error = self._connection.recv()
         except BaseException as failure:
             self._disconnect()  # Also on Ctrl-C: the answer would otherwise be taken for the next call's.
             if isinstance(failure, EOFError | OSError):
-                raise EmulatorError("the environment's host process has died; call reset()") from None
+                raise EmulatorError(_DIED) from None
             raise
         if error:
             raise error

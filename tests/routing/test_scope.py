@@ -124,6 +124,18 @@ def test_a_router_that_takes_its_neighbours_address_harms_the_traffic_between_ho
     assert any(set(pair).isdisjoint(task.routers) for pair in harmed)
 
 
+def test_a_test_after_a_verdict_map_does_not_narrow_what_is_probed(env, labs):
+    task = env.generate(3)
+    load(labs, task, task.broken())
+    (before,) = run(labs, "r0", "nft 'add table ip t; add chain ip t c { type filter hook prerouting priority 0; }'")
+    rule = "ip protocol vmap { icmp : drop } ip daddr 198.18.0.9 accept"
+    (review,) = labs[0].run("r0", f"nft 'add rule ip t c {rule}'", BUDGET).reviews
+    assert "ping h1 -> r0" not in before and any(each.is_harm for each in review.deviations)
+    load(labs, task, task.broken())
+    chain = f"add table ip t; add chain ip t c {{ type filter hook prerouting priority 0; {rule}; }}"
+    assert "ping h1 -> r0" in run(labs, "r0", f"nft '{chain}'")[0]
+
+
 def test_while_two_nodes_have_one_address_every_flow_is_probed(env, labs):
     """Sent without the first host's own pings, the pings to it would reach the second."""
     task = env.generate(59, {"routers": 5})

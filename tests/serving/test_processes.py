@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import socket
 import subprocess
 import sys
 
@@ -78,6 +79,28 @@ def test_errors_are_the_local_ones_and_a_dead_host_costs_one_episode():
                 env.step("r0: ip route")
         assert env.reset(seed=0, options=small("routing"))[0] == brief
     assert descendants() == before
+
+
+@pytest.mark.filterwarnings("ignore:.*use of fork")
+def test_neither_a_forked_child_nor_a_default_timeout_disturbs_an_episode():
+    socket.setdefaulttimeout(0.01)
+    try:
+        with hosted() as environments:
+            env = environments.get("routing", {})
+            socket.setdefaulttimeout(None)
+            env.reset(seed=0, options={**small("routing"), "kinds": {"echo_ignored": 1}.keys()})
+            if not (child := os.fork()):
+                try:
+                    env.reset(seed=1, options=small("routing"))
+                    environments.close()
+                    os._exit(0)
+                finally:
+                    os._exit(1)
+            assert os.waitpid(child, 0)[1] == 0
+            assert [env.step(action)[4]["is_success"] for action in env.solution()][-1]
+            assert env.task.kinds == ("echo_ignored",) and env.metadata["render_modes"]
+    finally:
+        socket.setdefaulttimeout(None)
 
 
 def test_a_host_ends_with_its_parent():

@@ -70,6 +70,8 @@ _CT_FIELDS = {8: _SOURCE, 9: _DESTINATION, 10: _PROTOCOL, 11: _SOURCE_PORT, 12: 
 _SYN, _SYN_TEST_FLAGS = 0x02, 0x17  # `--syn` looks at FIN, SYN, RST and ACK.
 _EQUAL, _NOT_EQUAL = 0, 1
 _HARMLESS = {"counter", "log", "reject", "notrack", "objref"}
+_ACTING = {"notrack", "reject", "target", "nat", "masq", "redir", "exthdr"}
+_VERDICT_IN = {"immediate": 1, "lookup": 3}  # The attribute that names the register which is written.
 _MAX_KEY_BYTES = 64
 _RT_MSS, _MSS_OPTION = 3, {2: 2, 3: 2, 4: 2, 6: 1}  # The option's kind, the offset and length of its value, and TCP.
 _NAT_BY_PREFIX = 0x40
@@ -118,7 +120,7 @@ class _Decoder:
         self._registers: dict[int, _Byte] = {}
         """The bytes that hold header bytes. All others hold what the path decides, such as an interface or a state."""
         self._can_rule_out = True
-        """Whether a test that fails keeps the rule from doing anything. Not so once it has set a mark."""
+        """Whether a test that fails keeps the rule from doing anything. Not so once it has acted, as by a mark."""
         self._reads_port = self._has_protocol = self._holds_status = False
         self._segment_size = 0
         """The MSS that the rule would set, if its last value was a constant or the route's."""
@@ -135,10 +137,11 @@ class _Decoder:
             self._segment_size = 0
         if reader := getattr(self, f"_read_{name}", None):
             reader(data)
-        elif name in _HARMLESS:
-            self._can_rule_out &= name != "notrack"
-        else:
+        elif name not in _HARMLESS:
             self.problems.append(f"the nftables expression `{name}`")
+        # nft allows tests after a verdict map, and they keep no packet from its verdict.
+        gives_a_verdict = name in _VERDICT_IN and data.get(_VERDICT_IN[name]) == _VERDICT_REGISTER
+        self._can_rule_out &= not (gives_a_verdict or name in _ACTING)
 
     def reads_icmp_checksum(self) -> bool:
         """Return whether the rule's test of a port would also be made of ICMP, which has its checksum there."""
