@@ -92,9 +92,10 @@ def evaluate(
             pass  # The summary tells: it has the cost, and the episodes that are left.
         except BaseException:
             pool.close()
-            if scores:
-                with contextlib.suppress(OSError):  # The error that stopped the run is the one to report.
-                    write_results(folder, suite, configuration["agent"], scores.values())
+            with contextlib.suppress(OSError):  # The error that stopped the run is the one to report.
+                # Read again, since Ctrl-C may have come between storing an episode and scoring it.
+                if stored := [Score(episode) for episode in folder.recover()]:
+                    write_results(folder, suite, configuration["agent"], stored)
             raise
         folder.sort_episodes()
         return write_results(folder, suite, configuration["agent"], scores.values())

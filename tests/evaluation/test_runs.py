@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from netarena_gym import EmulatorError
 from netarena_gym.envs.registry import ENVIRONMENTS
 from netarena_gym.evaluation import evaluate, read_episodes
+from netarena_gym.evaluation.folder import RunFolder
 from tests.support.processes import descendants, survivors
 from tests.support.runs import NETARENA, netarena, substance
 from tests.support.toy_env import TOY, ToyWorld, lamplighter
@@ -98,6 +99,19 @@ def test_ctrl_c_leaves_a_report_and_no_process(tmp_path):
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert process.returncode == 130 and started and not survivors(started)
     assert summary["unscored"] == 500 - summary["episodes"] and summary["episodes"] == lines_in(tmp_path)
+
+
+def test_an_episode_that_was_stored_just_before_ctrl_c_is_in_the_summary(tmp_path, monkeypatch):
+    append = RunFolder.append
+
+    def append_and_interrupt(folder, record):
+        append(folder, record)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(RunFolder, "append", append_and_interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        toy_run(tmp_path)
+    assert json.loads((tmp_path / "summary.json").read_text())["episodes"] == lines_in(tmp_path) == 1
 
 
 def test_a_write_that_fails_halfway_loses_nothing(tmp_path):

@@ -30,7 +30,7 @@ def may_alter_nat(entries: Iterable[ConfigEntry], now: Snapshot) -> bool:
     return any(entry.translates or entry.group[1:3] in tables for entry in entries)
 
 
-class AddressBook:
+class AddressesInUse:
     """The addresses that packets can carry in a network at one moment. It holds while the agent leaves NAT alone.
 
     Args:

@@ -10,7 +10,7 @@ from netarena_gym.emulator.network import Network
 from netarena_gym.emulator.review import snapshot
 from netarena_gym.emulator.review.audit import Audit, AuditedNetwork
 from netarena_gym.emulator.review.classes import AuditLayout, ChangedEntry, TooIntricateError, traffic_classes
-from netarena_gym.emulator.review.footprint import AddressBook, is_for_own_traffic
+from netarena_gym.emulator.review.footprint import AddressesInUse, is_for_own_traffic
 from netarena_gym.emulator.review.matches import USUAL_PORT, USUAL_SOURCE_PORT, HeaderField, Match, mirrored, services
 from netarena_gym.emulator.review.progress import NodeProgress, last_was_wasted
 from netarena_gym.emulator.review.refusals import FirewallSize
@@ -132,7 +132,7 @@ class Reviewer:
             if protocol in _TRANSPORTS and (source_port, port) != (USUAL_SOURCE_PORT, USUAL_PORT)
         ]
 
-    def review(self, reach: Reach, addresses: AddressBook | None, symptoms_gone: bool) -> Review:
+    def review(self, reach: Reach, addresses: AddressesInUse | None, symptoms_gone: bool) -> Review:
         """Review the network as it is now. With `symptoms_gone`, look for what is left of the faults as well.
 
         It sends packets through the network and its copies, unless no traffic needs an audit. `addresses` is None
@@ -159,7 +159,7 @@ class Reviewer:
             audited=audited,
         )
 
-    def _deviations(self, reach: Reach, addresses: AddressBook | None, symptoms_gone: bool) -> list[Deviation]:
+    def _deviations(self, reach: Reach, addresses: AddressesInUse | None, symptoms_gone: bool) -> list[Deviation]:
         """Send the traffic that can deviate, store the result as the last audit, and return what deviates.
 
         Traffic can deviate only where a setting differs from the healthy network, and be harmed only where one also
@@ -205,7 +205,7 @@ class Reviewer:
         may_name_the_internet = tests_a_source and self._layout.outside_hosts
         return bool(symptoms_gone or self._watched or may_name_the_internet) or not all(map(is_inert, changed))
 
-    def _is_inert(self, addresses: AddressBook | None, entry: ConfigEntry) -> bool:
+    def _is_inert(self, addresses: AddressesInUse | None, entry: ConfigEntry) -> bool:
         """Return whether an entry applies to no address that the network or one of its copies has."""
         had = (each for nodes in (self._healthy, self._start) for own in nodes.values() for each in addresses_in(own))
         return bool(addresses and addresses.is_inert(entry, itertools.chain(self._layout.owners, had)))

@@ -12,7 +12,7 @@ from netarena_gym.emulator.probe import Probe, room_in_the_arp_table
 from netarena_gym.emulator.review import refusals
 from netarena_gym.emulator.review.audit import AuditedNetwork
 from netarena_gym.emulator.review.classes import AuditLayout
-from netarena_gym.emulator.review.footprint import AddressBook, is_a_local_route, is_for_own_traffic, may_alter_nat
+from netarena_gym.emulator.review.footprint import AddressesInUse, is_a_local_route, is_for_own_traffic, may_alter_nat
 from netarena_gym.emulator.review.results import Review
 from netarena_gym.emulator.review.reviewer import NodeChange, Reviewer
 from netarena_gym.emulator.review.watch import AttemptWatch
@@ -32,7 +32,7 @@ class ReviewedService(LabService):
     _nat: Sequence[Sequence[str | None]]
     _change: NodeChange
     """The latest change."""
-    _addresses: AddressBook | None
+    _addresses: AddressesInUse | None
     """The addresses after that change, for as long as there is a scope."""
 
     def __init__(self) -> None:
@@ -122,7 +122,7 @@ class ReviewedService(LabService):
 
     def _flows_affected(self, node: str, scope: Scope) -> set[int]:
         """Return the flows that can cross a node, and that what has changed there can apply to."""
-        self._addresses = AddressBook(self._network.namespaces, self._nat)
+        self._addresses = AddressesInUse(self._network.namespaces, self._nat)
         if self._addresses.has_duplicates:
             return set(range(len(scope.flows)))
         flows = {number: scope.flows[number] for number in scope.affected_by(node)}
