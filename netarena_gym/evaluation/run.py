@@ -92,10 +92,11 @@ def evaluate(
             pass  # The summary tells: it has the cost, and the episodes that are left.
         except BaseException:
             pool.close()
-            with contextlib.suppress(OSError):  # The error that stopped the run is the one to report.
+            with contextlib.suppress(OSError, ValueError):  # The error that stopped the run is the one to report.
                 # Read again, since Ctrl-C may have come between storing an episode and scoring it.
-                if stored := [Score(episode) for episode in folder.recover()]:
-                    write_results(folder, suite, configuration["agent"], stored)
+                scores = {(each.index, each.repeat): Score(each) for each in read_episodes(folder.path / EPISODES)}
+                if scores:
+                    write_results(folder, suite, configuration["agent"], scores.values())
             raise
         folder.sort_episodes()
         return write_results(folder, suite, configuration["agent"], scores.values())
