@@ -14,6 +14,7 @@ from netarena_gym.sandbox import linux
 
 _PROMPT_MARKERS = 3
 _BACKLOG_COLUMN = 11
+_CLOSED_PORT = 9
 
 
 @contextlib.contextmanager
@@ -38,6 +39,18 @@ class DeliveryBarrier:
         self._socket.bind(("127.0.0.1", 0))
         self._socket.connect(self._socket.getsockname())
         self._socket.setblocking(False)
+        self._canary = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+        self._canary.connect(("127.0.0.1", _CLOSED_PORT))
+
+    def is_icmp_clogged(self) -> bool:
+        """Return whether the kernel can send no ICMP from this CPU, by asking it for one error.
+
+        All namespaces share one ICMP socket for each CPU. Some sixty replies that wait for ARP in vain fill its buffer,
+        and until they are dropped no node answers a ping.
+        """
+        self._canary.send(b".")
+        self.wait()
+        return not self._canary.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
 
     def wait(self) -> None:
         """Wait until this CPU's backlog is empty, which it is once several markers in a row come back at once."""
@@ -58,6 +71,7 @@ class DeliveryBarrier:
 
     def close(self) -> None:
         self._socket.close()
+        self._canary.close()
 
     def _read_markers(self) -> int:
         """Read every marker that has come back, and return how many there were."""

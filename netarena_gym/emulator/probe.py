@@ -16,6 +16,7 @@ from netarena_gym.netmodel.flows import Flow
 
 _QUEUE_WAIT_SECONDS, _MAX_QUEUE_WAITS = 0.0005, 800  # Counted and not timed, so that a stall changes no verdict.
 _MAX_FLUSHES = 4
+_PINGS_THAT_CLOG_NOTHING = 16
 
 
 @contextlib.contextmanager
@@ -149,8 +150,18 @@ class Probe:
             self._forget_paths()
             for (protocol, _), batch in group.items():
                 for start in range(0, len(batch), packets.FLOWS_AT_ONCE):
-                    failing -= self._exchanges[protocol].holding(batch[start : start + packets.FLOWS_AT_ONCE])
+                    failing -= self._holding(protocol, batch[start : start + packets.FLOWS_AT_ONCE])
         return failing
+
+    def _holding(self, protocol: str, numbers: list[int]) -> set[int]:
+        """Send a batch of flows, and return those that hold. Pings that no node could answer are sent again."""
+        held = self._exchanges[protocol].holding(numbers)
+        if protocol == "icmp" and len(held) < len(numbers) and self._barrier.is_icmp_clogged():
+            doubtful = [number for number in numbers if number not in held]
+            for start in range(0, len(doubtful), _PINGS_THAT_CLOG_NOTHING):
+                self._forget_paths()
+                held |= self._exchanges[protocol].holding(doubtful[start : start + _PINGS_THAT_CLOG_NOTHING])
+        return held
 
     def _forget_paths(self) -> None:
         """Flush the ARP and route caches, and repeat that a few times if ICMP errors fill them again."""
