@@ -31,6 +31,7 @@ class Scene:
         self.kind = ""
         self.refused: Usage | None = None
         self._reserved: dict[str, str] = {}
+        self._without_a_place: set[str] = set()
 
     def pick(self, choices: Iterable[T]) -> T:
         """Make a seeded choice. If there is nothing to choose from, the kind is tried on another site."""
@@ -39,6 +40,14 @@ class Scene:
     def first(self, choices: Iterable[T]) -> T:
         """Take the first of some choices that are costly to find. If there is none, act as `pick()` does."""
         return self.pick(itertools.islice(choices, 1))
+
+    def first_in_the_site(self, choices: Iterable[T]) -> T:
+        """Do as `first()` with all of a kind's places in the site. If it has none, later tries do not search again."""
+        self.require(self.kind not in self._without_a_place)
+        self._without_a_place.add(self.kind)
+        found = self.first(choices)
+        self._without_a_place.remove(self.kind)
+        return found
 
     def reserve(self, subnet: str) -> None:
         """Give up if another kind has made the traffic into a subnet depend on the order of repairs."""

@@ -77,7 +77,7 @@ class HoleHidesWrongSource(_Workaround, name="hole_hides_wrong_source"):
             for wide in [placed.rule.but(sources=outermost([*placed.rule.sources, plan.lan_of(usage.source).subnet]))]
             if is_a_hole(plan, placed, wide)
         )
-        usage, placed, wide = scene.first(found)
+        usage, placed, wide = scene.first_in_the_site(found)
         own, server = plan.lan_of(usage.source), plan.lan_of(usage.target)
         dev, old = own.segment.port(usage.source).dev, plan.unused_address(own.segment)
         route = SourcedRoute(prefix=server.subnet, via=own.gateway.address, dev=dev, source=old)
@@ -122,7 +122,7 @@ class HoleCarriesAllowedTraffic(_Workaround, name="hole_carries_allowed_traffic"
             for talk in relying_on(plan, needed)
             if matches(other, talk, wide) and is_a_hole(plan, other, wide)
         )
-        needed, talk, other, wide = scene.first(found)
+        needed, talk, other, wide = scene.first_in_the_site(found)
         scene.reserve(needed.guards)
         wrong, right = [wide, *without(scene, needed.rule, talk)], [needed.rule, other.rule]
         scene.inject(needed.node, "filter", wrong=wrong, right=right, phase=RepairPhase.CLOSE, may_stay=True)

@@ -33,8 +33,10 @@ def aggregate(plan: SitePlan) -> None:
             continue
         rule, choices = placed.rule, [*widenings(plan, placed)]
         chosen = plan.rng.choice(choices) if choices and plan.rng.random() < _CHANCE_OF_AN_EXCLUSION else None
-        rule = chosen.wide if chosen else rule.but(sources=_loosened(plan, rule.sources, _harmless(plan, placed)))
-        rule = rule.but(destinations=outermost(_around_host(plan, each) for each in rule.destinations))
+        sources = chosen.wide.sources if chosen else _loosened(plan, rule.sources, _harmless(plan, placed))
+        destinations = outermost(_around_host(plan, each) for each in rule.destinations)
+        if (sources, destinations) != (rule.sources, rule.destinations):
+            rule = rule.but(sources=sources, destinations=destinations)
         items = plan.items[placed.node]
         items[next(number for number, item in enumerate(items) if item is placed.rule)] = rule
         plan.rules[place] = placed._replace(rule=rule, sources=placed.sources if names_a_set(rule) else rule.sources)
@@ -49,7 +51,12 @@ def aggregate(plan: SitePlan) -> None:
 def widenings(plan: SitePlan, placed: PlacedRule) -> Iterator[Widening]:
     """Yield each way to let one more subnet use the TCP or UDP service that a rule admits."""
     rule = placed.rule
-    if not _is_aggregable(plan, placed) or not rule.ports or placed.guards in (INTERNET, *plan.routers):
+    if (
+        not rule.ports
+        or placed.guards == INTERNET
+        or placed.guards not in plan.lans
+        or not _is_aggregable(plan, placed)
+    ):
         return
     known = [*_harmless(plan, placed), *(lan for lan in plan.inside if _holds(rule.sources, lan.subnet))]
     for wide in (each for source in rule.sources for each in supernets(plan, source)):
@@ -123,9 +130,8 @@ def _is_aggregable(plan: SitePlan, placed: PlacedRule) -> bool:
     """Return whether a rule admits IPv4 traffic to a subnet, to the Internet or to a router."""
     rule = placed.rule
     is_ipv4 = rule.stack == "iptables" or rule.version == 4
-    return (
-        placed.role == "clause" and rule.action == "accept" and is_ipv4 and placed.guards in (*plan.lans, *plan.routers)
-    )
+    admits = placed.role == "clause" and rule.action == "accept" and is_ipv4
+    return admits and (placed.guards in plan.lans or placed.guards in plan.routers)
 
 
 def _harmless(plan: SitePlan, placed: PlacedRule) -> list[Lan]:
@@ -137,7 +143,10 @@ def _loosened(plan: SitePlan, sources: Sequence[str], harmless: Sequence[Lan]) -
     """Return some sources with prefixes that may be shorter, and take in no further subnet but the harmless ones."""
     if any(source.startswith("@") for source in sources):
         return tuple(sources)
-    others = tuple(lan.subnet for lan in plan.inside if lan not in harmless and lan.subnet not in sources)
+    subnets = {lan.subnet: lan for lan in plan.inside}
+    if subnets.keys().isdisjoint(sources):
+        return outermost(sources)
+    others = tuple(subnet for subnet, lan in subnets.items() if lan not in harmless and subnet not in sources)
     found = []
     for source in sources:
         free = [wide for wide in supernets(plan, source) if not _overlap((wide,), others)]

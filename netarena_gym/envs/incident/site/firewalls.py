@@ -1,11 +1,9 @@
 """Enforcing the access policy. Each subnet's router filters what goes into it, and each router guards itself."""
 
-from collections.abc import Sequence
-
 from netarena_gym.emulator.netlink import VXLAN_PORT
 from netarena_gym.envs.dynamic_routing.statements import Neighbour, RouterId
 from netarena_gym.envs.incident.config.kernel import Tunnel
-from netarena_gym.envs.incident.intents import INTERNET, Clause, within
+from netarena_gym.envs.incident.intents import INTERNET, Clause, within_any
 from netarena_gym.envs.incident.site import nat
 from netarena_gym.envs.incident.site.layout import PING, tcp, udp
 from netarena_gym.envs.incident.site.plan import EDGE, Lan, SitePlan
@@ -62,7 +60,7 @@ def _guard_node(book: Rulebook, guests: list[str]) -> None:
         book.add(chain, "accept", role="ping", sources=[remote], services=[PING])
     if node.lan:
         book.add(chain, "accept", role="own subnet", sources=node.lan.prefixes)
-    own = [f"{address}/{128 if ':' in address else 32}" for address in node.addresses]
+    own = tuple(f"{address}/{128 if ':' in address else 32}" for address in node.addresses)
     _enforce(book, chain, node.name, own, names_area=False)
     book.refuse_the_rest(chain, node.name, by_policy)
 
@@ -103,13 +101,14 @@ def _guard_lan(book: Rulebook, forward: str, lan: Lan) -> None:
     book.refuse_the_rest(chain, lan.name)
 
 
-def _enforce(book: Rulebook, chain: str, guards: str, area: Sequence[str], names_area: bool) -> None:
+def _enforce(book: Rulebook, chain: str, guards: str, area: tuple[str, ...], names_area: bool) -> None:
     """Add the rules of each clause on traffic to an area. With `names_area`, each rule must say that it is for it."""
     for clause in _enforced_at_the_destination(book.plan):
-        whole = [own for own in area if any(within(own, each) for each in clause.destinations if each != INTERNET)]
-        parts = [d for d in clause.destinations if d != INTERNET and d not in whole and any(within(d, a) for a in area)]
-        sources = [each for each in clause.sources if each == INTERNET or not any(within(each, own) for own in area)]
-        if (whole or parts) and sources:
+        whole = [own for own in area if within_any(own, clause.destinations)]
+        parts = [
+            each for each in clause.destinations if each != INTERNET and each not in whole and within_any(each, area)
+        ]
+        if (whole or parts) and (sources := [e for e in clause.sources if e == INTERNET or not within_any(e, area)]):
             book.add(
                 chain,
                 "accept" if clause.allows else "drop",

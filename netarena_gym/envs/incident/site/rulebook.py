@@ -1,7 +1,8 @@
 """`Rulebook`, which writes one node's firewall in that node's own style."""
 
+import functools
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from netarena_gym.envs.incident.config.firewall import AddressSet, FilterChain, FilterRule, Hook, SetMember, Stack
@@ -66,7 +67,7 @@ class Rulebook:
         needs_version = bool(sources or destinations or version) or any(each.protocol == "icmp" for each in services)
         versions = [0] if self.is_native and not needs_version else [v for v in self.versions if version in (0, v)]
         for each in versions if table == "filter" or self.is_native else [4]:
-            ends = [_of_version(prefixes, each) for prefixes in (sources, destinations)]
+            ends = [_of_version(tuple(prefixes), each) for prefixes in (sources, destinations)]
             if all(found or not given for found, given in zip(ends, (sources, destinations), strict=True)):
                 spelt = self._named(ends[0], each) if self.is_native and table == "filter" else ends[0]
                 for fields in self._spellings(each, spelt, ends[1], services, matches):
@@ -125,7 +126,8 @@ class Rulebook:
         return name.lower().replace("-", "_") if self.is_native else name.upper()
 
 
-def _of_version(prefixes: Iterable[str], version: int) -> tuple[str, ...]:
+@functools.lru_cache(maxsize=1024)
+def _of_version(prefixes: tuple[str, ...], version: int) -> tuple[str, ...]:
     """Return the prefixes of one version of IP, without those that another of them holds."""
     return outermost(prefix for prefix in prefixes if (":" in prefix) == (version == 6))
 
