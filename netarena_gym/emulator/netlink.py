@@ -1,6 +1,6 @@
 """A small rtnetlink client, with the few requests that build and inspect a network.
 
-The messages are packed by hand because they are the hot path of every reset and every probe. pyroute2 takes about ten
+The messages are packed by hand because they are the hot path of every reset and every probe. pyroute2 takes about five
 times as long to build the same network, as `benchmarks/libraries.py` shows.
 """
 
