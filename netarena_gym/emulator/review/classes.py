@@ -8,6 +8,7 @@ from ipaddress import IPv4Address, IPv4Network
 from typing import Any, NamedTuple
 
 from netarena_gym.emulator.review.matches import (
+    ADDRESS_FIELDS,
     ECHO_REQUEST,
     USUAL_PORT,
     USUAL_SOURCE_PORT,
@@ -24,7 +25,6 @@ from netarena_gym.emulator.review.snapshot import Snapshot, addresses_in
 from netarena_gym.netmodel.addresses import span
 
 _SMALL_SIZE, _FULL_SIZE = 64, 1500
-_ADDRESS_FIELDS = (HeaderField.SOURCE, HeaderField.DESTINATION)
 _PLAIN_HOST = ("link", "conf", "sysctl", "address", "route", "routing rule")
 _CLASSES_ALLOWED, _CLASSES_ALLOWED_FOR_EACH_PAIR = 20_000, 16
 _NOT_THE_INTERNET = ("0.0.0.0/8", "10.0.0.0/8", "127.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "224.0.0.0/3")
@@ -84,7 +84,7 @@ def traffic_classes(
     entries = {entry for nodes in configurations for snapshot in nodes.values() for entry in snapshot}
     # Replies are told apart only for the agent's own entries. That keeps the classes few.
     rules = {*(e.match for e in entries), *(mirrored(e.match) for e in entries - known)}
-    rules = {match for match in rules if any(test.field not in _ADDRESS_FIELDS for test in match)}
+    rules = {match for match in rules if any(test.field not in ADDRESS_FIELDS for test in match)}
     # The task's own source NAT, if it has an outside, applies only to the traffic that goes there.
     translating = [
         e.match
@@ -169,7 +169,7 @@ def _of_services(matches: Iterable[Match]) -> frozenset[Match]:
 @functools.lru_cache(maxsize=4096)
 def _without_addresses(match: Match) -> Match:
     """Return one match without its tests of the source and destination addresses."""
-    return tuple(test for test in match if test.field not in _ADDRESS_FIELDS)
+    return tuple(test for test in match if test.field not in ADDRESS_FIELDS)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -207,7 +207,7 @@ def _ends(
         for node, snapshot in nodes.items():
             # A plain host's own address and its local routes single out no one.
             entries = (e for e in snapshot if node in special or not (e.implied or e.group == ("address",)))
-            tests.update(test for entry in entries for test in entry.match if test.field in _ADDRESS_FIELDS)
+            tests.update(test for entry in entries for test in entry.match if test.field in ADDRESS_FIELDS)
     intervals = {(test.low, test.high) for test in tests}
     chosen: dict[object, str] = {}
     for node, snapshot in healthy.items():

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from netarena_gym.emulator.namespace import NetworkNamespace
 from netarena_gym.emulator.review import snapshot
-from netarena_gym.emulator.review.matches import HeaderField, Predicate
+from netarena_gym.emulator.review.matches import ADDRESS_FIELDS, Predicate
 from netarena_gym.emulator.review.snapshot import ConfigEntry, Snapshot
 from netarena_gym.netmodel.addresses import span
 from netarena_gym.netmodel.flows import Flow
@@ -82,8 +82,7 @@ class AddressesInUse:
 
 def _address_tests(entry: ConfigEntry) -> list[Predicate]:
     """Return the tests of an address that a packet must pass for an entry to apply to it."""
-    fields = HeaderField.SOURCE, HeaderField.DESTINATION
-    return [test for test in entry.match if test.required and test.field in fields]
+    return [test for test in entry.match if test.required and test.field in ADDRESS_FIELDS]
 
 
 def _numbers(addresses: Iterable[str]) -> set[int]:

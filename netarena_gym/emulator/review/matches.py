@@ -19,6 +19,9 @@ class HeaderField(IntEnum):
     PORT = auto()
 
 
+ADDRESS_FIELDS = (HeaderField.SOURCE, HeaderField.DESTINATION)
+
+
 class Predicate(NamedTuple):
     """A test of whether one field lies in an interval."""
 
