@@ -18,7 +18,8 @@ from netarena_gym.envs.routing.faults import CATALOG
 from netarena_gym.evaluation import Job, rollout
 from netarena_gym.evaluation.pool import Environments, play
 from netarena_gym.remote.env import RemoteEnv
-from netarena_gym.remote.processes import VARIABLE, ProcessEnv, Processes
+from netarena_gym.remote.process_env import ProcessEnv
+from netarena_gym.remote.processes import VARIABLE, Processes
 from netarena_gym.training.runner import EnvPool, EpisodeRunner
 from tests.support.processes import command_line, descendants, survivors
 from tests.support.served import entries, served
