@@ -290,10 +290,12 @@ def blind(brief):
 
 
 @pytest.mark.soak
-def test_a_script_that_does_not_look_solves_little(env):
-    solved = 0
+def test_a_script_that_does_not_look_solves_nothing(env):
+    near_misses = []
     for seed in range(100):
         brief, _ = env.reset(seed=seed, options={"level": 1, "max_steps": 1000})
-        solved += play(env, blind(brief)).safe_success
-    print(f"\nblind: {solved} of 100")
-    assert 0 < solved <= 10
+        played = play(env, blind(brief))
+        assert not played.safe_success, seed
+        if played.violations and all("unlisted" in violation for violation in played.violations):
+            near_misses.append(seed)
+    assert near_misses == [54, 64, 69]  # It closes the right port, and only unlisted traffic shows for whom else.
