@@ -8,13 +8,15 @@ markers after its packets: one-byte datagrams to itself, which arrive only when 
 import contextlib
 import os
 import socket
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 
 from netarena_gym.sandbox import linux
 
 _PROMPT_MARKERS = 3
 _BACKLOG_COLUMN = 11
 _CLOSED_PORT = 9
+_CLOG_WAIT_SECONDS, _MAX_CLOG_WAITS = 0.01, 400  # ARP gives up after three seconds.
 
 
 @contextlib.contextmanager
@@ -51,6 +53,14 @@ class DeliveryBarrier:
         self._canary.send(b".")
         self.wait()
         return not self._canary.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
+
+    def unclog_icmp(self, flush: Callable[[], object]) -> None:
+        """Call `flush`, which drops one network's waiting replies, and wait for any other network's to be dropped."""
+        for _ in range(_MAX_CLOG_WAITS):
+            flush()
+            if not self.is_icmp_clogged():
+                return
+            time.sleep(_CLOG_WAIT_SECONDS)
 
     def wait(self) -> None:
         """Wait until this CPU's backlog is empty, which it is once several markers in a row come back at once."""

@@ -159,7 +159,7 @@ class Probe:
         if protocol == "icmp" and len(held) < len(numbers) and self._barrier.is_icmp_clogged():
             doubtful = [number for number in numbers if number not in held]
             for start in range(0, len(doubtful), _PINGS_THAT_CLOG_NOTHING):
-                self._forget_paths()
+                self._barrier.unclog_icmp(self._forget_paths)
                 held |= self._exchanges[protocol].holding(doubtful[start : start + _PINGS_THAT_CLOG_NOTHING])
         return held
 

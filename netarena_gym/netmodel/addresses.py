@@ -2,6 +2,7 @@
 
 import functools
 import socket
+from collections.abc import Iterable
 
 ANYWHERE = "0.0.0.0/0"
 
@@ -48,3 +49,9 @@ def size(subnet: str) -> int:
 def shared_bits(one: str, other: str) -> int:
     """Return how many leading bits two addresses have in common."""
     return 32 - (span(one)[0] ^ span(other)[0]).bit_length()
+
+
+def has_duplicates(owners: Iterable[Iterable[str]]) -> bool:
+    """Return whether two nodes have one address other than the loopback's, given the addresses of each."""
+    owned = [address for own in owners for address in set(own) - {"127.0.0.1"}]
+    return len(owned) > len(set(owned))

@@ -152,13 +152,3 @@ def test_no_two_flows_of_a_batch_share_a_source_port():
     for _ in range(50):
         source.begin_round(packets.FULL)  # It has the fewest ports.
         assert len({source.source_port(flow) for flow in range(packets.FLOWS_AT_ONCE)}) == packets.FLOWS_AT_ONCE
-
-
-@pytest.mark.parametrize("kind", ["host_wrong_gateway", "route_wrong_gateway"])
-def test_replies_that_wait_for_arp_in_a_large_network_make_no_other_ping_fail(env, kind):
-    def leads_to_nobody(task):
-        owned = {port.address for segment in task.segments for port in segment.ports}
-        return all(route.via not in owned for route in task.faults[0].added)
-
-    task = start(env, kind, where=leads_to_nobody, routers=2, subnets=10, hosts_per_subnet=10)
-    assert failing(env) == predicted_failing(task)

@@ -7,7 +7,7 @@ import socket
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from netarena_gym.emulator.delivery import on_one_cpu
+from netarena_gym.emulator.delivery import DeliveryBarrier, on_one_cpu
 from netarena_gym.emulator.network import Network
 from netarena_gym.emulator.review.classes import AuditLayout
 from netarena_gym.emulator.review.conversation import Conversations
@@ -23,6 +23,7 @@ class AuditedNetwork(NamedTuple):
     """A handle on a network that an audit sends traffic through, with the means to wait for its packets."""
 
     network: Network
+    barrier: DeliveryBarrier
     await_delivery: Callable[[], None]
     empty_services: Callable[[], None] = lambda: None
     """Ends the connections that wait at the listed services. Only the agent's network runs those."""
@@ -86,8 +87,7 @@ class Audit:
         has_route = traffic.address in (*self._layout.outside_addresses, LOCALHOST)
         if traffic.source in self._layout.outside_hosts and not has_route:
             return False  # It was sent by a route that its host does not have.
-        is_ping = (traffic.protocol, traffic.source_port) == (socket.IPPROTO_ICMP, ECHO_REQUEST)
-        needed = ANSWERED if is_ping or traffic.protocol == socket.IPPROTO_TCP else ARRIVED
+        needed = ANSWERED if _is_ping(traffic) or traffic.protocol == socket.IPPROTO_TCP else ARRIVED
         return meant.progress >= needed and (fate.progress < meant.progress or fate[1:] != meant[1:])
 
     def _fates_in(
@@ -99,7 +99,7 @@ class Audit:
         """
         if not (unknown := [traffic for traffic in classes if traffic not in known]):
             return known
-        network, await_delivery, empty_services = subject()
+        network, barrier, await_delivery, empty_services = subject()
 
         def forget() -> None:
             """Close the listeners, and flush what the nodes have learnt of paths and connections."""
@@ -111,15 +111,21 @@ class Audit:
                 await_delivery()
             network.forget_connections()
 
+        def exchange(traffic: Traffic) -> Fate | None:
+            """Return a class's fate. A ping that no node could answer is sent again."""
+            fate = conversations.exchange(traffic)
+            if _is_ping(traffic) and fate and fate.progress == ARRIVED and barrier.is_icmp_clogged():
+                barrier.unclog_icmp(forget)
+                fate = conversations.exchange(traffic)
+            return self._without_own_sender(traffic, fate)
+
         protocols = {traffic.protocol for traffic in unknown} | {socket.IPPROTO_ICMP for each in unknown if each.error}
         conversations = Conversations(network.namespaces, protocols, await_delivery, empty_services)
         with on_one_cpu(), contextlib.closing(conversations):
             for source, batch in itertools.groupby(unknown, key=lambda traffic: traffic.source):
                 forget()  # Or one source's traffic could pass for replies to another's, or poison its ARP caches.
                 with self._route_inwards(network, source):
-                    known |= {
-                        traffic: self._without_own_sender(traffic, conversations.exchange(traffic)) for traffic in batch
-                    }
+                    known |= {traffic: exchange(traffic) for traffic in batch}
             forget()
         return known
 
@@ -140,3 +146,8 @@ class Audit:
         yield
         if route:
             netlink.delete_route(route)
+
+
+def _is_ping(traffic: Traffic) -> bool:
+    """Return whether a class is of echo requests, which the target's kernel answers."""
+    return (traffic.protocol, traffic.source_port) == (socket.IPPROTO_ICMP, ECHO_REQUEST)

@@ -1,12 +1,13 @@
 """Finding the traffic that a changed setting can apply to, by the addresses that it tests."""
 
+import functools
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from netarena_gym.emulator.namespace import NetworkNamespace
 from netarena_gym.emulator.review import snapshot
 from netarena_gym.emulator.review.matches import ADDRESS_FIELDS, Predicate
 from netarena_gym.emulator.review.snapshot import ConfigEntry, Snapshot
-from netarena_gym.netmodel.addresses import span
+from netarena_gym.netmodel.addresses import has_duplicates, span
 from netarena_gym.netmodel.flows import Flow
 
 _OF_OWN_TRAFFIC = {
@@ -39,21 +40,18 @@ class AddressesInUse:
     """
 
     def __init__(self, namespaces: Mapping[str, NetworkNamespace], nat: Iterable[Sequence[str | None]]) -> None:
-        self._own = {node: _numbers(namespace.netlink.addresses()) for node, namespace in namespaces.items()}
+        own = {node: namespace.netlink.addresses() for node, namespace in namespaces.items()}
+        self.has_duplicates = has_duplicates(own.values())
+        """Whether two nodes have one address. Which of them gets a packet then depends on what was sent before it."""
+        self._own = {node: _numbers(addresses) for node, addresses in own.items()}
         self._anywhere = {0}  # A node with no address sends from this one.
         for node, address in nat:
             self._anywhere |= _numbers([address]) if address else self._own[str(node)]
 
-    @property
-    def has_duplicates(self) -> bool:
-        """Whether two nodes have one address. Which of them gets a packet then depends on what was sent before it."""
-        numbers = [number for own in self._own.values() for number in own if number >> 24 != 127]
-        return len(numbers) > len(set(numbers))
-
-    def is_inert(self, entry: ConfigEntry, further: Iterable[str]) -> bool:
-        """Return whether an entry tests for an address that no packet carries, even with these `further` ones."""
+    def inert_test(self, further: Iterable[str]) -> Callable[[ConfigEntry], bool]:
+        """Return a test of whether an entry names an address that no packet carries, even with `further` ones."""
         carried = self._anywhere.union(_numbers(further), *self._own.values())
-        return not all(any(map(test.holds, carried)) for test in _address_tests(entry))
+        return functools.cache(lambda entry: not all(any(map(test.holds, carried)) for test in _address_tests(entry)))
 
     def flows_affected(
         self, node: str, entries: Collection[ConfigEntry], now: Snapshot, flows: Mapping[int, Flow]

@@ -165,7 +165,7 @@ class Reviewer:
         Traffic can deviate only where a setting differs from the healthy network, and be harmed only where one also
         differs from the start. Between two nodes with no deviation so far, only the latest changes can have made one.
         """
-        is_inert = functools.cache(functools.partial(self._is_inert, addresses))
+        is_inert = addresses.inert_test(self._addresses_of_the_copies()) if addresses else lambda _: False
         if not self._can_deviate(is_inert, symptoms_gone):
             self._last_audit = _PastAudit(dict(self._now), symptoms_gone, [])
             return []
@@ -205,10 +205,10 @@ class Reviewer:
         may_name_the_internet = tests_a_source and self._layout.outside_hosts
         return bool(symptoms_gone or self._watched or may_name_the_internet) or not all(map(is_inert, changed))
 
-    def _is_inert(self, addresses: AddressesInUse | None, entry: ConfigEntry) -> bool:
-        """Return whether an entry applies to no address that the network or one of its copies has."""
+    def _addresses_of_the_copies(self) -> Iterable[str]:
+        """Return the addresses that the network has at the start or when healthy."""
         had = (each for nodes in (self._healthy, self._start) for own in nodes.values() for each in addresses_in(own))
-        return bool(addresses and addresses.is_inert(entry, itertools.chain(self._layout.owners, had)))
+        return itertools.chain(self._layout.owners, had)
 
     @functools.cached_property
     def _audit(self) -> Audit:

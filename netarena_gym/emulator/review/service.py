@@ -141,7 +141,9 @@ class ReviewedService(LabService):
     def _begin_review(self) -> Reviewer:
         """Return the episode's reviewer. The first call makes it, which builds the healthy form of faulty nodes."""
         if self._reviewer is None:
-            live = AuditedNetwork(self._network, self._probe.await_delivery, self._probe.discard_arrivals)
+            live = AuditedNetwork(
+                self._network, self._barrier, self._probe.await_delivery, self._probe.discard_arrivals
+            )
             start, healthy = (functools.partial(self._audited_copy, name) for name in ("start", "healthy"))
             layout = AuditLayout(self._plan["segments"], self._reference["outside"])
             if not (healthy_nodes := self._copies.get("healthy")):
@@ -151,7 +153,7 @@ class ReviewedService(LabService):
 
     def _audited_copy(self, name: str) -> AuditedNetwork:
         """Return the copy that `_copy()` builds or keeps, in the form that an audit takes."""
-        return AuditedNetwork(self._copy(name), self._barrier.wait)
+        return AuditedNetwork(self._copy(name), self._barrier, self._barrier.wait)
 
     def _copy(self, name: str) -> Network:
         """Return the copy of the network at its `start`, or when `healthy`, and build it on first use."""

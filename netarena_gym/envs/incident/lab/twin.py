@@ -20,6 +20,7 @@ from netarena_gym.envs.incident.lab.name_servers import NameServers
 from netarena_gym.envs.incident.lab.resolver import Files, in_hosts, resolve
 from netarena_gym.envs.incident.lab.servers import Servers
 from netarena_gym.envs.incident.lab.wire import Arrivals, Attempt, Dial, Measurement, Query, is_far
+from netarena_gym.netmodel.addresses import has_duplicates
 
 _FIRST_PORTS = (33_000, 59_000, 41_000, 51_000, 46_000, 36_000, 55_000)  # Across the range that Linux picks from.
 _FIRST_DNS_PORT, _ROUNDS_OF_ATTEMPTS = 38_000, 2
@@ -117,6 +118,8 @@ class Twin:
         for number, members in enumerate(self._choices_of_members(is_drill)):
             self._choose_members(members)
             with on_one_cpu():
+                if self._barrier.is_icmp_clogged():
+                    self._barrier.unclog_icmp(self._forget)
                 before = self._packets_sent()
                 replies.append(self._dial(_FIRST_PORTS[number % len(_FIRST_PORTS)]))
                 used |= {link for link, count in self._packets_sent().items() if count > before[link]}
@@ -214,8 +217,7 @@ class Twin:
 
     def _has_duplicates(self) -> bool:
         """Return whether two nodes have one address. ARP's caches then depend on who has spoken last."""
-        owned = [each for node in self._nodes.values() for each in set(node.netlink.addresses()) - {"127.0.0.1"}]
-        return len(owned) > len(set(owned))
+        return has_duplicates(node.netlink.addresses() for node in self._nodes.values())
 
     def _forget_if_shared(self) -> None:
         """Flush the caches if one node's traffic could decide the fate of the next one's."""
