@@ -32,6 +32,7 @@ SMALL = {("capacity", 1): {"scale": 300}}
 LEVELS = {1: 8, 2: 1, 3: 1}
 EPISODES_A_KILL, SLOPPY_EPISODES_A_REPLAY = 40, 10
 SHARE_OF_KILLS_AT_WORK = 0.8
+ATTEMPTS = 50  # A slow episode outlasts the pause between two kills, and so is hit again and again.
 KILLS_A_CONTROL_PLANE = 60  # It takes seconds to start again.
 CONTROL_PLANE = ("supervisor.py", "/etcd ", "/kube-apiserver ")
 KUBERNETES = {"k8s", "k8s-incident"}
@@ -145,10 +146,13 @@ class Soak:
     def work(self, pool, jobs):
         seen = self.kills.total()
         for job in jobs:
-            started = time.monotonic()
-            *failures, episode = pool.play([job], attempts=5)
-            assert isinstance(episode, Episode), episode
+            started, kills = time.monotonic(), self.kills.total()
+            *failures, episode = pool.play([job], attempts=ATTEMPTS)
+            assert isinstance(episode, Episode), (failures, episode)
             with self.lock:
+                # A kill costs one attempt. So may an earlier one, of a worker that was idle.
+                if len(failures) > self.kills.total() - kills + 1:
+                    self.note(f"{job} failed more often than anything was killed: {failures}")
                 self.played[job.env] += 1
                 self.seconds[job.env] += time.monotonic() - started
                 self.failures += [failure.message for failure in failures]
@@ -171,9 +175,12 @@ class Soak:
         else:
             is_wrong = solved == botches or (solved and abs(episode.reward - due) > 1e-9)
         if is_wrong:
-            self.wrong.append(f"{job}: {episode.reward}, after {episode.turns[-1].observation[:300]!r}")
-            print(self.wrong[-1], flush=True)
+            self.note(f"{job}: {episode.reward}, after {episode.turns[-1].observation[:300]!r}")
         return botches is None
+
+    def note(self, wrong):
+        self.wrong.append(wrong)
+        print(wrong, flush=True)
 
     def keep_killing(self, over):
         rng = random.Random(self.rng.random())
@@ -226,7 +233,7 @@ class Soak:
         for job, earlier in self.disturbed:
             (episode,) = self.pools[0].play([job], attempts=1)
             if score(episode) != earlier:
-                self.wrong.append(f"{job} went otherwise when undisturbed")
+                self.note(f"{job} went otherwise when undisturbed")
         return len(self.disturbed)
 
 
