@@ -105,6 +105,7 @@ class Soak:
         self.due = threading.Semaphore(0)
 
     def run(self):
+        self.fill_the_pod_pools()
         self.settle(self.pools[0])
         self.spared = {pid for pid, parent in living().items() if parent == os.getpid()}
         for number in range(ROUNDS):
@@ -206,6 +207,12 @@ class Soak:
             with self.lock, contextlib.suppress(ProcessLookupError):
                 os.kill(victim, signal.SIGKILL)
                 self.kills[kind] += 1
+
+    def fill_the_pod_pools(self):
+        """A Kubernetes worker keeps the namespaces of its largest task so far, which would look like a leak."""
+        for name in KUBERNETES & {*self.names}:
+            (episode,) = self.pools[0].play([Job(name, 0, {"level": 1, "services": 60})], attempts=1)
+            assert isinstance(episode, Episode), episode
 
     def settle(self, pool):
         """The same last task in every environment, so that samples can be compared."""
