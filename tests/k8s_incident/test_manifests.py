@@ -80,13 +80,19 @@ def test_the_healthy_cluster_passes_every_check(env, name, tmp_path):
 
 
 _QUICK = [("kustomize", 1), ("controllers", 3)]
+_WITH_TASKS = [(name, level) for name in APPS for level in (1, 2, 3) if (name, level) != ("no policies", 3)]
 
 
-@pytest.mark.parametrize(
-    ("name", "level"), [(n, level) if (n, level) in _QUICK else soak(n, level) for n in APPS for level in (1, 2, 3)]
-)
+@pytest.mark.parametrize(("name", "level"), [each if each in _QUICK else soak(*each) for each in _WITH_TASKS])
 def test_the_oracle_solves_small_applications(env, name, level, tmp_path):
     assert_solved(env, written(tmp_path, name), level)
+
+
+def test_an_application_that_fits_no_trap_has_only_the_lower_levels(env, tmp_path):
+    options = {"manifests": written(tmp_path, "no policies")}
+    with pytest.raises(NoTaskFitsError, match="allow other levels"):
+        env.unwrapped.generate(0, {**options, "level": 3})
+    assert {env.unwrapped.generate(seed, options).level for seed in range(8)} == {1, 2}
 
 
 @needs_shared_data
