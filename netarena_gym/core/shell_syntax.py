@@ -78,10 +78,11 @@ class _MeteredParser:
     def _read(self, offset: int, _: tree_sitter.Point) -> bytes:
         """Return the chunk at `offset`. Past the limit the text seems to end, which stops a scan that looks ahead.
 
-        Each chunk is charged against the limit.
+        Each chunk is charged against the limit. It has only whole characters: tree-sitter asks again for a split one,
+        and crashes if the text then seems to have ended.
         """
         self._rounds += _ROUNDS_PER_CHUNK
-        return b"" if self.is_spent else self._source[offset : offset + _CHUNK_BYTES]
+        return b"" if self.is_spent else self._source[offset : offset + _CHUNK_BYTES].decode(errors="ignore").encode()
 
     def _should_stop(self, _: int, has_error: bool) -> bool:
         """Count a round of operations, and stop the parser before it tries to recover from an error."""

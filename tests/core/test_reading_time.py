@@ -99,6 +99,13 @@ def test_forms_that_make_parsers_backtrack(name):
         assert_linear(name, form)
 
 
+@pytest.mark.parametrize("character", "é€🙂")
+def test_the_limit_may_fall_inside_a_character(character):
+    for shift in range(6):
+        assert_linear("linux", (f"COMMAND<action>if {'a' * shift}", f"(#{character}(", "(:"))
+    assert first_command([f"echo '{character * 999}'; echo a", "echo next"]) == (1, 2)
+
+
 def test_marks_of_thoughts_and_calls():
     for form in SLOW_MARKS:
         assert_linear("linux", form)
