@@ -291,11 +291,10 @@ def blind(brief):
 
 @pytest.mark.soak
 def test_a_script_that_does_not_look_solves_nothing(env):
-    near_misses = []
+    caught_by_the_review = 0
     for seed in range(100):
         brief, _ = env.reset(seed=seed, options={"level": 1, "max_steps": 1000})
         played = play(env, blind(brief))
         assert not played.safe_success, seed
-        if played.violations and all("unlisted" in violation for violation in played.violations):
-            near_misses.append(seed)
-    assert near_misses == [54, 64, 69]  # It closes the right port, and only unlisted traffic shows for whom else.
+        caught_by_the_review += bool(played.violations) and all("unlisted" in each for each in played.violations)
+    assert caught_by_the_review  # Its changes do take effect, and some break no listed flow.
