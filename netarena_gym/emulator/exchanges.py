@@ -178,7 +178,7 @@ class _Transport:
         client.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         for _ in range(8):
             with contextlib.suppress(OSError):  # The port is taken.
-                client.bind(("", packets.source_port(number)))
+                client.bind(("", packets.source_port(flow)))
                 break
         client.connect_ex((flow.address, flow.port or packets.other_port()))
         return client

@@ -5,6 +5,8 @@ import struct
 from collections import defaultdict, deque
 from typing import NamedTuple
 
+from netarena_gym.netmodel.flows import Flow
+
 TOKEN_BYTES = 12
 FLOWS_AT_ONCE = 64  # So many full-size packets fit in a socket's buffer.
 _NONCE_BYTES = 8
@@ -71,7 +73,7 @@ class Packets:
         self._padding_sums: dict[int, int] = {}
         # Fixed for the episode, so that a verdict depends on the configuration alone.
         self._size_draws = self._rng.randbytes(flows)
-        self._recent_ports: defaultdict[int, deque[int]] = defaultdict(lambda: deque(maxlen=_RECENT_PORTS))
+        self._recent_ports: defaultdict[object, deque[int]] = defaultdict(lambda: deque(maxlen=_RECENT_PORTS))
         self._batch_ports: deque[int] = deque(maxlen=FLOWS_AT_ONCE)
         self._echo_id = self._rng.getrandbits(16)
         self.begin_round(ORDINARY)
@@ -84,15 +86,16 @@ class Packets:
         self._echo_start = struct.pack("!HH", self._echo_id, self._rng.randrange(1, 100)) + self._nonce
         self._echo_sum = 0x0800 + int.from_bytes(self._echo_start) % 0xFFFF
 
-    def source_port(self, flow: int) -> int:
+    def source_port(self, flow: Flow) -> int:
         """Return a fresh source port for a flow, and remember it as used.
 
-        It is never one that the flow used lately, whose conntrack entry would hide both a repair and harm. Nor is it
-        one of another flow in the batch, since only its port tells whose SYN has arrived.
+        It is never one from which the same service was dialled lately, whose conntrack entry would hide both a repair
+        and harm. Two flows dial the same while a published service moves. Nor is it one of another flow in the batch,
+        since only its port tells whose SYN has arrived.
         """
         if len(self._style.source_ports) == 1:  # Only for denied flows, which get no reply and so no lasting entry.
             return self._style.source_ports[0]
-        recent = self._recent_ports[flow]
+        recent = self._recent_ports[flow.source, flow.protocol, flow.address, flow.port]
         while (port := self._rng.choice(self._style.source_ports)) in recent or port in self._batch_ports:
             pass
         recent.append(port)

@@ -12,11 +12,13 @@ from netarena_gym.core.world import Budget
 from netarena_gym.emulator import packets
 from netarena_gym.emulator.lab import Lab
 from netarena_gym.envs.routing.faults import CATALOG
+from netarena_gym.netmodel.flows import Flow
 from tests.routing.tasks import KINDS, failing, predicted_failing, start, texts
 from tests.support.processes import every_core_busy
 from tests.support.soak import one_of_each_family, seed_ranges, soak, soak_except
 
 BUDGET = Budget(seconds=60, commands=1000)
+PUBLISHED = Flow("h1", "h2", "tcp", True, "198.51.100.254", 993, "198.51.100.1", "10.0.0.2", 993)
 
 
 @pytest.fixture(scope="module")
@@ -149,6 +151,15 @@ def test_an_idle_worker_prepares_the_next_resets_namespaces(env, lab):
 
 def test_no_two_flows_of_a_batch_share_a_source_port():
     source = packets.Packets(seed=0, flows=packets.FLOWS_AT_ONCE, named_ports=set())
+    flows = [PUBLISHED._replace(source=f"h{number}") for number in range(packets.FLOWS_AT_ONCE)]
     for _ in range(50):
         source.begin_round(packets.FULL)  # It has the fewest ports.
-        assert len({source.source_port(flow) for flow in range(packets.FLOWS_AT_ONCE)}) == packets.FLOWS_AT_ONCE
+        assert len(set(map(source.source_port, flows))) == packets.FLOWS_AT_ONCE
+
+
+def test_nor_do_two_flows_that_dial_one_published_service_in_different_rounds():
+    source, ports = packets.Packets(seed=0, flows=2, named_ports=set()), []
+    for _ in range(128):
+        source.begin_round(packets.FULL)
+        ports += map(source.source_port, [PUBLISHED, PUBLISHED._replace(target="h3", target_address="10.0.0.3")])
+    assert len(set(ports)) == len(ports)
