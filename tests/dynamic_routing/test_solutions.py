@@ -26,6 +26,11 @@ def test_each_kind(env, kind):
     assert check_solution(env, 0, level=1, kinds=[kind], routers=routers, strict=True).kinds == (kind,)
 
 
+@pytest.mark.parametrize("seed", [120, 244], ids=["in one prefix list", "on one link"])
+def test_two_faults_that_meet_are_each_counted_until_their_own_repair(env, seed):
+    check_solution(env, seed, strict=True)
+
+
 def take_out_then_repair(env, task):
     """One line at a time, and the wrong ones first."""
     for fault in task.faults:

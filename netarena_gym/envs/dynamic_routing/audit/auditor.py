@@ -30,6 +30,7 @@ class Auditor:
         self._causes = {
             Check("cause", (fault.node,), f"fault {number + 1}, {fault.kind}, must be gone from {fault.node}"): Cause(
                 fault,
+                [other for other in task.faults if other is not fault],
                 healthy[fault.node],
                 self._controls[fault.node],
                 wiring,

@@ -4,7 +4,7 @@ A fault is judged by the statements that it added and removed, and not by its ki
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from netarena_gym.envs.dynamic_routing.audit.controls import RouterControls
 from netarena_gym.envs.dynamic_routing.audit.filters import Advert, Filters, ListEntry
@@ -40,6 +40,7 @@ class Cause:
 
     Args:
         fault: The fault.
+        others: The task's other faults, which may be in the same list or on the same link.
         healthy: The healthy configuration of its router.
         controls: The controls of its router.
         wiring: The network's cabling.
@@ -49,13 +50,14 @@ class Cause:
     def __init__(
         self,
         fault: FrrEdit,
+        others: Sequence[FrrEdit],
         healthy: RouterConfig,
         controls: RouterControls,
         wiring: Wiring,
         has_no_symptom: Callable[[], bool],
     ) -> None:
         self.fault, self._healthy, self._controls, self._wiring = fault, healthy, controls, wiring
-        self._has_no_symptom = has_no_symptom
+        self._others, self._has_no_symptom = others, has_no_symptom
         self.neighbours = {item.address for item in (*fault.added, *fault.removed) if isinstance(item, OfNeighbour)}
         """The BGP neighbours that the fault is about."""
 
@@ -98,7 +100,19 @@ class Cause:
         if isinstance(item, Key):  # A second key that they share leaves the first one wrong.
             ours, theirs = _keys(running, end.dev), _keys(routers[end.peer], end.peer_dev)
             return {ours[number] == theirs[number] for number in ours.keys() & theirs.keys()} != {True}
-        return _value(item, *near) is None or _value(item, *near) != _value(item, *far)
+        here, there = _value(item, *near), _value(item, *far)
+        if isinstance(item, AreaNetwork) and here == self._healthy.area_of(end.address):
+            return there not in (here, *self._faulty_areas(end))  # The far end's own fault is counted there.
+        return here is None or here != there
+
+    def _faulty_areas(self, end: End) -> list[int | None]:
+        """Return the area, or None for no area, in which each other fault has put the far end of a link."""
+        return [
+            next((item.area for item in other.added if isinstance(item, AreaNetwork)), None)
+            for other in self._others
+            if other.node == end.peer
+            and any(isinstance(item, AreaNetwork) and item.prefix == end.subnet for item in other.removed)
+        ]
 
     def _is_overridden(self, item: Item, running: RunningConfig) -> bool:
         """Return whether a wrong area or timer is still configured, behind a more specific statement."""
@@ -110,7 +124,7 @@ class Cause:
         """Return whether a statement that the fault added is neither deleted, nor replaced, nor narrowed."""
         filters = Filters(running.bgpd if self._healthy.asn else running.ospfd)
         if isinstance(item, MapEntry) and item.action == "deny":
-            return self._denies_a_subnet(item.name, filters)
+            return self._denies_a_subnet(item.name, filters) or self._has_a_faulty_list(item, running)
         if isinstance(item, PrefixEntry):
             users = [each for each in self.fault.added if isinstance(each, MapEntry) and each.prefix_list == item.name]
             is_used = any(  # A list that came with a deny entry does no harm without it.
@@ -127,6 +141,12 @@ class Cause:
         if isinstance(item, Announcement):  # Also with a route map that holds it back.
             return bool(running.bgpd.find(IPV4, rf"network {re.escape(item.prefix)}(?: .*)?"))
         return _has(running, item)
+
+    def _has_a_faulty_list(self, entry: MapEntry, running: RunningConfig) -> bool:
+        """Return whether an entry is still there, and so is another fault that keeps its prefix list from matching."""
+        added = (item for other in self._others if other.node == self.fault.node for item in other.added)
+        in_its_list = (item for item in added if isinstance(item, PrefixEntry) and item.name == entry.prefix_list)
+        return _has(running, entry) and any(_has(running, item) for item in in_its_list)
 
     def _denies_a_subnet(self, route_map: str, filters: Filters) -> bool:
         """Return whether any entry of a route map, reached or not, denies a subnet that the healthy map permits."""
