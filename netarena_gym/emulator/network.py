@@ -31,6 +31,7 @@ util.numCores.ncores = 1  # Only for pinning shells to cores; it would ask grep.
 
 # The kernel reports a change of carrier within a second. Sleeps are counted, so that a stall cannot use up the wait.
 _SETTLE_SLEEPS = 1500
+_MAX_FLUSHES = 4
 _NOWHERE = "far ends"  # No node of a task can have this name.
 
 
@@ -177,6 +178,13 @@ class Network:
             stirred |= host.namespace.netlink.forget_neighbours(family)
             os.pwrite(host.route_cache, b"1", 0)
         return stirred
+
+    def drain_path_caches(self, await_delivery: Callable[[], None], family: int = socket.AF_INET) -> None:
+        """Flush the ARP and route caches, and repeat that a few times if ICMP errors fill them again."""
+        for _ in range(_MAX_FLUSHES):
+            if not self.forget_paths(family):
+                return
+            await_delivery()
 
     def forget_path_mtus(self) -> None:
         """Flush the route caches alone."""

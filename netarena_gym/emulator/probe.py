@@ -15,7 +15,6 @@ from netarena_gym.emulator.network import Network
 from netarena_gym.netmodel.flows import Flow
 
 _QUEUE_WAIT_SECONDS, _MAX_QUEUE_WAITS = 0.0005, 800  # Counted and not timed, so that a stall changes no verdict.
-_MAX_FLUSHES = 4
 _PINGS_THAT_CLOG_NOTHING = 16
 
 
@@ -164,11 +163,8 @@ class Probe:
         return held
 
     def _forget_paths(self) -> None:
-        """Flush the ARP and route caches, and repeat that a few times if ICMP errors fill them again."""
-        for _ in range(_MAX_FLUSHES):
-            if not self._network.forget_paths():
-                return
-            self.await_delivery()
+        """Flush the ARP and route caches."""
+        self._network.drain_path_caches(self.await_delivery)
 
     def _has_wrong_source_address(self, flow: Flow) -> bool:
         """Return whether a flow's source would send from another address than its assigned one."""

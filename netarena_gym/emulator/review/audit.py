@@ -16,7 +16,6 @@ from netarena_gym.emulator.review.results import ANSWERED, ARRIVED, BLOCKED, LOC
 from netarena_gym.netmodel.addresses import ANYWHERE
 
 _TEMPORARY_METRIC = 4242
-_MAX_FLUSHES = 4
 
 
 class AuditedNetwork(NamedTuple):
@@ -25,6 +24,7 @@ class AuditedNetwork(NamedTuple):
     network: Network
     barrier: DeliveryBarrier
     await_delivery: Callable[[], None]
+    """In the agent's network this also waits for what a qdisc holds back, which the barrier does not."""
     empty_services: Callable[[], None] = lambda: None
     """Ends the connections that wait at the listed services. Only the agent's network runs those."""
 
@@ -105,10 +105,7 @@ class Audit:
             """Close the listeners, and flush what the nodes have learnt of paths and connections."""
             conversations.close_listeners()
             await_delivery()
-            for _ in range(_MAX_FLUSHES):
-                if not network.forget_paths():
-                    break
-                await_delivery()
+            network.drain_path_caches(await_delivery)
             network.forget_connections()
 
         def exchange(traffic: Traffic) -> Fate | None:

@@ -27,7 +27,6 @@ _FIRST_DNS_PORT, _ROUNDS_OF_ATTEMPTS = 38_000, 2
 # Errors for an address that nobody has would wait for ARP, and fill the one ICMP socket that the host has for each CPU.
 # "Fragmentation needed" is never limited.
 _NO_ICMP_ERRORS = {"ipv4/icmp_ratemask": "6168", "ipv4/icmp_ratelimit": "3600000"}
-_MAX_FLUSHES = 4
 
 
 class Twin:
@@ -226,11 +225,8 @@ class Twin:
 
     def _forget(self) -> None:
         """Flush all that the nodes have learnt of neighbours, paths and connections."""
-        for _ in range(_MAX_FLUSHES):
-            is_stirred = self.network.forget_paths(socket.AF_UNSPEC)
-            self._barrier.wait()
-            if not is_stirred:
-                break
+        self.network.drain_path_caches(self._barrier.wait, socket.AF_UNSPEC)
+        self._barrier.wait()
         self.network.forget_connections()
 
 
