@@ -20,7 +20,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from netarena_gym.agents.scripted import Noisy, _near_misses
-from netarena_gym.envs.registry import ENVIRONMENTS
+from netarena_gym.envs.registry import ENVIRONMENTS, make
 from netarena_gym.evaluation import Episode, Job
 from netarena_gym.evaluation.pool import Pool
 from tests.soak.census import holdings
@@ -34,6 +34,7 @@ EPISODES_A_KILL, SLOPPY_EPISODES_A_REPLAY = 40, 10
 SHARE_OF_KILLS_AT_WORK = 0.8
 ATTEMPTS = 50  # A slow episode outlasts the pause between two kills, and so is hit again and again.
 KILLS_A_CONTROL_PLANE = 60  # It takes seconds to start again.
+TASKS_THAT_FILL_THE_CACHES = 300
 CONTROL_PLANE = ("supervisor.py", "/etcd ", "/kube-apiserver ")
 KUBERNETES = {"k8s", "k8s-incident"}
 DAEMONS = ("/frr/", "/coredns/")
@@ -106,6 +107,7 @@ class Soak:
 
     def run(self):
         self.fill_the_pod_pools()
+        self.fill_the_caches()
         self.settle(self.pools[0])
         self.spared = {pid for pid, parent in living().items() if parent == os.getpid()}
         for number in range(ROUNDS):
@@ -213,6 +215,13 @@ class Soak:
         for name in KUBERNETES & {*self.names}:
             (episode,) = self.pools[0].play([Job(name, 0, {"level": 1, "services": 60})], attempts=1)
             assert isinstance(episode, Episode), episode
+
+    def fill_the_caches(self):
+        """The generators' caches are bounded, but take hundreds of tasks to fill, which would look like a leak."""
+        for name in self.names:
+            with make(name) as env:
+                for seed in range(TASKS_THAT_FILL_THE_CACHES):
+                    env.unwrapped.generate(2**41 + seed, {"level": 1, **SMALL.get((name, 1), {})})
 
     def settle(self, pool):
         """The same last task in every environment, so that samples can be compared."""
