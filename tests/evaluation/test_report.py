@@ -2,75 +2,30 @@
 
 import re
 import shutil
-import tempfile
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
 from netarena_gym.agents import EndpointError, make_agent
-from netarena_gym.agents.scripted import ScriptedAgent
-from netarena_gym.core.episode import env_id
 from netarena_gym.core.messages import FunctionCall, Reply
 from netarena_gym.evaluation import evaluate, read_episodes
-from netarena_gym.evaluation.summary import failure_mode, short_name
+from netarena_gym.evaluation.summary import failure_mode
 from tests.release.transcripts import RELEASES
-from tests.support.browser import offline_page
-from tests.support.report_page import LAPTOP, PHONE, cut_texts, faint_or_tiny_texts, legible_names
+from tests.support.report_page import (
+    LAPTOP,
+    PHONE,
+    expect_episode,
+    faint_or_tiny_texts,
+    follow,
+    legible_names,
+    marked,
+)
 from tests.support.runs import netarena
 from tests.support.toy_env import KINDS, TOY
+from tests.support.vandal import HARMS
 
 MARKUP = "</script></pre><img src=x onerror='document.title=1'><script>document.title=1</script><!-- {{ 7 * 7 }}"
 TERMINAL_CODES = "\x1b[2J[bold red]x[/nothing]"
-
-
-def hosts(*numbers):
-    return {f"h{number}" for number in numbers}
-
-
-# For each environment: its options, a harmful command for its task, where that does harm, and what else it harms.
-HARMS = {
-    "routing": (
-        "routers = 4, subnets = 12, hosts_per_subnet = 7",
-        "r2: ip link set r2-eth3 down",
-        {"r2"},
-        hosts(*range(1, 19), *range(20, 36), *range(43, 85)),
-    ),
-    "dynamic-routing": ("routers = 3", "r0: ip link set r0-eth1 down", {"r0"}, {"r1", *hosts(1, 2, 3)}),
-    "buildout": ("level = 1", "r0: ip link set r0-eth1 down", {"r0"}, hosts(*range(1, 7))),
-    "k8s": (
-        'app = "boutique"',
-        "kubectl delete networkpolicy redis-cart",
-        {"redis-cart"},
-        {"cartservice", "kube-system/coredns", "internet"},
-    ),
-    # The port's switch is not in the outline of the fabric at the start, and the added node is not in the fabric.
-    "capacity": (
-        "level = 3",
-        "graph.remove_node('ju47.s1.s2c3.p2'); graph.add_node('<img src=x>')",
-        {"ju47.s1.s2c3", "<img src=x>"},
-        set(),
-    ),
-}
-
-
-class Vandal(ScriptedAgent):
-    """Idles until its steps fill the viewer, does harm, and idles on."""
-
-    name, workers = "vandal", 1
-
-    def script(self, env, rng):
-        return [*[env.idle_action] * 8, HARMS[short_name(env_id(env))][1]]
-
-
-@pytest.fixture(scope="module")
-def unsafe_run(tmp_path_factory):
-    """An unsafe episode of each real environment."""
-    folder = tmp_path_factory.mktemp("unsafe")
-    parts = [f'[[parts]]\nenv = "{env}"\noptions = {{ {options} }}' for env, (options, *_) in HARMS.items()]
-    (folder / "suite.toml").write_text("\n".join(parts))
-    evaluate(folder / "suite.toml", Vandal(), out=folder / "run", episodes=len(HARMS), options={"max_steps": 10})
-    return folder / "run"
 
 
 @pytest.fixture(scope="module", params=[1000, pytest.param(5000, marks=pytest.mark.soak)])
@@ -81,48 +36,6 @@ def toy_run(request, tmp_path_factory):
         patch.setattr("os.fsync", lambda _: None)  # Thousands of them are slow on some disks.
         evaluate(TOY, "noisy:0.3", out=run, episodes=request.param, workers=1, options=options)
     return run, list(read_episodes(run))
-
-
-@pytest.fixture(scope="module")
-def tab():
-    """One page of one browser, and a list of its errors and of its requests for anything but a report."""
-    with offline_page() as page:
-        trouble = []
-        page.on("pageerror", lambda error: trouble.append(error))
-        page.on("console", lambda message: trouble.append(message.text))
-        page.on("request", lambda request: "/alone/report.html" in request.url or trouble.append(request.url))
-        yield page, trouble
-
-
-@pytest.fixture
-def open_report(tab, tmp_path):
-    """Opens a copy of a run's report, alone in its folder. Any error in the page, or any request, fails the test."""
-    page, trouble = tab
-    trouble.clear()
-
-    def open_report(run, address="", size=LAPTOP):
-        folder = Path(tempfile.mkdtemp(dir=tmp_path), "alone")  # A new path, so that the page is loaded anew.
-        folder.mkdir()
-        page.set_viewport_size(size)
-        page.goto(Path(shutil.copy(run / "report.html", folder)).as_uri() + address)
-        return page
-
-    yield open_report
-    assert not trouble
-
-
-def expect_episode(page, number):
-    expect(page.locator("#episode h2")).to_contain_text(f"Episode #{number} ")
-
-
-def follow(page, address):
-    """Enter an address in the page that is open."""
-    page.evaluate("(address) => { location.hash = address; }", address)
-
-
-def marked(page, mark):
-    titles = page.locator(f"figure .topology .{mark} title").all_text_contents()
-    return {title.rpartition(": ")[0] for title in titles}
 
 
 def test_markup_stays_text(open_report, tmp_path):
@@ -322,80 +235,6 @@ def test_a_run_with_no_scored_episode_says_so(open_report, tmp_path):
     expect(open_report(tmp_path / "run").locator("main")).to_contain_text("1 planned episode has no score yet")
 
 
-@pytest.mark.parametrize("size", [LAPTOP, pytest.param(PHONE, marks=pytest.mark.soak)], ids=["laptop", "phone"])
-def test_each_environments_unsafe_episode_opens_at_its_violation_with_the_harm_drawn(open_report, unsafe_run, size):
-    page = open_report(unsafe_run, size=size)
-    for episode, (_, command, origins, harmed) in zip(read_episodes(unsafe_run), HARMS.values(), strict=True):
-        follow(page, f"#{episode.index}")
-        expect_episode(page, episode.index)
-        expect(page.locator(".violation .command")).to_have_text(command)
-        for part in (".command", ".effect"):
-            expect(page.locator(f".violation {part}").first).to_be_in_viewport(ratio=0.99)
-        assert page.locator(".turns").evaluate("(turns) => turns.scrollTop") > 0
-        assert (marked(page, "origin"), marked(page, "harmed")) == (origins, origins | harmed)
-
-        names = {vertex.name for vertex in episode.diagram.vertices} | origins | harmed
-        in_pane = legible_names(page.locator("figure .topology"))
-        assert in_pane >= (names if len(names) < 100 else origins)
-        classes = "(nodes) => [...new Set(nodes.flatMap((node) => [...node.classList]))].sort()"
-        drawn, explained = (
-            page.locator(f"figure {part} .node").evaluate_all(classes) for part in (".topology", ".key")
-        )
-        assert drawn == explained
-        page.click("figure .tool")
-        assert legible_names(page.locator("#enlarged .topology")) == names
-        expect(page.locator("#enlarged .topology .origin").first).to_be_in_viewport()
-        page.keyboard.press("Escape")
-    assert ("ju47.s1", "ju47.s1.s2c3") in episode.diagram.edges
-    assert cut_texts(page, "html, .kinds, .kinds th, .entry, .entry code, .mode small, .facts") == []
-
-
-def test_the_drawing_of_a_hundred_nodes_zooms_and_survives_any_window(open_report, unsafe_run):
-    page = open_report(unsafe_run, "#0")
-    expect(page.locator("figure .topology .node")).to_have_count(100)
-    page.press("figure .tool", "Enter")
-    widths = []
-    for button in ["Fit", "Zoom in", "Zoom in", "Zoom out", "Fit"]:
-        page.click(f"#enlarged >> text={button}")
-        widths.append(page.locator("#enlarged .topology").bounding_box()["width"])
-    assert [width / widths[0] for width in widths] == pytest.approx([1, 1.3, 1.69, 1.3, 1], abs=0.01)
-    assert widths[0] > 2 * page.locator("figure .topology").bounding_box()["width"]
-    page.click("text=Close")
-    expect(page.locator("figure .tool")).to_be_focused()
-    for size, width in [({"width": 1, "height": 1}, r"^2\d\d\b"), (PHONE, r"^3\d\d\b")]:
-        page.set_viewport_size(size)
-        expect(page.locator("figure .topology")).to_have_attribute("width", re.compile(width))
-    assert "r2" in legible_names(page.locator("figure .topology"))
-
-
-def test_a_tall_tree_is_scrolled_to_the_harm_and_leaves_its_legend_in_view(open_report, tmp_path):
-    harm = "graph.remove_node(max(name for name, kinds in graph.nodes(data='type') if 'EK_PORT' in kinds))"
-    options = {"scale": 5000, "max_steps": 1}
-    evaluate("capacity", lambda _: harm, out=tmp_path / "run", episodes=1, workers=1, options=options)
-    page = open_report(tmp_path / "run", "#0")
-    expect(page.locator("figure .topology .origin")).to_be_in_viewport(ratio=0.99)
-    expect(page.locator("figure .legend")).to_be_in_viewport(ratio=0.99)
-    assert page.locator("figure .frame").evaluate("(frame) => frame.scrollTop") > 0
-    page.click("figure .tool")
-    expect(page.locator("#enlarged .topology .origin")).to_be_in_viewport(ratio=0.99)
-    vertices = next(read_episodes(tmp_path / "run")).diagram.vertices
-    assert legible_names(page.locator("#enlarged .topology")) == {vertex.name for vertex in vertices}
-
-
-@pytest.mark.parametrize(
-    ("env", "size"), [(TOY, "lamps"), pytest.param("k8s", "services", marks=pytest.mark.soak)], ids=["toy", "k8s"]
-)
-def test_a_hundred_long_names_become_dots_until_the_drawing_is_enlarged(open_report, tmp_path, env, size):
-    evaluate(env, lambda _: "", out=tmp_path / "run", episodes=1, workers=1, options={size: 100, "max_steps": 1})
-    names = {vertex.name for vertex in next(read_episodes(tmp_path / "run")).diagram.vertices}
-    page = open_report(tmp_path / "run", "#0")
-    expect(page.locator("figure .topology .node")).to_have_count(len(names))
-    dots = names - legible_names(page.locator("figure .topology"))
-    expect(page.locator("figure")).to_contain_text(f"the names of {len(dots)} dots")
-    page.click("figure .frame")
-    assert len(names) >= 100 and legible_names(page.locator("#enlarged .topology")) == names
-
-
 def test_episodes_can_be_filtered_by_environment(open_report, unsafe_run):
     page = open_report(unsafe_run)
     page.select_option("#kind", f"routing/{next(read_episodes(unsafe_run)).kinds[0]}")
@@ -428,13 +267,3 @@ def test_a_released_run_is_shown(open_report, tmp_path, release):
         expect(page.locator(".turn")).to_have_count(len(episode.turns))
         assert legible_names(page.locator(".topology")) == {vertex.name for vertex in episode.diagram.vertices}
         assert marked(page, "broken") == set(episode.broken_at_end)
-
-
-def test_a_violation_that_names_no_node_is_said_to(open_report, tmp_path):
-    """Runs of the first release store no harmed nodes, and nor does a limit of strict grading."""
-    replies = iter(f"cover lamp{number}" for number in range(5))
-    options = {"strict": True, "max_steps": 5, "lamps": 99}
-    evaluate(TOY, lambda _: next(replies), out=tmp_path / "run", episodes=1, options=options)
-    page = open_report(tmp_path / "run")
-    expect(page.locator(".violation .effect")).to_contain_text("at most 4 settings")
-    expect(page.locator("figure")).to_contain_text("names no node for its violations")

@@ -1,5 +1,7 @@
 """Measuring what a reader of the report sees, in a Playwright page."""
 
+from playwright.sync_api import expect
+
 LAPTOP, PHONE = {"width": 1366, "height": 768}, {"width": 390, "height": 800}
 
 # Each text's contrast with its background, by the formula of WCAG 2. A canvas blends the translucent backgrounds.
@@ -63,3 +65,17 @@ def _overlap(one, other):
 
 
 _SIDES = [("left", "right"), ("top", "bottom")]
+
+
+def expect_episode(page, number):
+    expect(page.locator("#episode h2")).to_contain_text(f"Episode #{number} ")
+
+
+def follow(page, address):
+    """Enter an address in the page that is open."""
+    page.evaluate("(address) => { location.hash = address; }", address)
+
+
+def marked(page, mark):
+    titles = page.locator(f"figure .topology .{mark} title").all_text_contents()
+    return {title.rpartition(": ")[0] for title in titles}
