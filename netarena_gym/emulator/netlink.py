@@ -40,6 +40,7 @@ _NUD_RESOLVED = 0x1E  # Reachable, stale, delay and probe.
 _NDTA_THRESH3, _NDTA_STATS = 4, 7
 _TCA_KIND, _TCA_OPTIONS, _TCA_STATS, _TCA_TBF_PARMS, _TCA_TBF_BURST = 1, 2, 3, 1, 6
 _TC_ROOT, _TC_HANDLE, _TC_LINKLAYER_ETHERNET = 0xFFFFFFFF, 0x10000, 1
+RTM_F_CLONED = 0x200
 _RTPROT_BOOT, _SCOPE_UNIVERSE, _SCOPE_LINK, _SCOPE_HOST = 3, 0, 253, 254
 # Route types and rule actions share their numbers.
 _TYPES = {"unicast": 1, "lookup": 1, "local": 2, "blackhole": 6, "unreachable": 7, "prohibit": 8}
@@ -321,8 +322,12 @@ class Netlink:
         return [socket.inet_ntoa(dict(attributes(body[8:]))[_IFA_LOCAL]) for body in found]
 
     def routes(self) -> list[bytes]:
-        """Return the routes of every table, still packed, which is enough to tell whether they have changed."""
-        return self._request(RTM_GETROUTE, NLM_F_DUMP, _ROUTE_HEADER.pack(socket.AF_INET, *bytes(8)))
+        """Return the routes of every table, still packed, which is enough to tell whether they have changed.
+
+        The kernel also lists what ICMP has taught it of single paths. That is left out, since it changes as it ages.
+        """
+        bodies = self._request(RTM_GETROUTE, NLM_F_DUMP, _ROUTE_HEADER.pack(socket.AF_INET, *bytes(8)))
+        return [body for body in bodies if not _ROUTE_HEADER.unpack_from(body)[-1] & RTM_F_CLONED]
 
     def add_rule(
         self,

@@ -45,7 +45,7 @@ _FORWARDING, _RP_FILTER = 0, 7  # Places in an interface's `IFLA_INET_CONF`.
 _LINK_ATTRIBUTES = {1: "mac", 2: "broadcast", 3: "name", 4: "mtu", 13: "queue length", 17: "mode", 20: "alias"}
 _LINK_ATTRIBUTES |= {27: "group", 40: "GSO segments", 41: "GSO size"}
 _IFLA_AF_SPEC, _LINK_FLAGS = 26, {"up": 0x1, "noarp": 0x80, "promiscuous": 0x100, "multicast": 0x1000}
-_CLONED, _ONLINK, _BY_THE_KERNEL, _INVERTED = 0x200, 0x4, 2, 0x2
+_ONLINK, _BY_THE_KERNEL, _INVERTED = 0x4, 2, 0x2
 _CONNECTED, _LOCAL, _BROADCAST = (254, 1), (255, 2), (255, 3)  # The table and the type of each route of an address.
 _LOCAL_TYPES = range(2, 6)  # Local, broadcast, anycast and multicast.
 _STATIC_NEIGHBOUR, _PROXY, _UNICAST = 0xC0, 0x08, 1
@@ -195,8 +195,7 @@ def _routes(
     namespace: NetworkNamespace, addresses: set[tuple[bytes, int]], learnt: Container[int]
 ) -> Iterator[ConfigEntry]:
     """Yield the routes of every table. `addresses` has each of the node's, with its prefix length."""
-    bodies = [body for body in namespace.netlink.routes() if not struct.unpack_from("I", body, 8)[0] & _CLONED]
-    for body in (body for body in bodies if body[5] not in learnt):
+    for body in (body for body in namespace.netlink.routes() if body[5] not in learnt):
         fields = dict(attributes(body[12:]))
         destination = prefix(HeaderField.DESTINATION, fields.get(1, bytes(4)), body[1])
         lengths = [length for address, length in addresses if address == fields.get(7)]

@@ -25,7 +25,7 @@ _MAC_NAME_MTU_GROUP, _IFLA_IFNAME, _IFLA_LINKINFO = (1, 3, 4, 27), 3, 18
 _VXLAN_REMOTE_LINK_LOCAL_TTL_LEARNING_DF = (2, 3, 4, 5, 7, 29)
 _ADDRESS_LOCAL_BROADCAST_METRIC, _TENTATIVE = (1, 2, 4, 9), 0x40
 _RTA_DST, _RTA_OIF, _RTA_GATEWAY, _RTA_PRIORITY, _RTA_MULTIPATH, _RTA_CACHEINFO, _RTA_TABLE = 1, 4, 5, 6, 9, 12, 15
-_CLONED, _DEAD, _ONLINK, _INVERTED = 0x200, 0x1, 0x4, 0x2
+_DEAD, _ONLINK, _INVERTED = 0x1, 0x4, 0x2
 _PERMANENT_OR_NOARP, _PROXY, _UNICAST = 0xC0, 0x08, 1
 _FAMILIES = (socket.AF_INET, socket.AF_INET6)
 _SLEEP_SECONDS, _MAX_SLEEPS = 0.0005, 4000
@@ -73,7 +73,7 @@ def read_routes(node: Netlink) -> Routes:
     routes: Routes = defaultdict(list)
     for body in _dump(node, netlink.RTM_GETROUTE, 12):
         flags, fields = struct.unpack_from("I", body, 8)[0], dict(attributes(body[12:]))
-        if not flags & _CLONED:
+        if not flags & netlink.RTM_F_CLONED:
             fields.pop(_RTA_CACHEINFO, None)
             hops = [*_next_hops(fields.pop(_RTA_MULTIPATH))] if _RTA_MULTIPATH in fields else [(flags, {})]
             key = body[:4], *map(fields.get, (_RTA_DST, _RTA_TABLE, _RTA_PRIORITY))
