@@ -23,6 +23,7 @@ _LONGEST_BGP_BACK_OFF = 120  # After each refused OPEN, bgpd waits twice as long
 _SPARE_TICKS = 3  # A hello, an election and its result each take one.
 _MAX_TICKS = 200
 _SPINNING_NANOSECONDS = 3 * 10**9
+_NANOSECONDS_TO_PASS_ON_AN_LSA = 100_000  # Three times what it takes, most of which goes on reading the clock.
 _FIRST_SLEEP, _LONGEST_SLEEP = 0.0005, 0.008
 
 
@@ -111,8 +112,7 @@ class RouterGroup:
             after = self._cpu_times()
             if asleep and after == before:
                 return
-            if spinning := {daemon for daemon in after if after[daemon] - first[daemon] > _SPINNING_NANOSECONDS}:
-                self._stop_spinning(spinning)
+            self._stop_spinning({daemon: after[daemon] - first[daemon] for daemon in after})
             if not asleep:
                 self.check_exits()
                 time.sleep(sleep)
@@ -209,10 +209,16 @@ class RouterGroup:
         """Return the CPU time that each daemon has used, in nanoseconds."""
         return {daemon: daemon.cpu_nanoseconds() for daemon in self._daemons()}
 
-    def _stop_spinning(self, spinning: set[Daemon]) -> None:
-        """End daemons that use CPU without ever sleeping, or raise `EmulatorError` if the agent is not the cause."""
+    def _stop_spinning(self, used: Mapping[Daemon, int]) -> None:
+        """End daemons that have `used` too much CPU time, or raise `EmulatorError` if the agent is not the cause.
+
+        A router with many links is allowed more. It may hear every router's LSA on each link, and go through all its
+        neighbours for each copy.
+        """
         for router in self.routers.values():
-            for name in [name for name, daemon in router.daemons.items() if daemon in spinning]:
+            flooding = len(self.routers) * router.interfaces**2 * _NANOSECONDS_TO_PASS_ON_AN_LSA
+            allowed = max(_SPINNING_NANOSECONDS, flooding)
+            for name in [name for name, daemon in router.daemons.items() if used[daemon] > allowed]:
                 self._stop(router, name, "never comes to rest")
 
     def _stop(self, router: Router, name: str, problem: str) -> None:

@@ -67,6 +67,8 @@ class Router:
         """Write the router's files, and set its sysctls. No daemon is started yet."""
         self.name, self.namespace, self.wanted = name, namespace, list(configuration)
         self.daemons: dict[str, Daemon] = {}
+        self.interfaces = len(list(namespace.netlink.links()))
+        """How many interfaces it has at the start."""
         self._clock = clock
         self._home = f"{HOMES}/{name}"
         self._terminals: dict[str, socket.socket] = {}
