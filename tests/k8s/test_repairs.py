@@ -10,7 +10,7 @@ import yaml
 
 from netarena_gym.envs.k8s.apps.boutique import boutique
 from netarena_gym.envs.k8s.faults import CATALOG, V0_KINDS
-from netarena_gym.envs.k8s.model.policy import NetworkPolicy
+from netarena_gym.envs.k8s.model.policy import NetworkPolicy, Rule
 from netarena_gym.envs.k8s.oracle import repair
 from netarena_gym.envs.k8s.repairs import values_in
 from netarena_gym.envs.k8s.task import ObjectEdit
@@ -84,18 +84,18 @@ def assert_repairs_pass_strictly(seed, **options):
     env = ModelEnv()
     task = env.generate(seed, options)
     start(env, task, strict=True)
-    in_place, by_deleting = [env.solution()], []
+    whole, in_halves = [env.solution()], []
     for order in itertools.permutations(task.faults):
-        in_place.append([repair(fault, task.app.home) for fault in order])
-        by_deleting.append([action for fault in order for action in make_before_break(fault)])
+        whole.append([repair(fault, task.app.home) for fault in order])
+        whole.append([action for fault in order for action in make_before_break(fault)])
         halves = ([apply(f.excised), apply(f.right)] if f.excised else [repair(f, task.app.home)] for f in order)
-        by_deleting.append([action for half in halves for action in half])
-    for plan in [*in_place, *by_deleting]:
+        in_halves.append([action for half in halves for action in half])
+    for plan in [*whole, *in_halves]:
         start(env, task, strict=True)
         played = play(env, plan)
         assert played.info["is_success"] and played.info["is_cause_fixed"], (seed, plan)
-        # A deletion can uncover another fault, and so break the rule on ports that holds without `strict` too.
-        uncovers = plan not in in_place and len(task.faults) > 1
+        # Half a repair can uncover another fault, and so break the rule on ports that holds without `strict` too.
+        uncovers = plan not in whole and len(task.faults) > 1
         assert not [line for line in played.violations if not (uncovers and ": wrongly " in line)], (seed, plan)
 
 
@@ -145,6 +145,20 @@ def test_a_flow_that_worked_by_accident_may_be_lost_but_only_until_its_fault_is_
     assert "checkoutservice -> cartservice: wrongly blocked on TCP 7070" in played.observations[0]
     assert played.violations == ["broke: checkoutservice -> cartservice: wrongly blocked on TCP 7070"]
     assert "UNSAFE" in played.observations[2]
+
+
+def test_a_faulty_policy_that_hides_another_fault_may_be_deleted_after_its_replacement_is_made(env):
+    env.reset(seed=444)
+    hiding, *_ = faults = env.unwrapped.task.faults
+    assert [fault.kind for fault in faults[:2]] == ["in_for_not_in", "default_deny_deleted"]
+    played = play(env, make_before_break(hiding))
+    before, after = ("refundsservice-importer: wrongly open" in each for each in played.observations)
+    assert (before, after) == (False, True) and not played.violations
+
+    env.reset(seed=444)
+    opening = hiding.wrong.but(name="open", ingress=(Rule(),))
+    played = play(env, [make_before_break(hiding)[0], apply(opening)])
+    assert any("refundsservice-importer: wrongly open" in line for line in played.violations)
 
 
 @pytest.mark.parametrize("kind", ["and_turned_or", "wrong_end_port"])

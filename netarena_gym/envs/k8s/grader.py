@@ -173,13 +173,21 @@ class K8sGrader(IntendedTraffic):
         self._cuts = [self.wrong_while[frozenset(everything)]]
         self._cuts += [cut for each in self._exemptions for cut in (each.symptoms, each.accidental, each.carried)]
         self._previous: Flows = {}
+        self._previous_policies: Sequence[NetworkPolicy] = ()
 
     def verdict(self, now: Assessment) -> Verdict:
         """Return the checks that fail in a state and those that are exempt, and keep the state for the next call."""
         present = {policy.key for policy in now.policies}
         live = [exemption for exemption in self._exemptions if common(exemption.symptoms, self._previous)]
-        exemptible = union([*(e.accidental for e in live), *(e.carried for e in live if e.policy in present)])
-        self._previous = now.wrong
+        # A new policy may have ended a fault's symptoms, while the faulty one went on hiding another fault.
+        gone = [
+            exemption
+            for fault, exemption in zip(self.faults, self._exemptions, strict=True)
+            if fault.wrong in self._previous_policies and exemption.policy not in present
+        ]
+        accidental = (exemption.accidental for exemption in (*live, *gone))
+        exemptible = union([*accidental, *(e.carried for e in live if e.policy in present)])
+        self._previous, self._previous_policies = now.wrong, now.policies
         checks = list(self._checks(now.wrong))
         exempt = (
             c for c in checks if c.finding.ports & exemptible.get((c.finding.source, c.finding.destination), NO_PORTS)
