@@ -92,7 +92,7 @@ def unseen_values(env):
 _REPAIRED = [name for name, kind in CATALOG.items() if kind.outcome == "fixed"]
 
 
-@pytest.mark.parametrize("kind", soak_except(_REPAIRED, "side_port_moved", "service_deleted"))
+@pytest.mark.parametrize("kind", soak_except(_REPAIRED, "side_port_moved", "service_deleted", "service_port_in_policy"))
 def test_the_oracle_writes_only_what_it_has_seen(env, kind):
     task = start(env, kind)
     # A label's former value may be written nowhere. Then any value will do that the policies agree with.
