@@ -1,8 +1,11 @@
 """The tools show the site's own traffic, and tell the truth about a fault."""
 
+import re
+
 import pytest
 
 from netarena_gym.envs.incident.config.firewall import FilterRule
+from netarena_gym.envs.incident.lab.name_servers import FIRST_CLIENT_PORT
 from tests.incident.support import address, gateway, items, start
 from tests.support.episodes import play
 
@@ -56,3 +59,12 @@ def test_a_black_hole_for_large_packets_can_be_reproduced(env, kind):
 def test_no_alias_gives_an_address_away(env):
     start(env)
     assert "mtu 1500" in (links := outputs(env, "fw1: ip -d link")[0]) and "alias" not in links
+
+
+def test_a_name_server_forwards_from_no_port_that_the_grader_asks_from(env):
+    """It would now and then hold the port of a query from its own node, which then failed."""
+    env.reset(seed=5)
+    names = " ".join(f"x{number}.example" for number in range(20))
+    listing = env.step(f"ns1: dig +short {names}\nfw1: conntrack -L -p udp --dport 53 --orig-src 10.40.4.88")[0]
+    ports = {int(port) for port in re.findall(r"sport=(\d+) dport=53 ", listing)}
+    assert len(ports) >= 10 and max(ports) < FIRST_CLIENT_PORT

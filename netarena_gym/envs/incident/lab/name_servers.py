@@ -15,6 +15,9 @@ from netarena_gym.sandbox.daemon import Daemon
 from netarena_gym.sandbox.root import HOMES
 from netarena_gym.sandbox.toolbox import BASE_FILES
 
+FIRST_CLIENT_PORT = 38_000
+"""Where the grader's source ports for queries begin. dnsmasq picks its own at random, so it is kept below them."""
+
 # With no cache and with its forwarders in order, an answer depends on the configuration alone.
 _OPTIONS = (
     "--no-daemon",
@@ -24,6 +27,8 @@ _OPTIONS = (
     "--strict-order",
     "--no-resolv",
     "--no-hosts",
+    f"--min-port={FIRST_CLIENT_PORT - 1000}",
+    f"--max-port={FIRST_CLIENT_PORT - 1}",
 )
 _LOGGING = ("--log-queries", "--log-facility=/run/log/dnsmasq.log")
 _DIRECTIVES = frozenset(

@@ -16,14 +16,14 @@ from netarena_gym.envs.incident.lab import mirror
 from netarena_gym.envs.incident.lab.attempts import AttemptSender, waves
 from netarena_gym.envs.incident.lab.dials import dial
 from netarena_gym.envs.incident.lab.firewall_copy import copy_firewall
-from netarena_gym.envs.incident.lab.name_servers import NameServers
+from netarena_gym.envs.incident.lab.name_servers import FIRST_CLIENT_PORT, NameServers
 from netarena_gym.envs.incident.lab.resolver import Files, in_hosts, resolve
 from netarena_gym.envs.incident.lab.servers import Servers
 from netarena_gym.envs.incident.lab.wire import Arrivals, Attempt, Dial, Measurement, Query, is_far
 from netarena_gym.netmodel.addresses import has_duplicates
 
 _FIRST_PORTS = (33_000, 59_000, 41_000, 51_000, 46_000, 36_000, 55_000)  # Across the range that Linux picks from.
-_FIRST_DNS_PORT, _ROUNDS_OF_ATTEMPTS = 38_000, 2
+_ROUNDS_OF_ATTEMPTS = 2
 # Errors for an address that nobody has would wait for ARP, and fill the one ICMP socket that the host has for each CPU.
 # "Fragmentation needed" is never limited.
 _NO_ICMP_ERRORS = {"ipv4/icmp_ratemask": "6168", "ipv4/icmp_ratelimit": "3600000"}
@@ -199,7 +199,7 @@ class Twin:
         served: list[Records] = []
         for _, group in itertools.groupby(self._queries, lambda each: self._shares_an_address and each.node):
             self._forget_if_shared()
-            served += ask([*group], _FIRST_DNS_PORT + len(served))
+            served += ask([*group], FIRST_CLIENT_PORT + len(served))
         if None in served:  # dnsmasq holds a question back while it waits for the answer to the same one.
             self.name_servers.stop()
         pinned = (in_hosts(query, self._files[query.node]) for query in self._queries)
