@@ -14,6 +14,7 @@ from netarena_gym.emulator.namespace import NetworkNamespace
 from netarena_gym.emulator.netlink import family_of
 from netarena_gym.emulator.review.matches import USUAL_SOURCE_PORT, first_word
 from netarena_gym.envs.incident.lab.wire import Arrivals, Attempt, is_far
+from netarena_gym.netmodel.tunables import MAX_ROUTERS_AT_USUAL_TTL
 
 _MAGIC = b"\xa7\x1e\xc3\x59"
 _SYN = struct.pack("!BBH4x", 5 << 4, 0x02, 64240)
@@ -34,12 +35,13 @@ class AttemptSender:
         self.attempts: list[Attempt] = []
         self._namespaces, self._await_delivery = namespaces, await_delivery
         self._packets: list[bytes] = []
+        self._ttl = 255 if len(namespaces) > MAX_ROUTERS_AT_USUAL_TTL else 64
 
     def add(self, attempts: Sequence[Attempt]) -> range:
         """Take on more attempts, and return their numbers."""
         numbers = range(len(self.attempts), len(self.attempts) + len(attempts))
         self.attempts += attempts
-        self._packets += map(_packet, attempts, numbers)
+        self._packets += (_packet(self.attempts[number], number, self._ttl) for number in numbers)
         return numbers
 
     def send(self, numbers: Sequence[int], before_each_node: Callable[[], None] = lambda: None) -> Arrivals:
@@ -142,7 +144,7 @@ def _family_and_protocol(attempt: Attempt) -> tuple[int, int]:
     return family, IPPROTO_ICMPV6 if (family, attempt.protocol) == (AF_INET6, IPPROTO_ICMP) else attempt.protocol
 
 
-def _packet(attempt: Attempt, number: int) -> bytes:
+def _packet(attempt: Attempt, number: int, ttl: int) -> bytes:
     """Return an attempt's whole IP packet. It carries its number where no NAT changes anything."""
     family, protocol = _family_and_protocol(attempt)
     ends = socket.inet_pton(family, attempt.sender.address) + socket.inet_pton(family, attempt.address)
@@ -159,5 +161,5 @@ def _packet(attempt: Attempt, number: int) -> bytes:
         checksum = -(pseudo_header + int.from_bytes(body)) % 0xFFFF or 0xFFFF
         body = body[:checksum_at] + checksum.to_bytes(2) + body[checksum_at + 2 :]
     if family == AF_INET6:
-        return struct.pack("!IHBB", 6 << 28, len(body), protocol, 64) + ends + body
-    return struct.pack("!BxH4xBB2x", 0x45, 20 + len(body), 64, protocol) + ends + body
+        return struct.pack("!IHBB", 6 << 28, len(body), protocol, ttl) + ends + body
+    return struct.pack("!BxH4xBB2x", 0x45, 20 + len(body), ttl, protocol) + ends + body
