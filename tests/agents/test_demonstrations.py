@@ -61,7 +61,8 @@ def assert_reasons_are_grounded(episode):
         assert turn.reason, (episode.seed, turn.action)
         values = {word for word in words_of(turn.reason) if word in names or re.fullmatch(r"[^A-Z]*\d.*", word)}
         assert values <= seen, (episode.seed, episode.kinds, values - seen, turn.reason)
-        seen |= words_of(turn.observation)
+        workloads_of_listed_pods = re.findall(r"(?m)^\S+ (\S+)-[a-z0-9]{5} map\[", turn.observation)
+        seen |= {*words_of(turn.observation), *workloads_of_listed_pods}
 
 
 def assert_reasons_change_no_command(core, episode):
