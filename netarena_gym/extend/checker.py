@@ -73,14 +73,25 @@ def check(env: str, *, episodes: int = 20, **options: Any) -> None:
 
 
 def _cases(env: NetArenaEnv[Any, Any], given: dict[str, Any], episodes: int) -> Iterator[_Case]:
-    """Yield the tasks to try: each kind alone in each split, and then `episodes` tasks of any level and kinds."""
+    """Yield the tasks to try: each kind alone in each split, at its lowest level, and then `episodes` of any sort."""
     chosen = env.options_with(given)
     options = given | ({"kinds": list(chosen.kinds)} if chosen.kinds else {})
     splits = (chosen.split,) if "split" in given else _SPLITS
-    for kind, split in itertools.product((chosen.kinds or env.catalogue()) if 1 in chosen.level else (), splits):
-        yield _Case(0, {**options, "kinds": [kind], "level": 1, "split": split})
+    for kind in (chosen.kinds or env.catalogue()) if 1 in chosen.level else ():
+        alone = {**options, "kinds": [kind]}
+        level = next((level for level in sorted(chosen.level) if _has_task(env, {**alone, "level": level})), 1)
+        yield from (_Case(0, {**alone, "level": level, "split": split}) for split in splits)
     for seed, split in zip(range(1, episodes + 1), itertools.cycle(splits), strict=False):
         yield _Case(seed, {**options, "split": split})
+
+
+def _has_task(env: NetArenaEnv[Any, Any], options: dict[str, Any]) -> bool:
+    """Return whether a task fits these options in either split."""
+    for split in _SPLITS:
+        with contextlib.suppress(ValueError):  # No task fits, or the other options rule the level out.
+            env.generate(0, {**options, "split": split})
+            return True
+    return False
 
 
 def _draw(env: NetArenaEnv[Any, Any], case: _Case) -> str:

@@ -95,6 +95,10 @@ def test_a_fault_that_breaks_nothing():
         check("routing", kinds=[Harmless], routers=1, subnets=2, hosts_per_subnet=1)
 
 
+def test_a_kind_that_has_no_task_of_level_1_is_tried_at_its_own():
+    check("capacity", episodes=0, kinds=["upgrade"])
+
+
 @pytest.mark.soak
 @pytest.mark.parametrize("name", ["routing", "buildout", "capacity", "k8s", "k8s-incident"])
 def test_our_own_environments_keep_it(name):
