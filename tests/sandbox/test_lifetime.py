@@ -89,7 +89,9 @@ def test_resets_of_a_cluster_leak_no_descriptor(pod):
         pod.run("curl localhost:8080; dig +tcp many.example")
         pod.reset()
         ours = (pid for pid in descendants(pod.env._cluster.data_plane._worker.pid) if "boot.py" in command_line(pid))
-        return sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in ours)
+        held = [os.path.realpath(fd).partition("/task/") for pid in ours for fd in Path(f"/proc/{pid}/fd").iterdir()]
+        # Each thread of CoreDNS is watched through a descriptor, and Go starts as many as it likes. They count as one.
+        return sum(not thread for *_, thread in held) + len({process for process, _, thread in held if thread})
 
     first, _, *later = (descriptors() for _ in range(4))
     assert min(later) <= first  # One may be counted just before it is closed. A leak adds at least two by then.
