@@ -28,6 +28,7 @@ class Tunable(BaseSetting):
         return isinstance(other, Tunable) and other.path == self.path
 
 
+USUAL_TTL, LARGEST_TTL = 64, 255
 MAX_ROUTERS_AT_USUAL_TTL = 60
-LONG_TTL = (Tunable(path="ipv4/ip_default_ttl", value=255),)
+LONG_TTL = (Tunable(path="ipv4/ip_default_ttl", value=LARGEST_TTL),)
 """What each node of a larger network has, since a path through it may be longer than the usual 64 hops."""

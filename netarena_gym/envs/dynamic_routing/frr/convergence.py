@@ -47,6 +47,7 @@ class RouterGroup:
         self.ended: list[tuple[str, str]] = []
         self.agent_is_running = False
         self._clock, self._barrier = clock, barrier
+        self._cpu_allowed = {name: _cpu_allowance(router, len(routers)) for name, router in routers.items()}
 
     @property
     def tasks(self) -> int:
@@ -210,14 +211,9 @@ class RouterGroup:
         return {daemon: daemon.cpu_nanoseconds() for daemon in self._daemons()}
 
     def _stop_spinning(self, used: Mapping[Daemon, int]) -> None:
-        """End daemons that have `used` too much CPU time, or raise `EmulatorError` if the agent is not the cause.
-
-        A router with many links is allowed more. It may hear every router's LSA on each link, and go through all its
-        neighbours for each copy.
-        """
+        """End daemons that have `used` too much CPU time, or raise `EmulatorError` if the agent is not the cause."""
         for router in self.routers.values():
-            flooding = len(self.routers) * router.interfaces**2 * _NANOSECONDS_TO_PASS_ON_AN_LSA
-            allowed = max(_SPINNING_NANOSECONDS, flooding)
+            allowed = self._cpu_allowed[router.name]
             for name in [name for name, daemon in router.daemons.items() if used[daemon] > allowed]:
                 self._stop(router, name, "never comes to rest")
 
@@ -236,3 +232,12 @@ class RouterGroup:
         """Yield the daemons of all routers, or those with the name `only`."""
         for router in self.routers.values():
             yield from (daemon for name, daemon in router.daemons.items() if only in (None, name))
+
+
+def _cpu_allowance(router: Router, routers: int) -> int:
+    """Return the nanoseconds of CPU time after which a daemon that has not come to rest counts as spinning.
+
+    A router with many links is allowed more. It may hear every router's LSA on each link, and go through all its
+    neighbours for each copy.
+    """
+    return max(_SPINNING_NANOSECONDS, routers * router.interfaces**2 * _NANOSECONDS_TO_PASS_ON_AN_LSA)

@@ -14,7 +14,7 @@ from netarena_gym.emulator.namespace import NetworkNamespace
 from netarena_gym.emulator.netlink import family_of
 from netarena_gym.emulator.review.matches import USUAL_SOURCE_PORT, first_word
 from netarena_gym.envs.incident.lab.wire import Arrivals, Attempt, is_far
-from netarena_gym.netmodel.tunables import MAX_ROUTERS_AT_USUAL_TTL
+from netarena_gym.netmodel.tunables import LARGEST_TTL, MAX_ROUTERS_AT_USUAL_TTL, USUAL_TTL
 
 _MAGIC = b"\xa7\x1e\xc3\x59"
 _SYN = struct.pack("!BBH4x", 5 << 4, 0x02, 64240)
@@ -35,7 +35,7 @@ class AttemptSender:
         self.attempts: list[Attempt] = []
         self._namespaces, self._await_delivery = namespaces, await_delivery
         self._packets: list[bytes] = []
-        self._ttl = 255 if len(namespaces) > MAX_ROUTERS_AT_USUAL_TTL else 64
+        self._ttl = LARGEST_TTL if len(namespaces) > MAX_ROUTERS_AT_USUAL_TTL else USUAL_TTL  # Any node may route.
 
     def add(self, attempts: Sequence[Attempt]) -> range:
         """Take on more attempts, and return their numbers."""
