@@ -14,7 +14,7 @@ from netarena_gym.envs.k8s.model.reach import Inventory
 from netarena_gym.envs.k8s.strict.entries import entries as rule_entries
 from netarena_gym.envs.k8s_incident import reasons
 from netarena_gym.envs.k8s_incident.grading.access import NEW_POD
-from netarena_gym.envs.k8s_incident.model.objects import ClusterObject, ConfigMap, Deployment, ServiceOrAlias
+from netarena_gym.envs.k8s_incident.model.objects import ConfigMap, Deployment, ServiceOrAlias
 from netarena_gym.envs.k8s_incident.object_reasons import explain_fault
 from netarena_gym.envs.k8s_incident.repair import named, repairs_in_order
 from netarena_gym.envs.k8s_incident.task import ClusterFault, ClusterSite, K8sIncidentTask
@@ -172,37 +172,30 @@ def _showing(site: ClusterSite, fault: ClusterFault) -> Iterator[str]:
 
 def _servers(site: ClusterSite, fault: ClusterFault) -> list[str]:
     """Return the Deployments whose port numbers the repair of a Service or a policy writes. Their logs have those."""
-    inventory, right, wrong = Inventory(site.cluster), fault.right, fault.wrong
-    if isinstance(right, ServiceOrAlias):
-        return [each.key for each in inventory.selected_by(right)]
-    if not isinstance(right, NetworkPolicy):
-        return []
-    lost = _lost_ports(inventory, right, wrong)
-    return sorted({key for port, key in lost if any(own.container_port == port for own in site.programs[key].listens)})
+    if isinstance(fault.right, ServiceOrAlias):
+        return [each.key for each in Inventory(site.cluster).selected_by(fault.right)]
+    ports = _written_ports(site, fault)
+    return sorted({key for port, key in ports if any(own.container_port == port for own in site.programs[key].listens)})
 
 
 def _owners_of_port_names(site: ClusterSite, fault: ClusterFault) -> Iterator[Deployment]:
     """Yield a Deployment for each port name that the repair of a Service or a policy writes. No log has the names."""
-    inventory, right, wrong = Inventory(site.cluster), fault.right, fault.wrong
-    uses: set[tuple[int | str | None, str]] = set()
-    if isinstance(right, ServiceOrAlias):
-        kept = {port.target for port in wrong.ports} if isinstance(wrong, ServiceOrAlias) else set()
-        targets = {port.target for port in right.ports} - kept
-        uses = {(target, each.key) for target in targets for each in inventory.selected_by(right)}
-    elif isinstance(right, NetworkPolicy):
-        uses = set(_lost_ports(inventory, right, wrong))
     owners: dict[str, Deployment] = {}
-    for name, key in sorted((name, key) for name, key in uses if isinstance(name, str)):
+    for name, key in sorted((name, key) for name, key in _written_ports(site, fault) if isinstance(name, str)):
         if any(port.name == name for port in site.cluster.get(Deployment, key).ports):
             owners.setdefault(name, site.cluster.get(Deployment, key))
     yield from owners.values()
 
 
-def _lost_ports(
-    inventory: Inventory, right: NetworkPolicy, wrong: ClusterObject | None
-) -> Iterator[tuple[int | str | None, str]]:
-    """Yield each port that a policy has lost, by number or name, with each Deployment that it may be a port of."""
-    for each in rule_entries([right]) - rule_entries([wrong] if isinstance(wrong, NetworkPolicy) else []):
-        if each.port:
-            servers = each.scope.subjects(inventory) if each.scope.direction == "ingress" else each.peers(inventory)
-            yield from ((each.port.port, key) for key in servers)
+def _written_ports(site: ClusterSite, fault: ClusterFault) -> Iterator[tuple[int | str | None, str]]:
+    """Yield each port that a Service or a policy has lost, by number or name, with each Deployment that may have it."""
+    inventory, right, wrong = Inventory(site.cluster), fault.right, fault.wrong
+    if isinstance(right, ServiceOrAlias):
+        kept = {port.target for port in wrong.ports} if isinstance(wrong, ServiceOrAlias) else set()
+        for target in {port.target for port in right.ports} - kept:
+            yield from ((target, each.key) for each in inventory.selected_by(right))
+    elif isinstance(right, NetworkPolicy):
+        for each in rule_entries([right]) - rule_entries([wrong] if isinstance(wrong, NetworkPolicy) else []):
+            if each.port:
+                servers = each.scope.subjects(inventory) if each.scope.direction == "ingress" else each.peers(inventory)
+                yield from ((each.port.port, key) for key in servers)
