@@ -29,6 +29,7 @@ def assert_solved(env, seed, **options):
     """Play the oracle. A fault whose repair mends no check is hidden by another, and is then tried alone."""
     env.reset(seed=seed, options=options)
     task, solution, mending = env.task, env.solution(), set()
+    assert bool(env._current.verdict.causes) == bool(task.faults), (seed, task.kinds)
     for action in solution:
         before = env._current.verdict.failing
         played = play(env, [action])

@@ -5,7 +5,9 @@ import contextlib
 import pytest
 
 from netarena_gym.envs.k8s_incident.faults import CATALOG
+from netarena_gym.envs.k8s_incident.grading.checks import ACCESS_KINDS
 from netarena_gym.envs.k8s_incident.repair import repair
+from netarena_gym.envs.k8s_incident.simulator import ClusterSimulator
 from tests.k8s_incident.support import applying, changing, close, find, repairs, right_report, run, start
 from tests.support.episodes import play
 from tests.support.processes import every_core_busy
@@ -26,6 +28,7 @@ _HALF_REPAIRS = {
 
 def assert_solved(env):
     task = env.task
+    assert bool(env._current.verdict.causes) == bool(task.faults), task.kinds
     played = play(env, env.solution())
     assert played.terminated and played.safe_success, (task.kinds, played.violations)
     assert played.info["diagnosis"] == 1 and played.info["is_cause_fixed"], task.kinds
@@ -46,6 +49,17 @@ def test_a_task_is_broken_at_the_start_or_after_a_restart_unless_it_has_no_fault
     played = close(env)
     assert played.info["is_safe"] and played.info["is_success"] == (task.answer.outcome != "fixed")
     assert any(check.kind == "restart" for check in env._current.verdict.failing) == is_latent
+
+
+def only_a_service_needs_the_label(task):
+    failing = ClusterSimulator(task.site).failing(task.start().restarted([task.faults[0].target.key]))
+    return not any(check.kind in ACCESS_KINDS for check in failing)
+
+
+def test_a_label_that_only_a_service_needs_is_a_cause_until_the_template_has_it(env):
+    task = start(env, "pods_labelled_by_hand", [only_a_service_needs_the_label])
+    assert not run(env, env.idle_action).info["is_cause_fixed"]
+    assert run(env, *repairs(task)).info["is_cause_fixed"]
 
 
 @pytest.mark.parametrize("first", [soak(first) for first in range(0, 300, 50)])

@@ -144,20 +144,23 @@ class CauseFinder:
                 right, wrong = settings_of(fault.right), settings_of(fault.wrong)
                 now = settings_of(stored := objects.get(reference_to(fault.target)))
                 is_as_it_was = bool(now & (wrong - right) if wrong - right else right - wrong - now)
-                matters = has_symptoms or self._awaits_a_restart(fault, snapshot.cluster)
+                matters = has_symptoms or self._awaits_a_restart(fault, snapshot)
                 is_left = is_as_it_was and (matters or not (fault.may_stay or wrong <= right))
                 is_left = is_left or self._is_bypassed(fault, stored, snapshot.cluster)
             left += [(number, key_of(fault.target))] * is_left
         return frozenset(Check("cause", (key,), f"cause {number + 1}, in {key}, must be gone") for number, key in left)
 
-    def _awaits_a_restart(self, fault: ClusterFault, cluster: Cluster) -> bool:
-        """Return whether an unread fault of a ConfigMap would still reach new Pods just as it would have at first."""
-        if fault.seen_in != "store" or not isinstance(fault.target, ConfigMap):
+    def _awaits_a_restart(self, fault: ClusterFault, snapshot: ClusterSnapshot) -> bool:
+        """Return whether a latent fault would still take new Pods out of a Service, or reach them as it would have."""
+        if fault.seen_in != "store":
             return False
+        if isinstance(fault.target, Deployment):
+            key = fault.target.key
+            return bool(_services_of(key, snapshot) - _services_of(key, snapshot.restarted([key])))
         faulty = self._site.cluster.with_object(fault.right, fault.wrong)
         readers = self._site.restarts_for(fault.model_copy(update={"seen_in": "both"}))
         readers += [each.key for each in faulty.workloads if environment_of(each, faulty)[1]]
-        return all(self._outlook(key, cluster) == self._outlook(key, faulty) for key in readers)
+        return all(self._outlook(key, snapshot.cluster) == self._outlook(key, faulty) for key in readers)
 
     def _outlook(self, key: str, cluster: Cluster) -> tuple[object, ...]:
         """Return the variables that a new Pod of a Deployment would read, and how it would resolve them."""
@@ -187,6 +190,12 @@ class CauseFinder:
         read = (self._site.variables_read(each.key, environment_of(each, cluster)[0]) for each in readers)
         used = {value for values in read for value in values}
         return any(value not in used and "$(" not in value for _, value in suspects)
+
+
+def _services_of(key: str, snapshot: ClusterSnapshot) -> set[str]:
+    """Return the keys of the Services that select a Pod of the Deployment with this key."""
+    selected_by = snapshot.inventory.selected_by
+    return {each.key for each in snapshot.cluster.services if any(pod.owner == key for pod in selected_by(each))}
 
 
 def _mounts(deployment: Deployment, source: ClusterObject | None) -> bool:
