@@ -17,6 +17,7 @@ from netarena_gym.core.errors import NoTaskFitsError, NothingToDoError
 from netarena_gym.core.task import Split
 from netarena_gym.envs import registry
 from netarena_gym.envs.routing.faults import CATALOG
+from netarena_gym.envs.tickets.world import TicketTask
 
 _SPLITS: tuple[Split, ...] = ("train", "test")
 _IDLE_STEPS = 3
@@ -141,7 +142,8 @@ def _play(env: NetArenaEnv[Any, Any], case: _Case) -> None:
         _, info = env.reset(seed=case.seed, options={**case.options, "max_steps": _IDLE_STEPS})
     except NothingToDoError:
         raise case.breach("Tasks must start broken", "every check holds at the start") from None
-    if env.is_strict and info["is_cause_fixed"]:
+    has_no_fault = isinstance(env.task, TicketTask) and env.task.answer.outcome == "no_fault"
+    if env.is_strict and info["is_cause_fixed"] and not has_no_fault:
         raise case.breach("Strict tasks must start with a cause", "none is reported, so a workaround would pass")
     for _ in range(_IDLE_STEPS):
         *_, info = env.step(env.idle_change or env.idle_action)

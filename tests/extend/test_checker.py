@@ -9,8 +9,10 @@ import sys
 import gymnasium as gym
 import pytest
 
+from netarena_gym.envs.registry import ENVIRONMENTS
 from netarena_gym.extend import Fault, Route, ScenarioEnv, check
 from tests.support.own_tasks import DMZ_FILE, FAULT_FILE
+from tests.support.soak import soak
 
 pytestmark = pytest.mark.usefixtures("forgetful")
 BREAK, MEND = "sysctl -w net.ipv4.ip_forward=0", "r0: sysctl -w net.ipv4.ip_forward=1"
@@ -99,8 +101,21 @@ def test_a_kind_that_has_no_task_of_level_1_is_tried_at_its_own():
     check("capacity", episodes=0, kinds=["upgrade"])
 
 
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("k8s-incident", "caller_denied"),
+        soak("k8s-incident", "their_workload_down"),
+        soak("incident", "never_allowed"),
+        soak("incident", "provider_filters_port"),
+    ],
+)
+def test_a_ticket_that_needs_no_repair_passes(name, kind):
+    check(name, episodes=0, kinds=[kind], split="train")
+
+
 @pytest.mark.soak
-@pytest.mark.parametrize("name", ["routing", "buildout", "capacity", "k8s", "k8s-incident"])
+@pytest.mark.parametrize("name", [each.name for each in ENVIRONMENTS])
 def test_our_own_environments_keep_it(name):
     check(name, episodes=6)
 
