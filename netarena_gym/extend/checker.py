@@ -15,12 +15,14 @@ from netarena_gym.core.env import NetArenaEnv
 from netarena_gym.core.episode import unwrap
 from netarena_gym.core.errors import NoTaskFitsError, NothingToDoError
 from netarena_gym.core.task import Split
+from netarena_gym.core.text import at_most
 from netarena_gym.envs import registry
 from netarena_gym.envs.routing.faults import CATALOG
 from netarena_gym.envs.tickets.world import TicketTask
 
 _SPLITS: tuple[Split, ...] = ("train", "test")
 _IDLE_STEPS = 3
+_CHECKS_SHOWN = 10
 _HASH_SEEDS = ("1", "2")
 _DRAW_ELSEWHERE = """
 import pickle, sys
@@ -173,5 +175,8 @@ def _solve(env: NetArenaEnv[Any, Any], case: _Case, replay: dict[str, Any]) -> t
         if not info["valid_action"] or not info["is_safe"]:
             raise case.breach(rule, f"its action {action!r} gave:\n{observation}")
     if not info["is_success"]:
-        raise case.breach(rule, f"the task is not met after its {len(solution)} actions. The last gave:\n{observation}")
+        verdict = env._current.verdict  # A strict episode's output does not say what fails.
+        unmet = "\n".join(at_most(sorted(each.text for each in verdict.failing or verdict.causes), _CHECKS_SHOWN))
+        detail = f"the task is not met after its {len(solution)} actions:\n{unmet}\nThe last gave:\n{observation}"
+        raise case.breach(rule, detail)
     return brief, rewards

@@ -51,7 +51,7 @@ def test_the_examples_keep_the_contract(file, most_lines):
     ("flaw", "message"),
     [
         ({"faults": ()}, "must start broken: every check holds"),
-        ({"solution": ()}, "must succeed safely: the task is not met"),
+        ({"solution": ()}, "must succeed safely: the task is not met after its 0 actions:\n.*a -> b"),
         ({"solution": ["r0: ip route"]}, "must succeed safely: the task is not met"),
         ({"solution": ["turn it on", MEND]}, "(?s)must succeed safely.*Unreadable"),
         ({"solution": ["c: ip link set c-eth0 down; ip link set c-eth0 up", MEND]}, "(?s)must succeed safely.*UNSAFE"),
