@@ -21,8 +21,9 @@ from tests.support.processes import command_line, descendants, survivors
 from tests.support.soak import soak
 
 PARENT = """
-import os, sys, time, gymnasium, netarena_gym
+import os, signal, sys, gymnasium, netarena_gym
 from tests.sandbox import places
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell starts its background jobs with it ignored.
 sort = getattr(places, sys.argv[1])
 place = sort(gymnasium.make(sort.id).unwrapped)
 heir = os.fork()  # It inherits the connection to the worker, as a vector environment's processes do.
@@ -50,7 +51,7 @@ def test_the_parent_is_ended_in_the_middle_of_a_command(sort, ending):
             assert time.monotonic() < deadline
             time.sleep(0.02)
         parent.send_signal(ending)
-        parent.wait()
+        assert parent.wait() == -ending
         assert not survivors(started, timeout=5)
 
 
