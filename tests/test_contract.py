@@ -89,7 +89,7 @@ def test_gymnasium_checker_has_no_complaint(env):
         check_env(env.unwrapped)
 
 
-@pytest.mark.parametrize("level", [1, 2, 3])
+@pytest.mark.parametrize("level", [soak(1), 2, soak(3)])
 def test_solution_succeeds_safely_with_the_promised_info(env, usual, level):
     _, info = env.reset(seed=level, options={**usual, "level": level})
     assert_info(env, info, 0)
@@ -190,7 +190,7 @@ def test_splits_share_no_structure(env, usual, seeds):
     assert len(train) > seeds / 2 and len(test) > seeds / 2 and not train & test
 
 
-@pytest.mark.parametrize("at_most", [pytest.param(40, id="spread"), soak(1000, id="all")])
+@pytest.mark.parametrize("at_most", [pytest.param(10, id="spread"), soak(1000, id="all")])
 def test_each_kind_can_be_asked_for_in_both_splits(env, usual, at_most):
     kinds = list(env.unwrapped.catalogue())
     for kind in kinds[:: 1 + len(kinds) // at_most]:

@@ -14,6 +14,7 @@ from netarena_gym.evaluation import evaluate, read_episodes
 from netarena_gym.evaluation.suite import load_suite, shipped_suites
 from netarena_gym.evaluation.summary import short_name
 from tests.support.runs import netarena
+from tests.support.soak import soak_except
 from tests.support.toy_env import TOY
 
 ROOT = Path(__file__).parents[2]
@@ -137,13 +138,17 @@ def test_a_pipe_or_a_link_to_itself_is_no_file_for_a_run(tmp_path):
 
 
 @pytest.mark.parametrize("name", shipped_suites())
-def test_the_oracle_solves_a_task_of_each_part_of_each_shipped_suite(name, tmp_path):
+def test_a_shipped_suite_is_the_one_in_the_repository(name):
     assert shipped_suites()[name].read_text() == (ROOT / "envs" / f"{name}.toml").read_text()
+    if name.endswith("-paper"):
+        assert {part.options["max_steps"] for part in load_suite(name).parts} == {10}
+
+
+@pytest.mark.parametrize("name", soak_except(shipped_suites(), "incidents"))  # `tests/release` plays the others.
+def test_the_oracle_solves_a_task_of_each_part_of_each_shipped_suite(name, tmp_path):
     parts = load_suite(name).parts
     summary = evaluate(name, "oracle", out=tmp_path, episodes=sum(part.weight for part in parts), workers=1)
     assert summary["safe_success_rate"] == 1 and set(summary["by_part"]) == {part.name for part in parts if part.name}
-    if name.endswith("-paper"):
-        assert {part.options["max_steps"] for part in parts} == {10}
 
 
 def test_full_keeps_its_environments_and_incidents_has_the_rest():

@@ -43,9 +43,9 @@ def test_a_weakness_is_found_in_a_third_of_the_episodes_of_uniform_sampling(kind
     ("is_weak_at", "budget", "found"),
     [
         (lambda task: {"kind07", "kind21"} & set(task.kinds), 200, ["kind07", "kind21"]),
-        (lambda task: {"kind03", "kind19"} <= set(task.kinds), 600, ["kind03 + kind19"]),
+        soak(lambda task: {"kind03", "kind19"} <= set(task.kinds), 600, ["kind03 + kind19"]),
         (lambda task: task.lamps > 20, 200, ["lamps=30"]),
-        (lambda task: task.lamps > 20 and "kind11" in task.kinds, 300, ["kind11, lamps=30"]),
+        soak(lambda task: task.lamps > 20 and "kind11" in task.kinds, 300, ["kind11, lamps=30"]),
         (lambda task: task.level == 3, 200, ["level 3"]),
     ],
     ids=["two kinds", "a pair", "a size", "a kind when large", "a level"],

@@ -102,6 +102,7 @@ def test_the_blind_script_works_where_labels_can_be_guessed(env):
     assert solved_blindly(env, 0, app="boutique", kinds=["ingress_peer_removed"], level=1)
 
 
+@pytest.mark.soak
 def test_the_brief_alone_is_seldom_enough(env):
     assert sum(solved_blindly(env, seed) for seed in range(5)) <= 1
 

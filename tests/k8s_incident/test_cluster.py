@@ -232,10 +232,12 @@ def test_coredns_can_be_scaled_cut_off_and_left_without_its_configuration(env):
     [
         [f"kubectl set env deploy/web API={each}" for each in ("10.244.0.0", "kube-dns.kube-system:53", "é:0")],
         [corefile(f"log . 127.0.0.1:8001\n{KUBERNETES}")],
-        [
-            apply(service("round", type="ExternalName", externalName="pay.example")),
-            corefile("rewrite name pay.example round.shop.svc.cluster.local", KUBERNETES, FORWARD),
-        ],
+        soak(
+            [
+                apply(service("round", type="ExternalName", externalName="pay.example")),
+                corefile("rewrite name pay.example round.shop.svc.cluster.local", KUBERNETES, FORWARD),
+            ]
+        ),
         soak([corefile(f"rewrite name regex (.*) {'a' * 70}.{{1}}", KUBERNETES, FORWARD)]),
         soak([corefile("template IN A {", 'answer "{{ .Name }} 60 IN CNAME {{ .Name }}"', "upstream", "}")]),
         soak([patch_pod_spec("web", dnsPolicy="None", dnsConfig={"nameservers": ["10.244.0.0", "127.0.0.1", "::1"]})]),

@@ -13,7 +13,6 @@ from tests.k8s.helpers import apply, patch, policy, run
 from tests.support import small_cluster
 from tests.support.episodes import play
 from tests.support.small_cluster import in_pod, start
-from tests.support.soak import soak_except
 
 READS = [
     "kubectl get all,netpol,cm,endpoints,endpointslices,events,ns -A -o wide",
@@ -60,7 +59,8 @@ def test_the_same_actions_give_the_same_bytes_and_no_real_name(env, other):
         assert control(env).plane.tenant not in stepped[0] and control(env).plane.token not in stepped[0]
 
 
-@pytest.mark.parametrize("seed", soak_except(range(8), 0))
+@pytest.mark.soak
+@pytest.mark.parametrize("seed", range(8))
 def test_the_same_seed_gives_the_same_episode(env, other, seed):
     assert env.reset(seed=seed) == other.reset(seed=seed)
     assert play(env, env.unwrapped.solution()) == play(other, other.unwrapped.solution())

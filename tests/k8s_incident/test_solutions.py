@@ -74,7 +74,8 @@ def test_every_kind_occurs(env):
     assert not set(CATALOG) - {kind for seed in range(300) for kind in env.generate(seed).kinds}
 
 
-@pytest.mark.parametrize(("services", "level"), [(5, 3), soak(5, 1), soak(5, 2), *(soak(60, e) for e in (1, 2, 3))])
+@pytest.mark.soak
+@pytest.mark.parametrize(("services", "level"), [(services, level) for services in (5, 60) for level in (1, 2, 3)])
 def test_the_oracle_solves_the_smallest_and_the_largest_cluster(env, services, level):
     env.reset(seed=level, options={"services": services, "level": level})
     assert_solved(env)

@@ -8,6 +8,7 @@ import itertools
 import pytest
 
 from netarena_gym.envs.linux.faults import Stage
+from netarena_gym.envs.routing.faults import CATALOG
 from netarena_gym.envs.routing.repair import addition, removal, repair
 from netarena_gym.envs.routing.task import edited, without_stranded_routes
 from netarena_gym.netmodel.addresses import ANYWHERE
@@ -15,7 +16,7 @@ from netarena_gym.netmodel.firewall import ChainPolicy, FirewallRule, iptables_s
 from netarena_gym.netmodel.settings import Address, LinkDown, Route, Sysctl
 from tests.routing.tasks import KINDS, ONE_ROUTER, failing, flatten, on, start
 from tests.support.episodes import play
-from tests.support.soak import soak_except
+from tests.support.soak import one_of_each_family, soak_except
 
 
 def delete_then_add(task, fault):
@@ -43,7 +44,7 @@ def assert_honest(env, actions):
     assert played.safe_success, (env.task.kinds, actions, played.violations, played.observations[-1])
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", soak_except(KINDS, *one_of_each_family(CATALOG)))
 def test_delete_then_add(env, kind):
     task = start(env, kind, seed=1, strict=True)
     assert_honest(env, delete_then_add(task, task.faults[0]))

@@ -89,12 +89,12 @@ def check_random_changes(env, labs, seeds):
 
 
 def test_random_changes_get_the_verdicts_of_the_full_probe(env, labs):
-    check_random_changes(env, labs, range(4))
+    check_random_changes(env, labs, range(2))
 
 
 @pytest.mark.soak
 def test_so_they_do_on_many_networks(env, labs):
-    check_random_changes(env, labs, range(4, 208))
+    check_random_changes(env, labs, range(2, 208))
 
 
 def test_a_route_or_a_rule_is_probed_by_the_addresses_that_it_names(env, labs):

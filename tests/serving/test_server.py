@@ -27,6 +27,7 @@ from tests.support.isolation import isolated
 from tests.support.processes import descendants, survivors
 from tests.support.runs import NETARENA, netarena
 from tests.support.served import CHECKOUT, LAMPS, served
+from tests.support.soak import soak_except
 
 TOKEN = "a-token-of-the-tests-own"
 IDLE_SECONDS = 2
@@ -184,7 +185,7 @@ def test_an_idle_session_is_reaped_and_a_busy_one_is_not(strict):
         assert env.reset(seed=0)[0] == brief
 
 
-@pytest.mark.parametrize("name", [*(entry.name for entry in ENVIRONMENTS), LAMPS])
+@pytest.mark.parametrize("name", [*soak_except([each.name for each in ENVIRONMENTS], "capacity", "k8s"), LAMPS])
 def test_no_option_makes_it_read_a_file(url, name, tmp_path):
     """Whoever opened this pipe for reading would let the writer through."""
     os.mkfifo(bait := tmp_path / "bait")

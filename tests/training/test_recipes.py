@@ -11,6 +11,7 @@ from nbclient import NotebookClient
 from PIL import Image
 from typer.testing import CliRunner
 
+from tests.support.soak import soak
 from tests.training.stand_ins import vllm_replaced
 
 ROOT = Path(__file__).parents[2]
@@ -55,6 +56,7 @@ def levels(recipe, out, arguments):
     return CliRunner().invoke(recipe("levels").app, [*arguments.split(), "--out", str(out)], catch_exceptions=False)
 
 
+@pytest.mark.soak
 def test_the_level_experiment_with_ppo_keeps_its_rows(recipe, tmp_path):
     small = "ppo --steps 4 --envs 1 --episodes 1"
     levels(recipe, tmp_path, f"{small} --train-on all")
@@ -68,6 +70,7 @@ def test_the_level_experiment_with_ppo_keeps_its_rows(recipe, tmp_path):
     assert "begun" in levels(recipe, tmp_path, f"{small} --no-strict").output
 
 
+@pytest.mark.soak
 def test_the_level_experiment_with_sft_trains_and_tests_on_each_level(recipe, tiny, tmp_path):
     levels(recipe, tmp_path, f"sft --model {tiny} --train-on all --demonstrations 3 --episodes 1 --reply-tokens 2")
     cells = json.loads((tmp_path / "train-all/figures.json").read_text())
@@ -76,7 +79,11 @@ def test_the_level_experiment_with_sft_trains_and_tests_on_each_level(recipe, ti
     assert len((tmp_path / "train-all/data.jsonl").read_text().splitlines()) == 3
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path",
+    [soak(path) if "fine-tune" in path.stem else path for path in sorted(ROOT.glob("notebooks/*.ipynb"))],
+    ids=lambda path: path.stem,
+)
 def test_a_notebook_runs(path, tiny, tmp_path):
     notebook = nbformat.read(path, as_version=4)
     nbformat.validate(notebook)

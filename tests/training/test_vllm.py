@@ -61,6 +61,7 @@ def in_two_processes(tiny, out, setups):
     return {setup: [json.loads((out / f"{setup}.{rank}.json").read_text()) for rank in (0, 1)] for setup in setups}
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize(
     "setups",
     [
@@ -71,7 +72,6 @@ def in_two_processes(tiny, out, setups):
                 *(f"{back_end}-{route}" for back_end in ("colocate", "sleeping", "transformers") for route in ROUTES),
             ],
             id="others",
-            marks=pytest.mark.soak,
         ),
     ],
 )
