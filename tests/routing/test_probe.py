@@ -32,11 +32,15 @@ def load(lab, task, configuration):
 
 
 def real_attempts(lab, source, flows):
-    """The flows that a full-size `ping` or an `nc` connection gets through, each from the sender's own address."""
+    """The flows that a full-size `ping` or an `nc` connection gets through.
+
+    Each is sent from the sender's own address, unless NAT hides that from the target.
+    """
     script = []
     for number, (flow, own) in enumerate(flows):
-        ping = f"ping -c1 -W0.3 -Mdo -s1472 -I {own} {flow.address}"
-        connect = f"timeout 0.5 nc -nz -s {own} {flow.address} {flow.port}"
+        is_seen = flow.source_address == own
+        ping = f"ping -c1 -W0.3 -Mdo -s1472 {f'-I {own}' * is_seen} {flow.address}"
+        connect = f"timeout 0.5 nc -nz {f'-s {own}' * is_seen} {flow.address} {flow.port}"
         script.append(f"({ping if flow.protocol == 'icmp' else connect}) >/dev/null 2>&1 && echo ok {number} &")
         if number % 10 == 9:
             script.append("wait")
