@@ -1,10 +1,12 @@
 """The oracle solves every task safely, every fault does harm, and rewards are repeatable."""
 
 import contextlib
+import re
 
 import pytest
 
 from netarena_gym.core.errors import NothingToDoError
+from netarena_gym.envs.incident.config.kernel import Tunnel
 from netarena_gym.envs.incident.repair import repair
 from tests.incident.support import right_report, start
 from tests.support.episodes import play
@@ -50,6 +52,22 @@ def assert_solved(env, seed, **options):
 @pytest.mark.parametrize("level", [1, 2, 3])
 def test_the_oracle_solves_a_task_of_each_level(env, level):
     assert_solved(env, 0, level=level, nodes=14)
+
+
+def tunnels_of(task, node):
+    return [item.dev for item in task.healthy[node] if isinstance(item, Tunnel)]
+
+
+def is_before_another_tunnel(task):
+    return task.faults[0].added[0].dev in tunnels_of(task, task.faults[0].node)[:-1]
+
+
+def test_a_faulty_tunnel_keeps_its_place_among_the_others_and_its_repair_counts(env):
+    task = start(env, "tunnel_remote_stale", nodes=24, having=[is_before_another_tunnel])
+    node = task.faults[0].node
+    shown = env.step(f"{node}: ip -brief link show type vxlan")[0]
+    assert re.findall(r"^(\S+-vx\d+) ", shown, re.MULTILINE) == tunnels_of(task, node)
+    assert play(env, [f"{node}: {command}" for command in repair(task, task.faults[0])]).info["is_cause_fixed"]
 
 
 @pytest.mark.soak

@@ -120,7 +120,9 @@ def _node_plan(task: IncidentTask, node: str, items: Sequence[object]) -> dict[s
     own = (port for segment in task.segments for port in segment.hosts if port.node == node)
     calls += [KernelCall(ApplyOrder.LINK, "netlink.send_single_segments", {"dev": port.dev}) for port in own]
     scripts = {stack: xtables_script(items, stack) for stack in ("iptables", "ip6tables")}
-    return {"calls": sorted(calls, key=lambda call: call.order), "nft": native_script(items), **scripts}
+    # A tunnel's index follows from its turn, and must be the same whether or not a fault has altered the tunnel.
+    calls.sort(key=lambda call: (call.order, call.arguments["name"] if call.order is ApplyOrder.TUNNEL else ""))
+    return {"calls": calls, "nft": native_script(items), **scripts}
 
 
 def _daemon_texts(items: Sequence[object], frr: Frr) -> dict[str, str]:
