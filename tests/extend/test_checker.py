@@ -9,6 +9,7 @@ import sys
 import gymnasium as gym
 import pytest
 
+from netarena_gym.envs.incident.faults import CATALOG as INCIDENT_KINDS
 from netarena_gym.envs.registry import ENVIRONMENTS
 from netarena_gym.extend import Fault, Route, ScenarioEnv, check
 from tests.support.own_tasks import DMZ_FILE, FAULT_FILE
@@ -117,7 +118,14 @@ def test_a_ticket_that_needs_no_repair_passes(name, kind):
 @pytest.mark.soak
 @pytest.mark.parametrize("name", [each.name for each in ENVIRONMENTS])
 def test_our_own_environments_keep_it(name):
-    check(name, episodes=6)
+    """The kinds of incident take over an hour in all, so each has a test of its own."""
+    check(name, episodes=6, **({"level": [2, 3]} if name == "incident" else {}))
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("kind", INCIDENT_KINDS)
+def test_each_kind_of_incident_keeps_it(kind):
+    check("incident", episodes=0, kinds=[kind])
 
 
 @pytest.mark.soak
