@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import uuid
 
 import gymnasium as gym
@@ -59,11 +60,18 @@ def test_the_same_actions_give_the_same_bytes_and_no_real_name(env, other):
         assert control(env).plane.tenant not in stepped[0] and control(env).plane.token not in stepped[0]
 
 
+def solved_without_times(env):
+    """The oracle's episode, without the time that curl reports for a failed connection."""
+    played = play(env, env.unwrapped.solution())
+    played.observations = [re.sub(r"(?m)^(curl: .* after )\d+ ms", r"\1", each) for each in played.observations]
+    return played
+
+
 @pytest.mark.soak
 @pytest.mark.parametrize("seed", range(8))
 def test_the_same_seed_gives_the_same_episode(env, other, seed):
     assert env.reset(seed=seed) == other.reset(seed=seed)
-    assert play(env, env.unwrapped.solution()) == play(other, other.unwrapped.solution())
+    assert solved_without_times(env) == solved_without_times(other)
 
 
 def test_nothing_reaches_another_environment_or_survives_a_reset(env, other):
