@@ -12,10 +12,16 @@ except OSError:
 _library.nft_ctx_new.restype = ctypes.c_void_p
 _library.nft_ctx_get_error_buffer.restype = ctypes.c_char_p
 
-# The library waits with select(), and aborts on a descriptor past 1,023. A large network holds more than that, so some
-# low numbers are set aside at the start.
-_SELECT_LIMIT = 1024
-_reserve = [os.open(os.devnull, os.O_RDONLY) for _ in range(32)]
+_SELECT_LIMIT, _RESERVED = 1024, 32
+_reserve: list[int] = []
+
+
+def reserve_low_descriptors() -> None:
+    """Set some low file descriptors aside. A worker calls this before it builds a network that may hold over 1,023.
+
+    The library waits with select(), and aborts on a descriptor past that number.
+    """
+    _reserve.extend(os.open(os.devnull, os.O_RDONLY) for _ in range(_RESERVED))
 
 
 def _free_a_low_descriptor() -> bool:

@@ -10,6 +10,7 @@ from netarena_gym.emulator.changes import Change, Subject
 from netarena_gym.emulator.delivery import DeliveryBarrier
 from netarena_gym.emulator.namespace import NetworkNamespace, Spares
 from netarena_gym.emulator.network import Network
+from netarena_gym.emulator.nftables import reserve_low_descriptors
 from netarena_gym.emulator.packets import Packets
 from netarena_gym.emulator.probe import Probe
 from netarena_gym.emulator.scope import Scope
@@ -41,6 +42,7 @@ class LabService:
 
     def __init__(self) -> None:
         self._shell = Shell(self.limits)
+        reserve_low_descriptors()
         self._home = NetworkNamespace()
         self._barrier = DeliveryBarrier()
         self._spares = Spares()

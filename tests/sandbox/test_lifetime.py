@@ -69,6 +69,14 @@ def test_close_leaves_no_process_descriptor_or_mount(sort):
     assert held() == before
 
 
+def test_importing_a_workers_modules_opens_no_descriptor():
+    """The caller imports some of them too, for their constants."""
+    show = "print(os.listdir('/proc/self/fd'))"
+    script = f"import os; {show}; import netarena_gym.envs.k8s_incident.dataplane.plane; {show}"
+    before, after = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
+    assert before == after
+
+
 def test_resets_leak_no_descriptor(made):
     def descriptors():
         made.reset(seed=0)
