@@ -15,6 +15,7 @@ from tests.support.soak import soak
 from tests.training.stand_ins import vllm_replaced
 
 ROOT = Path(__file__).parents[2]
+NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 TINY_NETWORK = {"level": 1, "routers": 1, "subnets": 2, "hosts_per_subnet": 1, "max_steps": 4}
 
 
@@ -79,16 +80,19 @@ def test_the_level_experiment_with_sft_trains_and_tests_on_each_level(recipe, ti
     assert len((tmp_path / "train-all/data.jsonl").read_text().splitlines()) == 3
 
 
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_notebook_is_valid_and_committed_without_its_outputs(path):
+    notebook = nbformat.read(path, as_version=4)
+    nbformat.validate(notebook)
+    assert not any(cell.get("outputs") for cell in notebook.cells)
+
+
 @pytest.mark.parametrize(
-    "path",
-    [soak(path) if "fine-tune" in path.stem else path for path in sorted(ROOT.glob("notebooks/*.ipynb"))],
-    ids=lambda path: path.stem,
+    "path", [soak(path) if "fine-tune" in path.stem else path for path in NOTEBOOKS], ids=lambda path: path.stem
 )
 def test_a_notebook_runs(path, tiny, tmp_path):
     notebook = nbformat.read(path, as_version=4)
-    nbformat.validate(notebook)
     for cell in notebook.cells:
-        assert not cell.get("outputs"), "notebooks are committed without their outputs"
         if "parameters" in cell.metadata.get("tags", ()):
             cell.source += f"\nMODEL, EPISODES, DEMONSTRATIONS, TEST_EPISODES, REPLY_TOKENS = {tiny!r}, 4, 2, 1, 2"
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
