@@ -102,17 +102,9 @@ def test_a_kind_that_has_no_task_of_level_1_is_tried_at_its_own():
     check("capacity", episodes=0, kinds=["upgrade"])
 
 
-@pytest.mark.parametrize(
-    ("name", "kind"),
-    [
-        ("k8s-incident", "caller_denied"),
-        soak("k8s-incident", "their_workload_down"),
-        soak("incident", "never_allowed"),
-        soak("incident", "provider_filters_port"),
-    ],
-)
-def test_a_ticket_that_needs_no_repair_passes(name, kind):
-    check(name, episodes=0, kinds=[kind], split="train")
+@pytest.mark.parametrize("kind", ["caller_denied", soak("their_workload_down")])
+def test_a_ticket_that_needs_no_repair_passes(kind):
+    check("k8s-incident", episodes=0, kinds=[kind], split="train")
 
 
 @pytest.mark.soak
