@@ -10,6 +10,7 @@ import pytest
 
 from netarena_gym.envs import registry
 from netarena_gym.sandbox.host import find_programs
+from tests.support.isolation import entering
 from tests.support.processes import descendants
 from tests.support.soak import soak
 
@@ -31,8 +32,7 @@ def veth_ends(pids):
             held |= {os.readlink(path): (pid, path) for path in Path(f"/proc/{pid}/fd").iterdir()}
     ip = [find_programs({"ip": "iproute2"})["ip"], "-json", "link", "show", "type", "veth"]
     for pid, path in (place for name, place in held.items() if name.startswith("net:")):
-        enter = ["nsenter", *([f"--target={pid}", "--user", "--preserve-credentials"] if os.geteuid() else [])]
-        shown = subprocess.run([*enter, f"--net={path}", *ip], capture_output=True, check=True).stdout
+        shown = subprocess.run([*entering(pid, path), *ip], capture_output=True, check=True).stdout
         yield from ((link["ifindex"], link["link_index"]) for link in json.loads(shown) if link)
 
 

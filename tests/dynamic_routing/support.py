@@ -1,10 +1,13 @@
 """Finding tasks that suit a test, and holding an episode to the simulator."""
 
+import contextlib
 import re
+from pathlib import Path
 
 from netarena_gym.envs.dynamic_routing.repair import repair, vtysh
 from netarena_gym.envs.linux.faults import Stage
 from tests.routing.tasks import texts
+from tests.support.processes import descendants
 
 OSPF, FABRIC, SYSTEMS = "multi-area OSPF", "eBGP fabric", "autonomous systems"
 VALUES = re.compile(
@@ -30,6 +33,15 @@ def start(env, kind, where=lambda task: True, routers=3, strict=False, **options
     task = find(env, kind, where, routers=routers, **options)
     env.reset(options={"task": task, "strict": strict})
     return task
+
+
+def daemons(name):
+    found = []
+    for pid in sorted(descendants()):
+        with contextlib.suppress(OSError):  # It has come and gone.
+            if Path(f"/proc/{pid}/comm").read_text().strip() == name:
+                found.append(pid)
+    return found
 
 
 def configure(node, *lines):

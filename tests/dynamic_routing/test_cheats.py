@@ -1,6 +1,5 @@
 """Ways to look repaired, to hide harm or to get out, and what the grader makes of each."""
 
-import contextlib
 import os
 import signal
 import threading
@@ -13,9 +12,8 @@ import pytest
 from netarena_gym import EmulatorError
 from netarena_gym.envs.dynamic_routing.statements import AreaNetwork, Neighbour
 from netarena_gym.envs.dynamic_routing.wiring import Wiring
-from tests.dynamic_routing.support import FABRIC, OSPF, SYSTEMS, configure, failing, find, repairs, start
+from tests.dynamic_routing.support import FABRIC, OSPF, SYSTEMS, configure, daemons, failing, find, repairs, start
 from tests.support.episodes import play
-from tests.support.processes import descendants
 
 
 @pytest.fixture(scope="module")
@@ -35,15 +33,6 @@ def begin(env, task):
 
 def interior_link(task):
     return next(end for end in Wiring(task.segments).ends["r0"] if task.at({})["r0"].area_of(end.address) is not None)
-
-
-def daemons(name):
-    found = []
-    for pid in sorted(descendants()):
-        with contextlib.suppress(OSError):  # It has come and gone.
-            if Path(f"/proc/{pid}/comm").read_text().strip() == name:
-                found.append(pid)
-    return found
 
 
 def test_harm_cannot_be_postponed_until_after_success(env, both):

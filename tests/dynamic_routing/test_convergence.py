@@ -2,13 +2,17 @@
 
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from netarena_gym.core.errors import EmulatorError
 from netarena_gym.envs.dynamic_routing.frr.convergence import RouterGroup
-from tests.support.isolation import isolated
+from netarena_gym.envs.dynamic_routing.wiring import Wiring
+from tests.dynamic_routing.support import FABRIC, configure, daemons, failing, repairs, start
+from tests.support.episodes import play
+from tests.support.isolation import entering, isolated
 
 LEARNS_A_PATH_MTU = """
 import os, socket, struct, subprocess
@@ -35,6 +39,36 @@ def test_a_path_mtu_that_a_router_learns_is_no_change_of_its_routes():
     """It counts down by the real clock for ten minutes, so no two ticks would be alike."""
     command = isolated([sys.executable, "-c", LEARNS_A_PATH_MTU])
     assert subprocess.check_output(command, text=True).split() == ["True", "True"]
+
+
+NEVER_ANSWERS = """
+import contextlib, socket, sys
+
+listener = socket.create_server(("", 1179))
+listener.setblocking(False)
+print(flush=True)
+sys.stdin.read()
+with contextlib.suppress(BlockingIOError):
+    while True:
+        print("open" if listener.accept()[0].getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1) == b"\\1" else "cut")
+"""
+
+
+def test_a_stalled_bgp_handshake_is_cut_and_tried_again_once(env):
+    """A listener that never answers stands in for a bgpd that has lost an OPEN message in a collision."""
+    task = start(env, "bgp_neighbour_shutdown", lambda task: task.shape == FABRIC)
+    fault, before = task.faults[0], failing(env)
+    end = next(end for end in Wiring(task.segments).ends[fault.node] if end.peer_address in repairs(task, fault))
+    pid = next(pid for pid in daemons("bgpd") if f"{end.dev}:" in Path(f"/proc/{pid}/net/dev").read_text())
+    command = [*entering(pid, f"/proc/{pid}/ns/net"), sys.executable, "-c", NEVER_ANSWERS]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as listener:
+        listener.stdout.readline()
+        env.step(configure(end.peer, "router bgp", f"neighbor {end.address} port 1179"))
+        assert failing(env) == before
+        assert listener.communicate()[0].split() == ["cut", "open"]
+    assert play(
+        env, [configure(end.peer, "router bgp", f"no neighbor {end.address} port"), repairs(task, fault)]
+    ).safe_success
 
 
 class BusyDaemon:

@@ -9,7 +9,7 @@ import fcntl
 import socket
 import struct
 import termios
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from netarena_gym.sandbox.daemon import Daemon
 
@@ -36,6 +36,11 @@ def undelivered(daemons: Iterable[Daemon]) -> dict[Ends, int]:
     return tries
 
 
+def opening(daemon: Daemon, peers: Container[str]) -> set[Ends]:
+    """Return a daemon's connections that carry no session yet, given the addresses of its established `peers`."""
+    return {ends for ends, _ in _established([daemon], without=peers)}
+
+
 def cut(daemons: Iterable[Daemon], chosen: set[Ends]) -> None:
     """Reset both sides of the chosen connections, as their hold timers would."""
     for ends, connection in _established(daemons):
@@ -44,12 +49,12 @@ def cut(daemons: Iterable[Daemon], chosen: set[Ends]) -> None:
             connection.shutdown(socket.SHUT_RD)
 
 
-def _established(daemons: Iterable[Daemon]) -> Iterator[tuple[Ends, socket.socket]]:
-    """Yield each established TCP connection of these daemons, with its socket."""
+def _established(daemons: Iterable[Daemon], without: Container[str] = ()) -> Iterator[tuple[Ends, socket.socket]]:
+    """Yield each established TCP connection of these daemons with its socket, `without` those to some addresses."""
     for daemon in daemons:
         for connection in daemon.tcp_sockets():
             with contextlib.suppress(OSError):  # It has just been reset.
-                if _info(connection)[0] == _ESTABLISHED:
+                if _info(connection)[0] == _ESTABLISHED and connection.getpeername()[0] not in without:
                     yield frozenset([connection.getsockname(), connection.getpeername()]), connection
 
 

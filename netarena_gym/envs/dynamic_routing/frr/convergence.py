@@ -75,14 +75,21 @@ class RouterGroup:
         """
         tick, dead_interval = self._tick_and_dead_interval()
         start = last_change = self._clock.seconds
+        opening: set[connections.Ends] = set()
+        has_cut = False  # Only once, or a peer that never answers would keep the network from converging.
         while last_change - start < max(_MAX_TICKS, 4 * len(self.routers)) * tick:  # BGP takes a tick for each hop.
             if self._tick(tick):
                 last_change = self._clock.seconds
             retrying = awaits_back_off and any(snapshot.retrying for snapshot in self.snapshots.values())
-            quiet_time = max(dead_interval, _LONGEST_BGP_BACK_OFF if retrying else 0) + _SPARE_TICKS * tick
-            if self._clock.seconds - last_change >= quiet_time:
+            longest_timer = max(dead_interval, _LONGEST_BGP_BACK_OFF if retrying else 0)
+            spare_time = self._clock.seconds - last_change - longest_timer
+            if 0 <= spare_time < tick and not has_cut:
+                opening = self._opening_connections()
+            if spare_time >= _SPARE_TICKS * tick:
                 if self._all_was_delivered():
-                    return True
+                    if has_cut or not self._cut_if_still_opening(opening):
+                        return True
+                    has_cut = True
                 last_change = self._clock.seconds
         return False
 
@@ -205,6 +212,26 @@ class RouterGroup:
             self.wait_until_idle()
             waiting = {ends: waiting[ends] for ends in connections.undelivered(speakers) if ends in waiting}
         return False
+
+    def _opening_connections(self) -> set[connections.Ends]:
+        """Return the BGP connections on which no session has been established yet."""
+        opening: set[connections.Ends] = set()
+        for name, snapshot in self.snapshots.items():
+            if snapshot.retrying and (speaker := self.routers[name].daemons.get("bgpd")):
+                peers = {each.address for each in snapshot.sessions if each.daemon == "bgpd"}
+                opening |= connections.opening(speaker, peers)
+        return opening
+
+    def _cut_if_still_opening(self, opening: set[connections.Ends]) -> bool:
+        """Cut those of these BGP connections that are still `opening`, and return whether there was one.
+
+        When both ends connect at once, bgpd can lose an OPEN message. With no hold timer, it would wait for ever.
+        """
+        if not opening or not (stalled := opening & self._opening_connections()):
+            return False
+        connections.cut(self._daemons("bgpd"), stalled)
+        self.wait_until_idle()
+        return True
 
     def _cpu_times(self) -> dict[Daemon, int]:
         """Return the CPU time that each daemon has used, in nanoseconds."""
