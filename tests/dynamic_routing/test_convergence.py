@@ -55,7 +55,7 @@ with contextlib.suppress(BlockingIOError):
 
 
 def test_a_stalled_bgp_handshake_is_cut_and_tried_again_once(env):
-    """A listener that never answers stands in for a bgpd that has lost an OPEN message in a collision."""
+    """A listener that never answers stands in for a bgpd that is stuck after a connection collision."""
     task = start(env, "bgp_neighbour_shutdown", lambda task: task.shape == FABRIC)
     fault, before = task.faults[0], failing(env)
     end = next(end for end in Wiring(task.segments).ends[fault.node] if end.peer_address in repairs(task, fault))
@@ -66,9 +66,8 @@ def test_a_stalled_bgp_handshake_is_cut_and_tried_again_once(env):
         env.step(configure(end.peer, "router bgp", f"neighbor {end.address} port 1179"))
         assert failing(env) == before
         assert listener.communicate()[0].split() == ["cut", "open"]
-    assert play(
-        env, [configure(end.peer, "router bgp", f"no neighbor {end.address} port"), repairs(task, fault)]
-    ).safe_success
+    usual_port = configure(end.peer, "router bgp", f"no neighbor {end.address} port")
+    assert play(env, [usual_port, repairs(task, fault)]).safe_success
 
 
 class BusyDaemon:

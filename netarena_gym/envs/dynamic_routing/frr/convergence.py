@@ -225,7 +225,7 @@ class RouterGroup:
     def _cut_if_still_opening(self, opening: set[connections.Ends]) -> bool:
         """Cut those of these BGP connections that are still `opening`, and return whether there was one.
 
-        When both ends connect at once, bgpd can lose an OPEN message. With no hold timer, it would wait for ever.
+        When both ends connect at once, bgpd can be left in the state OpenSent, which only a hold timer would end.
         """
         if not opening or not (stalled := opening & self._opening_connections()):
             return False
