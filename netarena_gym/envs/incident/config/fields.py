@@ -8,7 +8,6 @@ from pydantic import AfterValidator, Field
 
 
 @functools.lru_cache(maxsize=4096)
-@functools.lru_cache(maxsize=4096)
 def _prefix(text: str) -> str:
     """Return an IPv4 or IPv6 address, with or without a prefix length, or raise `ValueError`."""
     ipaddress.ip_interface(text)
