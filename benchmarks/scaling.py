@@ -21,7 +21,8 @@ from netarena_gym.evaluation import Job, rollout
 
 SHAPES = {25: (5, 4, 5), 250: (10, 24, 10)}  # Routers, subnets, and hosts in each.
 CROWD = 64
-WARM_UP, WORKER_EPISODES = 12, {"routing": 100, "capacity": 200}
+WORKER_EPISODES = {"routing": 40, "capacity": 200}
+WARM_UP, COOL_DOWN, TURNS = 12, 2, 5
 
 
 def nodes():
@@ -73,28 +74,41 @@ def serving():
 
 
 def play(name, count, server=None):
-    """The episodes a second and the busy cores, once the first few episodes have started the processes."""
-    jobs = [Job(name, seed, {"split": "test"}, index=seed) for seed in range(WARM_UP + WORKER_EPISODES[name])]
+    """The episodes a second and the busy cores, while every worker has started and still has an episode to play."""
+    timed = WORKER_EPISODES[name]
+    jobs = [Job(name, seed, {"split": "test"}, index=seed) for seed in range(WARM_UP + timed + COOL_DOWN)]
     for number, episode in enumerate(rollout(jobs, "oracle", workers=count, server=server), 1):
         assert episode.is_success
         if number == WARM_UP:
             start, busy = time.perf_counter(), busy_seconds()
-        if number == len(jobs):
+        if number == WARM_UP + timed:
             elapsed, busy = time.perf_counter() - start, busy_seconds() - busy
-    return WORKER_EPISODES[name] / elapsed, busy / elapsed
+    return timed / elapsed, busy / elapsed
 
 
 def workers():
     with serving() as url:
         for name, server in itertools.product(WORKER_EPISODES, (None, url)):
-            (one, cores), (two, both) = play(name, 1, server), play(name, 2, server)
-            rates = f"{one:.1f} episodes/s on {cores:.2f} cores, two workers {two:.1f} on {both:.2f}"
-            print(f"{name} {'through a server' if server else 'locally'}: {rates}: {two / one:.2f} times", flush=True)
-    with sampling(kernel_waits, every=0.01) as samples:
-        play("routing", 2)
-    waits = collections.Counter(place for sample in samples for place in sample)
-    for place, count in waits.most_common(4):
-        print(f"  a routing worker waits in {place} for {count / len(samples) / 2:.1%} of its time")
+            # One worker and two take turns, since a machine's speed drifts.
+            turns = [(*play(name, 1, server), *play(name, 2, server)) for _ in range(TURNS)]
+            ratios = sorted(two / one for one, _, two, _ in turns)
+            print(
+                f"{name} {'through a server' if server else 'locally'}:",
+                "{:.1f} episodes/s on {:.2f} cores, two workers {:.1f} on {:.2f}:".format(
+                    *map(statistics.median, zip(*turns, strict=True))
+                ),
+                f"{statistics.median(ratios):.2f} times, from {ratios[0]:.2f} to {ratios[-1]:.2f}",
+                flush=True,
+            )
+    for count in (1, 2):
+        with sampling(kernel_waits, every=0.01) as samples:
+            play("routing", count)
+        waits = collections.Counter(place for sample in samples for place in sample)
+        print(
+            f"with {count} at work, a routing worker waits in the kernel for {waits.total() / len(samples) / count:.1%}"
+        )
+        for place, seen in waits.most_common(6):
+            print(f"  {seen / len(samples) / count:.1%} in {place}")
 
 
 def neighbour_entries():
