@@ -9,7 +9,7 @@ RUN_PACKAGES := bind9-dnsutils conntrack curl dnsmasq-base frr iproute2 iptables
 TEST_PACKAGES := git util-linux
 # Debian's Pythons can make no venv without one more package.
 VENV_PACKAGE = $(shell $(PYTHON) -c 'import ensurepip' 2>/dev/null || $(PYTHON) -c 'import sys; print("python%d.%d-venv" % sys.version_info[:2])' 2>/dev/null)
-BENCH_PACKAGES := bridge-utils bubblewrap mininet
+BENCH_PACKAGES := bridge-utils bubblewrap linux-perf mininet
 
 export HF_HUB_DISABLE_TELEMETRY := 1
 # pip compiles nothing, since little of what it installs is ever imported. Python keeps the bytecode of what is.
