@@ -103,6 +103,8 @@ class Soak:
         self.kills, self.played, self.sloppy, self.seconds = Counter(), Counter(), Counter(), Counter()
         self.failures, self.wrong, self.disturbed, self.samples = [], [], [], []
         self.lock = threading.Lock()
+        # An episode that loses the control plane closes its worker, so a spared one holds this against the killer.
+        self.control_plane = threading.Lock()
         self.due = threading.Semaphore(0)
 
     def run(self):
@@ -149,8 +151,9 @@ class Soak:
     def work(self, pool, jobs):
         seen = self.kills.total()
         for job in jobs:
-            started, kills = time.monotonic(), self.kills.total()
-            *failures, episode = pool.play([job], attempts=ATTEMPTS)
+            with self.control_plane if pool is self.pools[0] and job.env in KUBERNETES else contextlib.nullcontext():
+                started, kills = time.monotonic(), self.kills.total()
+                *failures, episode = pool.play([job], attempts=ATTEMPTS)
             assert isinstance(episode, Episode), (failures, episode)
             with self.lock:
                 # A kill costs one attempt. So may an earlier one, of a worker that was idle.
@@ -193,6 +196,12 @@ class Soak:
 
     def kill_one(self, rng):
         """An agent's own commands are left alone: a command that was killed is a command that failed."""
+        if self.kills.total() % KILLS_A_CONTROL_PLANE == KILLS_A_CONTROL_PLANE // 4 and KUBERNETES & {*self.names}:
+            with self.control_plane:
+                plane = set(filter(is_control_plane, living()))
+                self.kill_among({"control plane": plane}, rng)
+                assert not survivors(plane, timeout=30), "part of the control plane has outlived the rest"
+            return
         parents = living()
         keepers = {pid for pid in parents if parents[pid] == os.getpid() and "boot.py" in command_line(pid)}
         keepers -= self.spared
@@ -200,9 +209,9 @@ class Soak:
         if rng.random() < SHARE_OF_KILLS_AT_WORK:
             workers = at_work(workers)
         daemons = {pid for pid in parents if parents[pid] in workers and is_daemon(pid)}
-        groups = {"supervisor": {parents[pid] for pid in workers}, "worker": workers, "daemon": daemons}
-        if self.kills.total() % KILLS_A_CONTROL_PLANE == KILLS_A_CONTROL_PLANE // 4 and KUBERNETES & {*self.names}:
-            groups = {"control plane": set(filter(is_control_plane, parents))}
+        self.kill_among({"supervisor": {parents[pid] for pid in workers}, "worker": workers, "daemon": daemons}, rng)
+
+    def kill_among(self, groups, rng):
         if kinds := [kind for kind, pids in groups.items() if pids]:
             kind = rng.choice(kinds)
             victim = rng.choice(sorted(groups[kind]))
@@ -235,6 +244,7 @@ class Soak:
         gc.collect()
         time.sleep(1)  # Idle workers refill their stocks.
         everything = descendants(1)
+        assert self.spared <= everything, "a spared worker has ended, so its leaks would not be seen"
         plane = set(filter(is_control_plane, everything))
         spared = {pid for supervisor in self.spared for pid in (supervisor, *descendants(supervisor))} & everything
         groups = {"evaluator": {os.getpid()}, "spared": spared, "control plane": plane}
