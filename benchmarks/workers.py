@@ -2,6 +2,7 @@
 
 import contextlib
 import multiprocessing
+import os
 import statistics
 import subprocess
 import sys
@@ -83,6 +84,9 @@ def compare(name, servers):
 
 
 def explain(name, server):
+    if os.geteuid():
+        print("  no trace of the kernel, which needs root")
+        return
     for workers in (1, 2):
         events = play(name, workers, server, tracing)
         stranded, unneeded = idle_cores(events)
