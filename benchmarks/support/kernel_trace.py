@@ -74,7 +74,7 @@ def idle_cores(events):
 def lock_waits(events):
     """The mean number of threads that spin or sleep on each kernel lock, by the function that waits longest for it.
 
-    The kernel's own background threads are left out, since no episode waits for them.
+    The kernel's own background threads are left out, since they are no worker's.
     """
     begun, waits = {}, collections.defaultdict(collections.Counter)
     for event in events:
