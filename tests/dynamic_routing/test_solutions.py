@@ -1,17 +1,32 @@
 """Every task starts broken, FRR does as simulated, and the solution is safe and could be followed by looking."""
 
 import contextlib
+import itertools
+import random
 
 import pytest
 
 from netarena_gym.envs.dynamic_routing.configuration import config_lines, in_order
 from netarena_gym.envs.dynamic_routing.faults import CATALOG, V0_KINDS
+from netarena_gym.envs.dynamic_routing.frr.lab import FrrLab
+from netarena_gym.envs.dynamic_routing.injector import Injector
 from netarena_gym.envs.dynamic_routing.oracle import solution
-from netarena_gym.envs.dynamic_routing.statements import Neighbour, OfNeighbour, RouterId
+from netarena_gym.envs.dynamic_routing.statements import AreaNetwork, Neighbour, OfNeighbour, Redistribute, RouterId
 from netarena_gym.envs.dynamic_routing.wiring import Wiring
 from netarena_gym.envs.linux.faults import Stage
 from netarena_gym.netmodel.settings import Mtu
-from tests.dynamic_routing.support import FABRIC, OSPF, SYSTEMS, check_solution, configure, failing, repairs, start
+from tests.dynamic_routing.support import (
+    FABRIC,
+    OSPF,
+    SYSTEMS,
+    check_solution,
+    configure,
+    failing,
+    repairs,
+    simulated,
+    start,
+)
+from tests.routing.tasks import texts
 from tests.support.episodes import play
 from tests.support.processes import every_core_busy
 
@@ -29,6 +44,33 @@ def test_each_kind(env, kind):
 @pytest.mark.parametrize("seed", [120, 244], ids=["in one prefix list", "on one link"])
 def test_two_faults_that_meet_are_each_counted_until_their_own_repair(env, seed):
     check_solution(env, seed, strict=True)
+
+
+def test_a_seed_whose_first_fault_breaks_nothing_gets_another(env):
+    """That fault moves a link of a redistributing router into the backbone, and FRR routes around it."""
+    check_solution(env, 1285, level=1)
+
+
+def test_external_routes_still_reach_the_area_that_a_link_was_wrongly_put_in(env):
+    task = check_solution(env, 48, level=1, kinds=["ospf_wrong_area"])
+    assert task.id == "5141d5606e6e2b39" and task.at({})[task.faults[0].node].get(Redistribute)
+
+
+@pytest.mark.soak
+def test_a_wrong_area_does_as_simulated_wherever_it_is_put(env):
+    """The generator shows FRR only those faults that the simulator thinks harmful. This shows it the others too."""
+    drawn = (env.generate(seed, {"level": 1, "kinds": ["ospf_wrong_area"], "routers": 5}) for seed in range(999))
+    redistributing = (t for t in drawn if t.shape == OSPF and any(r.get(Redistribute) for r in t.at({}).values()))
+    with contextlib.closing(FrrLab()) as lab:
+        for task in itertools.islice(redistributing, 8):
+            wiring, healthy = Wiring(task.segments), task.at({})
+            for end, area in itertools.product(wiring.all_ends(), range(3)):
+                if area != healthy[end.router].area_of(end.address):
+                    injector = Injector(random.Random(0), wiring, healthy)
+                    injector.name = end.router
+                    injector.put(AreaNetwork(prefix=end.subnet, area=area))
+                    moved = task.model_copy(update={"faults": (injector.edit("ospf_wrong_area"),)})
+                    assert texts(lab.start(moved)) == simulated(moved, [0]), (task.id, end, area)
 
 
 def take_out_then_repair(env, task):

@@ -40,6 +40,12 @@ def test_levels_keep_their_promises(tasks):
             assert len(numbers) == task.level and all(whole - rest for rest in without)
 
 
+@pytest.mark.parametrize("seed", [232, 270, 277])
+def test_a_wrong_area_among_other_faults_has_symptoms_of_its_own(env, seed):
+    task = env.generate(seed, {"level": 3, "kinds": ["ospf_wrong_area", "ospf_hello_timer"]})
+    assert all(simulated(task, [number]) for number in range(len(task.faults)))
+
+
 def test_the_brief_has_no_address_and_does_not_depend_on_the_faults(tasks):
     for task in tasks:
         text = prompt.brief(task, "", 20)

@@ -12,7 +12,8 @@ from netarena_gym.envs.dynamic_routing.designs.plan import Plan, count_leaves, m
 from netarena_gym.envs.dynamic_routing.faults import CATALOG, V0_KINDS
 from netarena_gym.envs.dynamic_routing.injector import Injector
 from netarena_gym.envs.dynamic_routing.options import DynamicRoutingOptions
-from netarena_gym.envs.dynamic_routing.statements import RouterId, Stub
+from netarena_gym.envs.dynamic_routing.simulator.ospf import Ospf, V0Ospf
+from netarena_gym.envs.dynamic_routing.statements import AreaNetwork, RouterId, Stub
 from netarena_gym.envs.dynamic_routing.symptoms import SimulatedSymptoms
 from netarena_gym.envs.dynamic_routing.task import DynamicRoutingTask, FrrEdit, Shape, edited, protocol_of, structure
 from netarena_gym.envs.linux.sampling import DoesNotApplyError, TaskGenerator, draw_kinds
@@ -65,7 +66,7 @@ class DynamicRoutingGenerator(TaskGenerator[DynamicRoutingTask, DynamicRoutingOp
         self._healthy = edited(plan.items, ())
         for kind in kinds:  # Give up early if a kind has no place here, since simulating costs more.
             self._inject(kind)
-        self._symptoms = SimulatedSymptoms(plan.wiring, protocol_of(self._shape), self._healthy)
+        self._symptoms = SimulatedSymptoms(plan.wiring, protocol_of(self._shape), self._healthy, V0Ospf)
         for _ in range(self.placements):
             with contextlib.suppress(DoesNotApplyError):
                 return self._to_task(self._place_faults(kinds))
@@ -80,7 +81,7 @@ class DynamicRoutingGenerator(TaskGenerator[DynamicRoutingTask, DynamicRoutingOp
             if (fault := next((new for new in fitting if self._symptoms.differ([new], [])), None)) is None:
                 raise DoesNotApplyError
             faults.append(fault)
-        if not self._suit_the_level(faults):
+        if not self._suit_the_level(faults) or self._lack_real_symptoms(faults):
             raise DoesNotApplyError
         return faults
 
@@ -97,11 +98,14 @@ class DynamicRoutingGenerator(TaskGenerator[DynamicRoutingTask, DynamicRoutingOp
             suits = is_spread and not all(self._symptoms.differ(faults, others) for others in without_each)
         else:
             suits = all(failing(faults) - failing(others) for others in without_each)
-        parts = [part for count in range(len(faults) + 1) for part in itertools.combinations(faults, count)]
-        # Whichever faults remain unrepaired, some symptom must lead to one of them.
-        if not suits or not all(any(failing(part) & failing([fault]) for fault in part) for part in parts[1:]):
+        return suits and self._symptoms.can_be_traced(faults) and self._symptoms.are_deterministic(faults)
+
+    def _lack_real_symptoms(self, faults: list[FrrEdit]) -> bool:
+        """Return whether the faults can be traced only by symptoms that `V0Ospf` predicts and FRR does not show."""
+        if not any(isinstance(item, AreaNetwork) for fault in faults for item in fault.added):
             return False
-        return not any(self._symptoms.simulation(part).is_nondeterministic for part in parts)
+        real = SimulatedSymptoms(self._plan.wiring, protocol_of(self._shape), self._healthy, Ospf)
+        return not real.can_be_traced(faults)
 
     def _inject(self, kind: str) -> FrrEdit:
         """Return a fault of this kind at a random place in the healthy network."""

@@ -20,10 +20,15 @@ class RoutingSimulator:
         routers: Each router's configuration.
         base: A simulation of the same network with a few other configurations, whose work is reused. The routers that
             are unchanged must be the same objects, and no loopback or `Bgp` statement may differ.
+        ospf: The simulator of OSPF, which must be that of `base`.
     """
 
     def __init__(
-        self, wiring: Wiring, routers: Mapping[str, RouterConfig], base: "RoutingSimulator | None" = None
+        self,
+        wiring: Wiring,
+        routers: Mapping[str, RouterConfig],
+        base: "RoutingSimulator | None" = None,
+        ospf: type[Ospf] = Ospf,
     ) -> None:
         self._routers = routers
         self._homes = {lan.subnet: lan.gateway.node for lan in wiring.lans.values()}
@@ -31,7 +36,7 @@ class RoutingSimulator:
         if base and all(concerns_ospf(routers[name]) == concerns_ospf(base._routers[name]) for name in changed):
             self._ospf: Ospf = base._ospf
         else:
-            self._ospf = Ospf(wiring, routers, base._ospf if base else None, changed)
+            self._ospf = ospf(wiring, routers, base._ospf if base else None, changed)
         if base and self._ospf is not base._ospf:
             for prefix in (f"{router.loopback}/32" for router in routers.values() if router.asn):
                 differences = self._ospf.routes_to(prefix).items() ^ base._ospf.routes_to(prefix).items()

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Mapping, Set
 
 import networkx as nx
 
@@ -140,20 +140,24 @@ class Ospf:
         `adverts` say where the destination is advertised, and `external` whether it is redistributed.
         """
         routes = self._best(adverts)
-        home = {area for _, area, _ in adverts}
-        summaries = self._summaries(routes, (name for name in self._borders if name in routes), home, external)
+        homes = {name: self._home_areas(name, adverts) for name in self._borders if name in routes}
+        summaries = self._summaries(routes, homes, external)
         from_backbone = self._best([advert for advert in summaries if advert[1] == BACKBONE])
         connected = {name for name in self._borders if name in self._on_backbone and name not in routes}
         relayed = {name: route for name, route in from_backbone.items() if name in connected}
-        summaries += self._summaries(relayed, relayed, {BACKBONE}, external)
+        summaries += self._summaries(relayed, dict.fromkeys(relayed, frozenset([BACKBONE])), external)
         others = {name: route for name, route in self._best(summaries).items() if name not in connected}
         return others | relayed | routes
 
-    def _summaries(self, routes: Routes, borders: Iterable[str], home: set[int], external: bool) -> _Advertisements:
-        """Return what these border routers advertise into their areas outside `home`. A stub gets no external route."""
+    def _home_areas(self, border: str, adverts: _Advertisements) -> Set[int]:
+        """Return the areas within which a border router reaches a destination."""
+        return {area for advertiser, area, _ in adverts if border in self._tree(advertiser, area)}
+
+    def _summaries(self, routes: Routes, homes: Mapping[str, Set[int]], external: bool) -> _Advertisements:
+        """Return what each border router advertises outside its home areas. A stub gets no external route."""
         return [
             (name, area, routes[name].cost)
-            for name in borders
+            for name, home in homes.items()
             for area in self._areas[name] - home
             if not (external and self._routers[name].get(Stub, area))
         ]
@@ -228,3 +232,15 @@ class Ospf:
         """Return a router's OSPF router ID."""
         chosen = self._routers[name].get(RouterId)
         return chosen.address if chosen else self._routers[name].loopback
+
+
+class V0Ospf(Ospf):
+    """The simulator by which the generator accepts and rejects faults, and on which each seed's task therefore depends.
+
+    It differs from FRR in one case. If a fault puts a link of a redistributing router into a second area, it takes that
+    area to lose the router's external routes, although the area's border routers still pass them on.
+    """
+
+    def _home_areas(self, border: str, adverts: _Advertisements) -> Set[int]:
+        """Return every area in which a destination is advertised."""
+        return {area for _, area, _ in adverts}
