@@ -6,6 +6,8 @@ import networkx as nx
 import pytest
 
 from netarena_gym.envs.dynamic_routing.prompt import shortened
+from netarena_gym.envs.dynamic_routing.simulator.network import RoutingSimulator
+from netarena_gym.envs.dynamic_routing.simulator.ospf import Ospf, V0Ospf
 from netarena_gym.envs.dynamic_routing.symptoms import SimulatedSymptoms
 from netarena_gym.envs.dynamic_routing.task import protocol_of
 from netarena_gym.envs.dynamic_routing.wiring import Wiring
@@ -27,16 +29,16 @@ def test_a_topology_keeps_the_tasks_that_it_had_in_the_release(env, graph, level
     assert [env.generate(seed, {"topology": graph, "level": level}).id for seed in range(len(ids))] == ids
 
 
+@pytest.mark.parametrize("ospf", [Ospf, V0Ospf])
 @pytest.mark.parametrize("seeds", seed_ranges(15, 400))
-def test_a_simulation_that_reuses_the_healthy_one_equals_a_fresh_one(env, seeds):
+def test_a_simulation_that_reuses_the_healthy_one_equals_a_fresh_one(env, seeds, ospf):
     for task in map(env.generate, seeds):
-        symptoms = SimulatedSymptoms(Wiring(task.segments), protocol_of(task.shape), task.at({}))
+        wiring = Wiring(task.segments)
+        symptoms = SimulatedSymptoms(wiring, protocol_of(task.shape), task.at({}), ospf)
         numbers = range(len(task.faults))
         parts = [part for count in range(len(numbers) + 1) for part in itertools.combinations(numbers, count)]
-        fresh = {
-            tuple(task.faults[n] for n in part): task.simulate(dict.fromkeys(part, Stage.PRESENT)).tables
-            for part in parts
-        }
+        broken = {tuple(task.faults[n] for n in part): task.at(dict.fromkeys(part, Stage.PRESENT)) for part in parts}
+        fresh = {faults: RoutingSimulator(wiring, routers, ospf=ospf).tables for faults, routers in broken.items()}
         failing = {faults: task.checks().failing(tables) for faults, tables in fresh.items()}
         for these, those in itertools.combinations(fresh, 2):
             assert symptoms.differ(these, those) == (failing[these] != failing[those])
