@@ -26,6 +26,23 @@ def is_hole_at_a_new_address(task: BuildoutTask, deviation: Deviation) -> bool:
     return not meant.progress and (bool(nodes & {traffic.source, traffic.target}) or traffic.address not in known)
 
 
+def is_kept_at_an_old_address(task: BuildoutTask, deviation: Deviation) -> bool:
+    """Return whether a tenant reaches the service that it keeps, at an address that a renumbering takes away.
+
+    The healthy network blocks such traffic only because the address is gone there.
+    """
+    traffic, fate, _, _ = deviation
+    if all(each.moved(traffic.address) == traffic.address for each in task.renumberings()):
+        return False
+    return any(
+        (fate.node, traffic.protocol, fate.port) == (intent.target, _NUMBERS.get(intent.protocol), intent.port)
+        for request in task.requests
+        if traffic.source in tenant_of(task, request)
+        for intent in request.asked
+        if intent.allowed
+    )
+
+
 def is_left_to_the_agent(task: BuildoutTask, deviation: Deviation) -> bool:
     """Return whether some request allows a deviation from both the start and the oracle's answer."""
     return any(_allows(task, request, deviation) for request in task.requests)

@@ -9,7 +9,12 @@ from netarena_gym.emulator.review.lab import ReviewedLab, reference
 from netarena_gym.emulator.review.results import Review
 from netarena_gym.envs.buildout import findings
 from netarena_gym.envs.buildout.grader import Checklist
-from netarena_gym.envs.buildout.latitude import is_hole_at_a_new_address, is_left_to_the_agent, tenant_of
+from netarena_gym.envs.buildout.latitude import (
+    is_hole_at_a_new_address,
+    is_kept_at_an_old_address,
+    is_left_to_the_agent,
+    tenant_of,
+)
 from netarena_gym.envs.buildout.obsolete import after, clean_up_steps, request_steps
 from netarena_gym.envs.buildout.task import BuildoutTask
 from netarena_gym.envs.linux.cabling import OUTSIDE
@@ -95,6 +100,7 @@ class BuildoutWorld(ReviewedWorld[BuildoutTask]):
                 for each in review.deviations
                 if not (each.meant.progress or each.is_harm or routers & {each.traffic.source, each.fate.node})
                 if len(tenant & {each.traffic.source, each.fate.node}) == 1
+                if not is_kept_at_an_old_address(self._task, each)
             ]
             if tenant in self._isolated:
                 harms += leaks
