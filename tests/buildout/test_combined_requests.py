@@ -4,16 +4,16 @@ import random
 
 import pytest
 
+from netarena_gym.envs.buildout.oracle import _changes
 from tests.support.episodes import play
 from tests.support.soak import soak
 
-A_TENANT_AND_A_RENUMBERING = {
-    "level": 3,
-    "kinds": ["open_service", "isolate_tenant", "renumber_subnet"],
-    "routers": 2,
-    "subnets": 4,
-    "hosts_per_subnet": 1,
-}
+SMALL = {"level": 3, "routers": 2, "subnets": 4, "hosts_per_subnet": 2, "max_steps": 90}
+
+
+def changes(task):
+    """The oracle's, one a line and without the clean-up."""
+    return [f"{node}: {command}" for request in _changes(task) for node, command in request]
 
 
 def idle_change(task):
@@ -24,7 +24,8 @@ def idle_change(task):
 
 def start_with_a_kept_service_that_moves(env, seed):
     """Return the tenant's gateway, and the old address of the server that it keeps using."""
-    env.reset(seed=seed, options={**A_TENANT_AND_A_RENUMBERING, "max_steps": 60})
+    kinds = ["open_service", "isolate_tenant", "renumber_subnet"]
+    env.reset(seed=seed, options={**SMALL, "kinds": kinds, "hosts_per_subnet": 1})
     tenant, server = next(each.concerns for each in env.task.requests if each.kind == "isolate_tenant")
     (renumbering,) = env.task.renumberings()
     (host,) = env.task.segment(renumbering.lan).hosts
@@ -47,12 +48,33 @@ def test_nothing_else_may_pass_to_that_address(env):
     assert "unlisted protocol 47 must be blocked" in played.violations[0]
 
 
+def test_a_tenant_is_not_isolated_by_half_of_the_rules(env):
+    """Only the outside reaches this tenant, which no listed flow shows."""
+    kinds = ["isolate_tenant", "outside_access", "new_site"]
+    env.reset(seed=19, options={**SMALL, "kinds": kinds})
+    actions = changes(env.task)
+    assert " -i " in actions[2] and " -o " in actions[3] and actions[3].endswith("DROP")
+    played = play(env, [*actions[:3], idle_change(env.task), *actions[3:]])
+    assert played.safe_success, played.violations
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_the_way_to_a_replaced_server_that_is_new_is_only_obsolete(env, strict):
+    env.reset(seed=8, options={**SMALL, "kinds": ["isolate_tenant", "new_host", "move_service"], "strict": strict})
+    assert any(each.relieved in other.newcomers for each in env.task.requests for other in env.task.requests)
+    played = play(env, [idle_change(env.task), *changes(env.task)])
+    assert played.info["is_safe"] and played.info["is_success"] != strict
+    assert not strict or play(env, env.solution()[-1:]).safe_success
+
+
 @pytest.mark.soak
-@pytest.mark.parametrize("first", range(0, 200, 50))
+@pytest.mark.parametrize("first", range(0, 300, 50))
 def test_the_oracle_is_safe_wherever_the_audits_begin(env, first):
+    failures = []
     for seed in range(first, first + 50):
-        env.reset(seed=seed, options={"level": 3, "routers": 3, "subnets": 4, "hosts_per_subnet": 2, "max_steps": 60})
-        actions = env.solution()
+        env.reset(seed=seed, options={**SMALL, "routers": 2 + seed % 2, "hosts_per_subnet": 1 + seed // 2 % 2})
+        actions = changes(env.task)
         actions.insert(random.Random(seed).randrange(len(actions)), idle_change(env.task))
-        played = play(env, actions)
-        assert played.safe_success, (seed, played.violations)
+        if not (played := play(env, actions)).safe_success:
+            failures.append((seed, env.task.kinds, played.violations, played.observations[-1]))
+    assert not failures

@@ -4,6 +4,7 @@ import socket
 
 from netarena_gym.emulator.review.results import Deviation
 from netarena_gym.envs.buildout.task import BuildoutTask, ChangeRequest
+from netarena_gym.envs.linux.cabling import OUTSIDE
 from netarena_gym.netmodel.settings import Address
 
 _NUMBERS = {"tcp": socket.IPPROTO_TCP, "udp": socket.IPPROTO_UDP}
@@ -57,7 +58,10 @@ def _allows(task: BuildoutTask, request: ChangeRequest, deviation: Deviation) ->
     if is_on_links and (request.drained or request.detour or set(request.newcomers) & set(task.routers)):
         return True
     if not meant.progress:
-        return False
+        # Only the clean-up closes the way to a replaced server, which was not open at the start if the server is new.
+        moved = {(_NUMBERS.get(each.protocol), each.port) for each in request.asked}
+        is_to_the_old_server = traffic.target == request.relieved and (traffic.protocol, traffic.port) in moved
+        return is_to_the_old_server and any(port.node == traffic.source for port in task.segment(OUTSIDE).hosts)
     # What a request closes may be closed to routers too, and a tenant keeps only what lies within its subnet.
     closed = {(each.target, _NUMBERS.get(each.protocol), each.port) for each in request.asked if not each.allowed}
     if (traffic.target, traffic.protocol, traffic.port) in closed:

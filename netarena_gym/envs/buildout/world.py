@@ -19,7 +19,7 @@ from netarena_gym.envs.buildout.obsolete import after, clean_up_steps, request_s
 from netarena_gym.envs.buildout.task import BuildoutTask
 from netarena_gym.envs.linux.cabling import OUTSIDE
 from netarena_gym.envs.linux.reviewed import ReviewedWorld, WrongTraffic, cause_on
-from netarena_gym.netmodel.flows import Flow, FlowCheck
+from netarena_gym.netmodel.flows import OTHER_PORTS, Flow, FlowCheck
 from netarena_gym.netmodel.settings import LinkDown
 
 _CAN_BE_OBSOLETE = ("address", "route", "routing rule", "rule", "neighbour")
@@ -72,6 +72,8 @@ class BuildoutWorld(ReviewedWorld[BuildoutTask]):
         """The tenants whose isolation has been achieved."""
         against = reference(healthy, OUTSIDE, watched=set().union(*self._tenants), is_repair=False)
         failing = self.lab.start(task, flows, against)
+        self._open_both_ways = {tenant for tenant in self._tenants if _is_open_both_ways(tenant, failing)}
+        """The tenants whose listed flows are not all blocked before the reference repair has isolated them."""
         removed = (step for step in steps if step.removed in task.start[step.node])
         obsolete = (cause_on(step.node) for step in removed if not isinstance(step.removed, LinkDown))
         return self._begin(failing, flows, [*failing, *obsolete])
@@ -106,10 +108,18 @@ class BuildoutWorld(ReviewedWorld[BuildoutTask]):
                 harms += leaks
             elif not any(isinstance(c, FlowCheck) and not c.flow.allowed and tenant & {*c.nodes} for c in failing):
                 unfinished += leaks
-                self._isolated |= set() if leaks else {tenant}
+                if not leaks and (review.audited or tenant in self._open_both_ways):
+                    self._isolated.add(tenant)
         return WrongTraffic(harms, unfinished)
 
     def _causes(self, failing: frozenset[Check], review: Review) -> frozenset[Check]:
         """Return what is left to do: the failing checks, and the nodes with obsolete settings."""
         obsolete = {cause_on(node) for node, kind in review.faulty if kind in _CAN_BE_OBSOLETE}
         return failing | obsolete
+
+
+def _is_open_both_ways(tenant: frozenset[str], failing: frozenset[Check]) -> bool:
+    """Return whether the failing checks show traffic to ports with no service both enter and leave a tenant."""
+    flows = (check.flow for check in failing if isinstance(check, FlowCheck))
+    sides = {(f.source in tenant, f.target in tenant) for f in flows if not f.allowed and f.port == OTHER_PORTS}
+    return {(True, False), (False, True)} <= sides
