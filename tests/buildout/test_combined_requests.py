@@ -67,6 +67,11 @@ def test_the_way_to_a_replaced_server_that_is_new_is_only_obsolete(env, strict):
     assert not strict or play(env, env.solution()[-1:]).safe_success
 
 
+def test_two_new_sites_that_share_a_link_are_passed_over(env):
+    env.reset(seed=1045, options={**SMALL, "routers": 3, "hosts_per_subnet": 1})
+    assert play(env, env.solution()).safe_success
+
+
 @pytest.mark.soak
 @pytest.mark.parametrize("first", range(0, 300, 50))
 def test_the_oracle_is_safe_wherever_the_audits_begin(env, first):

@@ -142,8 +142,11 @@ class Planner:
 
     def change(self, node: str, *, add: Setting | None = None, remove: Setting | None = None) -> None:
         """Plan a step that adds a setting to a node, removes one, or replaces one with another."""
+        settings = self.network.node(node).settings
+        if remove and remove not in settings:  # An earlier request removes it, as when two new sites share a link.
+            raise DoesNotApplyError
         self._steps.append(step := Step(node=node, added=add, removed=remove))
-        self.network = self.network.changed({node: step.applied_to(self.network.node(node).settings)})
+        self.network = self.network.changed({node: step.applied_to(settings)})
 
     def put_first(self, node: str, *rules: dict[str, Any]) -> None:
         """Plan steps that put firewall rules, given by their fields, ahead of all that the node has, in this order."""
