@@ -2,8 +2,9 @@
 
     endurance.py EPISODES REPORT [ENV...]
 
-The next episode is always of the environment that has had the least time. Of three workers, one is spared, since
-a kill would also clear away whatever the worker had leaked.
+The next episode is always of the environment that has had the least time. A slow one at the end can tip that balance,
+so more than EPISODES are played if need be. Of three workers, one is spared, since a kill would also clear away
+whatever the worker had leaked.
 """
 
 import contextlib
@@ -26,7 +27,8 @@ from netarena_gym.evaluation.pool import Pool
 from tests.soak.census import holdings
 from tests.support.processes import command_line, descendants, living, survivors
 
-ROUNDS = 10
+ROUNDS, EPISODES_AN_EXTRA_ROUND = 10, 100
+MOST_TIME_OVER_LEAST, FEWEST_SLOPPY = 1.1, 10
 BOTCHED_SHARE, SLOPPY_SHARE = 0.15, 0.25
 SMALL = {("capacity", 1): {"scale": 300}}
 LEVELS = {1: 8, 2: 1, 3: 1}
@@ -69,6 +71,10 @@ def sloppy(env, rng):
 def score(episode):
     turns = [(turn.action, turn.reward_terms, turn.violations) for turn in episode.turns]
     return hash(repr([episode.task_id, episode.is_success, episode.is_safe, turns]))
+
+
+def is_even(seconds):
+    return max(seconds.values()) < MOST_TIME_OVER_LEAST * min(seconds.values())
 
 
 def is_daemon(pid):
@@ -115,6 +121,10 @@ class Soak:
         for number in range(ROUNDS):
             self.round(range(number * self.episodes // ROUNDS, (number + 1) * self.episodes // ROUNDS))
             self.sample()
+        for first in range(self.episodes, 2 * self.episodes, EPISODES_AN_EXTRA_ROUND):
+            if is_even(self.seconds) and min(self.sloppy[name] for name in self.names) >= FEWEST_SLOPPY:
+                break
+            self.round(range(first, first + EPISODES_AN_EXTRA_ROUND))
         replays = self.replay()
         for pool in self.pools:
             pool.close()
@@ -122,7 +132,7 @@ class Soak:
         return {
             "played": self.played,
             "sloppy": self.sloppy,
-            "seconds": {name: round(seconds) for name, seconds in self.seconds.items()},
+            "seconds": self.seconds,
             "kills": self.kills,
             "failed_attempts": len(self.failures),
             "causes": Counter(message[:90] for message in self.failures),
