@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from netarena_gym.envs.registry import ENVIRONMENTS
+from tests.soak.endurance import FEWEST_SLOPPY, is_even
 from tests.support.isolation import isolated
 from tests.support.served import CHECKOUT
 
@@ -38,8 +39,8 @@ def test_ten_thousand_episodes_with_workers_killed_at_random(tmp_path):
     print({name: value for name, value in report.items() if name != "samples"})
     assert sum(report["played"].values()) >= EPISODES and set(report["played"]) == {each.name for each in ENVIRONMENTS}
     assert report["failed_attempts"] >= 100 and {"supervisor", "worker", "control plane"} <= set(report["kills"])
-    assert max(report["seconds"].values()) < 1.1 * min(report["seconds"].values())
-    assert min(report["sloppy"][each.name] for each in ENVIRONMENTS) >= 10
+    assert is_even(report["seconds"])
+    assert min(report["sloppy"][each.name] for each in ENVIRONMENTS) >= FEWEST_SLOPPY
     assert not report["wrong"]
     assert not list(growth(report["samples"]))
     assert not report["left"]

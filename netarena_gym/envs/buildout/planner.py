@@ -135,18 +135,14 @@ class Planner:
         self.start[node] = settings
         for step in [*(step for request in self.requests for step in request.steps), *self._steps]:
             if step.node == node:
-                if step.removed and step.removed not in settings:
-                    raise DoesNotApplyError
-                settings = step.applied_to(settings)
+                settings = _applied(step, settings)
         self.network = self.network.changed({node: settings})
 
     def change(self, node: str, *, add: Setting | None = None, remove: Setting | None = None) -> None:
         """Plan a step that adds a setting to a node, removes one, or replaces one with another."""
-        settings = self.network.node(node).settings
-        if remove and remove not in settings:  # An earlier request removes it, as when two new sites share a link.
-            raise DoesNotApplyError
-        self._steps.append(step := Step(node=node, added=add, removed=remove))
-        self.network = self.network.changed({node: step.applied_to(settings)})
+        step = Step(node=node, added=add, removed=remove)
+        self.network = self.network.changed({node: _applied(step, self.network.node(node).settings)})
+        self._steps.append(step)
 
     def put_first(self, node: str, *rules: dict[str, Any]) -> None:
         """Plan steps that put firewall rules, given by their fields, ahead of all that the node has, in this order."""
@@ -183,3 +179,10 @@ def matching(server: Port, service: NetworkService) -> dict[str, Any]:
 def service_text(server: Port, service: NetworkService) -> str:
     """Return a service as a request names it, such as `tcp/389 on h1`."""
     return f"{service.protocol}/{service.port} on {server.node}"
+
+
+def _applied(step: Step, settings: Settings) -> Settings:
+    """Return a node's settings after a step, or raise `DoesNotApplyError` if they lack what the step removes."""
+    if step.removed and step.removed not in settings:  # As when two new sites share a link, and both remove its route.
+        raise DoesNotApplyError
+    return step.applied_to(settings)
